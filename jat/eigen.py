@@ -1,0 +1,27 @@
+"""Leading eigenpairs of a sparse symmetric matrix, the same on every run."""
+
+import numpy as np
+from scipy.sparse import csr_array
+from scipy.sparse.linalg import eigsh
+
+_DENSE_UP_TO = 400
+
+
+def leading_eigenpairs(
+    matrix: csr_array, count: int, by_size: bool = False, tolerance: float = 1e-8
+) -> tuple[np.ndarray, np.ndarray]:
+    """(values [count], vectors [N, count]), largest first; zeros where the matrix has no more."""
+    size = matrix.shape[0]
+    values, vectors = np.zeros(count, matrix.dtype), np.zeros((size, count), matrix.dtype)
+    if not matrix.nnz:
+        return values, vectors
+    if size <= max(_DENSE_UP_TO, 2 * count + 1):
+        found, basis = np.linalg.eigh(matrix.toarray())
+    else:
+        start = np.random.default_rng(0).standard_normal(size).astype(matrix.dtype)
+        found, basis = eigsh(matrix, count, which="LM" if by_size else "LA", v0=start, tol=tolerance)
+    order = np.argsort(-(np.abs(found) if by_size else found), kind="stable")[:count]
+    for place, column in enumerate(order):
+        vector = basis[:, column]
+        values[place], vectors[:, place] = found[column], vector * np.sign(vector[np.abs(vector).argmax()])
+    return values, vectors

@@ -1,0 +1,289 @@
+"""Joint attention on the CPU. Each sum has one owner and one order, so threads never change a result."""
+
+import numpy as np
+import torch
+from numba import prange
+from torch import Tensor
+
+from jat.block import Block, Pattern
+from jat.compiled import kernel, parallel_kernel
+from jat.draws import draw, threshold
+from jat.kernels.scores import NEGATIVE_SLOPE, Scores
+from jat.kernels.simd import add_scaled, dot, exp_negative, prefetch
+from jat.kernels.threads import first_row, take_threads
+
+_SLOPE = np.float32(NEGATIVE_SLOPE)
+_ZERO, _ONE = np.float32(0), np.float32(1)
+_AHEAD = 6  # Entries between a prefetch and its use.
+_ABSENT = np.empty(0, np.float32)
+
+
+def _arrays(*tensors: Tensor | None) -> list[np.ndarray]:
+    return [_ABSENT if tensor is None else tensor.detach().numpy() for tensor in tensors]
+
+
+def _empty(*shape: int) -> Tensor:
+    return torch.empty(shape, dtype=torch.float32, device="cpu")
+
+
+def weigh_forward(block: Block, scores: Scores, dropout: float, key: int) -> tuple[Tensor, Tensor, Tensor]:
+    """Returns the weights [E, H], the first softmax [E, H] and, with `mix`, the structural one [E]."""
+    entries, heads = len(block.sources), scores.source.shape[1]
+    results = _empty(entries, heads), _empty(entries, heads), _empty(0 if scores.mix is None else entries)
+    _weigh_forward(
+        take_threads(10 * entries * heads),
+        *_arrays(block.indptr, block.sources, block.node_ids, block.boost, *scores, *results),
+        *(key, threshold(dropout), np.float32(1 / (1 - dropout))),
+    )
+    return results
+
+
+def weigh_backward(
+    block: Block, scores: Scores, dropout: float, key: int, first: Tensor, second: Tensor, grad: Tensor
+) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    """Returns the gradients of `source`, `target`, `c` and `mix`."""
+    d_logits, d_source = torch.empty_like(grad), torch.zeros_like(scores.source)
+    others = torch.empty_like(scores.target), _empty(len(grad)), _empty(block.num_targets)
+    _weigh_backward(
+        take_threads(10 * grad.numel()),
+        *_arrays(block.indptr, block.sources, block.node_ids, scores.source, scores.target, scores.mix),
+        *_arrays(first, second, grad, d_logits, *others),
+        *(key, threshold(dropout), np.float32(1 / (1 - dropout))),
+    )
+    _add_by_source(*_arrays(block.sources, d_logits, d_source))
+    return d_source, *others
+
+
+def weighted_sums(pattern: Pattern, weights: Tensor, values: Tensor) -> Tensor:
+    """out[t, h] = the sum over row t of weights[e, h] * values[sources[e], h or 0]."""
+    out = _empty(pattern.num_targets, weights.shape[1], values.shape[2])
+    parts = take_threads(weights.numel() * values.shape[2])
+    _weighted_sums(parts, *_arrays(pattern.indptr, pattern.sources, weights, values, out))
+    return out
+
+
+def values_gradient(pattern: Pattern, weights: Tensor, grad: Tensor, value_heads: int) -> Tensor:
+    by_source, order = pattern.transposed
+    out = _empty(pattern.num_sources, value_heads, grad.shape[2])
+    parts = take_threads(weights.numel() * grad.shape[2])
+    _values_gradient(parts, *_arrays(by_source.indptr, by_source.sources, order, weights, grad, out))
+    return out
+
+
+def weights_gradient(pattern: Pattern, values: Tensor, grad: Tensor) -> Tensor:
+    out = _empty(len(pattern.sources), grad.shape[1])
+    parts = take_threads(out.numel() * grad.shape[2])
+    _weights_gradient(parts, *_arrays(pattern.indptr, pattern.sources, values, grad, out))
+    return out
+
+
+@kernel
+def _exponentiate(values: np.ndarray) -> None:
+    for position in range(len(values)):
+        values[position] = exp_negative(values[position])
+
+
+@kernel
+def _softmax_rows(indptr: np.ndarray, begin: int, end: int, logits: np.ndarray) -> None:
+    """In place on `logits` [E, H]. One flat pass takes all the powers, since rows are too short for vectors."""
+    heads = logits.shape[1]
+    for row in range(begin, end):
+        low, high = np.uint64(indptr[row]), np.uint64(indptr[row + 1])
+        for head in range(heads):
+            peak = logits[low, head]
+            for entry in range(low, high):
+                peak = max(peak, logits[entry, head])
+            for entry in range(low, high):
+                logits[entry, head] -= peak
+    _exponentiate(logits[indptr[begin] : indptr[end]].reshape(-1))
+    for row in range(begin, end):
+        low, high = np.uint64(indptr[row]), np.uint64(indptr[row + 1])
+        for head in range(heads):
+            total = 0.0
+            for entry in range(low, high):
+                total += logits[entry, head]
+            share = np.float32(1 / total)
+            for entry in range(low, high):
+                logits[entry, head] *= share
+
+
+@parallel_kernel
+def _weigh_forward(
+    parts: int,
+    indptr: np.ndarray,
+    sources: np.ndarray,
+    node_ids: np.ndarray,
+    boost: np.ndarray,
+    source: np.ndarray,
+    target: np.ndarray,
+    c: np.ndarray,
+    mix: np.ndarray,
+    bonus: np.ndarray,
+    weights: np.ndarray,
+    first: np.ndarray,
+    second: np.ndarray,
+    key: int,
+    cutoff: int,
+    rescale: np.float32,
+) -> None:
+    heads, mixed = source.shape[1], len(mix) > 0
+    column = second.reshape(len(second), 1)
+    for part in prange(parts):
+        begin, end = first_row(indptr, part, parts), first_row(indptr, part + 1, parts)
+        for row in range(begin, end):
+            for entry in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
+                j = np.uint64(sources[entry])
+                offset = _ZERO if sources[entry] == row else boost[row]
+                if mixed:
+                    column[entry, 0] = c[entry] + offset
+                elif len(c):
+                    offset += c[entry]
+                for head in range(heads):
+                    logit = source[j, head] + target[row, head]
+                    first[entry, head] = max(logit, logit * _SLOPE) + offset
+        _softmax_rows(indptr, begin, end, first)
+        if mixed:
+            _softmax_rows(indptr, begin, end, column)
+        for row in range(begin, end):
+            share = mix[row] if mixed else _ONE
+            row_key = draw(key, node_ids[row])
+            for entry in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
+                structural = (_ONE - share) * column[entry, 0] if mixed else _ZERO
+                edge_key = draw(row_key, node_ids[np.uint64(sources[entry])]) if cutoff else row_key
+                for head in range(heads):
+                    kept = rescale * np.float32(draw(edge_key, head) >= cutoff) if cutoff else _ONE
+                    weights[entry, head] = (share * first[entry, head] + structural) * kept
+            if len(bonus):
+                for head in range(heads):
+                    weights[indptr[row], head] += bonus[row]
+
+
+@parallel_kernel
+def _weigh_backward(
+    parts: int,
+    indptr: np.ndarray,
+    sources: np.ndarray,
+    node_ids: np.ndarray,
+    source: np.ndarray,
+    target: np.ndarray,
+    mix: np.ndarray,
+    first: np.ndarray,
+    second: np.ndarray,
+    grad: np.ndarray,
+    d_logits: np.ndarray,
+    d_target: np.ndarray,
+    d_c: np.ndarray,
+    d_mix: np.ndarray,
+    key: int,
+    cutoff: int,
+    rescale: np.float32,
+) -> None:
+    heads, mixed = source.shape[1], len(mix) > 0
+    for part in prange(parts):
+        for row in range(first_row(indptr, part, parts), first_row(indptr, part + 1, parts)):
+            low, high = np.uint64(indptr[row]), np.uint64(indptr[row + 1])
+            share = mix[row] if mixed else _ONE
+            row_key = draw(key, node_ids[row])
+            second_mean = 0.0
+            for entry in range(low, high):
+                edge_key = draw(row_key, node_ids[np.uint64(sources[entry])]) if cutoff else row_key
+                over_heads = _ZERO
+                for head in range(heads):
+                    kept = rescale * np.float32(draw(edge_key, head) >= cutoff) if cutoff else _ONE
+                    d_logits[entry, head] = grad[entry, head] * kept
+                    over_heads += d_logits[entry, head]
+                d_c[entry] = over_heads if mixed else _ZERO
+                if mixed:
+                    second_mean += over_heads * second[entry]
+            d_share = -second_mean
+            for head in range(heads):
+                first_mean = 0.0
+                for entry in range(low, high):
+                    first_mean += d_logits[entry, head] * first[entry, head]
+                d_share += first_mean
+                total = _ZERO
+                for entry in range(low, high):
+                    change = share * first[entry, head] * (d_logits[entry, head] - np.float32(first_mean))
+                    if not mixed:
+                        d_c[entry] += change
+                    rising = np.float32(source[np.uint64(sources[entry]), head] + target[row, head] > _ZERO)
+                    change *= _SLOPE + (_ONE - _SLOPE) * rising
+                    d_logits[entry, head] = change
+                    total += change
+                d_target[row, head] = total
+            d_mix[row] = d_share
+            if mixed:
+                for entry in range(low, high):
+                    d_c[entry] = (_ONE - share) * second[entry] * (d_c[entry] - np.float32(second_mean))
+
+
+@kernel
+def _add_by_source(sources: np.ndarray, terms: np.ndarray, sums: np.ndarray) -> None:
+    for entry in range(len(sources)):
+        for head in range(terms.shape[1]):
+            sums[np.uint64(sources[entry]), head] += terms[entry, head]
+
+
+@kernel
+def _fetch_ahead(sources: np.ndarray, entry: int, rows: np.ndarray) -> None:
+    width = rows.shape[1] * rows.shape[2]
+    coming = sources[min(entry + _AHEAD, len(sources) - 1)] * width
+    for offset in range(0, min(width, 128), 16):
+        prefetch(rows, coming + offset)
+
+
+@parallel_kernel
+def _weighted_sums(
+    parts: int, indptr: np.ndarray, sources: np.ndarray, weights: np.ndarray, values: np.ndarray, out: np.ndarray
+) -> None:
+    heads, width = out.shape[1], out.shape[2]
+    step = width if values.shape[1] > 1 else 0
+    for part in prange(parts):
+        for row in range(first_row(indptr, part, parts), first_row(indptr, part + 1, parts)):
+            out[row].fill(0)
+            for entry in range(indptr[row], indptr[row + 1]):
+                _fetch_ahead(sources, entry, values)
+                start = sources[np.uint64(entry)] * values.shape[1] * width
+                for head in range(heads):
+                    weight = weights[np.uint64(entry), head]
+                    add_scaled(out, (row * heads + head) * width, weight, values, start + head * step, width)
+
+
+@parallel_kernel
+def _values_gradient(
+    parts: int,
+    indptr: np.ndarray,
+    targets: np.ndarray,
+    order: np.ndarray,
+    weights: np.ndarray,
+    grad: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    heads, width = grad.shape[1], grad.shape[2]
+    step = width if out.shape[1] > 1 else 0
+    for part in prange(parts):
+        for row in range(first_row(indptr, part, parts), first_row(indptr, part + 1, parts)):
+            out[row].fill(0)
+            start = row * out.shape[1] * width
+            for place in range(indptr[row], indptr[row + 1]):
+                _fetch_ahead(targets, place, grad)
+                target, entry = targets[np.uint64(place)], np.uint64(order[np.uint64(place)])
+                for head in range(heads):
+                    weight = weights[entry, head]
+                    add_scaled(out, start + head * step, weight, grad, (target * heads + head) * width, width)
+
+
+@parallel_kernel
+def _weights_gradient(
+    parts: int, indptr: np.ndarray, sources: np.ndarray, values: np.ndarray, grad: np.ndarray, out: np.ndarray
+) -> None:
+    heads, width = grad.shape[1], grad.shape[2]
+    step = width if values.shape[1] > 1 else 0
+    for part in prange(parts):
+        for row in range(first_row(indptr, part, parts), first_row(indptr, part + 1, parts)):
+            for entry in range(indptr[row], indptr[row + 1]):
+                _fetch_ahead(sources, entry, values)
+                start = sources[np.uint64(entry)] * values.shape[1] * width
+                for head in range(heads):
+                    product = dot(grad, (row * heads + head) * width, values, start + head * step, width)
+                    out[np.uint64(entry), head] = product

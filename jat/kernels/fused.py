@@ -1,0 +1,63 @@
+"""Autograd for the compiled back ends, which are modules with the five functions of `jat.kernels.cpu`."""
+
+from types import ModuleType
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.autograd.function import once_differentiable
+
+from jat.block import Block, Pattern
+from jat.kernels.scores import Scores
+
+
+class _Weigh(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, kernels: ModuleType, block: Block, dropout: float, key: int, *scores: Any) -> Tensor:
+        weights, first, second = kernels.weigh_forward(block, Scores(*scores), dropout, key)
+        ctx.call = kernels, block, dropout, key
+        ctx.save_for_backward(first, second, *scores)
+        return weights
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, grad: Tensor) -> Any:
+        kernels, block, dropout, key = ctx.call
+        first, second, *scores = ctx.saved_tensors
+        grads = kernels.weigh_backward(block, Scores(*scores), dropout, key, first, second, grad.contiguous())
+        needed = ctx.needs_input_grad[4:]
+        d_bonus = grad[block.indptr[:-1]].sum(1) if needed[-1] else None
+        return (None,) * 4 + tuple(g if need else None for g, need in zip((*grads, d_bonus), needed, strict=True))
+
+
+class _Aggregate(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, kernels: ModuleType, pattern: Pattern, weights: Tensor, values: Tensor) -> Tensor:
+        ctx.call = kernels, pattern
+        ctx.save_for_backward(weights, values)
+        return kernels.weighted_sums(pattern, weights, values)
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, grad: Tensor) -> Any:
+        (kernels, pattern), (weights, values), grad = ctx.call, ctx.saved_tensors, grad.contiguous()
+        d_weights = d_values = None
+        if ctx.needs_input_grad[2]:
+            d_weights = kernels.weights_gradient(pattern, values, grad)
+        if ctx.needs_input_grad[3]:
+            d_values = kernels.values_gradient(pattern, weights, grad, values.shape[1]).to(values.dtype)
+        return None, None, d_weights, d_values
+
+
+class Fused:
+    def __init__(self, kernels: ModuleType) -> None:
+        self.kernels = kernels
+
+    def weigh(self, block: Block, scores: Scores, dropout: float, key: int) -> Tensor:
+        tensors = (None if score is None else score.float().contiguous() for score in scores)
+        return _Weigh.apply(self.kernels, block, dropout, key, *tensors)
+
+    def aggregate(self, pattern: Pattern, weights: Tensor, values: Tensor) -> Tensor:
+        if values.device.type == "cpu":
+            values = values.float()
+        return _Aggregate.apply(self.kernels, pattern, weights.float().contiguous(), values.contiguous())

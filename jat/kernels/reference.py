@@ -1,0 +1,43 @@
+"""Joint attention in plain torch: any device, any float type, differentiable any number of times."""
+
+import torch
+from torch import Tensor
+from torch.nn.functional import leaky_relu
+
+from jat.block import Block, Pattern
+from jat.draws import draw_tensor, threshold
+from jat.kernels.scores import NEGATIVE_SLOPE, Scores
+
+
+def _softmax(block: Block, logits: Tensor) -> Tensor:
+    rows = block.targets[:, None].expand_as(logits)
+    zeros = logits.new_zeros(block.num_targets, logits.shape[1])
+    peaks = zeros.scatter_reduce(0, rows, logits.detach(), "amax", include_self=False)
+    powers = (logits - peaks[block.targets]).exp()
+    return powers / zeros.index_add(0, block.targets, powers)[block.targets]
+
+
+def weigh(block: Block, scores: Scores, dropout: float, key: int) -> Tensor:
+    rows = block.targets
+    is_loop = (block.sources == rows)[:, None]
+    boost = torch.where(is_loop, 0, block.boost[rows, None])
+    logits = leaky_relu(scores.source[block.sources] + scores.target[rows], NEGATIVE_SLOPE) + boost
+    if scores.c is None:
+        weights = _softmax(block, logits)
+    elif scores.mix is None:
+        weights = _softmax(block, logits + scores.c[:, None])
+    else:
+        mix = scores.mix[rows, None]
+        weights = mix * _softmax(block, logits) + (1 - mix) * _softmax(block, scores.c[:, None] + boost)
+    if dropout:
+        edge_keys = draw_tensor(draw_tensor(key, block.node_ids[rows]), block.node_ids[block.sources])
+        draws = draw_tensor(edge_keys[:, None], torch.arange(weights.shape[1], device=rows.device))
+        weights = weights * (draws >= threshold(dropout)) / (1 - dropout)
+    if scores.bonus is not None:
+        weights = weights + is_loop * scores.bonus[rows, None]
+    return weights
+
+
+def aggregate(pattern: Pattern, weights: Tensor, values: Tensor) -> Tensor:
+    messages = weights[:, :, None] * values[pattern.sources]
+    return messages.new_zeros(pattern.num_targets, *messages.shape[1:]).index_add(0, pattern.targets, messages)

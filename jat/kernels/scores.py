@@ -1,0 +1,24 @@
+"""The inputs of `weigh`, which every back end reads alike."""
+
+from typing import NamedTuple
+
+from torch import Tensor
+
+NEGATIVE_SLOPE = 0.2
+
+
+class Scores(NamedTuple):
+    """With e_ij = LeakyReLU(source_j + target_i), and softmaxes over each row of a block:
+
+    without `mix`:  alpha = softmax(e + c)                                     (Eqs. 4, 5 and 8)
+    with `mix`:     alpha = mix * softmax(e) + (1 - mix) * softmax(c)          (Eqs. 7 and 39)
+
+    Each softmax adds the block's `boost` to all but the self-loop. Dropout follows, and then
+    `bonus` is added to the self-loop (Eq. 10).
+    """
+
+    source: Tensor  # [S, H]
+    target: Tensor  # [T, H]
+    c: Tensor | None  # [E]
+    mix: Tensor | None  # [T]
+    bonus: Tensor | None  # [T]

@@ -1,0 +1,148 @@
+"""The parameters of joint attention, and the weights that they give."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+
+from jat.block import Block, SparseRows, block_from_edges
+from jat.kernels.backends import BACKENDS, select
+from jat.kernels.scores import Scores
+
+MODES = ("implicit", "explicit", "node-wise", "equal", "structure", "feature", "uniform")
+MODES_WITHOUT_C = ("feature", "uniform")
+
+
+def glorot_(tensor: Tensor) -> None:
+    bound = math.sqrt(6 / (tensor.shape[-2] + tensor.shape[-1]))
+    nn.init.uniform_(tensor, -bound, bound)
+
+
+def fresh_key() -> int:
+    """A key for dropout from torch's global generator, so that `torch.manual_seed` governs it."""
+    return int(torch.randint(2**31, (), device="cpu"))
+
+
+def linear(x: Tensor | SparseRows, weight: Tensor, backend: str) -> Tensor:
+    """x W^T. A sparse product is an aggregation of W's columns."""
+    if isinstance(x, Tensor):
+        return nn.functional.linear(x, weight)
+    return select(backend, weight).aggregate(x.pattern, x.values[:, None], weight.T[:, None]).flatten(1)
+
+
+class JointAttention(nn.Module):
+    """Registers only the parameters that its mode uses, which DDP requires. `JATConv` documents them."""
+
+    att_src: nn.Parameter | None
+    att_dst: nn.Parameter | None
+    gate: nn.Parameter | None
+    node_gate: nn.Parameter | None
+    epsilon_logit: nn.Parameter | None
+
+    def __init__(
+        self,
+        channels: int,
+        heads: int,
+        attention: str,
+        epsilon: float | str,
+        dropout: float,
+        backend: str,
+        num_nodes: int | None,
+    ) -> None:
+        super().__init__()
+        if attention not in MODES:
+            raise ValueError(f"attention must be one of {', '.join(MODES)}, not {attention!r}")
+        if backend not in BACKENDS:
+            raise ValueError(f"backend must be one of {', '.join(BACKENDS)}, not {backend!r}")
+        if epsilon != "learned" and (isinstance(epsilon, str) or not 0 <= epsilon < math.inf):
+            raise ValueError(f"epsilon must be a number from 0 up, or 'learned', not {epsilon!r}")
+        if not 0 <= dropout < 1:
+            raise ValueError(f"dropout must be at least 0 and below 1, not {dropout}")
+        if channels < 1 or heads < 1:
+            raise ValueError(f"a layer needs at least one head and one channel, not {heads} and {channels}")
+        if attention == "node-wise" and num_nodes is None:
+            raise ValueError("attention='node-wise' has a parameter for each node: pass num_nodes")
+        self.heads, self.attention, self.epsilon = heads, attention, epsilon
+        self.dropout, self.backend = dropout, backend
+
+        reads_features = attention not in ("structure", "uniform")
+        for name, used, shape in [
+            ("att_src", reads_features, (1, heads, channels)),
+            ("att_dst", reads_features, (1, heads, channels)),
+            ("gate", attention in ("implicit", "node-wise"), (2,)),
+            ("node_gate", attention == "node-wise", (num_nodes or 0,)),
+            ("epsilon_logit", epsilon == "learned", (1,)),
+        ]:
+            self.register_parameter(name, nn.Parameter(torch.empty(shape)) if used else None)
+
+    def reset_parameters(self) -> None:
+        for name, parameter in self.named_parameters(recurse=False):
+            if name.startswith("att_"):
+                glorot_(parameter)
+            else:
+                nn.init.zeros_(parameter)
+
+    @property
+    def needs_c(self) -> bool:
+        return self.attention not in MODES_WITHOUT_C
+
+    def feature_share(self) -> Tensor | None:
+        """r_f of Eq. 6, before any node's own offset; None for the modes that do not mix."""
+        if self.gate is not None:
+            return torch.sigmoid(self.gate[0] - self.gate[1])
+        return self.att_src.new_full((), 0.5) if self.attention == "equal" and self.att_src is not None else None
+
+    def score(self, values: Tensor) -> Tensor:
+        """[S, 2H]: a_src . v for each head, then a_dst . v, from projected `values` [S, H * O]."""
+        if self.att_src is None or self.att_dst is None:
+            return values.new_zeros(len(values), 2 * self.heads)
+        # One thin product is much cheaper than two broadcast multiplications and their sums.
+        own_head = torch.eye(self.heads, dtype=self.att_src.dtype, device=values.device)[:, :, None]
+        vectors = torch.cat([own_head * self.att_src, own_head * self.att_dst])
+        return nn.functional.linear(values, vectors.flatten(1))
+
+    def scores(self, block: Block, both: Tensor, c: Tensor | None) -> Scores:
+        count = block.num_targets
+        both = both.to(torch.promote_types(both.dtype, torch.float32))
+        mix, bonus = self.feature_share(), None
+        if self.node_gate is not None and self.gate is not None:
+            nodes = block.node_ids[:count]
+            seen = (nodes >= 0) & (nodes < len(self.node_gate))
+            mix = torch.sigmoid(self.gate[0] - self.gate[1] + self.node_gate[nodes * seen] * seen)
+        if self.epsilon_logit is not None:
+            bonus = torch.sigmoid(self.epsilon_logit) / block.size[:count]
+        elif self.epsilon:
+            bonus = float(self.epsilon) / block.size[:count].to(both.dtype)
+        return Scores(
+            source=both[:, : self.heads],
+            target=both[:count, self.heads :],
+            c=c if self.needs_c else None,
+            mix=None if mix is None else mix.expand(count),
+            bonus=bonus,
+        )
+
+    def weigh(self, block: Block, both: Tensor, c: Tensor | None, key: int) -> Tensor:
+        """The attention weights [E, H], from `score`'s result for the block's sources."""
+        scores = self.scores(block, both, c)
+        return select(self.backend, scores.source).weigh(block, scores, self.dropout * self.training, key)
+
+    def whole_graph(
+        self, x: Tensor, edge_index: Tensor, c: Tensor | None, degree: Tensor | None, n_id: Tensor | None
+    ) -> tuple[Block, Tensor | None]:
+        """Check a caller's tensors, since the kernels trust their indices, and put them in block form."""
+        if x.ndim != 2:
+            raise ValueError(f"x must have shape [N, in_channels], not {list(x.shape)}")
+        if edge_index.ndim != 2 or len(edge_index) != 2 or edge_index.is_floating_point():
+            raise ValueError(f"edge_index must be integers [2, E], not {edge_index.dtype} {list(edge_index.shape)}")
+        if edge_index.numel() and not 0 <= int(edge_index.min()) <= int(edge_index.max()) < len(x):
+            raise ValueError(f"edge_index names nodes outside 0 to {len(x) - 1}, the rows of x")
+        for name, given, size in (("c", c, edge_index.shape[1]), ("degree", degree, len(x)), ("n_id", n_id, len(x))):
+            if given is not None and given.shape != (size,):
+                each = "column of edge_index" if name == "c" else "row of x"
+                raise ValueError(f"{name} must have one value for each {each}: [{size}], not {list(given.shape)}")
+        block = block_from_edges(edge_index, len(x), degree, n_id)
+        if not self.needs_c:
+            return block, None
+        if c is None:
+            raise ValueError(f"attention={self.attention!r} needs c: pass self_expression(edge_index, num_nodes)")
+        return block, torch.cat([c, c.new_zeros(1)])[block.edge_ids]

@@ -1,0 +1,77 @@
+"""C as a similarity between an edge's two ends, and between each node and itself."""
+
+import numpy as np
+
+from jat.compiled import kernel, read_only
+from jat.graph import Graph
+from jat.structure.rows import Rows, nonzero_rows
+
+
+class Overlap:
+    """With n = <A_i, A_j>: cosine is n / sqrt(d_i d_j), and Jaccard is n / (d_i + d_j - n)."""
+
+    def __init__(self, graph: Graph, method: str, self_loops: bool = False) -> None:
+        self.pairs = graph.with_diagonal()
+        self.matrix = self.pairs if self_loops else graph
+        self.degrees = self.matrix.degrees().astype(np.float64)
+        self.method = method
+
+    def solve(self, start: int, stop: int) -> Rows:
+        row = self.pairs.rows(start, stop)
+        col = self.pairs.indices[self.pairs.indptr[start] : self.pairs.indptr[stop]]
+        common = _common_neighbors(self.matrix.indptr, self.matrix.indices, row, col)
+        first, second = self.degrees[row], self.degrees[col]
+        scale = np.sqrt(first * second) if self.method == "cosine" else first + second - common
+        values = (common / np.maximum(scale, 1)).astype(np.float32)
+        return Rows(*nonzero_rows(self.pairs, start, stop, values))
+
+
+class InnerProducts:
+    """C = V V^T for `vectors` V [N, K], on the edges and the diagonal only."""
+
+    def __init__(self, graph: Graph, vectors: np.ndarray) -> None:
+        self.pairs = graph.with_diagonal()
+        self.vectors = vectors
+
+    def solve(self, start: int, stop: int) -> Rows:
+        col = self.pairs.indices[self.pairs.indptr[start] : self.pairs.indptr[stop]]
+        values = pair_products(self.vectors, self.pairs.rows(start, stop), col)
+        return Rows(*nonzero_rows(self.pairs, start, stop, values))
+
+
+def pair_products(vectors: np.ndarray, row: np.ndarray, col: np.ndarray) -> np.ndarray:
+    """<vectors[row], vectors[col]>, without a pairs x K array."""
+    return _pair_products(read_only(vectors, np.float32), read_only(row, np.int32), read_only(col, np.int32))
+
+
+@kernel
+def _pair_products(vectors: np.ndarray, row: np.ndarray, col: np.ndarray) -> np.ndarray:
+    products = np.empty(len(row), np.float32)
+    for pair in range(len(row)):
+        total = 0.0
+        for k in range(vectors.shape[1]):
+            total += np.float64(vectors[row[pair], k]) * vectors[col[pair], k]
+        products[pair] = total
+    return products
+
+
+@kernel
+def _common_neighbors(indptr: np.ndarray, indices: np.ndarray, row: np.ndarray, col: np.ndarray) -> np.ndarray:
+    """Searches the longer row for the shorter one's entries, so a hub costs its neighbours little."""
+    counts = np.zeros(len(row))
+    for pair in range(len(row)):
+        short = indices[indptr[row[pair]] : indptr[row[pair] + 1]]
+        long = indices[indptr[col[pair]] : indptr[col[pair] + 1]]
+        if len(short) > len(long):
+            short, long = long, short
+        low = 0
+        for node in short:
+            high = len(long)
+            while low < high:
+                middle = (low + high) // 2
+                if long[middle] < node:
+                    low = middle + 1
+                else:
+                    high = middle
+            counts[pair] += low < len(long) and long[low] == node
+    return counts

@@ -1,0 +1,1 @@
+"""The training loop, layer-wise inference and metrics."""

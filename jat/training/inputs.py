@@ -1,0 +1,87 @@
+"""The rows that a network takes in: features, normalised as they are read, and any labels given as inputs."""
+
+import numpy as np
+import torch
+from scipy import sparse
+from torch import Tensor
+
+from jat.block import Pattern, SparseRows, as_tensor
+
+Matrix = np.ndarray | sparse.csr_array
+
+
+class Inputs:
+    """`features` [N, F] may be a memory map, of which only the rows asked for are read.
+
+    row_norm: 1 or 2 scales each row to unit norm. shift and scale: [F], for (x - shift) * scale; sparse
+    features are not shifted. known_labels: 0/1 [N, K], appended to the features.
+    """
+
+    def __init__(
+        self,
+        features: Matrix,
+        row_norm: int | None = None,
+        shift: np.ndarray | None = None,
+        scale: np.ndarray | None = None,
+        known_labels: sparse.csr_array | None = None,
+    ) -> None:
+        self.is_sparse = not isinstance(features, np.ndarray)
+        self.num_features = self.width = features.shape[1]
+        self.row_norm = row_norm
+        arrays = {"shift": shift, "scale": scale}
+        if known_labels is not None:
+            self.width += known_labels.shape[1]
+            if self.is_sparse:
+                features = sparse.hstack([features, known_labels], format="csr", dtype=np.float32)
+                arrays["scale"] = None if scale is None else np.pad(scale, (0, self.width - len(scale)), "edge")
+            else:
+                arrays["labels"] = known_labels.astype(np.int8).toarray()
+        if isinstance(features, np.ndarray):
+            arrays["dense"] = features
+        else:
+            arrays |= {"indptr": features.indptr, "columns": features.indices, "values": features.data}
+        self._tensors = {name: as_tensor(array) for name, array in arrays.items() if array is not None}
+
+    @property
+    def takes_labels(self) -> bool:
+        return self.width > self.num_features
+
+    @property
+    def nbytes(self) -> int:
+        return sum(tensor.nbytes for tensor in self._tensors.values())
+
+    def place_on(self, device: torch.device) -> None:
+        self._tensors = {name: tensor.to(device) for name, tensor in self._tensors.items()}
+
+    def take(self, nodes: Tensor, shown: Tensor | None = None) -> Tensor | SparseRows:
+        """The nodes' rows. `shown` [len(nodes)] multiplies each one's labels; 0 hides them."""
+        return self._take_sparse(nodes, shown) if self.is_sparse else self._take_dense(nodes, shown)
+
+    def _take_dense(self, nodes: Tensor, shown: Tensor | None) -> Tensor:
+        rows = self._tensors["dense"].index_select(0, nodes)
+        if self.row_norm:
+            rows /= torch.linalg.vector_norm(rows, self.row_norm, dim=1, keepdim=True).clamp(min=1e-12)
+        if "scale" in self._tensors:
+            rows.sub_(self._tensors["shift"]).mul_(self._tensors["scale"])
+        if not self.takes_labels:
+            return rows
+        labels = self._tensors["labels"].index_select(0, nodes).float()
+        return torch.cat([rows, labels if shown is None else labels.mul_(shown[:, None])], dim=1)
+
+    def _take_sparse(self, nodes: Tensor, shown: Tensor | None) -> SparseRows:
+        firsts = self._tensors["indptr"][nodes].long()
+        counts = self._tensors["indptr"][nodes + 1] - firsts
+        indptr = torch.cat([counts.new_zeros(1), counts.cumsum(0)])
+        rows = torch.repeat_interleave(counts)
+        entries = torch.arange(len(rows), device=rows.device) + (firsts - indptr[:-1]).index_select(0, rows)
+        columns = self._tensors["columns"].index_select(0, entries).long()
+        given = values = self._tensors["values"].index_select(0, entries)
+        if self.row_norm:
+            sizes = values.abs() ** self.row_norm * (columns < self.num_features)
+            norms = values.new_zeros(len(nodes)).index_add_(0, rows, sizes) ** (1 / self.row_norm)
+            values = values / norms.clamp(min=1e-12).index_select(0, rows)
+        if "scale" in self._tensors:
+            values = values * self._tensors["scale"][columns]
+        if self.takes_labels:
+            values = values.where(columns < self.num_features, given if shown is None else given * shown[rows])
+        return SparseRows(Pattern(indptr, columns, self.width), values)

@@ -1,0 +1,19 @@
+import os
+from importlib.util import find_spec
+from types import SimpleNamespace
+
+import pytest
+import torch
+
+if not torch.cuda.is_available():
+    os.environ["TRITON_INTERPRET"] = "1"  # Read when the kernels are first imported.
+
+
+@pytest.fixture(params=["numba", pytest.param("triton", marks=pytest.mark.gpu)])
+def fused(request):
+    """A compiled back end and its device. Without a GPU, Triton runs in its interpreter."""
+    if request.param == "triton" and not find_spec("triton"):
+        pytest.skip("Triton is not installed")
+    on_gpu = request.param == "triton" and torch.cuda.is_available()
+    device = torch.device("cuda", 0) if on_gpu else torch.device("cpu")
+    return SimpleNamespace(name=request.param, device=device, interpreted=request.param == "triton" and not on_gpu)
