@@ -26,11 +26,15 @@ def citation_graph(num_nodes: int, citations: float, num_classes: int, seed: int
     shares = 1 / np.arange(2, num_classes + 2)
     labels = random.choice(num_classes, num_nodes, p=shares / shares.sum()).astype(np.int32)
     lengths = random.lognormal(np.log(citations) - 0.5, 1.0, num_nodes)
-    counts = np.minimum(np.ceil(lengths - random.random(num_nodes)).clip(1), np.arange(num_nodes)).astype(np.int64)
+    counts = np.minimum(np.ceil(lengths - random.random(num_nodes)).clip(1), np.arange(num_nodes)).astype(
+        np.int64
+    )
     by_field = np.argsort(labels, kind="stable")
     field_starts = np.searchsorted(labels[by_field], np.arange(num_classes))
     chances = np.array([threshold(p) for p in (_COPIED, _BY_FAME, _WITHIN_FIELD)])
-    cited = _cite(np.concatenate([[0], np.cumsum(counts)]), labels, by_field, field_starts, chances, derive(seed))
+    cited = _cite(
+        np.concatenate([[0], np.cumsum(counts)]), labels, by_field, field_starts, chances, derive(seed)
+    )
     # Numbering by age would put all the hubs first, which no real file does.
     names = random.permutation(num_nodes).astype(np.int32)
     return Citations(np.repeat(names, counts), names[cited], labels[np.argsort(names)])
@@ -39,7 +43,9 @@ def citation_graph(num_nodes: int, citations: float, num_classes: int, seed: int
 def noisy_features(labels: np.ndarray, width: int, seed: int = 0) -> np.ndarray:
     """float32 [N, width]: each class's own direction in unit noise, too faint to classify well alone."""
     random = np.random.default_rng([seed, 1])
-    centers = random.standard_normal((int(labels.max()) + 1, width), np.float32) * (_FEATURE_SIGNAL / width**0.5)
+    centers = random.standard_normal((int(labels.max()) + 1, width), np.float32) * (
+        _FEATURE_SIGNAL / width**0.5
+    )
     features = random.standard_normal((len(labels), width), np.float32)
     for start in range(0, len(labels), 2**16):
         features[start : start + 2**16] += centers[labels[start : start + 2**16]]
@@ -48,7 +54,12 @@ def noisy_features(labels: np.ndarray, width: int, seed: int = 0) -> np.ndarray:
 
 @kernel
 def _cite(
-    starts: np.ndarray, labels: np.ndarray, by_field: np.ndarray, field_starts: np.ndarray, chances: np.ndarray, key: int
+    starts: np.ndarray,
+    labels: np.ndarray,
+    by_field: np.ndarray,
+    field_starts: np.ndarray,
+    chances: np.ndarray,
+    key: int,
 ) -> np.ndarray:
     cited = np.empty(starts[-1], np.int32)
     field_sizes = np.zeros(len(field_starts), np.int64)

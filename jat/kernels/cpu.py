@@ -234,7 +234,12 @@ def _fetch_ahead(sources: np.ndarray, entry: int, rows: np.ndarray) -> None:
 
 @parallel_kernel
 def _weighted_sums(
-    parts: int, indptr: np.ndarray, sources: np.ndarray, weights: np.ndarray, values: np.ndarray, out: np.ndarray
+    parts: int,
+    indptr: np.ndarray,
+    sources: np.ndarray,
+    weights: np.ndarray,
+    values: np.ndarray,
+    out: np.ndarray,
 ) -> None:
     heads, width = out.shape[1], out.shape[2]
     step = width if values.shape[1] > 1 else 0

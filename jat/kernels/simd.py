@@ -65,8 +65,12 @@ def dot(_: Any, left: Any, left_at: Any, right: Any, right_at: Any, count: Any) 
         sums = {n: cgutils.alloca_once_value(builder, ir.VectorType(_FLOAT, n)(None)) for n in _LANES}
 
         def step(vector: Any, at: Callable[[Any], Any]) -> None:
-            product = builder.fmul(*(builder.load(at(base), align=4) for base in (first, second)), flags=_FLAGS)
-            builder.store(builder.fadd(builder.load(sums[vector.count]), product, flags=_FLAGS), sums[vector.count])
+            product = builder.fmul(
+                *(builder.load(at(base), align=4) for base in (first, second)), flags=_FLAGS
+            )
+            builder.store(
+                builder.fadd(builder.load(sums[vector.count]), product, flags=_FLAGS), sums[vector.count]
+            )
 
         _in_steps(builder, args[4], step)
         total, lanes = builder.load(sums[_LANES[0]]), _LANES[0]
@@ -96,7 +100,9 @@ def prefetch(_: Any, array: Any, offset: Any) -> Any:
 
 @intrinsic
 def _float_from_bits(_: Any, bits: Any) -> Any:
-    return types.float32(types.int32), lambda context, builder, signature, args: builder.bitcast(args[0], _FLOAT)
+    return types.float32(types.int32), lambda context, builder, signature, args: builder.bitcast(
+        args[0], _FLOAT
+    )
 
 
 @kernel

@@ -14,7 +14,9 @@ class Network(nn.Module):
     depth: int
     embedding_layer: int  # The pass whose `advance` gives the embedding.
 
-    def run(self, x: Tensor | SparseRows, blocks: Sequence[Block], c: Sequence[Tensor | None], key: int) -> Tensor:
+    def run(
+        self, x: Tensor | SparseRows, blocks: Sequence[Block], c: Sequence[Tensor | None], key: int
+    ) -> Tensor:
         """Logits [T, classes] for the last block's targets, from the first block's sources."""
         raise NotImplementedError
 

@@ -39,6 +39,18 @@ class InnerProducts:
         return Rows(*nonzero_rows(self.pairs, start, stop, values))
 
 
+class Listed:
+    """C from one value for each entry of `whole` with its diagonal, cut down to the edges of `graph`."""
+
+    def __init__(self, graph: Graph, whole: Graph, values: np.ndarray) -> None:
+        self.pairs, self.listed, self.values = graph.with_diagonal(), whole.with_diagonal(), values
+
+    def solve(self, start: int, stop: int) -> Rows:
+        col = self.pairs.indices[self.pairs.indptr[start] : self.pairs.indptr[stop]]
+        values = self.values[self.listed.positions(self.pairs.rows(start, stop), col)]
+        return Rows(*nonzero_rows(self.pairs, start, stop, values))
+
+
 def pair_products(vectors: np.ndarray, row: np.ndarray, col: np.ndarray) -> np.ndarray:
     """<vectors[row], vectors[col]>, without a pairs x K array."""
     return _pair_products(read_only(vectors, np.float32), read_only(row, np.int32), read_only(col, np.int32))
@@ -56,7 +68,9 @@ def _pair_products(vectors: np.ndarray, row: np.ndarray, col: np.ndarray) -> np.
 
 
 @kernel
-def _common_neighbors(indptr: np.ndarray, indices: np.ndarray, row: np.ndarray, col: np.ndarray) -> np.ndarray:
+def _common_neighbors(
+    indptr: np.ndarray, indices: np.ndarray, row: np.ndarray, col: np.ndarray
+) -> np.ndarray:
     """Searches the longer row for the shorter one's entries, so a hub costs its neighbours little."""
     counts = np.zeros(len(row))
     for pair in range(len(row)):

@@ -13,7 +13,7 @@ Matrix = np.ndarray | sparse.csr_array
 class Inputs:
     """`features` [N, F] may be a memory map, of which only the rows asked for are read.
 
-    row_norm: 1 or 2 scales each row to unit norm. shift and scale: [F], for (x - shift) * scale; sparse
+    row_norm: 1 or 2 scales each row's first `norm_width` columns to unit norm. shift and scale: [F], for (x - shift) * scale; sparse
     features are not shifted. known_labels: 0/1 [N, K], appended to the features.
     """
 
@@ -24,16 +24,19 @@ class Inputs:
         shift: np.ndarray | None = None,
         scale: np.ndarray | None = None,
         known_labels: sparse.csr_array | None = None,
+        norm_width: int | None = None,
     ) -> None:
         self.is_sparse = not isinstance(features, np.ndarray)
         self.num_features = self.width = features.shape[1]
-        self.row_norm = row_norm
+        self.row_norm, self.norm_width = row_norm, self.width if norm_width is None else norm_width
         arrays = {"shift": shift, "scale": scale}
         if known_labels is not None:
             self.width += known_labels.shape[1]
             if self.is_sparse:
                 features = sparse.hstack([features, known_labels], format="csr", dtype=np.float32)
-                arrays["scale"] = None if scale is None else np.pad(scale, (0, self.width - len(scale)), "edge")
+                arrays["scale"] = (
+                    None if scale is None else np.pad(scale, (0, self.width - len(scale)), "edge")
+                )
             else:
                 arrays["labels"] = known_labels.astype(np.int8).toarray()
         if isinstance(features, np.ndarray):
@@ -60,7 +63,8 @@ class Inputs:
     def _take_dense(self, nodes: Tensor, shown: Tensor | None) -> Tensor:
         rows = self._tensors["dense"].index_select(0, nodes)
         if self.row_norm:
-            rows /= torch.linalg.vector_norm(rows, self.row_norm, dim=1, keepdim=True).clamp(min=1e-12)
+            part = rows[:, : self.norm_width]
+            part /= torch.linalg.vector_norm(part, self.row_norm, dim=1, keepdim=True).clamp(min=1e-12)
         if "scale" in self._tensors:
             rows.sub_(self._tensors["shift"]).mul_(self._tensors["scale"])
         if not self.takes_labels:
@@ -77,11 +81,14 @@ class Inputs:
         columns = self._tensors["columns"].index_select(0, entries).long()
         given = values = self._tensors["values"].index_select(0, entries)
         if self.row_norm:
-            sizes = values.abs() ** self.row_norm * (columns < self.num_features)
+            included = columns < self.norm_width
+            sizes = values.abs() ** self.row_norm * included
             norms = values.new_zeros(len(nodes)).index_add_(0, rows, sizes) ** (1 / self.row_norm)
-            values = values / norms.clamp(min=1e-12).index_select(0, rows)
+            values = values / norms.clamp(min=1e-12).index_select(0, rows).where(included, 1)
         if "scale" in self._tensors:
             values = values * self._tensors["scale"][columns]
         if self.takes_labels:
-            values = values.where(columns < self.num_features, given if shown is None else given * shown[rows])
+            values = values.where(
+                columns < self.num_features, given if shown is None else given * shown[rows]
+            )
         return SparseRows(Pattern(indptr, columns, self.width), values)

@@ -27,9 +27,6 @@ class Task:
             return "roc_auc", "average_precision", "f1", "accuracy", "loss"
         return "accuracy", "macro_f1", "loss"
 
-    def has_label(self, labels: np.ndarray) -> np.ndarray:
-        return (labels[:, 0] if self.multilabel else labels) >= 0
-
     def balanced_weights(self, labels: np.ndarray) -> tuple[float, ...]:
         """n / (K n_k) as scikit-learn has it; with several labels, each one's negatives over its positives."""
         if self.multilabel:

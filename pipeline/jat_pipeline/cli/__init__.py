@@ -1,0 +1,72 @@
+"""The `jat` command. Exit status: 0 done, 1 could not finish, 2 a mistake in the input, 130 interrupted."""
+
+import errno
+import json
+import signal
+import sys
+import threading
+import traceback
+from collections.abc import Sequence
+from typing import Any
+
+from jat_pipeline import progress
+from jat_pipeline.cli.parser import parse_arguments
+from jat_pipeline.errors import InputError, RunError
+
+
+def main(words: Sequence[str] | None = None, defaults: dict[str, Any] | None = None) -> int:
+    """`defaults` are settings that yield to the settings file and the flags."""
+    try:
+        arguments = parse_arguments(sys.argv[1:] if words is None else words)
+        if arguments.version:
+            from importlib.metadata import version
+
+            print(f"jat-gnn {version('jat-gnn')}")
+            return 0
+        progress.verbosity = 2 if arguments.verbose else 0 if arguments.quiet else 1
+        from jat_pipeline.cli.commands import dispatch
+
+        content, text = dispatch(arguments, defaults or {})
+        print(json.dumps(content, indent=1) if arguments.json else _encodable(progress.printable(text)))
+        return 0
+    except InputError as error:
+        return _fail(str(error), 2)
+    except RunError as error:
+        return _fail(str(error), 1)
+    except KeyboardInterrupt:
+        return _fail("Interrupted. Run the same command again to resume.", 130)
+    except MemoryError:
+        return _fail(
+            "Out of memory. Lower train.batch_size, train.fanout or cluster.tasks, or use a larger machine.",
+            1,
+        )
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            return _fail(
+                f"The disk is full ({error}). Free some space and run again; finished work is kept.", 1
+            )
+        if error.errno in (errno.EACCES, errno.EROFS, errno.ENOTDIR, errno.EEXIST, errno.ENAMETOOLONG):
+            return _fail(f"{error}. Check the path and its permissions.", 2)
+        return _fail(f"{error}. Run again to resume.", 1)
+
+
+def job(command: str) -> None:
+    """What the scripts in `jobs/` run: one command, on the cluster that the script finds itself in."""
+    from jat_pipeline.code import PACKAGES, code_hash
+
+    if threading.current_thread() is threading.main_thread():
+        signal.signal(signal.SIGTERM, signal.default_int_handler)  # What `ray job stop` sends.
+    progress.log(f"jat {command}: code {code_hash()} from {PACKAGES[0].parent}")
+    sys.exit(main([command, *sys.argv[1:]], {"cluster.address": "auto"}))
+
+
+def _fail(message: str, status: int) -> int:
+    if progress.verbosity > 1:
+        traceback.print_exc()
+    print(f"jat: error: {progress.printable(message)}", file=sys.stderr)
+    return status
+
+
+def _encodable(text: str) -> str:
+    encoding = sys.stdout.encoding or "utf-8"
+    return text.encode(encoding, "backslashreplace").decode(encoding)

@@ -1,0 +1,95 @@
+"""What a cluster could supply if it grew as far as it may."""
+
+import math
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import psutil
+import yaml
+
+
+@dataclass(frozen=True)
+class NodeKind:
+    cpus: float
+    gpus: float
+    count: float
+
+
+UNKNOWN = NodeKind(math.inf, math.inf, math.inf)
+
+
+@dataclass(frozen=True)
+class Capacity:
+    now: list[NodeKind]
+    grown: list[NodeKind] | None = None  # None for a cluster of fixed size.
+
+    @property
+    def kinds(self) -> list[NodeKind]:
+        return self.now if self.grown is None else self.grown
+
+    @property
+    def has_gpus(self) -> bool:
+        return any(0 < kind.gpus < math.inf for kind in (*self.now, *self.kinds))
+
+    def holds(self, cpus: int, gpus: int) -> float:
+        """How many workers of this size fit at once."""
+        return max(
+            sum(_fitting(kind, cpus, gpus) * kind.count for kind in kinds) for kinds in (self.now, self.kinds)
+        )
+
+    def fair_cpus(self, workers: int, gpus: int) -> int:
+        """The most cores that each of `workers` can have, on nodes whose size is known."""
+        known = Capacity([kind for kind in self.kinds if kind.cpus < math.inf] or self.now)
+        largest = int(
+            max((kind.cpus / (kind.gpus if gpus and kind.gpus else 1) for kind in known.now), default=1)
+        )
+        return next(
+            (cpus for cpus in range(min(largest, 32), 1, -1) if known.holds(cpus, gpus) >= workers), 1
+        )
+
+    def describe(self) -> str:
+        cpus, gpus = (
+            sum(getattr(kind, name) * kind.count for kind in self.kinds) for name in ("cpus", "gpus")
+        )
+        return f"{'has' if self.grown is None else 'can grow to'} {cpus:g} CPUs and {gpus:g} GPUs"
+
+
+def _fitting(kind: NodeKind, cpus: int, gpus: int) -> float:
+    share = min(kind.cpus / cpus, kind.gpus / gpus if gpus else math.inf)
+    return share if share == math.inf else math.floor(share)
+
+
+def from_config(config: dict[str, Any]) -> list[NodeKind]:
+    """The limits in a cluster launcher's configuration."""
+    kinds = []
+    for name, kind in config.get("available_node_types", {}).items():
+        workers = min(kind.get("max_workers", math.inf), config.get("max_workers", math.inf))
+        count, resources = workers + (name == config.get("head_node_type")), kind.get("resources") or {}
+        if "CPU" in resources and count:
+            kinds.append(NodeKind(resources["CPU"], resources.get("GPU", 0), count))
+        elif workers:
+            kinds.append(UNKNOWN)
+    return kinds
+
+
+def autoscaler_limits(gcs_port: str) -> list[NodeKind] | None:
+    """Run on the head. Ray has no call for this, so read the file that its autoscaler was started with."""
+    for process in psutil.process_iter(["cmdline"]):
+        words = process.info["cmdline"] or []
+        flags = dict(word.split("=", 1) for word in words if word.startswith("--") and "=" in word)
+        if any(word.endswith("monitor.py") and "autoscaler" in word for word in words) and flags.get(
+            "--gcs-address", ""
+        ).endswith(f":{gcs_port}"):
+            if "--autoscaling-config" not in flags:
+                return None
+            try:
+                return (
+                    from_config(yaml.safe_load(Path(flags["--autoscaling-config"]).expanduser().read_text()))
+                    or None
+                )
+            except (OSError, yaml.YAMLError):
+                return [UNKNOWN]
+    # KubeRay's autoscaler runs in another container, in place of the head's own.
+    return [UNKNOWN] if "KUBERNETES_SERVICE_HOST" in os.environ else None

@@ -1,0 +1,231 @@
+"""Running a stage's work on Ray."""
+
+import os
+import socket
+import time
+import uuid
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, suppress
+from functools import partial
+from typing import Any
+
+import ray
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+from jat_pipeline.cluster.capacity import Capacity, NodeKind, autoscaler_limits
+from jat_pipeline.cluster.connect import connect
+from jat_pipeline.cluster.runner import Runner
+from jat_pipeline.code import PACKAGES, code_hash
+from jat_pipeline.errors import InputError, RunError
+from jat_pipeline.progress import log
+from jat_pipeline.settings.schema import Cluster
+from jat_pipeline.storage.folder import Folder
+
+_SECONDS_FOR_NODES_TO_JOIN = 15  # A cluster started by hand may still be coming up.
+_MOST_TASKS = 1024
+
+
+def require_same_code(expected: str) -> None:
+    if code_hash() != expected:
+        raise InputError(
+            f"A worker on {socket.gethostname()} loaded code {code_hash()} from {PACKAGES[1]}, but code {expected} "
+            "was submitted. Install the same jat-gnn there, or let jat call ray.init, which sends its code along."
+        )
+
+
+def unseen_folder(location: str, hosts: str) -> InputError:
+    return InputError(
+        f"{location} is a local path that {hosts} cannot see: the nodes do not share this disk. "
+        "Use an s3:// URL, or a folder that every node mounts at the same path."
+    )
+
+
+def require_visible(folder: Folder) -> None:
+    """For nodes that joined after the run's first check."""
+    if folder.is_local and not folder.path().exists():
+        raise unseen_folder(folder.location, socket.gethostname())
+
+
+def _run(task: Callable[[Any], Any], job: Any, code: str) -> Iterator[Any]:
+    """Yields once on starting, so that the driver can tell a slow task from one that waits for a node."""
+    yield None
+    require_same_code(code)
+    require_visible(job.work)
+    yield task(job)
+
+
+def _call(task: Callable[[], Any]) -> Any:
+    return task()
+
+
+def _missing(paths: list[str]) -> list[str]:
+    deadline = time.monotonic() + 3  # A network file system may take a moment to show a new file.
+    while (missing := [path for path in paths if not os.path.exists(path)]) and time.monotonic() < deadline:
+        time.sleep(0.2)
+    return missing
+
+
+class RayRunner(Runner):
+    """Connects on first use, so that a run whose stages are all finished never starts Ray."""
+
+    uses_ray = True
+
+    def __init__(self, settings: Cluster) -> None:
+        super().__init__(settings)
+        self.address = settings.address or "local"
+        self._closing = ExitStack()
+        self._connected = False
+        self._limits: list[NodeKind] | None = None
+        self._visible: set[Folder] = set()
+
+    def __exit__(self, *_: object) -> None:
+        self._closing.close()
+
+    def start(self) -> None:
+        if self._connected:
+            return
+        log(
+            f"{'starting Ray' if self.address == 'local' else 'joining Ray at ' + self.address}; code {code_hash()}"
+        )
+        connect(self.address, self._closing)
+        self._connected = True
+        if self.address != "local":
+            port = str(ray.get_runtime_context().gcs_address).rpartition(":")[2]
+            heads = [node for node in _nodes() if "node:__internal_head__" in node["Resources"]]
+            self._limits = next(iter(self._on(heads, partial(autoscaler_limits, port)).values()), None)
+
+    def capacity(self) -> Capacity:
+        self.start()
+        now = [
+            NodeKind(node["Resources"].get("CPU", 0), node["Resources"].get("GPU", 0), 1) for node in _nodes()
+        ]
+        return Capacity(now, self._limits)
+
+    def check(self, folders: Sequence[Folder], trains: bool = False) -> None:
+        self.start()
+        if trains:
+            self.require(self.settings.workers, self.threads(), self.device() == "cuda")
+        local = [folder for folder in folders if folder.is_local and folder not in self._visible]
+        if local and len(_nodes()) > 1:
+            self._probe(local)
+            self._visible.update(local)
+
+    def _probe(self, folders: list[Folder]) -> None:
+        """A path may exist on two nodes and be two folders, so look for a file that only this one has."""
+        with ExitStack() as tidy:
+            probes = {}
+            for folder in folders:
+                place = next(path for path in (folder.path(), *folder.path().parents) if path.is_dir())
+                probe = place / f"_probe-{uuid.uuid4().hex}"
+                try:
+                    probe.touch()
+                    tidy.callback(probe.unlink)
+                except OSError:
+                    probe = place  # A read-only input; its checksums tell whether it is the same one.
+                probes[str(probe)] = folder
+            for host, missing in self._on(_nodes(), partial(_missing, list(probes))).items():
+                if missing:
+                    raise unseen_folder(probes[missing[0]].location, f"the node {host}")
+
+    def require(self, workers: int, cpus: int, uses_gpu: bool) -> None:
+        deadline = time.monotonic() + min(self.settings.wait_timeout, _SECONDS_FOR_NODES_TO_JOIN)
+        while (capacity := self.capacity()).holds(cpus, uses_gpu) < workers:
+            if self.address == "local" or time.monotonic() > deadline:
+                raise InputError(
+                    f"{workers} worker(s) need {workers * cpus} CPUs and {workers * uses_gpu} GPUs, but the cluster "
+                    f"{capacity.describe()}: room for {capacity.holds(cpus, uses_gpu):g}. "
+                    "Lower cluster.workers or cluster.cpus_per_worker, change cluster.device, or add nodes."
+                )
+            time.sleep(1)
+
+    def device(self) -> str:
+        if self.settings.device != "auto":
+            return self.settings.device
+        return "cuda" if self.capacity().has_gpus else "cpu"
+
+    def threads(self) -> int:
+        return self.settings.cpus_per_worker or self.capacity().fair_cpus(
+            self.settings.workers, self.device() == "cuda"
+        )
+
+    def map(
+        self, task: Callable[[Any], Any], jobs: Sequence[Any], uses_torch: bool = False
+    ) -> Iterator[tuple[Any, Any]]:
+        if not jobs:
+            return
+        cpus, gpus = (self.threads(), int(self.device() == "cuda")) if uses_torch else (1, 0)
+        self.require(1, cpus, bool(gpus))
+        remote = ray.remote(num_cpus=cpus, num_gpus=gpus, max_retries=0, max_calls=0)(_run)
+        waiting, running = deque((job, 0) for job in jobs), {}
+        started: set[Any] = set()
+        last_active = time.monotonic()
+        try:
+            while waiting or running:
+                while waiting and len(running) < (self.settings.tasks or _MOST_TASKS):
+                    job, losses = waiting.popleft()
+                    running[remote.remote(task, job, code_hash())] = job, losses
+                for stream in ray.wait(list(running), timeout=1)[0]:
+                    job, losses = running[stream]
+                    try:
+                        result = ray.get(next(stream))
+                    except ray.exceptions.RayTaskError as error:
+                        raise (
+                            error.cause if isinstance(error.cause, InputError | RunError | OSError) else error
+                        ) from None
+                    except (ray.exceptions.RayError, StopIteration) as error:
+                        self._lost(losses + 1, error)
+                        waiting.appendleft((job, losses + 1))
+                    else:
+                        if stream not in started:
+                            started.add(stream)
+                            continue
+                        yield job, result
+                    del running[stream]
+                    started.discard(stream)
+                    last_active = time.monotonic()
+                if not started and time.monotonic() - last_active > self.settings.wait_timeout:
+                    raise self.timed_out(f"{cpus} free CPUs and {gpus} GPUs on one node")
+        finally:
+            for stream in running:
+                with suppress(Exception):
+                    ray.cancel(stream)
+
+    def _lost(self, times: int, error: Exception) -> None:
+        if times > self.settings.retries:
+            raise RunError(
+                f"A task was lost {times} time(s), last with {type(error).__name__}. If the nodes are short of "
+                f"memory, lower cluster.tasks. Run again to resume. {str(error)[:300]}"
+            )
+        log(f"a task was lost ({type(error).__name__}); starting it again")
+
+    def timed_out(self, wanted: str) -> RunError:
+        free = ray.available_resources()
+        return RunError(
+            f"Waited {self.settings.wait_timeout:g} s for {wanted}; {free.get('CPU', 0):g} CPUs and "
+            f"{free.get('GPU', 0):g} GPUs are free. Raise cluster.wait_timeout, or run again later to resume."
+        )
+
+    def everywhere(self, task: Callable[[], Any]) -> None:
+        if self._connected and self.address != "local":
+            self._on(_nodes(), task)
+        task()
+
+    def _on(self, nodes: list[dict[str, Any]], task: Callable[[], Any]) -> dict[str, Any]:
+        """Results by node, from those that answer."""
+        remote, results = ray.remote(num_cpus=0, max_retries=0)(_call), {}
+        calls = {
+            f"{node['NodeManagerHostname']} ({node['NodeID'][:8]})": remote.options(
+                scheduling_strategy=NodeAffinitySchedulingStrategy(node["NodeID"], soft=False)
+            ).remote(task)
+            for node in nodes
+        }
+        deadline = time.monotonic() + 60
+        for name, call in calls.items():
+            with suppress(ray.exceptions.RayError):
+                results[name] = ray.get(call, timeout=max(deadline - time.monotonic(), 0.1))
+        return results
+
+
+def _nodes() -> list[dict[str, Any]]:
+    return [node for node in ray.nodes() if node["Alive"]]

@@ -1,0 +1,24 @@
+"""Failures that are reported as a message, without a traceback."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class InputError(ValueError):
+    """A mistake in the input or the settings. The command line exits with 2."""
+
+
+class RunError(RuntimeError):
+    """The input was fine but the run could not finish. The command line exits with 1."""
+
+
+def nearest(word: str, options: Iterable[str]) -> str:
+    """A sentence that suggests the closest option, or nothing."""
+    by_lower = {option.lower(): option for option in options}
+    matches = get_close_matches(word.lower(), by_lower, n=1)
+    return f" Did you mean {by_lower[matches[0]]!r}?" if matches else ""
+
+
+def listed(values: Iterable[object], most: int = 8) -> str:
+    shown = [repr(value) if len(repr(value)) < 60 else repr(value)[:56] + "..." for value in values]
+    return ", ".join(shown[:most]) + (f" and {len(shown) - most:,} more" if len(shown) > most else "")

@@ -1,0 +1,1 @@
+"""report.html: one page, with no script and no outside resource."""

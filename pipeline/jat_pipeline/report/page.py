@@ -1,0 +1,2 @@
+def write_report(root, cache=None, again=True):
+    return str(root)

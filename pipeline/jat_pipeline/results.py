@@ -1,0 +1,70 @@
+"""What the Python functions return."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import pyarrow as pa
+
+from jat_pipeline.storage.folder import Folder
+from jat_pipeline.storage.manifest import Manifest
+from jat_pipeline.stored.model import StoredModel
+from jat_pipeline.stored.predictions import StoredPredictions
+
+
+@dataclass(frozen=True)
+class StageResult:
+    """A finished folder. It can be passed to a later stage in place of its path."""
+
+    path: str
+    skipped: bool  # It was already finished.
+    _manifest: Manifest = field(repr=False)
+
+    def __fspath__(self) -> str:
+        return self.path
+
+    @property
+    def facts(self) -> dict[str, Any]:
+        """The counts that the manifest records."""
+        return self._manifest.facts
+
+    @property
+    def notes(self) -> list[str]:
+        return self._manifest.notes
+
+    @property
+    def seconds(self) -> float:
+        return self._manifest.seconds
+
+    @property
+    def peak_memory_bytes(self) -> int:
+        """Of the largest single process."""
+        return self._manifest.peak_memory_bytes
+
+
+class ModelResult(StageResult):
+    def history(self) -> pa.Table:
+        """One row for each epoch."""
+        return StoredModel(Folder.at(self.path)).history()
+
+
+@dataclass(frozen=True)
+class PredictionsResult(StageResult):
+    graph: StageResult | None = None  # How the source was read, if `predict` was given one.
+
+    @property
+    def metrics(self) -> dict[str, dict[str, float | None]]:
+        """By split (`train`, `valid`, `test`, `all`), then by name."""
+        return self.facts["metrics"]
+
+    def table(self) -> pa.Table:
+        """One row for each node. `.to_pandas()` makes it a data frame."""
+        return StoredPredictions(Folder.at(self.path)).table()
+
+
+@dataclass(frozen=True)
+class RunResult:
+    graph: StageResult
+    coefficients: StageResult | None  # None when the attention reads no C.
+    model: ModelResult
+    predictions: PredictionsResult
+    report: str  # Where report.html is.

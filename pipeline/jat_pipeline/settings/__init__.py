@@ -1,0 +1,1 @@
+"""Settings: what they are (`schema`), what the user chose (`choices`), and what fills the rest (`presets`)."""

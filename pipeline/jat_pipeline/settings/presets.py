@@ -1,0 +1,138 @@
+"""The values of the `auto` settings: by the preset, and by what the graph is like."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+
+@dataclass(frozen=True)
+class GraphTraits:
+    nodes: int
+    edges: int
+    features: int
+    classes: int
+    train_nodes: int
+    train_classes: int
+    feature_kind: str  # sparse, dense, columns (already scaled), or none (spectral only)
+    multilabel: bool = False
+    rarest_share: float = 0.5  # Of the training nodes, in the rarest class.
+
+
+# By (nodes, classes), so that a data set is known under any file name or split.
+_KNOWN = {(2708, 7): "cora", (3327, 6): "citeseer", (3312, 6): "citeseer", (19717, 3): "pubmed"}
+_SMALL = 50_000  # Nodes.
+
+_PLAIN = {
+    "model.layers": 2,
+    "model.hops": 0,
+    "model.output_heads": 1,
+    "model.epsilon": "learned",
+    "model.attention_dropout": 0.0,
+    "model.node_dropout": 0.0,
+    "model.hop_decay": 1.0,
+    "model.residual": False,
+    "train.weight_decay": 0.0,
+    "train.label_dropout": 0.3,
+    "train.consistency": 0.0,
+    "train.consistency_threshold": 0.0,
+    "train.consistency_ramp": 0,
+}
+_FULL_BATCH = {"train.batch_size": -1, "train.fanout": (-1,)}
+_SAMPLED = {"train.batch_size": 1024, "train.fanout": (15, 10)}
+
+
+def preset_values(preset: str, graph: GraphTraits) -> dict[str, Any]:
+    by_task = {
+        "data.normalize": {"sparse": "l2", "dense": "standard"}.get(graph.feature_kind, "none"),
+        "model.label_inputs": graph.feature_kind == "none",
+        "train.metric": "micro_f1" if graph.multilabel else "roc_auc" if graph.classes == 2 else "accuracy",
+        "train.class_weight": "balanced" if graph.classes == 2 and graph.rarest_share < 0.25 else "none",
+    }
+    return _PLAIN | by_task | {"default": _default, "paper": _paper, "tuned": _tuned}[preset](graph)
+
+
+def _paper(graph: GraphTraits) -> dict[str, Any]:
+    """Appendix D.2: its citation settings for small graphs, and its ogbn-arxiv settings for large ones."""
+    if graph.nodes > _SMALL:
+        return _SAMPLED | {
+            "data.normalize": "none",
+            "model.heads": 3,
+            "model.hidden": 256,
+            "model.dropout": 0.05,
+            "train.lr": 0.002,
+            "train.epochs": 100,
+            "train.patience": 20,
+        }
+    values = _FULL_BATCH | {
+        "model.heads": 8,
+        "model.hidden": 8,
+        "model.output_heads": 8 if _KNOWN.get((graph.nodes, graph.classes)) == "pubmed" else 1,
+        "model.dropout": 0.6,
+        "model.attention_dropout": 0.6,
+        "train.lr": 0.01,
+        "train.weight_decay": 5e-4,
+        "train.epochs": 1000,
+        "train.patience": 100,
+    }
+    return values | ({"data.normalize": "l1"} if graph.feature_kind == "sparse" else {})
+
+
+def _default(graph: GraphTraits) -> dict[str, Any]:
+    batching = _FULL_BATCH if graph.train_nodes <= 2048 and graph.edges <= 200_000 else _SAMPLED
+    steps = 1 if batching is _FULL_BATCH else math.ceil(graph.train_nodes / 1024)
+    return batching | {
+        "model.heads": 4,
+        "model.hidden": 32,
+        "model.dropout": 0.3,
+        "model.residual": True,
+        "train.lr": 0.005,
+        "train.epochs": min(500, max(10, 3000 // steps)),
+        "train.patience": min(100, max(3, 400 // steps)),
+    }
+
+
+def _tuned(graph: GraphTraits) -> dict[str, Any]:
+    values = _FULL_BATCH | {
+        "data.normalize": "l1",
+        "model.hops": 8,
+        "model.heads": 1,
+        "model.hidden": 32,
+        "model.epsilon": 0.0,
+        "model.dropout": 0.5,
+        "model.input_dropout": 0.5,
+        "model.node_dropout": 0.5,
+        "train.lr": 0.01,
+        "train.weight_decay": 5e-4,
+        "train.attention_lr": 0.01,
+        "train.attention_weight_decay": 5e-3,
+        "train.epochs": 800,
+        "train.patience": 0,
+        "train.consistency": 1.0,
+        "train.consistency_threshold": 0.4,
+        "train.consistency_ramp": 300,
+    }
+    return values | _TUNED.get(_KNOWN.get((graph.nodes, graph.classes), ""), {})
+
+
+_TUNED: dict[str, dict[str, Any]] = {
+    "citeseer": {
+        "model.hidden": 64,
+        "model.hops": 6,
+        "model.hop_decay": 0.7,
+        "model.input_dropout": 0.3,
+        "model.attention_dropout": 0.2,
+        "train.consistency_threshold": 0.35,
+    },
+    "pubmed": {
+        "data.normalize": "l2",
+        "model.hidden": 16,
+        "model.dropout": 0.2,
+        "model.input_dropout": 0.2,
+        "train.lr": 0.03,
+        "train.weight_decay": 2e-3,
+        "train.attention_weight_decay": 3e-3,
+        "train.epochs": 250,
+        "train.consistency_threshold": 0.67,
+        "train.consistency_ramp": 200,
+    },
+}

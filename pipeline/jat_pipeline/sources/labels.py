@@ -1,0 +1,201 @@
+"""Labels, from cells or from arrays."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from jat_pipeline.errors import InputError, listed
+from jat_pipeline.limits import check_limit, check_memory
+from jat_pipeline.sources.source import Labels, Reading
+from jat_pipeline.sources.tables.cells import (
+    TEXT,
+    WHOLE_NUMBER,
+    all_match,
+    among,
+    as_integers,
+    as_list_cells,
+    as_text,
+    blanked,
+    flags,
+    is_text,
+    matches,
+    places_in,
+    plain,
+    with_items,
+    without_missing_words,
+)
+from jat_pipeline.sources.tables.table import Column
+
+_NEVER_CLASSES = ("nan", "null", "n/a", "<na>", "#n/a", "\\n", "?", "-")
+
+
+def from_array(values: np.ndarray, num_nodes: int, where: object) -> Labels:
+    """Class numbers [N] or [N, 1], where a negative one or NaN is no label; or 0/1 [N, K]."""
+    if values.ndim == 2 and values.shape[1] == 1:
+        values = values[:, 0]
+    if values.ndim not in (1, 2) or len(values) != num_nodes:
+        raise InputError(
+            f"{where} has labels of shape {values.shape} for {num_nodes:,} nodes. Give one row a node."
+        )
+    if values.dtype.kind in "US" and values.ndim == 1:
+        text = as_text(pa.array(np.char.decode(values) if values.dtype.kind == "S" else values))
+        names = sorted(pc.unique(text).drop_null().to_pylist())
+        check_limit("classes", len(names), where)
+        return Labels(names, places_in(text, pa.array(names, TEXT)))
+    if values.dtype.kind not in "biuf":
+        raise InputError(f"{where} has labels of type {values.dtype}. Save them as integers.")
+    if values.ndim == 2:
+        return _from_indicators(values, where)
+    present = values >= 0
+    if set(np.unique(values).tolist()) == {-1, 1}:
+        present[:] = True
+    if (
+        values.dtype.kind == "f"
+        and (wrong := present & (np.isinf(values) | (values != np.floor(values)))).any()
+    ):
+        raise InputError(
+            f"{where}: label {values[wrong][0]} of row {wrong.argmax()} is no class number. {_NOT_CLASSES}"
+        )
+    found, places = np.unique(values[present].astype(np.int64), return_inverse=True)
+    check_limit("classes", len(found), where, _NOT_CLASSES)
+    numbers = np.full(num_nodes, -1, np.int32)
+    numbers[present] = places
+    return Labels(found.tolist(), numbers)
+
+
+_NOT_CLASSES = "jat predicts classes, not quantities: choose another column, or bin the values."
+
+
+def _from_indicators(values: np.ndarray, where: object) -> Labels:
+    check_limit("classes", values.shape[1], where)
+    missing = ~(values >= 0).any(1)
+    if not np.isin(values[~missing], (0, 1)).all():
+        raise InputError(
+            f"{where}: a matrix of labels must hold only 0 and 1, or whole rows of -1 for no label."
+        )
+    counts, names = np.where(missing, 0, np.nansum(values, 1)), list(range(values.shape[1]))
+    if counts.max(initial=0) <= 1:
+        return Labels(names, np.where(counts == 1, np.nan_to_num(values).argmax(1), -1).astype(np.int32))
+    return Labels(names, np.where(missing[:, None], -1, values).astype(np.int8))
+
+
+def from_cells(column: Column, nodes: np.ndarray, num_nodes: int, reading: Reading) -> Labels:
+    """Cell r belongs to node `nodes[r]`, or to none if that is -1. A node may have several cells."""
+    data, values, rows = reading.data, column.values, np.arange(len(column.values))
+    lists = as_list_cells(values)
+    if lists is None and data.label_separator not in (None, "none"):
+        parts = pc.split_pattern(as_text(values), str(data.label_separator))
+        lists = with_items(parts, pc.utf8_trim_whitespace(parts.flatten()))
+    if lists is not None:
+        if (indicators := _as_indicators(lists)) is not None:
+            matrix = np.full((num_nodes, indicators.shape[1]), -1, np.int8)
+            matrix[nodes[nodes >= 0]] = indicators[nodes >= 0]
+            return _from_indicators(matrix, column.table.path)
+        values, rows = plain(lists.flatten()), pc.list_parent_indices(lists).to_numpy()
+    if pa.types.is_nested(values.type):
+        raise InputError(
+            f"{column.at(0)}: labels must be names, numbers or lists of them, not {values.type}."
+        )
+
+    text = _without_missing(as_text(values), column, reading)
+    found = pc.unique(text).drop_null()
+    names = _typed_names(found, values, column.table.typed)
+    _check_names(found, text, rows, column, reading, is_single=lists is None)
+    order = sorted(range(len(names)), key=names.__getitem__)
+    classes = places_in(text, found.take(pa.array(order, pa.int64())))
+    kept = (classes >= 0) & (nodes[rows] >= 0)
+    owners, classes, rows = nodes[rows][kept], classes[kept], rows[kept]
+    names = [names[place] for place in order]
+
+    single = np.full(num_nodes, -1, np.int32)
+    single[owners] = classes
+    clashes = np.flatnonzero(single[owners] != classes)
+    few = len(np.unique(owners[clashes])) < 0.02 * np.count_nonzero(single >= 0) and lists is None
+    if len(clashes) and (data.multilabel is False or (data.multilabel is None and few)):
+        raise InputError(
+            f"{column.at(int(rows[clashes[0]]))}: this node is both {names[classes[clashes[0]]]!r} and "
+            f"{names[single[owners[clashes[0]]]]!r}. Keep one, or set data.multilabel to true."
+        )
+    if not (len(clashes) or data.multilabel) or not names:
+        return Labels(names, single)
+    check_memory(num_nodes * len(names), f"The labels of {column.table.path}")
+    matrix = np.zeros((num_nodes, len(names)), np.int8)
+    matrix[single < 0] = -1
+    matrix[owners, classes] = 1
+    return Labels(names, matrix)
+
+
+def _as_indicators(lists: pa.Array) -> np.ndarray | None:
+    """[rows, K] where every list is K > 2 zeros and ones; -1 for a null list."""
+    lengths = pc.unique(pc.list_value_length(lists).drop_null()).to_pylist()
+    if len(lengths) != 1 or lengths[0] < 3 or pa.types.is_nested(lists.type.value_type):
+        return None
+    items = as_text(plain(lists.flatten()))
+    if not among(items, ("0", "1", "true", "false")).all():
+        return None
+    matrix = np.full((len(lists), lengths[0]), -1, np.int8)
+    matrix[flags(lists.is_valid())] = among(items, ("1", "true")).reshape(-1, lengths[0])
+    return matrix
+
+
+def _without_missing(text: pa.Array, column: Column, reading: Reading) -> pa.Array:
+    if reading.data.missing_labels is not None:
+        return as_text(blanked(text, among(text, reading.data.missing_labels)))
+    if all_match(without_missing_words(text), rf"{WHOLE_NUMBER}|(?i)^(true|false)$"):
+        return without_missing_words(text)
+    missing = among(pc.utf8_lower(text), _NEVER_CLASSES)
+    if (ambiguous := among(text, ["NA"])).any():
+        if text.null_count or all_match(text, r"^[A-Z]{2,5}$"):
+            raise InputError(
+                f"{column.at(int(ambiguous.argmax()))}: 'NA' could be a class or a missing label. "
+                "Set data.missing_labels to NA, or to '' if it is a class."
+            )
+        missing = missing | ambiguous
+    if missing.any():
+        words = listed(pc.unique(text.filter(missing)).to_pylist())
+        reading.note(
+            f"{missing.sum():,} labels of {words} count as missing; data.missing_labels changes that."
+        )
+    return blanked(text, missing)
+
+
+def _typed_names(found: pa.Array, values: pa.Array, typed: bool) -> list[Any]:
+    if pa.types.is_boolean(values.type):
+        return [name == "true" for name in found.to_pylist()]
+    integers = None if typed and is_text(values) else as_integers(found)
+    return (found if integers is None else integers).to_pylist()
+
+
+def _check_names(
+    found: pa.Array, text: pa.Array, rows: np.ndarray, column: Column, reading: Reading, is_single: bool
+) -> None:
+    where, names = f"{column.table.path}, column {column.name!r}", found.to_pylist()
+    check_limit("classes", len(names), where, _NOT_CLASSES)
+    count = len(text) - text.null_count
+    if len(names) > max(20, 0.9 * count) or (
+        len(names) > 20
+        and all_match(found, r"^-?\d*[.,]\d+(e[-+]?\d+)?$|^-?\d+$")
+        and matches(found, "[.,]").any()
+    ):
+        raise InputError(f"{where} has {len(names):,} different values in {count:,} cells. {_NOT_CLASSES}")
+    if is_single and reading.data.label_separator is None:
+        for mark in ";|,":
+            joined = [name for name in names if mark in name]
+            if joined and any(
+                all(part.strip() in names for part in name.split(mark)) for name in joined[:100]
+            ):
+                raise InputError(
+                    f"{column.at(int(rows[among(text, joined).argmax()]))}: {joined[0]!r} could be one label or "
+                    f"several. Set data.label_separator to {mark!r}, or to none."
+                )
+    if len({name.casefold() for name in names}) < len(names):
+        reading.note("Some labels differ only in case, and count as different classes.")
+    doubtful = [
+        name for name in names if name.lower() in ("-1", "unknown", "unlabeled", "unlabelled", "none")
+    ]
+    if doubtful and len(names) > 2 and reading.data.missing_labels is None:
+        reading.note(
+            f"{doubtful[0]!r} counts as a class. If it means 'no label', put it in data.missing_labels."
+        )

@@ -1,0 +1,135 @@
+"""From what the user typed as SOURCE to its files, their fingerprint and their reader."""
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from jat_pipeline.errors import InputError, nearest
+from jat_pipeline.settings.schema import Data
+from jat_pipeline.sources import catalog, demo, linqs, npz, ogb, own_graph, planetoid
+from jat_pipeline.sources.joining import Nodes
+from jat_pipeline.sources.node_data import NodeData
+from jat_pipeline.sources.source import Reading, Source
+from jat_pipeline.sources.tables.cells import TEXT
+from jat_pipeline.sources.tables.parquet import parts_of
+from jat_pipeline.storage.folder import Folder
+from jat_pipeline.storage.manifest import NAME, fingerprint
+
+_TABLE_SETTINGS = ("nodes", "source_column", "target_column", "edge_time_column", "edges_header")
+
+
+@dataclass(frozen=True)
+class Located:
+    read: Callable[[Reading], Source]
+    fingerprints: dict[str, str]  # By the part that each file plays.
+
+
+def local_path(location: str, scratch: Path, what: str) -> Path:
+    """An s3:// file or folder is copied under `scratch` first."""
+    folder = Folder.at(location)
+    if folder.is_local:
+        path = Path(location).expanduser()
+    else:
+        parent, name = folder.location.rsplit("/", 1)
+        path = scratch / fingerprint(location) / name
+        if folder.has():
+            Folder(parent).download(name, path)
+        for name, info in ({} if folder.has() else folder.entries(recursive=True)).items():
+            if info.is_file and ".." not in name.split("/"):
+                folder.download(name, path / name)
+    if not path.exists():
+        siblings = os.listdir(path.parent) if path.parent.is_dir() else []
+        names = catalog.NAMES if what == "the source" else ()
+        known = f" The names that jat knows are {', '.join(names)}." if names else ""
+        raise InputError(
+            f"There is no file or folder {location} ({what}).{nearest(path.name, [*siblings, *names])}{known}"
+        )
+    if not (path.is_dir() or path.is_file()) or not os.access(path, os.R_OK):
+        raise InputError(
+            f"{location} ({what}) is not a file that can be read, and read twice. Save it as a plain file."
+        )
+    return path
+
+
+def content_of(*paths: Path) -> str:
+    found = []
+    for path in paths:
+        if not path.exists():
+            raise InputError(f"{path} is missing. Fetch the data set again.")
+        for file in parts_of(path):
+            # A partition's folder name is data too.
+            found.append([str(file.relative_to(path).parent), Folder.at(file.parent).checksum(file.name)])
+    return fingerprint(found)
+
+
+def locate(source: str, data: Data, scratch: Path) -> Located:
+    """A name is taken for a name unless a file is called that; write `./cora` for a folder."""
+    given = {part: getattr(data, part) for part in ("nodes", "features", "labels")}
+    side = {
+        part: local_path(location, scratch, f"data.{part}") for part, location in given.items() if location
+    }
+    prints = {f"{part}_file": content_of(path) for part, path in side.items()}
+    name = source.lower().replace("_", "-")
+    if name in catalog.NAMES and not Path(source).is_file() and (name == source or not Path(source).exists()):
+        if name == "demo":
+            return Located(
+                partial(_with_side_files, demo.read, side, Path(name)), {"source": demo.VERSION} | prints
+            )
+        path = catalog.find(name)
+    else:
+        path = local_path(source, scratch, "the source")
+
+    if (layout := _whole_graph(path, data)) is None or ("nodes" in side and path.suffix == ".cites"):
+        if (path / NAME).exists() or (path / "graph" / NAME).exists():
+            raise InputError(
+                f"{source} is a folder that jat wrote, not a source. Give it to `jat solve` or `jat train`."
+            )
+        return Located(partial(own_graph.read, {"edges": path} | side), {"source": content_of(path)} | prints)
+    read, files = layout
+    return Located(partial(_with_side_files, read, side, path), {"source": content_of(*files)} | prints)
+
+
+def _whole_graph(path: Path, data: Data) -> tuple[Callable[[Reading], Source], list[Path]] | None:
+    """The reader and files of a layout that holds nodes as well as edges."""
+    if path.suffix == ".npz":
+        return partial(npz.read, path), [path]
+    if path.name.startswith("ind.") and path.suffix == ".graph":
+        files: dict[str, Path] | None = planetoid.files_beside(path)
+    else:
+        files = planetoid.find_files(path) if path.is_dir() else None
+    if files:
+        return partial(planetoid.read, files), list(files.values())
+    if path.is_dir() and (files := ogb.find_files(path, data.split_index)):
+        return partial(ogb.read, files), list(files.values())
+    if files := linqs.find_files(path):
+        return partial(linqs.read, files), list(files.values())
+    archives = sorted([*path.glob("*.npz"), *path.glob("raw/*.npz")]) if path.is_dir() else []
+    if len(archives) > 1:
+        raise InputError(f"{path} holds several .npz files. Give one of them as the source.")
+    if archives:
+        return partial(npz.read, archives[0]), archives
+    if texts := [
+        file.name for file in parts_of(path) if path.is_dir() and {".csv", ".tsv", ".txt"} & {*file.suffixes}
+    ]:
+        raise InputError(
+            f"{path} is a folder of text files, such as {texts[0]}. Give the one edge file as the source."
+        )
+    return None
+
+
+def _with_side_files(
+    read: Callable[[Reading], Source], files: dict[str, Path], path: Path, reading: Reading
+) -> Source:
+    for setting in _TABLE_SETTINGS:
+        if getattr(reading.data, setting) is not None and setting not in reading.optional:
+            raise InputError(
+                f"data.{setting} is for edge tables, and {path} has a layout of its own. Remove the setting."
+            )
+    source = read(reading)
+    node_data = NodeData(reading)
+    if files:
+        node_data.join_files(files, Nodes(source.ids.cast(TEXT), path, reading, can_grow=False))
+    node_data.fill(source, has_own_order=True)
+    return source

@@ -1,0 +1,1 @@
+"""Tables as people save them. pyarrow reads the cells; this package works out how to call it."""

@@ -1,0 +1,134 @@
+"""Small operations on columns of cells."""
+
+import re
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+TEXT = pa.large_string()
+MISSING_WORDS = (
+    "na",
+    "n/a",
+    "nan",
+    "null",
+    "none",
+    "nil",
+    "<na>",
+    "#n/a",
+    "\\n",
+    "-",
+    "--",
+    "?",
+    ".",
+    "\u2013",
+    "\u2014",
+)
+WHOLE_NUMBER = r"^[-+]?\d+([.,]0+)?$"
+
+
+def fold(name: str) -> str:
+    """A header without the differences of case, padding and word separators."""
+    return re.sub(r"[\s_\-.\ufeff]+", "", name).casefold()
+
+
+def words_of(name: str) -> list[str]:
+    return re.findall(r"[a-z]+|\d+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
+
+
+def is_text(values: pa.Array) -> bool:
+    return pa.types.is_string(values.type) or pa.types.is_large_string(values.type)
+
+
+def is_list(values: pa.Array) -> bool:
+    kind = values.type
+    return pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind)
+
+
+def plain(values: pa.Array | pa.ChunkedArray) -> pa.Array:
+    """One array, without dictionary encoding, and with text in one type."""
+    if pa.types.is_dictionary(values.type):
+        values = values.cast(values.type.value_type)
+    if is_text(values) or pa.types.is_null(values.type) or pa.types.is_string_view(values.type):
+        values = values.cast(TEXT)
+    return values.combine_chunks() if isinstance(values, pa.ChunkedArray) else values
+
+
+def flags(mask: pa.Array) -> np.ndarray:
+    return pc.fill_null(mask, False).to_numpy(zero_copy_only=False)
+
+
+def matches(text: pa.Array, pattern: str) -> np.ndarray:
+    return flags(pc.match_substring_regex(text, pattern))
+
+
+def all_match(text: pa.Array, pattern: str) -> bool:
+    """Whether there are cells and every one fits. Most columns fail within their first few."""
+    text = text.drop_null()
+    return len(text) > 0 and all(matches(part, pattern).all() for part in (text[:64], text))
+
+
+def among(text: pa.Array, words: Any) -> np.ndarray:
+    return flags(pc.is_in(text, pa.array(list(words), text.type)))
+
+
+def blanked(values: pa.Array, mask: np.ndarray) -> pa.Array:
+    return pc.if_else(pa.array(mask), pa.scalar(None, values.type), values) if mask.any() else values
+
+
+def without_missing_words(text: pa.Array) -> pa.Array:
+    return blanked(text, among(pc.utf8_lower(text), MISSING_WORDS))
+
+
+def as_text(values: pa.Array) -> pa.Array:
+    """Cells as trimmed text, null where empty. Whole numbers lose any `.0`, so 1, 1.0 and "1" agree."""
+    if pa.types.is_floating(values.type):
+        numbers = values.cast(pa.float64()).to_numpy(zero_copy_only=False)
+        values = pa.array(numbers, from_pandas=True)
+        if np.all(np.isnan(numbers) | ((numbers == np.floor(numbers)) & (np.abs(numbers) < 2**63))):
+            values = values.cast(pa.int64(), safe=False)
+    text = pc.utf8_trim_whitespace(values.cast(TEXT))
+    text = blanked(text, flags(pc.equal(text, "")))
+    if all_match(text, WHOLE_NUMBER) or all_match(without_missing_words(text[:4096]), WHOLE_NUMBER):
+        if all_match(without_missing_words(text), WHOLE_NUMBER):
+            text = pc.replace_substring_regex(text, r"^([-+]?\d+)[.,]0{1,2}$|^([-+]?\d+)[.,]0{4,}$", r"\1\2")
+    return text
+
+
+def as_integers(text: pa.Array) -> pa.Array | None:
+    """int64, if writing it back gives the same text."""
+    try:
+        integers = text.cast(pa.int64())
+    except pa.ArrowInvalid:
+        return None
+    return integers if integers.cast(text.type).equals(text) else None
+
+
+def places_in(values: pa.Array, options: pa.Array) -> np.ndarray:
+    """int32 places of `values` among `options`; -1 for a null or an unknown value."""
+    found = pc.index_in(values, value_set=options.cast(values.type), skip_nulls=True)
+    return np.array(pc.fill_null(found, -1).to_numpy())
+
+
+def as_list_cells(values: pa.Array) -> pa.Array | None:
+    """A list column, also from text such as `[0.1, 0.2]` or `['a', 'b']`; None for any other column."""
+    if is_list(values):
+        return values.cast(pa.large_list(values.type.value_type))
+    if not is_text(values) or not all_match(
+        text := without_missing_words(values), r"(?s)^(\[.*\]|\{[^:]*\})$"
+    ):
+        return None
+    inner = pc.utf8_trim_whitespace(pc.utf8_slice_codeunits(text, 1, -1))
+    spaced = all_match(inner, r"^[-+\d.eE\snaif]*$")
+    parts = pc.split_pattern_regex(inner, r"\s+" if spaced else r"""\s*,\s*|['"]\s+['"]""")
+    return with_items(parts, pc.utf8_trim(parts.flatten(), "'\" "))
+
+
+def with_items(lists: pa.Array, items: pa.Array) -> pa.Array:
+    """`lists` with these text items in place of its own, less the empty ones."""
+    kept = flags(pc.not_equal(items, ""))
+    counts = np.bincount(pc.list_parent_indices(lists).to_numpy()[kept], minlength=len(lists))
+    return pa.LargeListArray.from_arrays(
+        np.concatenate([[0], np.cumsum(counts)]), items.filter(kept), mask=lists.is_null()
+    )

@@ -1,0 +1,221 @@
+"""graph/ -> coefficients/"""
+
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from jat.graph import Graph, cut_by_cost
+from jat.structure import similarity
+from jat.structure.rows import RowSolver
+from jat.structure.self_expression import SelfExpression, row_costs
+from jat_pipeline.cluster.runner import Runner
+from jat_pipeline.errors import InputError
+from jat_pipeline.memory import PeakMemory
+from jat_pipeline.progress import Progress, log
+from jat_pipeline.results import StageResult
+from jat_pipeline.settings.choices import Choices
+from jat_pipeline.settings.resolve import LOW_RANK, check_choices, resolve_structure, structure_identity
+from jat_pipeline.settings.schema import Data, Settings, Structure
+from jat_pipeline.stages import per_process
+from jat_pipeline.storage.encoding import array_bytes, map_array
+from jat_pipeline.storage.folder import Checksum, Folder
+from jat_pipeline.storage.output import Output
+from jat_pipeline.storage.pieces import Receipt, finished_pieces, is_intact, save_piece
+from jat_pipeline.stored.coefficients import factors_name, part_bytes, view_prefix
+from jat_pipeline.stored.graph import WHOLE, StoredGraph
+
+_COST_OF_A_SHARD = 5e7  # A fraction of a second.
+_FEWEST_SHARDS, _MOST_SHARDS, _LEAST_COST = 16, 512, 2e5
+_GIVEN = "_given"
+
+
+@dataclass(frozen=True)
+class Shard:
+    graph: StoredGraph
+    structure: Structure
+    work: Folder
+    view: str
+    name: str
+    start: int
+    stop: int
+    cost: float
+    array: tuple[str, Checksum] | None  # V, or the user's scores or embeddings.
+
+
+def solve(
+    graph: StoredGraph, out: Folder, choices: Choices, runner: Runner, overwrite: bool = False
+) -> StageResult:
+    check_choices(choices)
+    structure = resolve_structure(choices, graph.facts["classes"])
+    with tempfile.TemporaryDirectory(prefix="jat-") as scratch:
+        identity = {"input.topology": graph.topology_fingerprint()} | structure_identity(structure)
+        given = None
+        if location := structure.scores or structure.embeddings:
+            from jat_pipeline.sources.locate import content_of, local_path
+
+            kind = "scores" if structure.scores else "embeddings"
+            given = local_path(location, Path(scratch), f"structure.{kind}")
+            identity |= {
+                f"input.{kind}_file": content_of(given),
+                "input.node_ids": graph.facts["ids_fingerprint"],
+            }
+        with Output(out, "coefficients", identity, overwrite) as output:
+            if output.finished:
+                return StageResult(out.location, True, output.finished)
+            notes = _read_given(given, graph, structure, choices.given.data, output.work) if given else []
+            runner.check([graph.folder, output.work])
+            try:
+                pieces = _solve_all(graph, structure, output, runner)
+            finally:
+                per_process.forget()
+                runner.everywhere(runner.cache.trim)
+            pieces.pop(_GIVEN, None)
+            files = {
+                name: checksum for receipt in pieces.values() for name, checksum in receipt["files"].items()
+            }
+            facts = _facts(graph, pieces)
+            memory = max(receipt.pop("memory", 0) for receipt in pieces.values())
+            notes += _warnings(structure, facts)
+            settings = Settings(structure=structure).flat("structure")
+            return StageResult(
+                out.location, False, output.commit(files, settings, facts | {"pieces": pieces}, notes, memory)
+            )
+
+
+def _read_given(path: Path, graph: StoredGraph, structure: Structure, data: Data, work: Folder) -> list[str]:
+    from jat_pipeline.sources.given_structure import read_embeddings, read_scores
+    from jat_pipeline.sources.source import Reading
+
+    reading = Reading(Data(unknown_nodes=data.unknown_nodes, decimal=data.decimal, encoding=data.encoding))
+    if structure.scores:
+        array = read_scores(path, graph.ids, graph.topology().with_diagonal(), reading)
+    else:
+        array = read_embeddings(path, graph.ids, reading)
+        if not np.isfinite(np.einsum("ij,ij->i", array, array)).all():
+            raise InputError(f"The inner products of {path} overflow. Scale the vectors down.")
+    save_piece(work, _GIVEN, {f"{_GIVEN}.npy": array_bytes(array)})
+    return reading.notes
+
+
+def cut_into_shards(graph: Graph, structure: Structure) -> list[tuple[int, int, float]]:
+    """(start, stop, cost), whatever the number of workers."""
+    costs = row_costs(graph) if structure.method == "self-expression" else 20.0 * (graph.degrees() + 1)
+    if structure.method == "self-expression" and structure.support == "all":
+        costs *= 100
+    budget = max(min(costs.sum() / _FEWEST_SHARDS, _COST_OF_A_SHARD), costs.sum() / _MOST_SHARDS, _LEAST_COST)
+    return [(start, stop, float(costs[start:stop].sum())) for start, stop in cut_by_cost(costs, budget)]
+
+
+def _solve_all(
+    graph: StoredGraph, structure: Structure, output: Output, runner: Runner
+) -> dict[str, Receipt]:
+    work, done = output.work, finished_pieces(output.work)
+    for piece, receipt in (output.previous.facts["pieces"] if output.previous else {}).items():
+        if piece not in done and is_intact(output.folder, receipt):
+            files = {name: output.folder.read(name) for name in receipt["files"]}
+            done[piece] = save_piece(
+                work, piece, files, **{key: v for key, v in receipt.items() if key != "files"}
+            )
+    if (
+        structure.method == "self-expression"
+        and structure.support == "all"
+        and graph.facts["edges"] > 100_000
+    ):
+        log("solve: structure.support all reads nodes up to four hops from each row. On a graph this large that "
+            "takes hundreds of times as long as `neighbors`, and attention reads only the neighbours' entries.")  # fmt: skip
+
+    shards = []
+    for view in graph.views:
+        topology, piece = graph.topology(view), factors_name(view) if structure.method in LOW_RANK else _GIVEN
+        if structure.method in LOW_RANK and piece not in done:
+            from jat.structure.low_rank import factor
+
+            log(f"solve: factorising at rank {structure.rank}")
+            factors = factor(topology, structure.method, structure.rank or 1)
+            done[piece] = save_piece(work, piece, {f"{piece}.npy": array_bytes(factors)})
+        array = next(iter(done[piece]["files"].items())) if piece in done else None
+        for number, cut in enumerate(cut_into_shards(topology, structure)):
+            shards.append(
+                Shard(graph, structure, work, view, f"{view_prefix(view)}part-{number:05d}", *cut, array)
+            )
+
+    # Largest first, so that no worker ends alone on a hub.
+    waiting = sorted(
+        (shard for shard in shards if shard.name not in done), key=lambda shard: (shard.view, -shard.cost)
+    )
+    total = sum(shard.cost for shard in shards)
+    log(f"solve: {len(waiting)} of {len(shards)} shards to do")
+    with Progress("solve", total, total - sum(shard.cost for shard in waiting)) as progress:
+        for shard, receipt in runner.map(solve_shard, waiting):
+            done[shard.name] = receipt
+            progress.advance(shard.cost)
+            output.lease.progress = progress.done / progress.total
+    return dict(sorted(done.items()))
+
+
+def _solver(shard: Shard) -> RowSolver:
+    structure, graph = shard.structure, shard.graph.topology(shard.view)
+    if shard.array is not None:
+        array = map_array(shard.graph.cache.fetch(shard.work, *shard.array, "Run again to make it afresh."))
+        if structure.scores:
+            return similarity.Listed(graph, shard.graph.topology(), array)
+        return similarity.InnerProducts(graph, array)
+    if structure.method == "self-expression":
+        return SelfExpression(
+            graph, structure.beta, structure.tolerance, structure.self_loops, structure.support
+        )
+    return similarity.Overlap(graph, structure.method, structure.self_loops)
+
+
+def solve_shard(shard: Shard) -> Receipt:
+    memory = PeakMemory()
+    try:
+        rows = per_process.once((shard.work, shard.view), lambda: _solver(shard)).solve(
+            shard.start, shard.stop
+        )
+        off_diagonal = rows.row[rows.row != rows.col]
+        facts: dict[str, Any] = {
+            "nonzeros": len(rows.value),
+            "filled_rows": int(np.count_nonzero(np.diff(off_diagonal, prepend=-1))),
+        }
+        if rows.violations is not None and rows.objectives is not None:
+            facts["objective"], facts["worst_violation"] = (
+                float(rows.objectives.sum()),
+                float(rows.violations.max()),
+            )
+            facts["unsolved_rows"] = int(np.count_nonzero(rows.violations > shard.structure.tolerance))
+        content = part_bytes(rows)
+    finally:
+        peak = memory.stop()
+    return save_piece(shard.work, shard.name, {f"{shard.name}.parquet": content}, memory=peak, **facts)
+
+
+def _facts(graph: StoredGraph, pieces: dict[str, Receipt]) -> dict[str, Any]:
+    parts = [receipt for name, receipt in pieces.items() if name.startswith(f"{view_prefix(WHOLE)}part-")]
+    facts = {
+        "nonzeros": sum(part["nonzeros"] for part in parts),
+        "empty_row_share": 1 - sum(part["filled_rows"] for part in parts) / graph.num_nodes,
+    }
+    if solved := [receipt for receipt in pieces.values() if "objective" in receipt]:
+        facts["objective"] = sum(part["objective"] for part in parts)
+        facts["worst_violation"] = max(receipt["worst_violation"] for receipt in solved)
+        facts["unsolved_rows"] = sum(receipt["unsolved_rows"] for receipt in solved)
+    return facts
+
+
+def _warnings(structure: Structure, facts: dict[str, Any]) -> list[str]:
+    notes = []
+    if facts.get("unsolved_rows"):
+        notes.append(
+            f"{facts['unsolved_rows']:,} rows did NOT reach the tolerance (worst violation "
+            f"{facts['worst_violation']:.3g}). C is stored as float32: raise structure.tolerance or lower structure.beta."
+        )
+    if facts["empty_row_share"] > 0.9 and structure.method in ("self-expression", "cosine", "jaccard"):
+        remedy = "" if structure.self_loops else " Set structure.self_loops to true to give them values."
+        notes.append(
+            f"C is nearly empty: {facts['empty_row_share']:.0%} of nodes are in no triangle, or have no entry.{remedy}"
+        )
+    return notes
