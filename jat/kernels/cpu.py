@@ -8,13 +8,13 @@ from torch import Tensor
 from jat.block import Block, Pattern
 from jat.compiled import kernel, parallel_kernel
 from jat.draws import draw, threshold
+from jat.kernels import cpu_sums
 from jat.kernels.scores import NEGATIVE_SLOPE, Scores
-from jat.kernels.simd import add_scaled, dot, exp_negative, prefetch
+from jat.kernels.simd import exp_negative
 from jat.kernels.threads import first_row, take_threads
 
 _SLOPE = np.float32(NEGATIVE_SLOPE)
 _ZERO, _ONE = np.float32(0), np.float32(1)
-_AHEAD = 6  # Entries between a prefetch and its use.
 _ABSENT = np.empty(0, np.float32)
 
 
@@ -54,26 +54,26 @@ def weigh_backward(
     return d_source, *others
 
 
+def _sum_rows(pattern: Pattern, order: Tensor, weights: Tensor, values: Tensor, out_heads: int) -> Tensor:
+    out = _empty(pattern.num_targets, out_heads, values.shape[2])
+    parts = take_threads(weights.numel() * values.shape[2])
+    cpu_sums.sum_rows(parts, *_arrays(pattern.indptr, pattern.sources, order, weights, values, out))
+    return out
+
+
 def weighted_sums(pattern: Pattern, weights: Tensor, values: Tensor) -> Tensor:
     """out[t, h] = the sum over row t of weights[e, h] * values[sources[e], h or 0]."""
-    out = _empty(pattern.num_targets, weights.shape[1], values.shape[2])
-    parts = take_threads(weights.numel() * values.shape[2])
-    _weighted_sums(parts, *_arrays(pattern.indptr, pattern.sources, weights, values, out))
-    return out
+    return _sum_rows(pattern, pattern.sources[:0], weights, values, weights.shape[1])
 
 
 def values_gradient(pattern: Pattern, weights: Tensor, grad: Tensor, value_heads: int) -> Tensor:
-    by_source, order = pattern.transposed
-    out = _empty(pattern.num_sources, value_heads, grad.shape[2])
-    parts = take_threads(weights.numel() * grad.shape[2])
-    _values_gradient(parts, *_arrays(by_source.indptr, by_source.sources, order, weights, grad, out))
-    return out
+    return _sum_rows(*pattern.transposed, weights, grad, value_heads)
 
 
 def weights_gradient(pattern: Pattern, values: Tensor, grad: Tensor) -> Tensor:
     out = _empty(len(pattern.sources), grad.shape[1])
     parts = take_threads(out.numel() * grad.shape[2])
-    _weights_gradient(parts, *_arrays(pattern.indptr, pattern.sources, values, grad, out))
+    cpu_sums.entry_products(parts, *_arrays(pattern.indptr, pattern.sources, values, grad, out))
     return out
 
 
@@ -224,71 +224,3 @@ def _add_by_source(sources: np.ndarray, terms: np.ndarray, sums: np.ndarray) -> 
             sums[np.uint64(sources[entry]), head] += terms[entry, head]
 
 
-@kernel
-def _fetch_ahead(sources: np.ndarray, entry: int, rows: np.ndarray) -> None:
-    width = rows.shape[1] * rows.shape[2]
-    coming = sources[min(entry + _AHEAD, len(sources) - 1)] * width
-    for offset in range(0, min(width, 128), 16):
-        prefetch(rows, coming + offset)
-
-
-@parallel_kernel
-def _weighted_sums(
-    parts: int,
-    indptr: np.ndarray,
-    sources: np.ndarray,
-    weights: np.ndarray,
-    values: np.ndarray,
-    out: np.ndarray,
-) -> None:
-    heads, width = out.shape[1], out.shape[2]
-    step = width if values.shape[1] > 1 else 0
-    for part in prange(parts):
-        for row in range(first_row(indptr, part, parts), first_row(indptr, part + 1, parts)):
-            out[row].fill(0)
-            for entry in range(indptr[row], indptr[row + 1]):
-                _fetch_ahead(sources, entry, values)
-                start = sources[np.uint64(entry)] * values.shape[1] * width
-                for head in range(heads):
-                    weight = weights[np.uint64(entry), head]
-                    add_scaled(out, (row * heads + head) * width, weight, values, start + head * step, width)
-
-
-@parallel_kernel
-def _values_gradient(
-    parts: int,
-    indptr: np.ndarray,
-    targets: np.ndarray,
-    order: np.ndarray,
-    weights: np.ndarray,
-    grad: np.ndarray,
-    out: np.ndarray,
-) -> None:
-    heads, width = grad.shape[1], grad.shape[2]
-    step = width if out.shape[1] > 1 else 0
-    for part in prange(parts):
-        for row in range(first_row(indptr, part, parts), first_row(indptr, part + 1, parts)):
-            out[row].fill(0)
-            start = row * out.shape[1] * width
-            for place in range(indptr[row], indptr[row + 1]):
-                _fetch_ahead(targets, place, grad)
-                target, entry = targets[np.uint64(place)], np.uint64(order[np.uint64(place)])
-                for head in range(heads):
-                    weight = weights[entry, head]
-                    add_scaled(out, start + head * step, weight, grad, (target * heads + head) * width, width)
-
-
-@parallel_kernel
-def _weights_gradient(
-    parts: int, indptr: np.ndarray, sources: np.ndarray, values: np.ndarray, grad: np.ndarray, out: np.ndarray
-) -> None:
-    heads, width = grad.shape[1], grad.shape[2]
-    step = width if values.shape[1] > 1 else 0
-    for part in prange(parts):
-        for row in range(first_row(indptr, part, parts), first_row(indptr, part + 1, parts)):
-            for entry in range(indptr[row], indptr[row + 1]):
-                _fetch_ahead(sources, entry, values)
-                start = sources[np.uint64(entry)] * values.shape[1] * width
-                for head in range(heads):
-                    product = dot(grad, (row * heads + head) * width, values, start + head * step, width)
-                    out[np.uint64(entry), head] = product

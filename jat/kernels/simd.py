@@ -1,88 +1,121 @@
-"""Vector instructions for numba kernels.
+"""Vectors of 16 floats as values in numba kernels.
 
-A head is often 8 or 16 floats wide, and the loops that LLVM vectorises itself start paying at 32.
-The intrinsics take C-contiguous float32 arrays and flat offsets into them.
+A head is often 8 or 16 floats wide, and the loops that LLVM vectorises itself start paying at 32. As values,
+sums also stay in registers. The intrinsics take C-contiguous float32 arrays and flat offsets into them.
 """
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
+from numba.extending import intrinsic, models, register_model
 
 from jat.compiled import kernel
 
-_LANES = (16, 8, 1)
-_FLOAT, _INT32, _INT64 = ir.FloatType(), ir.IntType(32), ir.IntType(64)
+LANES = 16
+_FLOAT, _INT32 = ir.FloatType(), ir.IntType(32)
+_FLOATS, _INDICES = ir.VectorType(_FLOAT, LANES), ir.VectorType(_INT32, LANES)
 _FLAGS = ("contract", "reassoc", "nsz")
+
+
+class _VectorType(types.Type):
+    pass
+
+
+@register_model(_VectorType)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: Any) -> None:
+        super().__init__(manager, kind, _FLOATS)
+
+
+_VECTOR = _VectorType("jat_vector")
 
 
 def _address(context: Any, builder: Any, kind: Any, array: Any, offset: Any) -> Any:
     return builder.gep(context.make_array(kind)(context, builder, array).data, [offset])
 
 
-def _in_steps(builder: Any, count: Any, step: Callable[[Any, Callable[[Any], Any]], None]) -> None:
-    """Emit loops over `count` floats, widest vectors first. `step` gets the type and a way to offset."""
-    done = _INT64(0)
-    for lanes in _LANES:
-        vector = ir.VectorType(_FLOAT, lanes)
-        stop = builder.and_(count, _INT64(-lanes))
-        with cgutils.for_range_slice(builder, done, stop, _INT64(lanes)) as (index, _):
-            step(vector, lambda base: builder.bitcast(builder.gep(base, [index]), vector.as_pointer()))  # noqa: B023
-        done = stop
+def _repeat(builder: Any, value: Any) -> Any:
+    first = builder.insert_element(ir.VectorType(value.type, LANES)(ir.Undefined), value, _INT32(0))
+    return builder.shuffle_vector(first, first, _INDICES(None))
+
+
+def _call(builder: Any, name: str, result: Any, *args: Any, **options: Any) -> Any:
+    kind = ir.FunctionType(result, [arg.type for arg in args])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), args, **options)
+
+
+def _first_lanes(context: Any, builder: Any, kind: Any, array: Any, offset: Any, count: Any) -> Any:
+    """The address, alignment and mask that LLVM's masked loads and stores take."""
+    address = builder.bitcast(_address(context, builder, kind, array, offset), _FLOATS.as_pointer())
+    limit = _repeat(builder, builder.trunc(count, _INT32))
+    return address, _INT32(4), builder.icmp_signed("<", _INDICES(list(range(LANES))), limit)
 
 
 @intrinsic
-def add_scaled(_: Any, out: Any, out_at: Any, scale: Any, values: Any, values_at: Any, count: Any) -> Any:
-    """out[out_at:][:count] += scale * values[values_at:][:count]"""
-
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        sums = _address(context, builder, out, args[0], args[1])
-        terms = _address(context, builder, values, args[3], args[4])
-
-        def step(vector: Any, at: Callable[[Any], Any]) -> None:
-            first = builder.insert_element(vector(ir.Undefined), args[2], _INT32(0))
-            factor = builder.shuffle_vector(first, first, ir.VectorType(_INT32, vector.count)(None))
-            product = builder.fmul(factor, builder.load(at(terms), align=4), flags=_FLAGS)
-            total = builder.fadd(builder.load(at(sums), align=4), product, flags=_FLAGS)
-            builder.store(total, at(sums), align=4)
-
-        _in_steps(builder, args[5], step)
-
-    return types.void(out, types.int64, types.float32, values, types.int64, types.int64), generate
+def zeros(_: Any) -> Any:
+    return _VECTOR(), lambda context, builder, signature, args: _FLOATS(None)
 
 
 @intrinsic
-def dot(_: Any, left: Any, left_at: Any, right: Any, right_at: Any, count: Any) -> Any:
-    """<left[left_at:][:count], right[right_at:][:count]>"""
+def load(_: Any, array: Any, offset: Any, count: Any) -> Any:
+    """Up to `count` floats. The other lanes are zero, and their memory is not touched."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        first = _address(context, builder, left, args[0], args[1])
-        second = _address(context, builder, right, args[2], args[3])
-        sums = {n: cgutils.alloca_once_value(builder, ir.VectorType(_FLOAT, n)(None)) for n in _LANES}
+        place = _first_lanes(context, builder, array, *args)
+        return _call(builder, "llvm.masked.load.v16f32.p0", _FLOATS, *place, _FLOATS(None))
 
-        def step(vector: Any, at: Callable[[Any], Any]) -> None:
-            product = builder.fmul(
-                *(builder.load(at(base), align=4) for base in (first, second)), flags=_FLAGS
-            )
-            builder.store(
-                builder.fadd(builder.load(sums[vector.count]), product, flags=_FLAGS), sums[vector.count]
-            )
+    return _VECTOR(array, types.int64, types.int64), generate
 
-        _in_steps(builder, args[4], step)
-        total, lanes = builder.load(sums[_LANES[0]]), _LANES[0]
-        while lanes > 1:
-            lanes //= 2
-            halves = [ir.VectorType(_INT32, lanes)(list(range(at, at + lanes))) for at in (0, lanes)]
-            total = builder.fadd(*(builder.shuffle_vector(total, total, half) for half in halves))
-            if lanes in sums:
-                total = builder.fadd(total, builder.load(sums[lanes]))
-        return builder.extract_element(total, _INT32(0))
 
-    return types.float32(left, types.int64, right, types.int64, types.int64), generate
+@intrinsic
+def store(_: Any, array: Any, offset: Any, count: Any, vector: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        address, *masking = _first_lanes(context, builder, array, *args[:3])
+        count, half = args[2], ir.VectorType(_INT32, LANES // 2)(list(range(LANES // 2)))
+        # Without AVX-512, a masked store costs as much as dozens of plain ones.
+        with builder.if_else(builder.icmp_signed(">=", count, count.type(LANES))) as (whole, less):
+            with whole:
+                builder.store(args[3], address, align=4)
+            with less, builder.if_else(builder.icmp_signed("==", count, count.type(LANES // 2))) as (one, rest):
+                with one:
+                    low = builder.shuffle_vector(args[3], args[3], half)
+                    builder.store(low, builder.bitcast(address, low.type.as_pointer()), align=4)
+                with rest:
+                    _call(builder, "llvm.masked.store.v16f32.p0", ir.VoidType(), args[3], address, *masking)
+
+    return types.void(array, types.int64, types.int64, _VECTOR), generate
+
+
+@intrinsic
+def add_product(_: Any, sums: Any, factor: Any, vector: Any) -> Any:
+    """sums + factor * vector, where `factor` is a vector or a float32."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        factors = args[1] if factor == _VECTOR else _repeat(builder, args[1])
+        return builder.fadd(args[0], builder.fmul(factors, args[2], flags=_FLAGS), flags=_FLAGS)
+
+    return _VECTOR(_VECTOR, factor, _VECTOR), generate
+
+
+@intrinsic
+def total(_: Any, vector: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return _call(builder, "llvm.vector.reduce.fadd.v16f32", _FLOAT, _FLOAT(-0.0), *args, fastmath=_FLAGS)
+
+    return types.float32(_VECTOR), generate
+
+
+@intrinsic
+def item(_: Any, array: Any, offset: Any) -> Any:
+    """`array.flat[offset]`, with no test for a negative offset."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.load(_address(context, builder, array, *args))
+
+    return array.dtype(array, types.int64), generate
 
 
 @intrinsic
@@ -91,9 +124,7 @@ def prefetch(_: Any, array: Any, offset: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
         address = builder.bitcast(_address(context, builder, array, *args), cgutils.voidptr_t)
-        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _INT32, _INT32, _INT32])
-        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        builder.call(function, [address, _INT32(0), _INT32(3), _INT32(1)])
+        _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, _INT32(0), _INT32(3), _INT32(1))
 
     return types.void(array, types.int64), generate
 

@@ -127,7 +127,8 @@ class JATConv(JointAttention):
         """`score(W x)` without W x, since a . W x = (W^T a) . x."""
         if self.att_src is None:
             return x.new_zeros(len(x), 2 * self.heads)
-        return nn.functional.linear(x, self.score(self.lin.weight.T).T)
+        # The layout of this thin matrix decides that of its gradient's product, and the other is far slower.
+        return nn.functional.linear(x, self.score(self.lin.weight.T).T.contiguous())
 
     def _aggregate_first(self, x: Tensor, block: Block, c: Tensor | None, key: int) -> tuple[Tensor, Tensor]:
         weights = self.weigh(block, self.score_inputs(x), c, key)

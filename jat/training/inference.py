@@ -61,16 +61,19 @@ class Layerwise:
 
 
 class Evaluation:
-    """Logits for `nodes` (ascending), computing each pass only where it is needed.
+    """Logits for `nodes` (ascending), or what they need up to pass `last`, computing each pass only where it is needed.
 
     The ranks share each pass's chunks and then exchange their rows.
     """
 
-    def __init__(self, layerwise: Layerwise, nodes: np.ndarray, ranks: Ranks | None = None) -> None:
+    def __init__(
+        self, layerwise: Layerwise, nodes: np.ndarray, ranks: Ranks | None = None, last: int | None = None
+    ) -> None:
         self.layerwise, self.ranks = layerwise, ranks or Ranks()
         graph = layerwise.feed.graph
-        self.needed = {layerwise.passes[-1]: np.asarray(nodes, np.int64)}
-        for layer in layerwise.passes[-2::-1]:
+        last = layerwise.passes[-1] if last is None else last
+        self.needed = {last: np.asarray(nodes, np.int64)}
+        for layer in range(last - 1, layerwise.passes[0] - 1, -1):
             self.needed[layer] = graph.neighborhood(self.needed[layer + 1])
         self.chunks = {layer: layerwise.chunks(layer, needed) for layer, needed in self.needed.items()}
         entries = sum(int(graph.degrees()[needed].sum()) + len(needed) for needed in self.needed.values())

@@ -91,6 +91,10 @@ class Trainer:
     def stopped_early(self) -> bool:
         return 0 < self.plan.patience <= len(self.history) - self.best_epoch
 
+    @property
+    def best_row(self) -> dict[str, Any]:
+        return self.history[self.best_epoch - 1]
+
     def run_epoch(self, on_step: Callable[[], None] = lambda: None) -> dict[str, Any]:
         """Train, validate, and keep the weights if they are the best so far. Returns the history's new row."""
         started = time.perf_counter()
@@ -103,7 +107,7 @@ class Trainer:
         row |= {} if threshold is None else {"threshold": threshold}
         row |= {"train_seconds": trained - started, "valid_seconds": time.perf_counter() - trained}
         self.history.append(row)
-        if not self.best_epoch or self._merit(row) > self._merit(self.history[self.best_epoch - 1]):
+        if not self.best_epoch or self._merit(row) > self._merit(self.best_row):
             self.best_epoch = len(self.history)
             self.best_weights = {
                 name: value.to(CPU, copy=True) for name, value in self.objective.state_dict().items()

@@ -197,8 +197,7 @@ def run(
             runner,
             overwrite or not trained.skipped,
         )
-    fresh = not all(result.skipped for result in (ingested, solved, trained, predicted) if result)
-    return RunResult(ingested, solved, trained, predicted, write_report(root, runner.cache, again=fresh))
+    return RunResult(ingested, solved, trained, predicted, write_report(root, runner.cache, again=False))
 
 
 def _coefficients(location: Location | None, runner: Runner) -> StoredCoefficients | None:

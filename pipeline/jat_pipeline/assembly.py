@@ -41,6 +41,11 @@ def explaining_gpu_memory() -> Iterator[None]:
         ) from None
 
 
+def local_device(kind: str) -> torch.device:
+    """The CPU, or the GPU that this process was given."""
+    return torch.device("cuda", torch.cuda.current_device()) if kind == "cuda" else CPU
+
+
 def build_task(graph: StoredGraph, settings: Settings) -> Task:
     labels = graph.labels
     task = Task(len(labels.names), labels.values.ndim == 2, graph.description["positive"])

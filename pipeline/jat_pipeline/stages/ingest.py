@@ -75,6 +75,7 @@ def ingest(
             with Progress("ingest", 10) as progress:
                 read = located.read(reading)
                 progress.reach(5)
+                output.lease.progress = 0.5
                 prepared = prepare(read, reading, inductive, model)
                 del read
                 check(prepared.traits())

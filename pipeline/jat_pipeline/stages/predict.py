@@ -15,7 +15,7 @@ from jat.block import as_tensor
 from jat.graph import cut_by_cost
 from jat.training.inference import Layerwise
 from jat_pipeline import spreadsheet
-from jat_pipeline.assembly import build_network, build_predictor, explaining_gpu_memory
+from jat_pipeline.assembly import build_network, build_predictor, explaining_gpu_memory, local_device
 from jat_pipeline.cluster.runner import Runner, torch_threads
 from jat_pipeline.errors import InputError
 from jat_pipeline.memory import PeakMemory, reusing_memory
@@ -189,11 +189,7 @@ class _Worker:
     """The loaded model, and the rows of the pass before the current one."""
 
     def __init__(self, shard: Shard) -> None:
-        device = (
-            torch.device("cuda", torch.cuda.current_device())
-            if shard.device == "cuda"
-            else torch.device("cpu")
-        )
+        device = local_device(shard.device)
         self.model, self.graph = shard.model, shard.graph
         self.layerwise = build_predictor(
             self.model, self.graph, shard.coefficients, device, shard.settings.cluster.placement

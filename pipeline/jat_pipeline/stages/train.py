@@ -10,7 +10,7 @@ import torch
 
 from jat.training.ranks import Ranks
 from jat.training.trainer import DivergedError
-from jat_pipeline.assembly import build_task, build_trainer, explaining_gpu_memory
+from jat_pipeline.assembly import build_task, build_trainer, explaining_gpu_memory, local_device
 from jat_pipeline.cluster.runner import Runner, torch_threads
 from jat_pipeline.curves import Curves
 from jat_pipeline.errors import InputError, RunError
@@ -157,12 +157,7 @@ def _run(job: TrainJob, runner: Runner, output: Output, done: int) -> int:
 
             train_on_ray(runner, training_loop, job, report)  # type: ignore[arg-type]
         else:
-            device = (
-                torch.device("cuda", torch.cuda.current_device())
-                if runner.device() == "cuda"
-                else torch.device("cpu")
-            )
-            training_loop(job, device, Ranks(), report)
+            training_loop(job, local_device(runner.device()), Ranks(), report)
         curves.upload()
     return latest.get("memory", 0) if runner.uses_ray else 0
 

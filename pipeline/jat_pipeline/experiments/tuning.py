@@ -1,0 +1,105 @@
+"""A sweep's trials on Ray Tune, with successive halving."""
+
+import logging
+import math
+import os
+import tempfile
+import time
+from collections.abc import Callable
+from typing import Any
+from unittest import mock
+
+from jat.training.trainer import DivergedError
+from jat_pipeline import progress
+from jat_pipeline.assembly import build_trainer, local_device
+from jat_pipeline.cluster.ray_runner import RayRunner, require_same_code
+from jat_pipeline.code import code_hash
+from jat_pipeline.errors import RunError
+from jat_pipeline.experiments.statistics import spread
+from jat_pipeline.experiments.trial import training_conditions
+from jat_pipeline.experiments.workbench import Setup
+
+COMPLETE, STOPPED, DIVERGED = "complete", "stopped", "diverged"
+# A trial reports after each eighth of its epochs. The worse half stops at a quarter, and again at a half.
+_REPORTS, _GRACE = 8, 2
+_QUIET_TUNE = {
+    "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
+    "TUNE_DISABLE_SIGINT_HANDLER": "1",
+    "TUNE_DISABLE_STRICT_METRIC_CHECKING": "1",
+}
+
+
+def _trial(config: dict[str, int], trials: dict[int, list[Setup]], device: str, threads: int, code: str) -> None:
+    """The seeds advance together, so that it is their mean that is judged."""
+    from ray import tune
+
+    require_same_code(code)
+    setups = trials[config["number"]]
+    train = setups[0].settings.train
+    with training_conditions(threads):
+        trainers = [build_trainer(s.graph, s.coefficients, s.settings, local_device(device)) for s in setups]
+        for report in range(1, _REPORTS + 1):
+            state, scores = STOPPED, []
+            try:
+                for trainer in trainers:
+                    while not trainer.finished and len(trainer.history) < (train.epochs or 1) * report / _REPORTS:
+                        trainer.run_epoch()
+                    scores.append(trainer.best_row[f"valid_{train.metric}"])
+            except DivergedError:
+                state = DIVERGED
+            result: dict[str, Any] = {"valid": None, "deviation": None, "merit": -1e30}
+            if state != DIVERGED and None not in scores and all(map(math.isfinite, scores)):
+                mean, deviation = spread(scores).values()
+                result = {"valid": mean, "deviation": deviation, "merit": -mean if train.metric == "loss" else mean}
+            if state != DIVERGED and all(trainer.finished for trainer in trainers):
+                state = COMPLETE
+            tune.report(result | {"epochs": max(len(trainer.history) for trainer in trainers), "state": state})
+            if state != STOPPED:
+                return
+
+
+def run_on_tune(
+    runner: RayRunner, trials: dict[int, list[Setup]], record: Callable[[int, dict[str, Any]], None]
+) -> None:
+    """Calls `record` as each trial ends. Tune's own state is pickled, so it is never kept or read back."""
+    from ray import tune
+
+    ended: set[int] = set()
+
+    class Recorder(tune.Callback):
+        last_active = time.monotonic()
+
+        def on_trial_complete(self, iteration: int, trials: list[Any], trial: Any, **info: Any) -> None:
+            ended.add(number := trial.config["number"])
+            record(number, {key: trial.last_result[key] for key in ("valid", "deviation", "epochs", "state")})
+
+        def on_step_end(self, iteration: int, trials: list[Any], **info: Any) -> None:
+            if any(trial.status == "RUNNING" for trial in trials):
+                self.last_active = time.monotonic()
+            elif time.monotonic() - self.last_active > runner.settings.wait_timeout + 30:
+                raise runner.timed_out(f"{threads} free CPUs for a trial")
+
+    device, threads, verbose = runner.device(), runner.threads(), progress.verbosity > 1
+    trainable = tune.with_parameters(_trial, trials=trials, device=device, threads=threads, code=code_hash())
+    logging.getLogger("ray.tune").setLevel(logging.INFO if verbose else logging.CRITICAL)
+    with tempfile.TemporaryDirectory(prefix="jat-tune-") as scratch, mock.patch.dict(os.environ, _QUIET_TUNE):
+        results = tune.Tuner(
+            tune.with_resources(trainable, {"cpu": threads, "gpu": int(device == "cuda")}),
+            param_space={"number": tune.grid_search(list(trials))},
+            tune_config=tune.TuneConfig(
+                scheduler=tune.schedulers.ASHAScheduler(
+                    metric="merit", mode="max", max_t=_REPORTS, grace_period=_GRACE, reduction_factor=2
+                ),
+                max_concurrent_trials=runner.settings.tasks,
+                reuse_actors=True,
+            ),
+            run_config=tune.RunConfig(
+                storage_path=scratch,
+                verbose=int(verbose),
+                callbacks=[Recorder()],
+                failure_config=tune.FailureConfig(max_failures=runner.settings.retries),
+            ),
+        ).fit()
+        if failed := set(trials) - ended:
+            reason = str(results.errors[0])[-1000:] if results.errors else ""
+            raise RunError(f"{len(failed)} trial(s) did not finish. Run again to resume. {reason}")

@@ -1,0 +1,87 @@
+"""One ingested graph, one C for each structure setting, and a record of each finished run."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from jat.graph import Graph
+from jat_pipeline.cluster.runner import Runner
+from jat_pipeline.errors import InputError
+from jat_pipeline.settings.choices import Choices
+from jat_pipeline.settings.resolve import needs_coefficients, resolve, resolve_structure, structure_identity
+from jat_pipeline.settings.schema import Settings
+from jat_pipeline.stages.ingest import ingest
+from jat_pipeline.stages.solve import solve
+from jat_pipeline.stages.train import settings_for
+from jat_pipeline.storage.folder import Folder
+from jat_pipeline.storage.manifest import FORMAT, FORMAT_VERSION, fingerprint
+from jat_pipeline.stored.coefficients import StoredCoefficients
+from jat_pipeline.stored.graph import WHOLE, StoredGraph
+
+_MARK = "_experiment.json"
+
+
+class _Zeroed(StoredCoefficients):
+    def aligned(self, graph: Graph, view: str = WHOLE) -> np.ndarray:
+        return np.zeros(len(graph.indices) + graph.num_nodes, np.float32)
+
+
+@dataclass(frozen=True)
+class Setup:
+    """All that one training run reads."""
+
+    graph: StoredGraph
+    coefficients: StoredCoefficients | None
+    settings: Settings
+
+    def without_structure(self) -> "Setup":
+        """The same network with C = 0."""
+        c = self.coefficients
+        return Setup(self.graph, c and _Zeroed(c.folder, c.cache, c.manifest), self.settings)
+
+    def identity(self) -> dict[str, Any]:
+        c = self.coefficients
+        return self.settings.flat("model", "train") | {
+            "data.normalize": self.settings.data.normalize,
+            "input.graph": self.graph.manifest.content(),
+            "input.coefficients": c and ("zero" if isinstance(c, _Zeroed) else c.manifest.content()),
+        }
+
+
+class Workbench:
+    """Records are named by what made them, so other settings add to the folder and replace nothing."""
+
+    def __init__(
+        self, source: str, out: Folder, choices: Choices, runner: Runner, overwrite: bool = False
+    ) -> None:
+        self.out, self.choices, self.runner, self.overwrite = out, choices, runner, overwrite
+        if out.has() or (out.entries() and not out.has(_MARK) and set(out.entries()) != {"graph"}):
+            raise InputError(f"{out} holds other things than a sweep or a comparison. Choose another --out.")
+        reading = {key: value for key, value in choices.values.items() if key != "data.normalize"}
+        ingest(source, out / "graph", Choices(values=reading), overwrite, check=lambda t: resolve(choices, t))
+        out.write_json(_MARK, {"format": FORMAT, "format_version": FORMAT_VERSION})
+        self.graph = StoredGraph(out / "graph", runner.cache)
+        self._solved: dict[str, StoredCoefficients] = {}
+
+    def setup(self, changes: dict[str, Any]) -> Setup:
+        """The workbench's choices with `changes`. Solves C if nothing has needed this one before."""
+        choices = self.choices.but(changes)
+        coefficients = self._coefficients(choices) if needs_coefficients(choices.given) else None
+        return Setup(self.graph, coefficients, settings_for(self.graph, coefficients, choices))
+
+    def _coefficients(self, choices: Choices) -> StoredCoefficients:
+        structure = resolve_structure(choices, self.graph.facts["classes"])
+        name = fingerprint([structure_identity(structure), structure.scores, structure.embeddings])
+        if name not in self._solved:
+            folder = self.out / "coefficients" / name
+            solve(self.graph, folder, choices, self.runner, self.overwrite)
+            self._solved[name] = StoredCoefficients(folder, self.runner.cache)
+        return self._solved[name]
+
+    def recall(self, identity: Any) -> dict[str, Any] | None:
+        record = self.out.read_json(f"records/{fingerprint(identity)}.json")
+        return record.get("result") if isinstance(record, dict) else None
+
+    def remember(self, identity: Any, result: dict[str, Any]) -> None:
+        self.out.write_json(f"records/{fingerprint(identity)}.json", {"identity": identity, "result": result})
