@@ -10,6 +10,7 @@ from jat.draws import derive, draw, draw_below, threshold
 _COPIED = 0.45  # Citations taken from a cited paper's own list: these close triangles.
 _BY_FAME = 0.55  # Other citations that follow earlier ones: these make hubs.
 _WITHIN_FIELD = 0.79
+_SPREAD = 1.3  # Of the logarithm of a reference list's length.
 _FEATURE_SIGNAL = 2.3
 
 
@@ -25,7 +26,7 @@ def citation_graph(num_nodes: int, citations: float, num_classes: int, seed: int
     random = np.random.default_rng(seed)
     shares = 1 / np.arange(2, num_classes + 2)
     labels = random.choice(num_classes, num_nodes, p=shares / shares.sum()).astype(np.int32)
-    lengths = random.lognormal(np.log(citations) - 0.5, 1.0, num_nodes)
+    lengths = random.lognormal(np.log(citations) - _SPREAD**2 / 2, _SPREAD, num_nodes)
     counts = np.minimum(np.ceil(lengths - random.random(num_nodes)).clip(1), np.arange(num_nodes)).astype(
         np.int64
     )

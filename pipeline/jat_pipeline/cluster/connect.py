@@ -1,7 +1,9 @@
 """Starting or joining Ray."""
 
+import json
 import logging
 import os
+import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -32,13 +34,16 @@ def loopback_only() -> Iterator[None]:
     `~/ray_bootstrap_config.yaml` exists. So it gets a home of its own, which shares the user's Ray token.
     """
     from ray._private import ray_constants
+    from ray._private.authentication.authentication_token_setup import ensure_token_if_auth_enabled
 
     before = {name: os.environ.get(name) for name in (*_LOOPBACK_ONLY, "HOME")}
     was_enabled = ray_constants.ENABLE_RAY_CLUSTER  # Read from the environment when Ray was imported.
     with tempfile.TemporaryDirectory(prefix="jat-ray-home-") as home:
         Path(home, "ray_bootstrap_config.yaml").write_text("{}\n")
-        (Path.home() / ".ray").mkdir(exist_ok=True)
-        Path(home, ".ray").symlink_to(Path.home() / ".ray")
+        ensure_token_if_auth_enabled()  # As `ray.init` would, but in the real home, where workers look.
+        if (token := Path.home() / ".ray" / "auth_token").exists():
+            Path(home, ".ray").mkdir(mode=0o700)
+            shutil.copy(token, Path(home, ".ray"))
         os.environ.update(_LOOPBACK_ONLY, HOME=home)
         ray_constants.ENABLE_RAY_CLUSTER = False
         try:
@@ -97,8 +102,6 @@ def connect(address: str, closing: ExitStack) -> None:
 
 def _without_the_jobs_own(runtime_env: dict[str, Any]) -> dict[str, Any]:
     """Ray refuses a driver that sets again what `ray job submit` has set."""
-    import json
-
     given = json.loads(os.environ.get("RAY_JOB_CONFIG_JSON_ENV_VAR", "{}")).get("runtime_env") or {}
     variables = {
         name: v for name, v in runtime_env["env_vars"].items() if name not in (given.get("env_vars") or {})

@@ -1,13 +1,18 @@
 """A sweep's trials on Ray Tune, with successive halving."""
 
+import io
 import logging
+import sys
 import math
 import os
 import tempfile
 import time
 from collections.abc import Callable
+from contextlib import redirect_stdout
 from typing import Any
 from unittest import mock
+
+from ray import tune
 
 from jat.training.trainer import DivergedError
 from jat_pipeline import progress
@@ -22,6 +27,8 @@ from jat_pipeline.experiments.workbench import Setup
 COMPLETE, STOPPED, DIVERGED = "complete", "stopped", "diverged"
 # A trial reports after each eighth of its epochs. The worse half stops at a quarter, and again at a half.
 _REPORTS, _GRACE = 8, 2
+_SECONDS_TO_START = 60
+Record = Callable[[int, dict[str, Any]], None]
 _QUIET_TUNE = {
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
     "TUNE_DISABLE_SIGINT_HANDLER": "1",
@@ -31,8 +38,6 @@ _QUIET_TUNE = {
 
 def _trial(config: dict[str, int], trials: dict[int, list[Setup]], device: str, threads: int, code: str) -> None:
     """The seeds advance together, so that it is their mean that is judged."""
-    from ray import tune
-
     require_same_code(code)
     setups = trials[config["number"]]
     train = setups[0].settings.train
@@ -58,31 +63,35 @@ def _trial(config: dict[str, int], trials: dict[int, list[Setup]], device: str, 
                 return
 
 
-def run_on_tune(
-    runner: RayRunner, trials: dict[int, list[Setup]], record: Callable[[int, dict[str, Any]], None]
-) -> None:
+class _Recorder(tune.Callback):
+    def __init__(self, runner: RayRunner, record: Record) -> None:
+        self.runner, self.record, self.ended, self.last_active = runner, record, set[int](), time.monotonic()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {}  # Tune pickles its callbacks, for a way of resuming that is not used here.
+
+    def on_trial_complete(self, iteration: int, trials: list[Any], trial: Any, **info: Any) -> None:
+        self.ended.add(number := trial.config["number"])
+        self.record(number, {key: trial.last_result[key] for key in ("valid", "deviation", "epochs", "state")})
+
+    def on_step_end(self, iteration: int, trials: list[Any], **info: Any) -> None:
+        if any(trial.status == "RUNNING" for trial in trials):
+            self.last_active = time.monotonic()
+        elif time.monotonic() - self.last_active > self.runner.settings.wait_timeout + _SECONDS_TO_START:
+            raise self.runner.timed_out("room for a trial")
+
+
+def run_on_tune(runner: RayRunner, trials: dict[int, list[Setup]], record: Record) -> None:
     """Calls `record` as each trial ends. Tune's own state is pickled, so it is never kept or read back."""
-    from ray import tune
-
-    ended: set[int] = set()
-
-    class Recorder(tune.Callback):
-        last_active = time.monotonic()
-
-        def on_trial_complete(self, iteration: int, trials: list[Any], trial: Any, **info: Any) -> None:
-            ended.add(number := trial.config["number"])
-            record(number, {key: trial.last_result[key] for key in ("valid", "deviation", "epochs", "state")})
-
-        def on_step_end(self, iteration: int, trials: list[Any], **info: Any) -> None:
-            if any(trial.status == "RUNNING" for trial in trials):
-                self.last_active = time.monotonic()
-            elif time.monotonic() - self.last_active > runner.settings.wait_timeout + 30:
-                raise runner.timed_out(f"{threads} free CPUs for a trial")
-
+    recorder = _Recorder(runner, record)
     device, threads, verbose = runner.device(), runner.threads(), progress.verbosity > 1
     trainable = tune.with_parameters(_trial, trials=trials, device=device, threads=threads, code=code_hash())
     logging.getLogger("ray.tune").setLevel(logging.INFO if verbose else logging.CRITICAL)
-    with tempfile.TemporaryDirectory(prefix="jat-tune-") as scratch, mock.patch.dict(os.environ, _QUIET_TUNE):
+    with (
+        tempfile.TemporaryDirectory(prefix="jat-tune-") as scratch,
+        mock.patch.dict(os.environ, _QUIET_TUNE),
+        redirect_stdout(sys.stderr if verbose else io.StringIO()),  # Tune prints even when told to be silent.
+    ):
         results = tune.Tuner(
             tune.with_resources(trainable, {"cpu": threads, "gpu": int(device == "cuda")}),
             param_space={"number": tune.grid_search(list(trials))},
@@ -96,10 +105,10 @@ def run_on_tune(
             run_config=tune.RunConfig(
                 storage_path=scratch,
                 verbose=int(verbose),
-                callbacks=[Recorder()],
+                callbacks=[recorder],
                 failure_config=tune.FailureConfig(max_failures=runner.settings.retries),
             ),
         ).fit()
-        if failed := set(trials) - ended:
+        if failed := set(trials) - recorder.ended:
             reason = str(results.errors[0])[-1000:] if results.errors else ""
             raise RunError(f"{len(failed)} trial(s) did not finish. Run again to resume. {reason}")

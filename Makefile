@@ -1,0 +1,40 @@
+PYTHON ?= python3
+BIN := .venv/bin
+READY := .venv/.ready
+
+.PHONY: install demo test lint bench scale accuracy gpu
+
+install: $(READY)
+
+# torch goes first, so that no other package pulls in a different build of it.
+$(READY): pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet $(shell grep '^torch==' constraints.txt)
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	touch $@
+
+demo: $(READY)
+	$(BIN)/jat run demo --out runs/demo
+
+test: $(READY)
+	$(BIN)/pytest $(ARGS)
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: $(READY)
+	$(BIN)/python -m benchmarks.speed $(ARGS)
+
+scale: $(READY)
+	$(BIN)/python -m benchmarks.scale $(ARGS)
+
+accuracy: $(READY)
+	$(BIN)/python -m benchmarks.accuracy $(ARGS)
+
+# Uses $(PYTHON) as it is: torch with CUDA, torch-geometric, numba, scipy, pytest, pytest-timeout and hypothesis.
+gpu:
+	$(PYTHON) -m pytest tests/jat -m gpu
+	$(PYTHON) -m benchmarks.gpu $(ARGS)

@@ -1,0 +1,5 @@
+"""`jat train` for `ray submit` and `ray job submit`. It takes the same flags, and joins the cluster."""
+
+from jat_pipeline.cli import job
+
+job("train")

@@ -1,0 +1,123 @@
+"""The GPU path: for real where there is a GPU, and otherwise by compiler, interpreter and fake tensors."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from jat import JATConv
+from jat.kernels import backends, cpu, reference
+from jat.nn.attention import MODES
+from jat.training.feed import choose_home, tensors_in
+from tests.support.graphs import edge_index, random_graph
+from tests.support.training import make_trainer
+
+pytestmark = pytest.mark.gpu
+cuda = pytest.importorskip("jat.kernels.cuda", reason="Triton is not installed")
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+DEVICE = torch.device("cuda", 0) if torch.cuda.is_available() else torch.device("cpu")
+EDGES = edge_index(random_graph(6, 9))
+
+
+@pytest.fixture
+def launches(monkeypatch):
+    """The names of the Triton kernels that were launched."""
+    names, launch = [], cuda.launch
+    monkeypatch.setattr(cuda, "launch", lambda kernel, *a, **k: (names.append(kernel.__name__), launch(kernel, *a, **k)))
+    return names
+
+
+@pytest.mark.parametrize("backend", ["auto", "reference", "numba", "triton"])
+def test_the_chosen_backend_is_the_one_that_runs(backend, launches, monkeypatch):
+    others = []
+    for name, module, function in (("numba", cpu, "weighted_sums"), ("reference", reference, "aggregate")):
+        real = getattr(module, function)
+        monkeypatch.setattr(module, function, lambda *a, name=name, real=real: (others.append(name), real(*a))[1])
+    device = DEVICE if backend == "triton" else "cpu"
+    conv = JATConv(3, 2, attention="feature", backend=backend).to(device)
+    conv(torch.ones(6, 3, device=device), EDGES.to(device)).sum().backward()
+    every_kernel = {"weigh_forward", "weigh_backward", "weighted_sums", "weights_gradient"}
+    expected = (every_kernel, []) if backend == "triton" else (set(), [backend.replace("auto", "numba")])
+    assert (set(launches), others) == expected
+
+
+def test_every_kernel_compiles_for_sm_80_and_sm_90():
+    environment = {name: value for name, value in os.environ.items() if name != "TRITON_INTERPRET"}
+    command = [sys.executable, "-m", "tests.support.compile_triton"]
+    output = subprocess.check_output(command, env=environment, cwd=Path(__file__).parents[3], text=True)
+    kernels = ("weigh_forward", "weigh_backward", "weighted_sums", "weights_gradient")
+    assert set(output.splitlines()) == {f"{kernel} sm_{target}" for kernel in kernels for target in (80, 90)}
+
+
+@pytest.mark.parametrize("fault", ["raises", "disagrees"])
+def test_auto_warns_and_falls_back_when_the_kernels_fail(fault, monkeypatch):
+    monkeypatch.setattr(cuda, "weigh_forward", cpu.weigh_forward if fault == "disagrees" else lambda *a: 1 / 0)
+    for name in ("weigh_backward", "values_gradient", "weights_gradient"):
+        monkeypatch.setattr(cuda, name, getattr(cpu, name))
+    monkeypatch.setattr(cuda, "weighted_sums", lambda *a: 1.01 * cpu.weighted_sums(*a))
+    cause = "ZeroDivisionError" if fault == "raises" else "not close"
+    with pytest.warns(UserWarning, match=f"{cause}.*using the slower reference"):
+        assert not backends.triton_works.__wrapped__(torch.device("cpu"))
+    on_gpu = type("OnGpu", (), {"dtype": torch.float32, "device": torch.device("cuda", 0)})
+    for works, expected in ((False, "reference"), (True, "triton")):
+        monkeypatch.setattr(backends, "triton_works", lambda device, works=works: works)
+        assert backends.choose(on_gpu) == expected
+
+
+@pytest.mark.slow
+def test_the_first_use_check_passes_on_the_real_kernels():
+    assert backends.triton_works.__wrapped__(DEVICE)
+
+
+class OneDevice(TorchDispatchMode):
+    """Fails where CUDA would: on an operation that mixes devices. Meta tensors also fail on any read."""
+
+    def __torch_dispatch__(self, function, types, args=(), kwargs=None):
+        assert len({t.device for t in tensors_in([*args, *(kwargs or {}).values()]) if t.ndim}) <= 1, function
+        return function(*args, **kwargs or {})
+
+
+@pytest.mark.parametrize("backend", ["reference", "triton"])
+@pytest.mark.parametrize(
+    "options",
+    [{"model": {"attention": mode, "dropout": 0.2, "attention_dropout": 0.2}} for mode in MODES]
+    + [{"model": {"hops": 2, "node_dropout": 0.5}, "consistency": 1.0}, {"weights": (1.0, 2.0, 3.0), "model": {}}],
+)
+def test_a_step_stays_on_its_device_and_never_waits_for_it(options, backend, monkeypatch):
+    def launch(kernel, pattern, grid, *arguments, **constants):
+        assert all(tensor.is_meta for tensor in tensors_in([pattern, cuda.segments(pattern), arguments]))
+
+    meta, autocast = torch.device("meta"), torch.autocast
+    monkeypatch.setattr(cuda, "launch", launch)
+    monkeypatch.setattr(torch, "autocast", lambda kind, *a, **k: autocast("cpu", *a, **k))
+    options = options | {"model": options["model"] | {"backend": backend}}
+    trainer = make_trainer(batch_size=20, fanouts=(3, 2), where={"device": meta, "placement": "host"}, **options)
+    step, batch = next(trainer.batches.epoch(1))
+    with OneDevice():
+        trainer.objective(step, batch, 1)[0].backward()
+    assert all(parameter.grad.is_meta for parameter in trainer.objective.parameters())
+    assert trainer.validation.logits().is_meta
+
+
+def test_the_graph_goes_to_the_device_only_if_it_fits(monkeypatch):
+    gpu = torch.device("cuda", 0)
+    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda device: (1000, 2000))
+    homes = [choose_home(p, "auto", gpu, n).type for p, n in (("auto", 400), ("auto", 600), ("host", 1), ("device", 600))]
+    assert homes == ["cuda", "cpu", "cpu", "cuda"]
+
+
+@needs_gpu
+@pytest.mark.parametrize("bf16", [False, True])
+@pytest.mark.parametrize("placement", ["device", "host"])
+def test_a_gpu_trains_as_the_cpu_does_and_its_weights_predict_on_one(placement, bf16):
+    plan = {"batch_size": 20, "fanouts": (3, 2)}
+    on_gpu, on_cpu = make_trainer(bf16=bf16, where={"device": DEVICE, "placement": placement}, **plan), make_trainer(**plan)
+    assert backends.choose(torch.zeros(1, device=DEVICE)) == "triton"
+    for _ in range(3):
+        assert on_gpu.run_epoch()["loss"] == pytest.approx(on_cpu.run_epoch()["loss"], rel=0.05 if bf16 else 1e-3)
+    on_cpu.restore(*on_gpu.state())
+    torch.testing.assert_close(on_cpu.validation.logits(), on_gpu.validation.logits().cpu(), rtol=1e-3, atol=1e-3)

@@ -1,0 +1,60 @@
+"""Two real processes under DDP against one."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+from safetensors.torch import load_file, save_file
+
+from jat.nn.attention import MODES
+from jat.training import inference
+from jat.training.ranks import Ranks
+from tests.support.training import make_trainer
+
+CASES = {mode: {"model": {"attention": mode}, "batch_size": 25} for mode in MODES} | {
+    "nine-nodes-batch-four": {"train": 9, "batch_size": 4},
+    "one-node-each": {"train": 1, "valid": 1},
+    "class-weights": {"weights": (0.2, 1.0, 7.0), "batch_size": 25},
+    "sampling-and-dropout": {"model": {"dropout": 0.4, "attention_dropout": 0.3}, "batch_size": 25, "fanouts": (3, 2)},
+    "consistency": {"model": {"hops": 3, "node_dropout": 0.5}, "consistency": 1.0, "consistency_threshold": 0.4, "batch_size": 25},
+    "joint-edges": {"learned": "edges", "batch_size": 25},
+    "joint-factors": {"learned": "factors", "batch_size": 25},
+}
+
+
+def outcome(case, ranks):
+    """Every step's gradients, the epoch's loss, and the validation scores."""
+    trainer, steps = make_trainer(lr=1e-6, where={"ranks": ranks}, **CASES[case]), []
+    row = trainer.run_epoch(lambda: steps.append(torch.cat([p.grad.flatten() for p in trainer.objective.parameters()])))
+    return torch.cat([*steps, torch.tensor([row["loss"], row["valid_loss"], row["valid_accuracy"]])])
+
+
+@pytest.fixture(scope="module")
+def two_ranks(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("ranks")
+    environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo", "OMP_NUM_THREADS": "1"}
+    command = [sys.executable, "-m", "tests.jat.training.test_ranks", str(folder)]
+    workers = [subprocess.Popen([*command, rank], cwd=Path(__file__).parents[3], env=environment) for rank in "01"]
+    try:
+        assert [worker.wait(300) for worker in workers] == [0, 0]
+    finally:
+        for worker in workers:
+            worker.kill()
+    return [load_file(folder / rank) for rank in "01"]
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_two_ranks_give_one_ranks_gradients_and_scores(case, two_ranks):
+    assert torch.equal(two_ranks[0][case], two_ranks[1][case])
+    torch.testing.assert_close(two_ranks[0][case], outcome(case, Ranks()), rtol=1e-4, atol=1e-5)
+
+
+if __name__ == "__main__":
+    place, number = sys.argv[1:]
+    inference.FLOATS_A_CHUNK = 2000  # So that validation has chunks to share.
+    torch.distributed.init_process_group("gloo", f"file://{place}/store", world_size=2, rank=int(number))
+    save_file({case: outcome(case, Ranks(int(number), 2)) for case in CASES}, f"{place}/{number}")
+    torch.distributed.destroy_process_group()

@@ -1,0 +1,103 @@
+"""cluster.yaml, and Ray's cluster launcher and autoscaler for real.
+
+Those two call `ray stop`, which ends every Ray process in sight. So their tests run only with JAT_RAY_UP=1, as
+root, in network and process namespaces of their own: docs/contributing.md has the command.
+"""
+
+import getpass
+import json
+import os
+import shlex
+import site
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import yaml
+from ray.autoscaler._private.util import validate_config
+
+from jat_pipeline.cluster.capacity import Capacity, NodeKind, from_config
+from jat_pipeline.code import code_hash
+from tests.support.processes import JAT, ROOT, end_tree, finish, start
+
+CONFIG = yaml.safe_load((ROOT / "cluster.yaml").read_text())
+RAY = Path(sys.executable).with_name("ray")
+opt_in = pytest.mark.skipif(
+    os.environ.get("JAT_RAY_UP") != "1" or [name for _, name in socket.if_nameindex()] != ["lo"] or os.getpid() > 1000,
+    reason="calls `ray stop`: set JAT_RAY_UP=1 in namespaces of its own",
+)
+
+
+def test_cluster_yaml_fits_rays_schema():
+    validate_config(CONFIG)
+    with pytest.raises(Exception, match="setup_comands"):
+        validate_config(CONFIG | {"setup_comands": []})
+
+
+def test_a_cluster_that_can_grow_is_judged_by_its_limits():
+    capacity = Capacity([NodeKind(0, 0, 1)], from_config(CONFIG))
+    assert capacity.has_gpus and capacity.fair_cpus(4, 1) == 8
+    assert (capacity.holds(8, 1), capacity.holds(16, 0), capacity.holds(17, 0)) == (4, 8, 0)
+    assert capacity.describe() == "can grow to 160 CPUs and 4 GPUs"
+
+
+@opt_in
+def test_ray_up_and_ray_submit(tmp_path, work):
+    home = tmp_path / "home"
+    subprocess.run([sys.executable, "-m", "venv", home / "venv"], check=True)
+    (next(home.glob("venv/lib/*/site-packages")) / "libraries.pth").write_text(site.getsitepackages()[0])
+    (home / "venv/bin/ray").write_text(RAY.read_text().replace(sys.executable, f"{home}/venv/bin/python"))
+    (home / "venv/bin/ray").chmod(0o755)
+    variables = {name: value for name, value in os.environ.items() if name.startswith(("RAY_", "JAT_", "GLOO_"))}
+    variables |= {"HOME": str(home), "PATH": f"{home}/venv/bin:/usr/bin:/bin", "PIP_NO_INDEX": "1", "PIP_NO_BUILD_ISOLATION": "0"}
+    exports = "".join(f"export {name}={shlex.quote(value)}\n" for name, value in variables.items())
+    for name in (".bashrc", ".bash_profile"):
+        (home / name).write_text(exports)
+    Path("login").write_text(exports + 'cd; exec bash -c "$SSH_ORIGINAL_COMMAND"')
+    subprocess.run(["ssh-keygen", "-q", "-N", "", "-t", "ed25519", "-f", "key"], check=True)
+    Path("/run/sshd").mkdir(exist_ok=True)
+    options = {"ListenAddress": "127.0.0.1", "HostKey": tmp_path / "key", "AuthorizedKeysFile": tmp_path / "key.pub"}
+    options |= {"StrictModes": "no", "PidFile": "none", "UsePAM": "yes", "ForceCommand": f"bash {tmp_path}/login"}
+    Path("sshd_config").write_text("".join(f"{name} {value}\n" for name, value in options.items()))
+    kept = ("file_mounts", "rsync_exclude", "rsync_filter", "setup_commands", "head_start_ray_commands")
+    config = {key: CONFIG[key] for key in kept} | {
+        "cluster_name": f"jat{os.urandom(4).hex()}",
+        "provider": {"type": "local", "head_ip": "127.0.0.1", "worker_ips": []},
+        "auth": {"ssh_user": getpass.getuser(), "ssh_private_key": str(tmp_path / "key")},
+    }
+    (file := tmp_path / "cluster.yaml").write_text(yaml.safe_dump(config))
+
+    def submit(script, *words, status=0):
+        return finish(start(RAY, "submit", file, f"jobs/{script}.py", "--", *words, *work.flags, cwd=ROOT), status)
+
+    sshd = start("/usr/sbin/sshd", "-D", "-f", tmp_path / "sshd_config")
+    try:
+        finish(start(RAY, "up", "--yes", "--no-config-cache", "--disable-usage-stats", file, cwd=ROOT))
+        assert f"code {code_hash()} from {home}/jat-gnn" in submit("ingest", work.source, "--out", "run/graph")
+        submit("solve", "run/graph", "--out", "run/coefficients")
+        c = "--coefficients", "run/coefficients"
+        submit("train", "run/graph", *c, "--out", "run/model", "--cluster.workers", 2)
+        submit("predict", "run/model", "run/graph", *c, "--out", "run/predictions")
+        assert submit("run", work.source, "--out", "run").count("already done") == 4
+        assert "no finished graph" in submit("solve", "nowhere", "--out", "c", status=1)
+        assert json.loads((home / "run/model/_manifest.json").read_text())["facts"]["workers"] == 2
+    finally:
+        subprocess.run([RAY, "stop", "--force"], capture_output=True)
+        end_tree(sshd)
+
+
+@opt_in
+def test_an_autoscaling_cluster_gets_time_to_grow(work):
+    from ray.cluster_utils import AutoscalingCluster
+
+    kind = {"resources": {"CPU": 1}, "node_config": {}, "min_workers": 0, "max_workers": 2}
+    cluster = AutoscalingCluster({"CPU": 0}, {"cpu": kind})
+    try:
+        cluster.start()
+        command = *JAT, "run", work.source, "--out", "run", *work.flags, "--cluster.address", "auto", "--cluster.workers"
+        assert "can grow to 2 CPUs" in finish(start(*command, 3), 2, seconds=60)
+        assert "2 worker(s)" in finish(start(*command, 2))
+    finally:
+        cluster.shutdown()

@@ -1,0 +1,174 @@
+"""One cluster and one S3 server for the whole file. The last test kills a node."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+from types import SimpleNamespace
+
+import psutil
+import pytest
+
+import jat_pipeline
+from jat_pipeline.code import code_hash
+from jat_pipeline.storage.folder import Folder
+from jat_pipeline.storage.manifest import Manifest
+from tests.support.processes import JAT, ROOT, addresses, end_tree, finish, free_ports, start, traced, wait_for
+
+pytestmark = pytest.mark.slow
+RAY = Path(sys.executable).with_name("ray")
+
+
+@pytest.fixture(scope="module")
+def cluster(s3, tmp_path_factory):
+    folder, ports = tmp_path_factory.mktemp("cluster"), free_ports(3)
+    environment = os.environ | {"PYTHONPATH": str(ROOT)}
+    with (folder / "log").open("w") as log:
+        command = *traced(folder / "trace"), sys.executable, "-m", "tests.support.cluster", *ports
+        process = start(*command, cwd=folder, env=environment, stdin=subprocess.PIPE, stdout=log)
+    try:
+        wait_for(lambda: "ready" in (folder / "log").read_text(), process, pause=0.2)
+        address, cache = f"127.0.0.1:{ports[0]}", ["--cluster.cache_dir", folder / "cache"]
+        yield SimpleNamespace(
+            process=process,
+            flags=["--cluster.address", address, *cache],
+            cache=cache,
+            dashboard=f"http://127.0.0.1:{ports[1]}",
+            trace=folder / "trace",
+        )
+    finally:
+        process.stdin.close()
+        with suppress(subprocess.TimeoutExpired):
+            process.wait(30)
+        end_tree(process)
+
+
+def submit(cluster, script, *words, status=0, checkout=ROOT):
+    job = "--address", cluster.dashboard, "--runtime-env", "jobs/runtime-env.yaml"
+    command = RAY, "job", "submit", *job, "--", sys.executable, f"jobs/{script}.py", *words, *cluster.cache
+    return finish(start(*command, cwd=checkout), status)
+
+
+def files(folder):
+    return Manifest.find(Folder.at(folder)).files
+
+
+def worker(cluster, title):
+    """One of the cluster's own processes that is doing this now."""
+    for process in psutil.Process(cluster.process.pid).children(recursive=True):
+        with suppress(psutil.Error):
+            if " ".join(process.cmdline()).startswith(f"ray::{title}"):
+                return process
+
+
+def has_checkpoint(out):
+    return any("checkpoint" in name for name in (Folder.at(out) / "_work").entries(recursive=True))
+
+
+@pytest.fixture(scope="module")
+def two_workers(cluster, work):
+    """An undisturbed run on two workers, stage by stage as Ray jobs."""
+    graph, c, model, predictions = (f"s3://bucket/staged/{name}" for name in ("graph", "coefficients", "model", "predictions"))
+    submit(cluster, "ingest", work.source, "--out", graph, *work.flags)
+    submit(cluster, "solve", graph, "--out", c)
+    submit(cluster, "train", graph, "--coefficients", c, "--out", model, *work.flags, "--cluster.workers", 2)
+    submit(cluster, "predict", model, graph, "--coefficients", c, "--out", predictions, "--predict.probabilities")
+    return SimpleNamespace(graph=graph, c=c, model=model, predictions=predictions)
+
+
+def test_three_nodes_write_the_files_that_one_process_does(two_workers, undisturbed, work):
+    assert files(two_workers.c) == files(undisturbed.coefficients) and len(files(two_workers.c)) > 2
+    here = jat_pipeline.predict(two_workers.model, two_workers.graph, "p", coefficients=two_workers.c, settings=work.settings)
+    assert files(two_workers.predictions) == files(here) and len(files(here)) > 3
+
+
+def test_another_worker_count_continues_a_finished_model(cluster, two_workers, work):
+    for name in [*files(two_workers.model), "_manifest.json"]:
+        Folder.at(two_workers.model).download(name, Path("model", name))
+    before = jat_pipeline.train(two_workers.graph, "model", coefficients=two_workers.c, settings=work.settings).history()
+    after = jat_pipeline.train(two_workers.graph, "model", coefficients=two_workers.c, settings=work.settings | {"train.epochs": 22})
+    assert len(after.history()) == 22 and after.history()[:20].equals(before)
+
+
+def test_workers_run_the_submitted_code_and_a_failure_fails_the_job(cluster, two_workers, tmp_path):
+    subprocess.run(["cp", "-r", *(ROOT / name for name in ("jat", "pipeline", "jobs")), tmp_path], check=True)
+    stage = tmp_path / "pipeline/jat_pipeline/stages/solve.py"
+    stage.write_text(stage.read_text().replace('"nonzeros": len(rows.value)', '"nonzeros": 1'))
+    output = submit(cluster, "solve", two_workers.graph, "--out", "s3://bucket/edited", checkout=tmp_path)
+    manifest = Manifest.find(Folder.at("s3://bucket/edited"))
+    assert manifest.facts["nonzeros"] == len(manifest.files)
+    assert manifest.code_hash != code_hash() and manifest.code_hash in output
+    assert "Did you mean" in submit(cluster, "run", "demo", "--train.epoch", 1, status=1)
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [(["--cluster.workers", 5], "5 CPUs and 0 GPUs, but the cluster has 3 CPUs"), (["--cluster.device", "cuda"], "1 GPUs, but the cluster has 3 CPUs and 0 GPUs")],
+)
+def test_more_than_the_cluster_has_is_refused_with_both_numbers(words, message, cluster):
+    process = start(*JAT, "run", "demo", "--out", "run", *cluster.flags, *words)
+    assert message in finish(process, 2, seconds=60)
+    assert not Path("run").exists()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")
+def test_a_path_that_other_nodes_cannot_see_is_refused(cluster):
+    process = start(*JAT, "run", "demo", "--out", "/proc/self/cwd/run", *cluster.flags)  # Another folder for each process.
+    assert "do not share this disk" in finish(process, 2)
+    assert not list(Path().iterdir())
+
+
+def test_a_busy_cluster_is_waited_for_only_so_long(cluster, two_workers):
+    hold = "import ray, sys; ray.init(sys.argv[1]); ray.util.placement_group([{'CPU': 1}] * 3).wait(60); print('held', flush=True); input()"
+    holder = start(sys.executable, "-c", hold, cluster.flags[1], stdin=subprocess.PIPE)
+    try:
+        assert any(line == "held\n" for line in holder.stdout)
+        process = start(*JAT, "solve", two_workers.graph, "--out", "s3://bucket/busy", *cluster.flags, "--cluster.wait_timeout", 2)
+        assert "Waited 2 s" in finish(process, 1)
+    finally:
+        holder.communicate("\n", timeout=60)
+
+
+def test_a_solve_worker_and_a_training_worker_are_killed(cluster, two_workers, work):
+    out = "s3://bucket/workers"
+    process = start(*JAT, "run", work.source, "--out", out, *work.flags, *cluster.flags, "--cluster.workers", 2, "--cluster.tasks", 2)
+    wait_for(lambda: worker(cluster, "_run"), process).kill()
+    wait_for(lambda: has_checkpoint(f"{out}/model"), process, pause=0.05)
+    worker(cluster, "RayTrainWorker").kill()
+    output = finish(process)
+    assert "a task was lost" in output and "a worker was lost" in output
+    assert files(f"{out}/predictions") == files(two_workers.predictions)
+
+
+def test_the_driver_is_killed_and_its_workers_end_with_it(cluster, two_workers, work):
+    out = "s3://bucket/driver"
+    command = *JAT, "train", two_workers.graph, "--coefficients", two_workers.c, "--out", out, *work.flags, *cluster.flags, "--cluster.workers", 2
+    process = start(*command)
+    wait_for(lambda: has_checkpoint(out), process, pause=0.05)
+    end_tree(process)
+    wait_for(lambda: not worker(cluster, "RayTrainWorker"), seconds=60, pause=0.2)
+    assert "resuming after epoch" in finish(start(*command))
+    assert files(out)["weights.safetensors"] == files(two_workers.model)["weights.safetensors"]
+
+
+def test_a_node_is_killed(cluster, two_workers, work):
+    out, words = "s3://bucket/node", [*work.flags, *cluster.flags, "--cluster.workers", 2, "--json"]
+    process = start(*JAT, "train", two_workers.graph, "--coefficients", two_workers.c, "--out", out, *words, stderr=subprocess.PIPE)
+    wait_for(lambda: has_checkpoint(out), process, pause=0.05)
+    raylet = next(parent for parent in worker(cluster, "RayTrainWorker").parents() if parent.name() == "raylet")
+    for member in [*raylet.children(recursive=True), raylet][::-1]:
+        with suppress(psutil.NoSuchProcess):
+            member.kill()
+    summary, log = process.communicate(timeout=600)
+    assert process.returncode == 0 and "a worker was lost" in log, log
+    assert json.loads(summary)["model"]["epochs"] == 20
+    assert files(out)["weights.safetensors"] == files(two_workers.model)["weights.safetensors"]
+
+
+@pytest.mark.skipif(not traced(""), reason="needs strace")
+def test_the_cluster_connected_to_loopback_alone(cluster):
+    time.sleep(1)  # For strace's buffer.
+    assert {address.is_loopback for address in addresses(cluster.trace)} == {True}, addresses(cluster.trace)

@@ -1,0 +1,113 @@
+"""However the two files were saved, the graph is the clean files' graph."""
+
+import gzip
+import re
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from tests.support.tables import both_ways, understood, user_tables
+
+EDGES, NODES = user_tables()
+NODES["split"] = ["train", "train", "valid", "test"] * 30
+
+
+def csv(frame, **options):
+    return frame.to_csv(index=False, **options)
+
+
+def between_lines(text, extra):
+    lines = text.splitlines(keepends=True)
+    return "".join([*lines[:9], extra, *lines[9:]])
+
+
+FORMS = {
+    "bom": lambda f: csv(f).encode("utf-8-sig"),
+    "crlf": lambda f: csv(f, lineterminator="\r\n"),
+    "cr": lambda f: csv(f, lineterminator="\r"),
+    "utf-16": lambda f: csv(f, sep="\t", lineterminator="\r\n").encode("utf-16"),
+    "utf-16 without a mark": lambda f: csv(f).encode("utf-16-be"),
+    "latin-1": lambda f: csv(f).encode("latin-1"),
+    "semicolons and decimal commas": lambda f: csv(f, sep=";", decimal=","),
+    "quoted decimal commas": lambda f: csv(f, decimal=","),
+    "tabs": lambda f: csv(f, sep="\t"),
+    "pipes": lambda f: csv(f, sep="|"),
+    "all quoted": lambda f: csv(f, quoting=1),
+    "gzip": lambda f: gzip.compress(csv(f).encode()),
+    "title rows": lambda f: "Citation export\nMade on Monday, by the warehouse\n\n" + csv(f),
+    "padded title row": lambda f: "Citation export" + "," * (f.shape[1] - 1) + "\n" + csv(f),
+    "comments": lambda f: "# An export\n# of papers\n" + between_lines(csv(f), "# more\n"),
+    "separator hint": lambda f: "sep=;\n" + csv(f, sep=";"),
+    "blank rows": lambda f: "\n" + between_lines(csv(f), "\n" + "," * (f.shape[1] - 1) + "\n") + "\n\n",
+    "no last newline": lambda f: csv(f).rstrip(),
+    "padded cells": lambda f: csv(f).replace(",", " , "),
+    "padded upper-case headers": lambda f: csv(f.rename(columns=lambda name: f" {name.upper()} ")),
+    "trailing delimiters": lambda f: csv(f).replace("\n", ",\n"),
+    "index column": lambda f: f.to_csv(),
+    "repeated header": lambda f: between_lines(csv(f), csv(f[:0])),
+    "columns reversed": lambda f: csv(f[f.columns[::-1]]),
+    "rows shuffled": lambda f: csv(f.sample(frac=1, random_state=0)),
+    "parquet": lambda f: f.to_parquet(),
+    "val": lambda f: csv(f.replace("valid", "val")),
+    "Validation": lambda f: csv(f.replace({"valid": "Validation", "train": "TRAIN"})),
+}
+
+
+def save(name, content):
+    Path(name).write_bytes(content if isinstance(content, bytes) else content.encode())
+    return name
+
+
+@pytest.fixture
+def read(ingest):
+    return lambda e, n, **data: understood(ingest(save("e", e), nodes=save("n", n), **{"label_column": "topic"} | data))
+
+
+def test_the_clean_files_are_read_as_written(read):
+    graph = read(csv(EDGES), csv(NODES))
+    assert graph["edges"] == both_ways(EDGES.itertuples(index=False))
+    assert graph["labels"] == dict(zip(NODES.paper, NODES.topic, strict=True))
+    assert graph["split"] == dict(zip(NODES.paper, NODES.split, strict=True))
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_a_form_reads_as_the_clean_files(form, read):
+    assert read(FORMS[form](EDGES), FORMS[form](NODES)) == read(csv(EDGES), csv(NODES))
+
+
+@pytest.mark.parametrize(
+    "edges",
+    [
+        csv(EDGES, header=False),
+        "# Directed graph\n# FromNodeId\tToNodeId\n" + csv(EDGES, header=False, sep="\t"),
+        csv(EDGES, header=False, sep=" ").replace(" ", "   "),
+        csv(EDGES.assign(weight=0.5, kind="cites")[["weight", "target", "kind", "source"]]),
+        csv(pd.concat([EDGES, EDGES, EDGES.rename(columns={"source": "target", "target": "source"}), EDGES.assign(target=EDGES.source)])),
+    ],
+    ids=["no header", "snap", "spaces", "extra columns", "duplicates, both directions and self-loops"],
+)
+def test_edge_files(edges, read):
+    assert read(edges, csv(NODES)) == read(csv(EDGES), csv(NODES))
+
+
+def test_a_node_file_without_a_header(read):
+    ordered = NODES[["paper", "citations", "novelty", "open", "venue", "topic", "split"]]
+    assert read(csv(EDGES), csv(ordered, header=False), label_column="5") == read(csv(EDGES), csv(NODES))
+
+
+def test_parquet_folders(ingest, read):
+    Path("edges").mkdir()
+    Path("edges/_SUCCESS").touch()
+    for part in range(3):
+        EDGES[part::3].to_parquet(f"edges/part-{part}.parquet", index=False)
+    NODES.to_parquet("nodes", partition_cols=["split"], index=False)
+    assert understood(ingest("edges", nodes="nodes", label_column="topic")) == read(csv(EDGES), csv(NODES))
+
+
+def test_labels_saved_as_floats(read):
+    numbers = NODES.assign(topic=NODES.topic.factorize()[0]).astype({"topic": "Int64"})
+    numbers.loc[5, "topic"] = None
+    floats = csv(numbers.astype({"topic": float}))
+    assert re.search(r",1\.0,", floats)
+    assert read(csv(EDGES), floats) == read(csv(EDGES), csv(numbers))

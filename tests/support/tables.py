@@ -1,0 +1,54 @@
+"""A small graph as a user's own tables, and what `ingest` made of some files."""
+
+import numpy as np
+import pandas as pd
+
+from jat.generate import citation_graph, noisy_features
+from jat_pipeline.storage.folder import Folder
+from jat_pipeline.stored.graph import StoredGraph
+
+TOPICS = np.array(["biology", "física", "maths"])
+QUICK = {"train.epochs": 6, "model.hidden": 8, "model.heads": 2, "train.lr": 0.03}
+
+
+def user_tables(count=120, seed=0):
+    """(edges, nodes)"""
+    papers, random = citation_graph(count, 4.0, 3, seed), np.random.default_rng(seed)
+    ids, signal = np.array([f"p{7 * n + 3}" for n in range(count)]), noisy_features(papers.labels, 2, seed)
+    nodes = {
+        "paper": ids,
+        "novelty": signal[:, 0].astype(float).round(2),
+        "citations": np.exp(2 * signal[:, 1] + 3).astype(int),
+        "venue": random.choice(["Zürich", "Oslo", "São Paulo"], count),
+        "open": random.random(count) < 0.4,
+        "topic": TOPICS[papers.labels],
+    }
+    return pd.DataFrame({"source": ids[papers.citing], "target": ids[papers.cited]}), pd.DataFrame(nodes)
+
+
+def stored(folder):
+    return StoredGraph(Folder.at(folder))
+
+
+def understood(folder):
+    """The graph by id, whatever the order of its files' rows."""
+    graph = stored(folder)
+    ids, topology, features = graph.ids.to_pylist(), graph.topology(), graph.features()
+    features = features if isinstance(features, np.ndarray) else features.toarray()
+    nodes = pd.read_parquet(graph.file("nodes.parquet")).astype(object)
+    nodes = nodes.where(nodes.notna(), None)
+    labels = [list(label) if isinstance(label, np.ndarray) else label for label in nodes["label"]]
+    return {
+        "edges": {(ids[i], ids[j]) for i, j in zip(topology.rows(), topology.indices, strict=True)},
+        "features": dict(zip(ids, features.round(5).tolist(), strict=True)),
+        "labels": dict(zip(ids, labels, strict=True)),
+        "split": dict(zip(ids, nodes["split"], strict=True)),
+    }
+
+
+def both_ways(pairs):
+    return {pair for i, j in pairs for pair in ((i, j), (j, i)) if i != j}
+
+
+def flags(settings):
+    return [word for key, value in settings.items() for word in (f"--{key}", str(value))]

@@ -1,0 +1,39 @@
+"""Trainers on a small generated graph, without any files."""
+
+import numpy as np
+import torch
+
+from jat import JAT
+from jat.generate import citation_graph, noisy_features
+from jat.graph import Graph
+from jat.nn.multi_hop import MultiHop
+from jat.structure.learned import LearnedEdges, LearnedFactors
+from jat.structure.low_rank import FACTORIZATION, factor
+from jat.training.inputs import Inputs
+from jat.training.plan import Plan
+from jat.training.task import Task
+from jat.training.trainer import Trainer, TrainingData, View
+
+NODES = 150
+PAPERS = citation_graph(NODES, 4.0, 3)
+GRAPH = Graph.from_edges(PAPERS.citing, PAPERS.cited, NODES)[0]
+FEATURES = noisy_features(PAPERS.labels, 8)
+C = np.random.default_rng(0).standard_normal(len(GRAPH.indices) + NODES, np.float32)
+
+
+def make_trainer(train=60, valid=40, model=None, learned=None, weights=None, inputs=None, labels=None, where=None, **plan):
+    """`model` holds the network's options, `where` the trainer's, and the other keywords the plan's."""
+    model, inputs = dict(model or {}), inputs or Inputs(FEATURES)
+    torch.manual_seed(0)
+    kind, depth = (MultiHop, model.pop("hops")) if "hops" in model else (JAT, 2)
+    network = kind(inputs.width, 4, 3, depth, **{"heads": 2, "epsilon": "learned", "num_nodes": NODES} | model)
+    views = View(GRAPH, C, np.arange(train)), View(GRAPH, C, np.arange(train, train + valid))
+    labels = PAPERS.labels if labels is None else labels
+    data = TrainingData(Task(3, class_weights=weights), inputs, labels, *views, np.arange(NODES))
+    structure = None
+    if learned == "edges":
+        structure = LearnedEdges(GRAPH, C, 5.0, False)
+    elif learned == "factors":
+        structure = LearnedFactors(GRAPH, factor(GRAPH, FACTORIZATION, 3), FACTORIZATION, np.arange(NODES))
+    plan = {"fanouts": (-1,) * depth, "structure_weight": 0.01 * bool(learned)} | plan
+    return Trainer(network, data, Plan(**plan), structure, **where or {})
