@@ -34,7 +34,8 @@ scale: $(READY)
 accuracy: $(READY)
 	$(BIN)/python -m benchmarks.accuracy $(ARGS)
 
-# Uses $(PYTHON) as it is: torch with CUDA, torch-geometric, numba, scipy, pytest, pytest-timeout and hypothesis.
+# Uses $(PYTHON) as it is: torch with CUDA, torch-geometric, numba, scikit-learn, safetensors,
+# pytest, pytest-timeout and hypothesis.
 gpu:
 	$(PYTHON) -m pytest tests/jat -m gpu
 	$(PYTHON) -m benchmarks.gpu $(ARGS)

@@ -46,6 +46,7 @@ available_node_types:
 
 file_mounts:
   ~/jat-gnn: .
+cluster_synced_files: []
 rsync_exclude: [".git", ".venv", ".tools", "runs"]
 rsync_filter: [".gitignore"]
 

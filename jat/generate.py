@@ -7,11 +7,12 @@ import numpy as np
 from jat.compiled import kernel
 from jat.draws import derive, draw, draw_below, threshold
 
-_COPIED = 0.45  # Citations taken from a cited paper's own list: these close triangles.
-_BY_FAME = 0.55  # Other citations that follow earlier ones: these make hubs.
-_WITHIN_FIELD = 0.79
-_SPREAD = 1.3  # Of the logarithm of a reference list's length.
-_FEATURE_SIGNAL = 2.3
+_COPIED = 0.75  # Citations taken from a cited paper's own list: these close triangles.
+_BY_FAME = 0.3  # Other citations that follow earlier ones: these make hubs.
+_WITHIN_FIELD = 0.885
+_SPREAD = 1.35  # Of the logarithm of a reference list's length.
+_MOST_CITED = 14_000  # About the largest degree of ogbn-arxiv, and of ogbn-products.
+_FEATURE_SIGNAL = 1.8
 
 
 @dataclass(frozen=True)
@@ -27,15 +28,11 @@ def citation_graph(num_nodes: int, citations: float, num_classes: int, seed: int
     shares = 1 / np.arange(2, num_classes + 2)
     labels = random.choice(num_classes, num_nodes, p=shares / shares.sum()).astype(np.int32)
     lengths = random.lognormal(np.log(citations) - _SPREAD**2 / 2, _SPREAD, num_nodes)
-    counts = np.minimum(np.ceil(lengths - random.random(num_nodes)).clip(1), np.arange(num_nodes)).astype(
-        np.int64
-    )
+    counts = np.minimum(np.ceil(lengths - random.random(num_nodes)).clip(1), np.arange(num_nodes)).astype(np.int64)
     by_field = np.argsort(labels, kind="stable")
     field_starts = np.searchsorted(labels[by_field], np.arange(num_classes))
     chances = np.array([threshold(p) for p in (_COPIED, _BY_FAME, _WITHIN_FIELD)])
-    cited = _cite(
-        np.concatenate([[0], np.cumsum(counts)]), labels, by_field, field_starts, chances, derive(seed)
-    )
+    cited = _cite(np.concatenate([[0], np.cumsum(counts)]), labels, by_field, field_starts, chances, derive(seed))
     # Numbering by age would put all the hubs first, which no real file does.
     names = random.permutation(num_nodes).astype(np.int32)
     return Citations(np.repeat(names, counts), names[cited], labels[np.argsort(names)])
@@ -44,9 +41,7 @@ def citation_graph(num_nodes: int, citations: float, num_classes: int, seed: int
 def noisy_features(labels: np.ndarray, width: int, seed: int = 0) -> np.ndarray:
     """float32 [N, width]: each class's own direction in unit noise, too faint to classify well alone."""
     random = np.random.default_rng([seed, 1])
-    centers = random.standard_normal((int(labels.max()) + 1, width), np.float32) * (
-        _FEATURE_SIGNAL / width**0.5
-    )
+    centers = random.standard_normal((int(labels.max()) + 1, width), np.float32) * (_FEATURE_SIGNAL / width**0.5)
     features = random.standard_normal((len(labels), width), np.float32)
     for start in range(0, len(labels), 2**16):
         features[start : start + 2**16] += centers[labels[start : start + 2**16]]
@@ -63,10 +58,10 @@ def _cite(
     key: int,
 ) -> np.ndarray:
     cited = np.empty(starts[-1], np.int32)
-    field_sizes = np.zeros(len(field_starts), np.int64)
+    field_sizes, fame = np.zeros(len(field_starts), np.int64), np.zeros(len(labels), np.int32)
     for paper, field in enumerate(labels):
         for entry in range(starts[paper], starts[paper + 1]):
-            for attempt in range(4):  # Again, if the paper already cites this one.
+            for attempt in range(8):  # Again, if this one is already in the list or is famous enough.
                 luck = draw(draw(key, entry), attempt)
                 if entry > starts[paper] and draw(luck, 0) < chances[0]:
                     other, follows = cited[starts[paper] + draw_below(luck, 1, entry - starts[paper])], True
@@ -77,10 +72,11 @@ def _cite(
                 if follows and starts[other + 1] > starts[other]:
                     other = cited[starts[other] + draw_below(luck, 4, starts[other + 1] - starts[other])]
                 cited[entry] = other
-                repeated = False
+                repeated = fame[other] >= _MOST_CITED
                 for earlier in range(starts[paper], entry):
                     repeated |= cited[earlier] == other
                 if not repeated:
                     break
+            fame[cited[entry]] += 1
         field_sizes[field] += 1
     return cited

@@ -34,9 +34,7 @@ class Graph:
         object.__setattr__(self, "indices", read_only(self.indices, np.int32))
 
     @classmethod
-    def from_edges(
-        cls, first: np.ndarray, second: np.ndarray, num_nodes: int
-    ) -> tuple["Graph", DroppedEdges]:
+    def from_edges(cls, first: np.ndarray, second: np.ndarray, num_nodes: int) -> tuple["Graph", DroppedEdges]:
         """Join `first[e]` and `second[e]` both ways, without duplicates or self-loops."""
         if not 0 <= num_nodes <= MAX_NODES:
             raise ValueError(f"a graph can have at most {MAX_NODES:,} nodes, not {num_nodes:,}")
@@ -167,9 +165,7 @@ def _positions(indptr: np.ndarray, indices: np.ndarray, rows: np.ndarray, column
 
 
 @kernel
-def _mark_neighborhood(
-    indptr: np.ndarray, indices: np.ndarray, nodes: np.ndarray, reached: np.ndarray
-) -> None:
+def _mark_neighborhood(indptr: np.ndarray, indices: np.ndarray, nodes: np.ndarray, reached: np.ndarray) -> None:
     for node in nodes:
         reached[node] = True
         for entry in range(indptr[node], indptr[node + 1]):

@@ -30,9 +30,7 @@ def eigenvectors(graph: Graph, count: int) -> tuple[np.ndarray, np.ndarray, floa
     return values[kept], np.ascontiguousarray(vectors[:, kept]), regularizer
 
 
-def extend(
-    graph: Graph, values: np.ndarray, vectors: np.ndarray, known: np.ndarray, regularizer: float
-) -> np.ndarray:
+def extend(graph: Graph, values: np.ndarray, vectors: np.ndarray, known: np.ndarray, regularizer: float) -> np.ndarray:
     """Fill the rows that are not `known` from the eigenvector equation u = M u / lambda (Nystrom).
 
     Each round reaches the nodes one hop further from the known ones. Those never reached stay zero.

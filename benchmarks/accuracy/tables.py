@@ -21,9 +21,7 @@ class _Scores:
             if (run.data, run.model) == (data, model)
         }
 
-    def table(
-        self, models: Sequence[str], figures: published.Figures, split: str = "test", prefix: str = ""
-    ) -> str:
+    def table(self, models: Sequence[str], figures: published.Figures, split: str = "test", prefix: str = "") -> str:
         data_sets = [data for data in _NAMES if any(self.of(prefix + data, model) for model in models)]
         if figures is not published.CLASSIFICATION and figures is not published.CLUSTERING:
             data_sets = [data for data in data_sets if data != "coauthor-cs"]

@@ -222,5 +222,3 @@ def _add_by_source(sources: np.ndarray, terms: np.ndarray, sums: np.ndarray) -> 
     for entry in range(len(sources)):
         for head in range(terms.shape[1]):
             sums[np.uint64(sources[entry]), head] += terms[entry, head]
-
-

@@ -72,17 +72,7 @@ def weigh_forward(block: Block, scores: Scores, dropout: float, key: int) -> tup
             kernels.weigh_forward,
             block,
             (),
-            *(
-                block.node_ids,
-                block.boost,
-                *inputs,
-                peaks,
-                totals,
-                weights,
-                first,
-                second,
-                *_draws(dropout, key),
-            ),
+            *(block.node_ids, block.boost, *inputs, peaks, totals, weights, first, second, *_draws(dropout, key)),
             HAS_C=scores.c is not None,
             HAS_BONUS=scores.bonus is not None,
             FINISH=finish,
@@ -115,9 +105,7 @@ def weigh_backward(
     return results
 
 
-def _sum_rows(
-    pattern: Pattern, order: Tensor | None, weights: Tensor, values: Tensor, out_heads: int
-) -> Tensor:
+def _sum_rows(pattern: Pattern, order: Tensor | None, weights: Tensor, values: Tensor, out_heads: int) -> Tensor:
     width, heads = values.shape[2], weights.shape[1]
     out = _floats(values, pattern.num_targets, out_heads, width)
     columns = min(_padded(width), _MOST_COLUMNS)

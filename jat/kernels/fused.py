@@ -13,9 +13,7 @@ from jat.kernels.scores import Scores
 
 class _Weigh(torch.autograd.Function):
     @staticmethod
-    def forward(
-        ctx: Any, kernels: ModuleType, block: Block, dropout: float, key: int, *scores: Any
-    ) -> Tensor:
+    def forward(ctx: Any, kernels: ModuleType, block: Block, dropout: float, key: int, *scores: Any) -> Tensor:
         weights, first, second = kernels.weigh_forward(block, Scores(*scores), dropout, key)
         ctx.call = kernels, block, dropout, key
         ctx.save_for_backward(first, second, *scores)
@@ -29,9 +27,7 @@ class _Weigh(torch.autograd.Function):
         grads = kernels.weigh_backward(block, Scores(*scores), dropout, key, first, second, grad.contiguous())
         needed = ctx.needs_input_grad[4:]
         d_bonus = grad[block.indptr[:-1]].sum(1) if needed[-1] else None
-        return (None,) * 4 + tuple(
-            g if need else None for g, need in zip((*grads, d_bonus), needed, strict=True)
-        )
+        return (None,) * 4 + tuple(g if need else None for g, need in zip((*grads, d_bonus), needed, strict=True))
 
 
 class _Aggregate(torch.autograd.Function):

@@ -40,6 +40,4 @@ def weigh(block: Block, scores: Scores, dropout: float, key: int) -> Tensor:
 
 def aggregate(pattern: Pattern, weights: Tensor, values: Tensor) -> Tensor:
     messages = weights[:, :, None] * values[pattern.sources]
-    return messages.new_zeros(pattern.num_targets, *messages.shape[1:]).index_add(
-        0, pattern.targets, messages
-    )
+    return messages.new_zeros(pattern.num_targets, *messages.shape[1:]).index_add(0, pattern.targets, messages)

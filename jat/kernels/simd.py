@@ -131,9 +131,7 @@ def prefetch(_: Any, array: Any, offset: Any) -> Any:
 
 @intrinsic
 def _float_from_bits(_: Any, bits: Any) -> Any:
-    return types.float32(types.int32), lambda context, builder, signature, args: builder.bitcast(
-        args[0], _FLOAT
-    )
+    return types.float32(types.int32), lambda context, builder, signature, args: builder.bitcast(args[0], _FLOAT)
 
 
 @kernel

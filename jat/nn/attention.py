@@ -90,9 +90,7 @@ class JointAttention(nn.Module):
         """r_f of Eq. 6, before any node's own offset; None for the modes that do not mix."""
         if self.gate is not None:
             return torch.sigmoid(self.gate[0] - self.gate[1])
-        return (
-            self.att_src.new_full((), 0.5) if self.attention == "equal" and self.att_src is not None else None
-        )
+        return self.att_src.new_full((), 0.5) if self.attention == "equal" and self.att_src is not None else None
 
     def score(self, values: Tensor) -> Tensor:
         """[S, 2H]: a_src . v for each head, then a_dst . v, from projected `values` [S, H * O]."""
@@ -135,26 +133,16 @@ class JointAttention(nn.Module):
         if x.ndim != 2:
             raise ValueError(f"x must have shape [N, in_channels], not {list(x.shape)}")
         if edge_index.ndim != 2 or len(edge_index) != 2 or edge_index.is_floating_point():
-            raise ValueError(
-                f"edge_index must be integers [2, E], not {edge_index.dtype} {list(edge_index.shape)}"
-            )
+            raise ValueError(f"edge_index must be integers [2, E], not {edge_index.dtype} {list(edge_index.shape)}")
         if edge_index.numel() and not 0 <= int(edge_index.min()) <= int(edge_index.max()) < len(x):
             raise ValueError(f"edge_index names nodes outside 0 to {len(x) - 1}, the rows of x")
-        for name, given, size in (
-            ("c", c, edge_index.shape[1]),
-            ("degree", degree, len(x)),
-            ("n_id", n_id, len(x)),
-        ):
+        for name, given, size in (("c", c, edge_index.shape[1]), ("degree", degree, len(x)), ("n_id", n_id, len(x))):
             if given is not None and given.shape != (size,):
                 each = "column of edge_index" if name == "c" else "row of x"
-                raise ValueError(
-                    f"{name} must have one value for each {each}: [{size}], not {list(given.shape)}"
-                )
+                raise ValueError(f"{name} must have one value for each {each}: [{size}], not {list(given.shape)}")
         block = block_from_edges(edge_index, len(x), degree, n_id)
         if not self.needs_c:
             return block, None
         if c is None:
-            raise ValueError(
-                f"attention={self.attention!r} needs c: pass self_expression(edge_index, num_nodes)"
-            )
+            raise ValueError(f"attention={self.attention!r} needs c: pass self_expression(edge_index, num_nodes)")
         return block, torch.cat([c, c.new_zeros(1)])[block.edge_ids]

@@ -89,9 +89,7 @@ class JATConv(JointAttention):
         out, weights = self.convolve(x, block, c, key)
         out = out if self.bias is None else out + self.bias
         out = out if torch.is_autocast_enabled(x.device.type) else out.to(x.dtype)
-        return (
-            (out, (torch.stack([block.sources, block.targets]), weights)) if return_attention_weights else out
-        )
+        return (out, (torch.stack([block.sources, block.targets]), weights)) if return_attention_weights else out
 
     @property
     def projected_width(self) -> int:
@@ -102,9 +100,7 @@ class JATConv(JointAttention):
         weight = self.lin.weight if self.res is None else torch.cat([self.lin.weight, self.res.weight])
         return linear(x, weight, self.backend)
 
-    def convolve(
-        self, x: Tensor | SparseRows, block: Block, c: Tensor | None, key: int
-    ) -> tuple[Tensor, Tensor]:
+    def convolve(self, x: Tensor | SparseRows, block: Block, c: Tensor | None, key: int) -> tuple[Tensor, Tensor]:
         """The targets' output before the bias, and the attention weights, in the cheaper order."""
         sparse = _SPARSE_COST * len(block.sources) * self.heads
         dense = self.in_channels * self.projected_width
@@ -114,9 +110,7 @@ class JATConv(JointAttention):
             return self._aggregate_first(x, block, c, key)
         return self.convolve_projected(self.project(x), block, c, key)
 
-    def convolve_projected(
-        self, rows: Tensor, block: Block, c: Tensor | None, key: int
-    ) -> tuple[Tensor, Tensor]:
+    def convolve_projected(self, rows: Tensor, block: Block, c: Tensor | None, key: int) -> tuple[Tensor, Tensor]:
         values = rows if self.res is None else rows[:, : self.lin.out_features].contiguous()
         weights = self.weigh(block, self.score(values), c, key)
         sums = select(self.backend, values).aggregate(block, weights, values.unflatten(1, (self.heads, -1)))

@@ -79,9 +79,7 @@ class JAT(Network):
         block, c = self._conv(0).whole_graph(x, edge_index, c, degree, n_id)
         return self.run(x, [block] * self.depth, [c] * self.depth, fresh_key() if self.training else 0)
 
-    def run(
-        self, x: Tensor | SparseRows, blocks: Sequence[Block], c: Sequence[Tensor | None], key: int
-    ) -> Tensor:
+    def run(self, x: Tensor | SparseRows, blocks: Sequence[Block], c: Sequence[Tensor | None], key: int) -> Tensor:
         out = dropout(x, blocks[0].node_ids, self.input_dropout * self.training, derive(key, "input"))
         for layer, block in enumerate(blocks):
             out, _ = self._conv(layer).convolve(out, block, c[layer], derive(key, "attention", layer))
@@ -94,9 +92,7 @@ class JAT(Network):
     def encode(self, x: Tensor | SparseRows) -> Tensor:
         return self._conv(0).project(x)
 
-    def advance(
-        self, layer: int, rows: Tensor, block: Block, c: Tensor | None, encoded: bool
-    ) -> tuple[Tensor, Tensor]:
+    def advance(self, layer: int, rows: Tensor, block: Block, c: Tensor | None, encoded: bool) -> tuple[Tensor, Tensor]:
         conv = self._conv(layer)
         convolve = conv.convolve_projected if self._is_projected(layer, encoded) else conv.convolve
         out = self._activate(layer, convolve(rows, block, c, 0)[0], block, 0)

@@ -46,9 +46,7 @@ class MultiHop(Network):
         total = sum(hop_decay**hop for hop in range(hops + 1))
         self.hop_weights = [hop_decay**hop / total for hop in range(hops + 1)]
         self.lin = nn.Linear(in_channels, self.width, bias=False)
-        self.attend = JointAttention(
-            hidden_channels, heads, attention, epsilon, attention_dropout, backend, num_nodes
-        )
+        self.attend = JointAttention(hidden_channels, heads, attention, epsilon, attention_dropout, backend, num_nodes)
         self.bias = nn.Parameter(torch.zeros(self.width))
         self.classifier = nn.Linear(self.width, out_channels)
         self.attend.reset_parameters()
@@ -56,9 +54,7 @@ class MultiHop(Network):
         glorot_(self.classifier.weight)
         nn.init.zeros_(self.classifier.bias)
 
-    def run(
-        self, x: Tensor | SparseRows, blocks: Sequence[Block], c: Sequence[Tensor | None], key: int
-    ) -> Tensor:
+    def run(self, x: Tensor | SparseRows, blocks: Sequence[Block], c: Sequence[Tensor | None], key: int) -> Tensor:
         nodes, count = blocks[0].node_ids, blocks[-1].num_targets
         z = self.encode(dropout(x, nodes, self.input_dropout * self.training, derive(key, "input")))
         scores = self.attend.score(z)
@@ -67,9 +63,7 @@ class MultiHop(Network):
         total = self.hop_weights[0] * _first(spread, count)
         for hop, block in enumerate(blocks):
             if not hop or block is not blocks[hop - 1]:
-                weights = self.attend.weigh(
-                    block, _first(scores, block.num_sources), c[hop], derive(key, "edge")
-                )
+                weights = self.attend.weigh(block, _first(scores, block.num_sources), c[hop], derive(key, "edge"))
             spread = self._spread(block, weights, spread)
             total = total.add(_first(spread, count), alpha=self.hop_weights[hop + 1])
         hidden = self._hidden(total, blocks[-1])
@@ -81,9 +75,7 @@ class MultiHop(Network):
     def encode(self, x: Tensor | SparseRows) -> Tensor:
         return linear(x, self.lin.weight, self.attend.backend)
 
-    def advance(
-        self, layer: int, rows: Tensor, block: Block, c: Tensor | None, encoded: bool
-    ) -> tuple[Tensor, Tensor]:
+    def advance(self, layer: int, rows: Tensor, block: Block, c: Tensor | None, encoded: bool) -> tuple[Tensor, Tensor]:
         count, (_, scores) = block.num_targets, self.attention_inputs(layer, rows, encoded)
         if layer:
             spread, total = rows[:, : self.width], rows[:count, self.width : 2 * self.width]

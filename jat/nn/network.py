@@ -14,9 +14,7 @@ class Network(nn.Module):
     depth: int
     embedding_layer: int  # The pass whose `advance` gives the embedding.
 
-    def run(
-        self, x: Tensor | SparseRows, blocks: Sequence[Block], c: Sequence[Tensor | None], key: int
-    ) -> Tensor:
+    def run(self, x: Tensor | SparseRows, blocks: Sequence[Block], c: Sequence[Tensor | None], key: int) -> Tensor:
         """Logits [T, classes] for the last block's targets, from the first block's sources."""
         raise NotImplementedError
 
@@ -27,9 +25,7 @@ class Network(nn.Module):
     def encode(self, x: Tensor | SparseRows) -> Tensor:
         raise NotImplementedError
 
-    def advance(
-        self, layer: int, rows: Tensor, block: Block, c: Tensor | None, encoded: bool
-    ) -> tuple[Tensor, Tensor]:
+    def advance(self, layer: int, rows: Tensor, block: Block, c: Tensor | None, encoded: bool) -> tuple[Tensor, Tensor]:
         """(the targets' next rows, their embedding). The last layer's rows are the logits."""
         raise NotImplementedError
 

@@ -16,9 +16,7 @@ class BuiltinSampler(Sampler):
         self._places = np.zeros(graph.num_nodes, np.int32)
 
     def _draw(self, targets: Tensor, fanout: int, key: int) -> tuple[Tensor, ...]:
-        arrays = _sample(
-            self.graph.indptr, self.graph.indices, targets.contiguous().numpy(), fanout, key, self._places
-        )
+        arrays = _sample(self.graph.indptr, self.graph.indices, targets.contiguous().numpy(), fanout, key, self._places)
         return tuple(map(torch.from_numpy, arrays))
 
 

@@ -31,9 +31,7 @@ class TorchSampler(Sampler):
         # Shifting the targets below zero numbers them first, in their own order.
         order = torch.arange(self.graph.num_nodes, device=rows.device, dtype=torch.int32)
         order[targets] = torch.arange(-len(targets), 0, device=rows.device, dtype=torch.int32)
-        shifted, places = torch.cat([order[targets], order[self.indices[edge_ids]]]).unique(
-            return_inverse=True
-        )
+        shifted, places = torch.cat([order[targets], order[self.indices[edge_ids]]]).unique(return_inverse=True)
         indptr, sources, edge_ids = self._with_self_loops(targets, rows, places[len(targets) :], edge_ids)
         return indptr, sources, torch.cat([targets, shifted[len(targets) :].long()]), edge_ids
 

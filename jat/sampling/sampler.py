@@ -42,9 +42,7 @@ class Sampler:
         """A block's (indptr, sources, node_ids, edge_ids)."""
         raise NotImplementedError
 
-    def _with_self_loops(
-        self, targets: Tensor, rows: Tensor, sources: Tensor, edge_ids: Tensor
-    ) -> tuple[Tensor, ...]:
+    def _with_self_loops(self, targets: Tensor, rows: Tensor, sources: Tensor, edge_ids: Tensor) -> tuple[Tensor, ...]:
         """(indptr, sources, edge_ids) from the neighbours' entries, whose `rows` ascend."""
         own = torch.arange(len(targets) + 1, device=targets.device)
         indptr = torch.searchsorted(rows, own) + own

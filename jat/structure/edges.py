@@ -30,9 +30,7 @@ def self_expression(
     Returns float32 [E] on the device of `edge_index`; a self-loop gets 0.
     """
     if edge_index.ndim != 2 or len(edge_index) != 2 or edge_index.is_floating_point():
-        raise ValueError(
-            f"edge_index must be integers [2, E], not {edge_index.dtype} {list(edge_index.shape)}"
-        )
+        raise ValueError(f"edge_index must be integers [2, E], not {edge_index.dtype} {list(edge_index.shape)}")
     source, target = edge_index.cpu().numpy()
     graph, _ = Graph.from_edges(source, target, int(num_nodes))
     solver = SelfExpression(graph, beta, tolerance, self_loops, support)

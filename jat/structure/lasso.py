@@ -116,9 +116,7 @@ def _shared_columns(
 
 
 @kernel
-def _gram(
-    graph: Lookups, nodes: np.ndarray, starts: np.ndarray, columns: np.ndarray, width: int
-) -> np.ndarray:
+def _gram(graph: Lookups, nodes: np.ndarray, starts: np.ndarray, columns: np.ndarray, width: int) -> np.ndarray:
     words = (width + 63) // 64
     bits = np.zeros((len(nodes), words), np.int64)
     for p in range(len(nodes)):

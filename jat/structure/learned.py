@@ -62,9 +62,7 @@ class LearnedFactors(LearnedStructure):
         super().__init__()
         self.method = method
         self.known = np.isin(np.arange(graph.num_nodes), visible)
-        self.pattern = Pattern(
-            as_tensor(graph.indptr).clone(), as_tensor(graph.indices).long(), graph.num_nodes
-        )
+        self.pattern = Pattern(as_tensor(graph.indptr).clone(), as_tensor(graph.indices).long(), graph.num_nodes)
         self.factors = nn.Parameter(torch.tensor(factors))
 
     def forward(self, block: Block) -> Tensor:
@@ -86,9 +84,7 @@ class LearnedFactors(LearnedStructure):
         return overlay_factors(graph, solved, self.factors.detach().cpu().numpy(), self.known)
 
 
-def overlay_pairs(
-    graph: Graph, solved: np.ndarray, row: np.ndarray, col: np.ndarray, values: np.ndarray
-) -> np.ndarray:
+def overlay_pairs(graph: Graph, solved: np.ndarray, row: np.ndarray, col: np.ndarray, values: np.ndarray) -> np.ndarray:
     positions, result = graph.positions(row, col), np.array(solved)
     result[positions[positions >= 0]] = values[positions >= 0]
     return result

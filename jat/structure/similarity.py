@@ -68,9 +68,7 @@ def _pair_products(vectors: np.ndarray, row: np.ndarray, col: np.ndarray) -> np.
 
 
 @kernel
-def _common_neighbors(
-    indptr: np.ndarray, indices: np.ndarray, row: np.ndarray, col: np.ndarray
-) -> np.ndarray:
+def _common_neighbors(indptr: np.ndarray, indices: np.ndarray, row: np.ndarray, col: np.ndarray) -> np.ndarray:
     """Searches the longer row for the shorter one's entries, so a hub costs its neighbours little."""
     counts = np.zeros(len(row))
     for pair in range(len(row)):

@@ -10,9 +10,7 @@ FIRST_ADDITIONS = 16
 
 
 @kernel
-def _spread(
-    graph: Lookups, node: int, amount: float, totals: np.ndarray, seen: np.ndarray, met: list
-) -> None:
+def _spread(graph: Lookups, node: int, amount: float, totals: np.ndarray, seen: np.ndarray, met: list) -> None:
     """Add `amount` times A's row to `totals`, listing each column that is met for the first time."""
     for entry in range(graph.indptr[node], graph.indptr[node + 1]):
         column = graph.indices[entry]

@@ -56,9 +56,7 @@ class Batches:
         if feed.inputs.takes_labels:
             # A step hides its own labels, so a single step would leave none to read.
             self.num_steps = min(max(self.num_steps, 2), len(train))
-        self._never_changes = (
-            self.num_steps == 1 and set(plan.fanouts) == {ALL} and not feed.inputs.takes_labels
-        )
+        self._never_changes = self.num_steps == 1 and set(plan.fanouts) == {ALL} and not feed.inputs.takes_labels
         self._kept: Batch | None = None
 
     def steps(self, epoch: int) -> list[Step]:

@@ -54,9 +54,7 @@ class Feed:
         return None if self._coefficients is None else self._coefficients.index_select(0, block.edge_ids)
 
 
-def prefetched(
-    prepare: Callable[[Job], Prepared], jobs: Iterable[Job], device: torch.device
-) -> Iterator[Prepared]:
+def prefetched(prepare: Callable[[Job], Prepared], jobs: Iterable[Job], device: torch.device) -> Iterator[Prepared]:
     """`map(prepare, jobs)`, one job ahead: on a thread and, for CUDA, on a stream of its own."""
     stream = torch.cuda.Stream(device) if device.type == "cuda" else None
 

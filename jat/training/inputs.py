@@ -13,8 +13,9 @@ Matrix = np.ndarray | sparse.csr_array
 class Inputs:
     """`features` [N, F] may be a memory map, of which only the rows asked for are read.
 
-    row_norm: 1 or 2 scales each row's first `norm_width` columns to unit norm. shift and scale: [F], for (x - shift) * scale; sparse
-    features are not shifted. known_labels: 0/1 [N, K], appended to the features.
+    row_norm: 1 or 2 scales each row's first `norm_width` columns to unit norm.
+    shift, scale: [F], for (x - shift) * scale; sparse features are not shifted.
+    known_labels: 0/1 [N, K], appended to the features.
     """
 
     def __init__(
@@ -34,9 +35,7 @@ class Inputs:
             self.width += known_labels.shape[1]
             if self.is_sparse:
                 features = sparse.hstack([features, known_labels], format="csr", dtype=np.float32)
-                arrays["scale"] = (
-                    None if scale is None else np.pad(scale, (0, self.width - len(scale)), "edge")
-                )
+                arrays["scale"] = None if scale is None else np.pad(scale, (0, self.width - len(scale)), "edge")
             else:
                 arrays["labels"] = known_labels.astype(np.int8).toarray()
         if isinstance(features, np.ndarray):
@@ -88,7 +87,5 @@ class Inputs:
         if "scale" in self._tensors:
             values = values * self._tensors["scale"][columns]
         if self.takes_labels:
-            values = values.where(
-                columns < self.num_features, given if shown is None else given * shown[rows]
-            )
+            values = values.where(columns < self.num_features, given if shown is None else given * shown[rows])
         return SparseRows(Pattern(indptr, columns, self.width), values)

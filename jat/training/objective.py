@@ -23,9 +23,7 @@ class Objective(nn.Module):
         super().__init__()
         self.network, self.structure, self.batches = network, structure, batches
         weights = batches.task.class_weights
-        self.register_buffer(
-            "class_weights", None if weights is None else torch.tensor(weights), persistent=False
-        )
+        self.register_buffer("class_weights", None if weights is None else torch.tensor(weights), persistent=False)
 
     def forward(self, step: Step, batch: Batch, epoch: int) -> tuple[Tensor, Tensor]:
         """(this worker's part of the whole loss, its part of the cross-entropy alone)."""
@@ -38,9 +36,7 @@ class Objective(nn.Module):
                 self.network.run(batch.x, batch.blocks, c, derive(step.key, number)).float()
                 for number in range(2 if plan.consistency else 1)
             ]
-        losses = [
-            batches.task.summed_loss(z[batch.labelled], batch.labels, self.class_weights) for z in passes
-        ]
+        losses = [batches.task.summed_loss(z[batch.labelled], batch.labels, self.class_weights) for z in passes]
         weight = batches.task.total_weight(batches.labels[step.labelled]) or 1.0
         loss = supervised = torch.stack(losses).mean() / weight
         if plan.consistency:
@@ -48,9 +44,7 @@ class Objective(nn.Module):
             loss = loss + ramp * plan.consistency * self._consistency([z[batch.consistent] for z in passes])
         if self.structure is not None:
             rows = batches.share(step.structure_rows)
-            loss = loss + plan.structure_weight * self.structure.loss(
-                rows, batches.num_steps, batches.ranks.count
-            )
+            loss = loss + plan.structure_weight * self.structure.loss(rows, batches.num_steps, batches.ranks.count)
         return loss, supervised.detach()
 
     def _consistency(self, passes: list[Tensor]) -> Tensor:

@@ -64,18 +64,12 @@ class Trainer:
         placement: str = "auto",
     ) -> None:
         self.data, self.plan, self.device, self.ranks = data, plan, device, ranks or Ranks()
-        graph_bytes = sum(
-            8 * len(view.graph.indices) + 12 * view.graph.num_nodes for view in (data.train, data.valid)
-        )
+        graph_bytes = sum(8 * len(view.graph.indices) + 12 * view.graph.num_nodes for view in (data.train, data.valid))
         home = choose_home(placement, sampler, device, data.inputs.nbytes + graph_bytes)
         feed = Feed(data.train.graph, data.inputs, data.train.coefficients, home, sampler)
-        self.batches = Batches(
-            feed, data.task, data.labels, data.train.nodes, data.visible, plan, device, self.ranks
-        )
+        self.batches = Batches(feed, data.task, data.labels, data.train.nodes, data.visible, plan, device, self.ranks)
         self.objective = Objective(network, structure, self.batches).to(device)
-        layerwise = Layerwise(
-            network, Feed(data.valid.graph, data.inputs, data.valid.coefficients, home), device
-        )
+        layerwise = Layerwise(network, Feed(data.valid.graph, data.inputs, data.valid.coefficients, home), device)
         self.validation = Evaluation(layerwise, data.valid.nodes, self.ranks)
         self.optimizer = self._optimizer()
         self._loss: nn.Module = self._distribute() if self.ranks.count > 1 else self.objective
@@ -109,9 +103,7 @@ class Trainer:
         self.history.append(row)
         if not self.best_epoch or self._merit(row) > self._merit(self.best_row):
             self.best_epoch = len(self.history)
-            self.best_weights = {
-                name: value.to(CPU, copy=True) for name, value in self.objective.state_dict().items()
-            }
+            self.best_weights = {name: value.to(CPU, copy=True) for name, value in self.objective.state_dict().items()}
         return row
 
     def train_epoch(self, epoch: int, on_step: Callable[[], None] = lambda: None) -> float:

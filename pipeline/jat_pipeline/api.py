@@ -38,9 +38,7 @@ def prepared_call(
 ) -> Iterator[tuple[str, Choices]]:
     """The source and the choices, with any Python objects among them saved to scratch files."""
     with tempfile.TemporaryDirectory(prefix="jat-") as scratch:
-        flat = flatten(settings or {}) | {
-            f"data.{name}": value for name, value in data.items() if value is not None
-        }
+        flat = flatten(settings or {}) | {f"data.{name}": value for name, value in data.items() if value is not None}
         for key in (key for key in PATH_KEYS if flat.get(key) is not None):
             flat[key] = as_file(flat[key], Path(scratch), key.partition(".")[2])
         yield as_file(source, Path(scratch), "source"), Choices.gather(preset, config, flat)
@@ -80,13 +78,8 @@ def solve(
     overwrite: bool = False,
 ) -> StageResult:
     """Compute the coefficients C of an ingested graph."""
-    with (
-        prepared_call(graph, preset, config, settings) as (_, choices),
-        make_runner(choices.given.cluster) as runner,
-    ):
-        return solving.solve(
-            StoredGraph(Folder.at(graph), runner.cache), Folder.at(out), choices, runner, overwrite
-        )
+    with prepared_call(graph, preset, config, settings) as (_, choices), make_runner(choices.given.cluster) as runner:
+        return solving.solve(StoredGraph(Folder.at(graph), runner.cache), Folder.at(out), choices, runner, overwrite)
 
 
 def train(
@@ -100,10 +93,7 @@ def train(
     overwrite: bool = False,
 ) -> ModelResult:
     """Train a model, or go on from its last checkpoint."""
-    with (
-        prepared_call(graph, preset, config, settings) as (_, choices),
-        make_runner(choices.given.cluster) as runner,
-    ):
+    with prepared_call(graph, preset, config, settings) as (_, choices), make_runner(choices.given.cluster) as runner:
         stored = StoredGraph(Folder.at(graph), runner.cache), _coefficients(coefficients, runner)
         from jat_pipeline.stages.train import train as train_stage
 
@@ -141,17 +131,11 @@ def predict(
 
         if coefficients is None and needs_coefficients(stored.settings):
             check_fits(stored, graph, None)
-            files = {
-                key: value
-                for key, value in choices.values.items()
-                if key.startswith("data.") or key in PATH_KEYS
-            }
+            files = {key: value for key, value in choices.values.items() if key.startswith("data.") or key in PATH_KEYS}
             own = Choices(values=files | stored.description["structure"])
             coefficients = solving.solve(graph, folder / "_coefficients", own, runner, overwrite)
         solved = _coefficients(coefficients, runner)
-        return replace(
-            predict_stage(stored, graph, solved, folder, choices.given, runner, overwrite), graph=ingested
-        )
+        return replace(predict_stage(stored, graph, solved, folder, choices.given, runner, overwrite), graph=ingested)
 
 
 def run(
@@ -189,13 +173,7 @@ def run(
         model = StoredModel(root / "model", runner.cache)
         # Predictions of a model that this run has just replaced are stale by the user's own wish.
         predicted = predict_stage(
-            model,
-            graph,
-            coefficients,
-            root / "predictions",
-            choices.given,
-            runner,
-            overwrite or not trained.skipped,
+            model, graph, coefficients, root / "predictions", choices.given, runner, overwrite or not trained.skipped
         )
     return RunResult(ingested, solved, trained, predicted, write_report(root, runner.cache, again=False))
 

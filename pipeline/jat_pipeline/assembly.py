@@ -65,9 +65,7 @@ def build_network(settings: Settings, width: int, classes: int, num_nodes: int) 
         return kind(width, model.hidden, classes, model.hops or model.layers, num_nodes=num_nodes, **options)
 
 
-def build_inputs(
-    graph: StoredGraph, settings: Settings, scaling: Any, known_labels: sparse.csr_array | None
-) -> Inputs:
+def build_inputs(graph: StoredGraph, settings: Settings, scaling: Any, known_labels: sparse.csr_array | None) -> Inputs:
     normalize = settings.data.normalize
     shift, scale = scaling if normalize == "standard" else (None, None)
     row_norm = {"l1": 1, "l2": 2}.get(normalize or "")
@@ -97,9 +95,7 @@ def build_trainer(
     known = None
     if settings.model.label_inputs:
         nodes = views[0].nodes
-        rows, classes = (
-            np.nonzero(labels[nodes]) if task.multilabel else (np.arange(len(nodes)), labels[nodes])
-        )
+        rows, classes = np.nonzero(labels[nodes]) if task.multilabel else (np.arange(len(nodes)), labels[nodes])
         known = _indicators(nodes[rows], classes, (graph.num_nodes, task.num_classes))
     inputs = build_inputs(graph, settings, graph.array("scaling"), known)
     data = TrainingData(task, inputs, labels, views[0], views[1], graph.visible())
@@ -107,9 +103,7 @@ def build_trainer(
     structure: learned.LearnedStructure | None = None
     how = settings.structure
     if train.joint_structure and coefficients and how.method in LOW_RANK:
-        structure = learned.LearnedFactors(
-            views[0].graph, coefficients.factors(names[0]), how.method, data.visible
-        )
+        structure = learned.LearnedFactors(views[0].graph, coefficients.factors(names[0]), how.method, data.visible)
     elif train.joint_structure and views[0].coefficients is not None:
         structure = learned.LearnedEdges(views[0].graph, views[0].coefficients, how.beta, how.self_loops)
     same = {name: getattr(train, name) for name in Plan.__dataclass_fields__ if hasattr(train, name)}
@@ -140,9 +134,7 @@ def build_predictor(
             nodes, numbers = pc.list_parent_indices(cells).to_numpy(), cells.flatten().to_numpy()
         else:
             nodes, numbers = pc.indices_nonzero(cells.is_valid()).to_numpy(), cells.drop_null().to_numpy()
-        known = _indicators(
-            nodes[places[nodes] >= 0], numbers[places[nodes] >= 0], (graph.num_nodes, classes)
-        )
+        known = _indicators(nodes[places[nodes] >= 0], numbers[places[nodes] >= 0], (graph.num_nodes, classes))
     inputs = build_inputs(graph, settings, (weights.pop("input.shift"), weights.pop("input.scale")), known)
 
     c = coefficients.aligned(topology) if coefficients else None
@@ -151,9 +143,7 @@ def build_predictor(
             topology, c, model.per_node("factors", places), model.per_node("has_factors", places)
         )
     if c is not None and (pairs := model.learned_pairs()):
-        row, col = (
-            places_in(pairs[end].combine_chunks().cast(TEXT), graph.ids) for end in ("target", "source")
-        )
+        row, col = (places_in(pairs[end].combine_chunks().cast(TEXT), graph.ids) for end in ("target", "source"))
         c = learned.overlay_pairs(topology, c, row, col, pairs["value"].to_numpy())
 
     network = build_network(settings, inputs.width, classes, graph.num_nodes)

@@ -36,11 +36,7 @@ class Curves:
         for row in history[self._written :]:
             for name, value in row.items():
                 if name != "epoch" and value is not None:
-                    tag = (
-                        name.replace("_", "/", 1)
-                        if name.startswith(("valid_", "train_"))
-                        else f"train/{name}"
-                    )
+                    tag = name.replace("_", "/", 1) if name.startswith(("valid_", "train_")) else f"train/{name}"
                     events.append(Event(wall_time=time.time(), step=row["epoch"], summary=scalar(tag, value)))
         # tensorboardX's own writer has a thread that hides a full disk and then blocks for ever.
         self._path.parent.mkdir(parents=True, exist_ok=True)

@@ -44,7 +44,9 @@ def explain(root: Folder, node_id: str, top: int = 10) -> dict[str, Any]:
         for row, entry in zip(rows, heaviest, strict=True):
             row["is_self"] = bool(nodes[entry] == node)
             row |= {name: None if values is None else float(values[entry]) for name, values in columns.items()}
-        layers.append({"name": "every hop" if shared else f"layer {layer + 1}", "feature_share": share, "neighbors": rows})
+        layers.append(
+            {"name": "every hop" if shared else f"layer {layer + 1}", "feature_share": share, "neighbors": rows}
+        )
     likeliest = np.argsort(-probabilities, kind="stable")[:_LIKELIEST]
     return table.slice(node, 1).to_pylist()[0] | {
         "degree": len(nodes) - 1,

@@ -5,9 +5,7 @@ from jat_pipeline.errors import InputError
 LIMITS = {"nodes": 2_000_000_000, "edges": 100_000_000_000, "feature columns": 5_000_000, "classes": 20_000}
 
 
-def check_limit(
-    what: str, count: int, where: object, fix: str = "Check that this is the right file."
-) -> None:
+def check_limit(what: str, count: int, where: object, fix: str = "Check that this is the right file.") -> None:
     if not 0 <= count <= LIMITS[what]:
         raise InputError(f"{where} has {count:,} {what}; the limit is {LIMITS[what]:,}. {fix}")
 

@@ -38,9 +38,7 @@ class Progress:
             from tqdm import tqdm
 
             layout = "{desc} {percentage:3.0f}%|{bar}| {elapsed}, {remaining} left{postfix}"
-            self._bar = tqdm(
-                desc=name, total=self.total, initial=done, bar_format=layout, leave=False, miniters=0
-            )
+            self._bar = tqdm(desc=name, total=self.total, initial=done, bar_format=layout, leave=False, miniters=0)
 
     def __enter__(self) -> Self:
         return self
@@ -60,6 +58,4 @@ class Progress:
         elif now - self._last_line >= _SECONDS_BETWEEN_LINES and self.done > self._resumed_at:
             self._last_line = now
             left = (now - self._started) * (self.total - self.done) / (self.done - self._resumed_at)
-            log(
-                f"{self.name}: {self.done / self.total:.0%}, about {duration(left)} left{detail and ', ' + detail}"
-            )
+            log(f"{self.name}: {self.done / self.total:.0%}, about {duration(left)} left{detail and ', ' + detail}")

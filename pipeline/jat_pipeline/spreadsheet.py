@@ -9,12 +9,15 @@ import pyarrow.compute as pc
 from pyarrow import csv
 
 from jat_pipeline.sources.tables.cells import matches
+from jat_pipeline.sources.tables.numbers import MONTHS
 
 MOST_ROWS = 1_048_575
-_MONTHS = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
+_MONTHS = "|".join(MONTHS)
 _FORMULA = r"^[\s]*[=+\-@\x{ff1d}\x{ff0b}\x{ff0d}\x{ff20}]|^[\t\r\n']"
 # What a spreadsheet would turn into a number or a date, and show differently.
-_CONVERTED = rf"(?i)^\s*[$(]?[.,]?\d[\d\s.,:/-]*(e[-+]?\d+|[%)]|[ap]m)?\s*$|^({_MONTHS})[a-z]*[- ]?\d+$|^\d+[- ]({_MONTHS})"
+_CONVERTED = (
+    rf"(?i)^\s*[$(]?[.,]?\d[\d\s.,:/-]*(e[-+]?\d+|[%)]|[ap]m)?\s*$|^({_MONTHS})[a-z]*[- ]?\d+$|^\d+[- ]({_MONTHS})"
+)
 _KEPT_AS_IT_IS = r"^(0|-?[1-9]\d{0,10})$"
 
 
@@ -33,20 +36,14 @@ def write_csv(tables: Iterable[pa.Table], stream: BinaryIO, list_names: dict[str
         for name in table.column_names:
             column = table[name].combine_chunks()
             if name in list_names:
-                columns |= {
-                    title: pc.list_element(column, place) for place, title in enumerate(list_names[name])
-                }
+                columns |= {title: pc.list_element(column, place) for place, title in enumerate(list_names[name])}
             elif pa.types.is_floating(column.type):
                 columns[name] = column
             elif pa.types.is_list(column.type) and pa.types.is_floating(column.type.value_type):
                 columns[name] = pc.binary_join(column.cast(pa.list_(pa.string())), "; ")
             else:
                 is_list = pa.types.is_list(column.type)
-                text = (
-                    pc.binary_join(column.cast(pa.list_(pa.string())), "; ")
-                    if is_list
-                    else column.cast(pa.string())
-                )
+                text = pc.binary_join(column.cast(pa.list_(pa.string())), "; ") if is_list else column.cast(pa.string())
                 columns[name], guards = guarded(text)
                 count += guards
         csv.write_csv(pa.table(columns), stream, csv.WriteOptions(include_header=number == 0))

@@ -23,11 +23,11 @@ def status(root: Folder) -> dict[str, dict[str, Any]]:
         raise InputError(f"{root} holds nothing that jat wrote. Give the folder that was its --out.")
     manifests = {name: found for name, folder in folders.items() if (found := Manifest.find(folder))}
     stale, states = stale_stages(root, manifests), {}
+    reads_no_c = "model" in manifests and "input.coefficients" not in manifests["model"].identity
     for name, folder in folders.items():
         state, detail = _state(folder, manifests.get(name), stale.get(name))
-        if name == "coefficients" and state == "not started" and "model" in manifests:
-            if "input.coefficients" not in manifests["model"].identity:
-                state, detail = "not needed", "this attention reads no C"
+        if name == "coefficients" and state == "not started" and reads_no_c:
+            state, detail = "not needed", "this attention reads no C"
         states[name] = {"command": COMMANDS[name], "state": state, "detail": detail}
     return states
 

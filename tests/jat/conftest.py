@@ -16,6 +16,4 @@ def fused(request):
         pytest.skip("Triton is not installed")
     on_gpu = request.param == "triton" and torch.cuda.is_available()
     device = torch.device("cuda", 0) if on_gpu else torch.device("cpu")
-    return SimpleNamespace(
-        name=request.param, device=device, interpreted=request.param == "triton" and not on_gpu
-    )
+    return SimpleNamespace(name=request.param, device=device, interpreted=request.param == "triton" and not on_gpu)

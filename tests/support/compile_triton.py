@@ -29,7 +29,7 @@ if __name__ == "__main__":
         (1, 1, 7, torch.bfloat16, 0, 0.0),
         (8, 8, 8, torch.float32, 1, 0.1),
     ):
-        source, values = torch.zeros(2, heads, requires_grad=True), torch.zeros(2, value_heads, width, dtype=dtype)
+        source, values = (torch.zeros(2, heads, requires_grad=True), torch.zeros(2, value_heads, width, dtype=dtype))
         optional = [torch.zeros(size) if n < present else None for n, size in enumerate((3, 2, 2))]
         weights = backend.weigh(block, Scores(source, source, *optional), dropout, 5)
         backend.aggregate(block, weights, values.requires_grad_()).sum().backward()

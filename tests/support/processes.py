@@ -75,7 +75,15 @@ class S3Server:
             ' "actions": ["Admin", "Read", "Write", "List"]}]}'
         )
         self.folder, self.port = folder, ports["s3.port"]
-        self.command = "weed server -dir=. -ip=127.0.0.1 -s3 -s3.config=keys.json -s3.port.iceberg=0".split()
+        self.command = [
+            "weed",
+            "server",
+            "-dir=.",
+            "-ip=127.0.0.1",
+            "-s3",
+            "-s3.config=keys.json",
+            "-s3.port.iceberg=0",
+        ]
         self.command += ["-master.telemetry=false", "-master.volumeSizeLimitMB=64", "-volume.max=100"]
         self.command += [f"-{name}={port}" for name, port in ports.items()]
         self.variables = {

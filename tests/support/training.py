@@ -21,7 +21,9 @@ FEATURES = noisy_features(PAPERS.labels, 8)
 C = np.random.default_rng(0).standard_normal(len(GRAPH.indices) + NODES, np.float32)
 
 
-def make_trainer(train=60, valid=40, model=None, learned=None, weights=None, inputs=None, labels=None, where=None, **plan):
+def make_trainer(
+    train=60, valid=40, model=None, learned=None, weights=None, inputs=None, labels=None, where=None, **plan
+):
     """`model` holds the network's options, `where` the trainer's, and the other keywords the plan's."""
     model, inputs = dict(model or {}), inputs or Inputs(FEATURES)
     torch.manual_seed(0)

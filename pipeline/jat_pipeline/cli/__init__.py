@@ -37,14 +37,11 @@ def main(words: Sequence[str] | None = None, defaults: dict[str, Any] | None = N
         return _fail("Interrupted. Run the same command again to resume.", 130)
     except MemoryError:
         return _fail(
-            "Out of memory. Lower train.batch_size, train.fanout or cluster.tasks, or use a larger machine.",
-            1,
+            "Out of memory. Lower train.batch_size, train.fanout or cluster.tasks, or use a larger machine.", 1
         )
     except OSError as error:
         if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-            return _fail(
-                f"The disk is full ({error}). Free some space and run again; finished work is kept.", 1
-            )
+            return _fail(f"The disk is full ({error}). Free some space and run again; finished work is kept.", 1)
         if error.errno in (errno.EACCES, errno.EROFS, errno.ENOTDIR, errno.EEXIST, errno.ENAMETOOLONG):
             return _fail(f"{error}. Check the path and its permissions.", 2)
         return _fail(f"{error}. Run again to resume.", 1)

@@ -46,9 +46,7 @@ def _dry_run(arguments: Namespace, choices: Choices) -> Summary:
         except InputError as error:
             notes.append(f"Training would be refused: {error}")
     lines = [*summary.graph_lines(facts, every_column=True), *(f"note: {note}" for note in notes)]
-    return {"graph": facts | {"notes": notes}}, "\n".join(
-        [*lines, "This was a dry run: nothing was written."]
-    )
+    return {"graph": facts | {"notes": notes}}, "\n".join([*lines, "This was a dry run: nothing was written."])
 
 
 def _run(arguments: Namespace, choices: Choices) -> Summary:
@@ -67,9 +65,7 @@ def _ingest(arguments: Namespace, choices: Choices) -> Summary:
 
 
 def _solve(arguments: Namespace, choices: Choices) -> Summary:
-    return _stages(
-        {"coefficients": api.solve(arguments.graph, arguments.out, **_options(arguments, choices))}
-    )
+    return _stages({"coefficients": api.solve(arguments.graph, arguments.out, **_options(arguments, choices))})
 
 
 def _train(arguments: Namespace, choices: Choices) -> Summary:
@@ -97,9 +93,7 @@ def _sweep(arguments: Namespace, choices: Choices) -> Summary:
 
     space = read_space(arguments.space, arguments.vary)
     out = Folder.at(arguments.out)
-    content = sweep(
-        arguments.source, out, choices, space, arguments.seeds, arguments.trials, arguments.overwrite
-    )
+    content = sweep(arguments.source, out, choices, space, arguments.seeds, arguments.trials, arguments.overwrite)
     return content, summary.sweep_text(content)
 
 

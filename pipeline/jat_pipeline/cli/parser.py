@@ -88,17 +88,9 @@ def _build() -> _Parser:
 def _add_options(command: argparse.ArgumentParser, name: str, takes_settings: bool) -> None:
     add = command.add_argument
     if takes_settings:
-        where = {
-            "run": " (default: runs/SOURCE)",
-            "compare": " (optional: it makes the comparison resumable)",
-        }
+        where = {"run": " (default: runs/SOURCE)", "compare": " (optional: it makes the comparison resumable)"}
         required = name not in ("run", "ingest", "compare")
-        add(
-            "--out",
-            metavar="DIR",
-            required=required,
-            help="a folder or s3:// URL to write" + where.get(name, ""),
-        )
+        add("--out", metavar="DIR", required=required, help="a folder or s3:// URL to write" + where.get(name, ""))
         add("--preset", metavar="NAME", help=", ".join(PRESETS))
         add("--config", metavar="FILE", help="a YAML file of settings")
         add("--overwrite", action="store_true", help="redo what was made from other inputs or settings")
@@ -107,20 +99,9 @@ def _add_options(command: argparse.ArgumentParser, name: str, takes_settings: bo
     if name in ("run", "ingest"):
         add("--dry-run", action="store_true", help="show how the source is understood, and stop")
     if name in ("compare", "sweep"):
-        add(
-            "--seeds",
-            type=int,
-            default=5 if name == "compare" else 1,
-            help="runs of each (default: %(default)s)",
-        )
+        add("--seeds", type=int, default=5 if name == "compare" else 1, help="runs of each (default: %(default)s)")
     if name == "sweep":
-        add(
-            "--vary",
-            action="append",
-            default=[],
-            metavar="KEY=A,B",
-            help="values to try; lists go in brackets",
-        )
+        add("--vary", action="append", default=[], metavar="KEY=A,B", help="values to try; lists go in brackets")
         add("--space", metavar="FILE", help="the same as YAML: each setting with a list of values")
         add("--trials", type=int, help="try this many combinations at random (default: all)")
     if name == "explain":

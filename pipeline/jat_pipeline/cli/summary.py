@@ -42,15 +42,9 @@ def stage_content(result: StageResult) -> dict[str, Any]:
 
 
 def stage_text(stage: str, result: StageResult) -> str:
-    cost = (
-        "already done"
-        if result.skipped
-        else f"{duration(result.seconds)}, {result.peak_memory_bytes / 1e9:.2f} GB"
-    )
+    cost = "already done" if result.skipped else f"{duration(result.seconds)}, {result.peak_memory_bytes / 1e9:.2f} GB"
     lines = [*_LINES[stage](result.facts), *(f"note: {note}" for note in result.notes)]
-    return "\n".join(
-        [f"{COMMANDS[stage]:<9}{Folder.at(result.path)} ({cost})", *(_INDENT + line for line in lines)]
-    )
+    return "\n".join([f"{COMMANDS[stage]:<9}{Folder.at(result.path)} ({cost})", *(_INDENT + line for line in lines)])
 
 
 def graph_lines(facts: dict[str, Any], every_column: bool = False) -> list[str]:
@@ -60,7 +54,8 @@ def graph_lines(facts: dict[str, Any], every_column: bool = False) -> list[str]:
     classes = f"{facts['classes']:,} classes" + " (several a node)" * facts["multilabel"]
     classes += "" if facts["positive_label"] is None else f" (positive: {facts['positive_label']!r})"
     lines = [
-        f"{facts['nodes']:,} nodes ({facts['isolated_nodes']:,} isolated), {facts['edges']:,} edges, {features}, {classes}",
+        f"{facts['nodes']:,} nodes ({facts['isolated_nodes']:,} isolated), {facts['edges']:,} edges, "
+        f"{features}, {classes}",
         f"dropped {facts['duplicates_dropped']:,} duplicate edges and {facts['self_loops_dropped']:,} self-loops; "
         "direction and weights are ignored",
         f"{facts['protocol']}: " + ", ".join(f"{count:,} {name}" for name, count in facts["split"].items()),
@@ -83,9 +78,7 @@ def _coefficient_lines(facts: dict[str, Any]) -> list[str]:
 
 
 def _model_lines(facts: dict[str, Any]) -> list[str]:
-    line = (
-        f"kept epoch {facts['best_epoch']} of {facts['epochs']}" + " (stopped early)" * facts["stopped_early"]
-    )
+    line = f"kept epoch {facts['best_epoch']} of {facts['epochs']}" + " (stopped early)" * facts["stopped_early"]
     line += f", valid {facts['metric']} {number(facts['best_valid'])}"
     return [line + ("" if facts["threshold"] is None else f", threshold {facts['threshold']:.4f}")]
 
@@ -109,7 +102,8 @@ _LINES: dict[str, Any] = {
 def explanation_text(content: dict[str, Any]) -> str:
     likeliest = ", ".join(f"{entry['class']!r} {entry['probability']:.3f}" for entry in content["likeliest"])
     lines = [
-        f"node {content['id']!r}: predicted {content['prediction']!r} (label {content['label']!r}, split {content['split']})",
+        f"node {content['id']!r}: predicted {content['prediction']!r} "
+        f"(label {content['label']!r}, split {content['split']})",
         f"likeliest: {likeliest}",
     ]
     for layer in content["layers"]:
@@ -120,7 +114,8 @@ def explanation_text(content: dict[str, Any]) -> str:
         )
         lines += [
             "",
-            f"{layer['name']}: the {len(layer['neighbors'])} heaviest of {content['degree']:,} neighbours and itself{share}",
+            f"{layer['name']}: the {len(layer['neighbors'])} heaviest of "
+            f"{content['degree']:,} neighbours and itself{share}",
         ]
         rows = [
             [
@@ -131,19 +126,13 @@ def explanation_text(content: dict[str, Any]) -> str:
             for entry in layer["neighbors"]
         ]
         lines.append(
-            table(
-                [["neighbour", "label", "prediction", "C", "feature", "structural", "attention"], *rows],
-                "lll",
-            )
+            table([["neighbour", "label", "prediction", "C", "feature", "structural", "attention"], *rows], "lll")
         )
     return "\n".join(lines)
 
 
 def comparison_text(content: dict[str, Any]) -> str:
-    scores = [
-        [name, f"{entry['mean']:.4f}", f"{entry['deviation']:.4f}"]
-        for name, entry in content["models"].items()
-    ]
+    scores = [[name, f"{entry['mean']:.4f}", f"{entry['deviation']:.4f}"] for name, entry in content["models"].items()]
     differences = [
         [
             f"{entry['model']} - {entry['against']}",
@@ -165,13 +154,9 @@ def comparison_text(content: dict[str, Any]) -> str:
 def sweep_text(content: dict[str, Any]) -> str:
     keys = list(content["best"])
     rows = [
-        [
-            *(show(row["settings"][key]) for key in keys),
-            number(row["valid"]),
-            str(row["epochs"]),
-            row["state"],
-        ]
+        [*(show(row["settings"][key]) for key in keys), number(row["valid"]), str(row["epochs"]), row["state"]]
         for row in content["ranking"][:15]
     ]
     ranking = table([[*keys, f"valid {content['metric']}", "epochs", ""], *rows], "l" * len(keys))
-    return f"{ranking}\n\nAll {len(content['ranking'])} are in {content['table']}. Use the best with --config {content['config']}"
+    where = f"All {len(content['ranking'])} are in {content['table']}."
+    return f"{ranking}\n\n{where} Use the best with --config {content['config']}"

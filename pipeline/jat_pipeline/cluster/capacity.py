@@ -35,24 +35,16 @@ class Capacity:
 
     def holds(self, cpus: int, gpus: int) -> float:
         """How many workers of this size fit at once."""
-        return max(
-            sum(_fitting(kind, cpus, gpus) * kind.count for kind in kinds) for kinds in (self.now, self.kinds)
-        )
+        return max(sum(_fitting(kind, cpus, gpus) * kind.count for kind in kinds) for kinds in (self.now, self.kinds))
 
     def fair_cpus(self, workers: int, gpus: int) -> int:
         """The most cores that each of `workers` can have, on nodes whose size is known."""
         known = Capacity([kind for kind in self.kinds if kind.cpus < math.inf] or self.now)
-        largest = int(
-            max((kind.cpus / (kind.gpus if gpus and kind.gpus else 1) for kind in known.now), default=1)
-        )
-        return next(
-            (cpus for cpus in range(min(largest, 32), 1, -1) if known.holds(cpus, gpus) >= workers), 1
-        )
+        largest = int(max((kind.cpus / (kind.gpus if gpus and kind.gpus else 1) for kind in known.now), default=1))
+        return next((cpus for cpus in range(min(largest, 32), 1, -1) if known.holds(cpus, gpus) >= workers), 1)
 
     def describe(self) -> str:
-        cpus, gpus = (
-            sum(getattr(kind, name) * kind.count for kind in self.kinds) for name in ("cpus", "gpus")
-        )
+        cpus, gpus = (sum(getattr(kind, name) * kind.count for kind in self.kinds) for name in ("cpus", "gpus"))
         return f"{'has' if self.grown is None else 'can grow to'} {cpus:g} CPUs and {gpus:g} GPUs"
 
 
@@ -85,10 +77,7 @@ def autoscaler_limits(gcs_port: str) -> list[NodeKind] | None:
             if "--autoscaling-config" not in flags:
                 return None
             try:
-                return (
-                    from_config(yaml.safe_load(Path(flags["--autoscaling-config"]).expanduser().read_text()))
-                    or None
-                )
+                return from_config(yaml.safe_load(Path(flags["--autoscaling-config"]).expanduser().read_text())) or None
             except (OSError, yaml.YAMLError):
                 return [UNKNOWN]
     # KubeRay's autoscaler runs in another container, in place of the head's own.

@@ -65,15 +65,9 @@ def connect(address: str, closing: ExitStack) -> None:
     # glibc serves other threads from small heaps that it cannot be told to keep, and Ray trains on one.
     variables["MALLOC_ARENA_MAX"] = "1"
     verbose = progress.verbosity > 1
-    options: dict[str, Any] = {
-        "log_to_driver": verbose,
-        "logging_level": logging.INFO if verbose else logging.ERROR,
-    }
+    options: dict[str, Any] = {"log_to_driver": verbose, "logging_level": logging.INFO if verbose else logging.ERROR}
     if address == "local":
-        paths = [
-            *(str(package.parent) for package in PACKAGES),
-            *filter(None, [os.environ.get("PYTHONPATH")]),
-        ]
+        paths = [*(str(package.parent) for package in PACKAGES), *filter(None, [os.environ.get("PYTHONPATH")])]
         variables |= {"HOME": str(Path.home()), "PYTHONPATH": os.pathsep.join(paths)}
         closing.enter_context(loopback_only())
         closing.callback(ray.shutdown)
@@ -103,7 +97,5 @@ def connect(address: str, closing: ExitStack) -> None:
 def _without_the_jobs_own(runtime_env: dict[str, Any]) -> dict[str, Any]:
     """Ray refuses a driver that sets again what `ray job submit` has set."""
     given = json.loads(os.environ.get("RAY_JOB_CONFIG_JSON_ENV_VAR", "{}")).get("runtime_env") or {}
-    variables = {
-        name: v for name, v in runtime_env["env_vars"].items() if name not in (given.get("env_vars") or {})
-    }
+    variables = {name: v for name, v in runtime_env["env_vars"].items() if name not in (given.get("env_vars") or {})}
     return {key: value for key, value in runtime_env.items() if not given.get(key)} | {"env_vars": variables}

@@ -85,9 +85,7 @@ class RayRunner(Runner):
     def start(self) -> None:
         if self._connected:
             return
-        log(
-            f"{'starting Ray' if self.address == 'local' else 'joining Ray at ' + self.address}; code {code_hash()}"
-        )
+        log(f"{'starting Ray' if self.address == 'local' else 'joining Ray at ' + self.address}; code {code_hash()}")
         connect(self.address, self._closing)
         self._connected = True
         if self.address != "local":
@@ -97,9 +95,7 @@ class RayRunner(Runner):
 
     def capacity(self) -> Capacity:
         self.start()
-        now = [
-            NodeKind(node["Resources"].get("CPU", 0), node["Resources"].get("GPU", 0), 1) for node in _nodes()
-        ]
+        now = [NodeKind(node["Resources"].get("CPU", 0), node["Resources"].get("GPU", 0), 1) for node in _nodes()]
         return Capacity(now, self._limits)
 
     def check(self, folders: Sequence[Folder], trains: bool = False) -> None:

@@ -68,9 +68,7 @@ class _Launcher:
     def read(self) -> dict[str, Any]:
         return self.news
 
-    def fit(
-        self, loop: Any, job: Any, code: str, workers: int, cpus: int, uses_gpu: bool, retries: int
-    ) -> None:
+    def fit(self, loop: Any, job: Any, code: str, workers: int, cpus: int, uses_gpu: bool, retries: int) -> None:
         from ray.train import FailureConfig, RunConfig, ScalingConfig
         from ray.train.torch import TorchConfig, TorchTrainer
 
@@ -81,9 +79,7 @@ class _Launcher:
             TorchTrainer(
                 lambda: _worker(loop, job, code, mailbox),
                 torch_config=TorchConfig(backend="nccl" if uses_gpu else "gloo"),
-                scaling_config=ScalingConfig(
-                    num_workers=workers, use_gpu=uses_gpu, resources_per_worker=resources
-                ),
+                scaling_config=ScalingConfig(num_workers=workers, use_gpu=uses_gpu, resources_per_worker=resources),
                 run_config=RunConfig(
                     name=f"jat-{uuid.uuid4().hex[:12]}",
                     storage_path=scratch,
@@ -92,9 +88,7 @@ class _Launcher:
             ).fit()
 
 
-def train_on_ray(
-    runner: RayRunner, loop: Callable[..., None], job: Any, report: Callable[[dict], None]
-) -> None:
+def train_on_ray(runner: RayRunner, loop: Callable[..., None], job: Any, report: Callable[[dict], None]) -> None:
     """Run `loop(job, device, ranks, report)` on every worker. Rank 0's reports arrive at `report`."""
     settings, cpus, uses_gpu = runner.settings, runner.threads(), runner.device() == "cuda"
     wanted = f"{settings.workers} worker(s) of {cpus} CPUs and {int(uses_gpu)} GPUs"
@@ -102,9 +96,7 @@ def train_on_ray(
     here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
     launcher: Any = ray.remote(num_cpus=0, max_concurrency=4, scheduling_strategy=here)(_Launcher).remote()
     try:
-        fitting = launcher.fit.remote(
-            loop, job, code_hash(), settings.workers, cpus, uses_gpu, settings.retries
-        )
+        fitting = launcher.fit.remote(loop, job, code_hash(), settings.workers, cpus, uses_gpu, settings.retries)
         seen, last_heard, done = {"posts": 0, "starts": 1}, time.monotonic(), False
         while not done:
             done = bool(ray.wait([fitting], timeout=0.5)[0])

@@ -59,9 +59,7 @@ class Runner:
         import torch
 
         if self.settings.device == "cuda" and not torch.cuda.is_available():
-            raise InputError(
-                "cluster.device is cuda, which needs 1 GPU, and torch finds 0 here. Use cpu or auto."
-            )
+            raise InputError("cluster.device is cuda, which needs 1 GPU, and torch finds 0 here. Use cpu or auto.")
         return "cuda" if self.settings.device != "cpu" and torch.cuda.is_available() else "cpu"
 
     def threads(self) -> int:

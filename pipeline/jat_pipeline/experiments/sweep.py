@@ -46,8 +46,7 @@ def sweep(
         resolved = [resolve(choices.but(changes), graph.traits) for changes in tried]  # Before any solve.
         metric = resolved[0].train.metric or ""
         setups = [
-            [workbench.setup(changes | {"train.seed": first + offset}) for offset in range(seeds)]
-            for changes in tried
+            [workbench.setup(changes | {"train.seed": first + offset}) for offset in range(seeds)] for changes in tried
         ]
         identities = [[setup.identity() for setup in group] for group in setups]
         waiting = {n: setups[n] for n, identity in enumerate(identities) if not workbench.recall(identity)}
@@ -68,9 +67,7 @@ def sweep(
 def rank(rows: list[dict[str, Any]], metric: str) -> list[dict[str, Any]]:
     """Best first. A trial that was stopped early never outranks one that ran to its end."""
     sign, states = 1 if metric == "loss" else -1, (COMPLETE, STOPPED, DIVERGED)
-    return sorted(
-        rows, key=lambda row: (states.index(row["state"]), row["valid"] is None, sign * (row["valid"] or 0))
-    )
+    return sorted(rows, key=lambda row: (states.index(row["state"]), row["valid"] is None, sign * (row["valid"] or 0)))
 
 
 def _write_results(out: Folder, choices: Choices, metric: str, ranking: list[dict[str, Any]]) -> dict[str, Any]:

@@ -25,9 +25,7 @@ def training_conditions(threads: int) -> Iterator[None]:
         yield
 
 
-def run_trial(
-    workbench: Workbench, setup: Setup, on_epoch: Callable[[], None] = lambda: None
-) -> dict[str, Any]:
+def run_trial(workbench: Workbench, setup: Setup, on_epoch: Callable[[], None] = lambda: None) -> dict[str, Any]:
     """Metrics by split (and `all`) at the epoch that validation chose, from the record if there is one."""
     if (result := workbench.recall(setup.identity())) is not None:
         return result

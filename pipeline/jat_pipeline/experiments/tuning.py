@@ -2,9 +2,9 @@
 
 import io
 import logging
-import sys
 import math
 import os
+import sys
 import tempfile
 import time
 from collections.abc import Callable

@@ -52,9 +52,7 @@ class Setup:
 class Workbench:
     """Records are named by what made them, so other settings add to the folder and replace nothing."""
 
-    def __init__(
-        self, source: str, out: Folder, choices: Choices, runner: Runner, overwrite: bool = False
-    ) -> None:
+    def __init__(self, source: str, out: Folder, choices: Choices, runner: Runner, overwrite: bool = False) -> None:
         self.out, self.choices, self.runner, self.overwrite = out, choices, runner, overwrite
         if out.has() or (out.entries() and not out.has(_MARK) and set(out.entries()) != {"graph"}):
             raise InputError(f"{out} holds other things than a sweep or a comparison. Choose another --out.")

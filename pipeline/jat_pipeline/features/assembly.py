@@ -38,23 +38,13 @@ class Features:
         if self.transforms["matrix_width"]:
             return "sparse" if _is_sparse(self.parts[:1]) else "dense"
         kinds = {transform["kind"] for transform in self.transforms["columns"]}
-        return (
-            "none"
-            if not kinds
-            else "sparse"
-            if kinds <= {"boolean", "tags"} and self.is_sparse()
-            else "columns"
-        )
+        return "none" if not kinds else "sparse" if kinds <= {"boolean", "tags"} and self.is_sparse() else "columns"
 
     def dense_blocks(self, count: int) -> Iterator[np.ndarray]:
         step = max(1, _CELLS_A_BLOCK // max(self.width, 1))
         for start in range(0, count, step):
-            blocks = [part[start : start + step] for part in self.parts] or [
-                np.empty((min(step, count - start), 0))
-            ]
-            yield np.hstack(
-                [b if isinstance(b, np.ndarray) else b.toarray() for b in blocks], dtype=np.float32
-            )
+            blocks = [part[start : start + step] for part in self.parts] or [np.empty((min(step, count - start), 0))]
+            yield np.hstack([b if isinstance(b, np.ndarray) else b.toarray() for b in blocks], dtype=np.float32)
 
     def as_sparse(self) -> sparse.csr_array:
         parts = [part.astype(np.float32) if part.dtype == np.float16 else part for part in self.parts]
@@ -74,8 +64,7 @@ def _is_sparse(parts: list[Matrix]) -> bool:
 def fit_features(source: Source, data: Data, seen: np.ndarray, train: np.ndarray) -> Features:
     """Transforms fitted on the nodes marked `seen`. Only the labels of the `train` nodes are looked at."""
     chosen, ignored, categorical = (
-        screening.named_columns(source, data, f"{name}_columns")
-        for name in ("feature", "ignore", "categorical")
+        screening.named_columns(source, data, f"{name}_columns") for name in ("feature", "ignore", "categorical")
     )
     transforms, left_out = [], {}
     for column in source.columns:
@@ -91,11 +80,7 @@ def fit_features(source: Source, data: Data, seen: np.ndarray, train: np.ndarray
         elif name not in chosen:
             reason = None if name in categorical else screening.objection(column, kind, seen, data.decimal)
             labels = source.labels
-            if (
-                not reason
-                and labels
-                and screening.gives_label_away(column, kind, labels.values, train, data.decimal)
-            ):
+            if not reason and labels and screening.gives_label_away(column, kind, labels.values, train, data.decimal):
                 reason = "gives the label away"
         if reason or kind is None:
             left_out[name] = f"left out: {reason}"
@@ -134,11 +119,7 @@ def apply_features(source: Source, transforms: dict[str, Any], data: Data) -> Fe
         name = transform["column"]
         column = by_name.get(name) or by_name.get(fold(name))
         if column is None:
-            hint = (
-                nearest(name, [column.name for column in source.columns])
-                if source.columns
-                else " Set data.nodes."
-            )
+            hint = nearest(name, [column.name for column in source.columns]) if source.columns else " Set data.nodes."
             raise InputError(f"The model uses the column {name!r}, which this source lacks.{hint}")
         part, treatments[column.name] = columns.apply(transform, column, data.decimal)
         parts.append(part)
@@ -170,6 +151,6 @@ def sparse_scaling(matrix: sparse.csr_array, seen: np.ndarray) -> np.ndarray:
     rows = matrix[seen]
     squares = np.bincount(rows.indices, rows.data.astype(np.float64) ** 2, matrix.shape[1])
     counts = np.bincount(rows.indices, minlength=matrix.shape[1])
-    return np.stack(
-        [np.zeros(len(counts)), np.sqrt(np.maximum(counts, 1) / np.where(squares, squares, 1))]
-    ).astype(np.float32)
+    return np.stack([np.zeros(len(counts)), np.sqrt(np.maximum(counts, 1) / np.where(squares, squares, 1))]).astype(
+        np.float32
+    )

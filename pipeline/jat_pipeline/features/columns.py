@@ -44,20 +44,14 @@ def numbers_of(column: Column, kind: str, decimal: str | None) -> np.ndarray:
         numbers, wrong = as_booleans(column.values)
         if wrong.any():
             row = int(wrong.argmax())
-            raise InputError(
-                f"{column.at(row)}: {column.values[row].as_py()!r} is not true or false, as in training."
-            )
+            raise InputError(f"{column.at(row)}: {column.values[row].as_py()!r} is not true or false, as in training.")
     elif kind == "vector":
         numbers = _vectors(column)
     else:
-        numbers = np.asarray(
-            as_seconds(column) if kind == "date" else as_numbers(column, decimal, required=True)
-        )
+        numbers = np.asarray(as_seconds(column) if kind == "date" else as_numbers(column, decimal, required=True))
     numbers = numbers.reshape(len(numbers), -1)
     if (infinite := np.isinf(numbers).any(1)).any():
-        raise InputError(
-            f"{column.at(int(infinite.argmax()))} is infinite. Replace the value, or empty the cell."
-        )
+        raise InputError(f"{column.at(int(infinite.argmax()))} is infinite. Replace the value, or empty the cell.")
     return numbers
 
 
@@ -74,15 +68,10 @@ def _vectors(column: Column) -> np.ndarray:
     width = int(np.bincount(lengths[lengths > 0]).argmax()) if lengths.any() else 1
     if (wrong := (lengths > 0) & (lengths != width)).any():
         row = int(wrong.argmax())
-        raise InputError(
-            f"{column.at(row)} has {lengths[row]} numbers where the others have {width}. Correct it."
-        )
+        raise InputError(f"{column.at(row)} has {lengths[row]} numbers where the others have {width}. Correct it.")
     rows = pc.list_parent_indices(lists)
     items = Column(
-        column.name,
-        plain(lists.flatten()),
-        column.table,
-        rows if column.rows is None else column.rows.take(rows),
+        column.name, plain(lists.flatten()), column.table, rows if column.rows is None else column.rows.take(rows)
     )
     numbers = np.full((len(lists), width), np.nan)
     numbers[lengths > 0] = np.asarray(as_numbers(items, "point", required=True)).reshape(-1, width)
@@ -91,12 +80,13 @@ def _vectors(column: Column) -> np.ndarray:
 
 def levels_of(column: Column, kind: str) -> tuple[pa.Array, np.ndarray]:
     """Every category or tag as text, and the row that it stands in."""
-    if kind == "category" or column.values.null_count == len(column.values):
-        return as_text(column.values if kind == "category" else pa.nulls(len(column.values))), np.arange(
-            len(column.values)
-        )
-    lists = _lists(column)
-    return as_text(plain(lists.flatten())), pc.list_parent_indices(lists).to_numpy()
+    values, rows = column.values, np.arange(len(column.values))
+    if values.null_count == len(values):
+        values = pa.nulls(len(values))
+    elif kind != "category":
+        lists = _lists(column)
+        values, rows = plain(lists.flatten()), pc.list_parent_indices(lists).to_numpy()
+    return pc.replace_substring(as_text(values), "\u00a0", " "), rows
 
 
 def fit(column: Column, kind: str, seen: np.ndarray, decimal: str | None) -> Transform:
@@ -112,9 +102,7 @@ def fit(column: Column, kind: str, seen: np.ndarray, decimal: str | None) -> Tra
     transform["marks_empty"] = bool(empty.any())
     if kind == "boolean":
         return transform
-    numbers = np.sort(
-        np.where(empty.all(0), 0, numbers), axis=0
-    )  # Sorted, so that sums ignore the rows' order.
+    numbers = np.sort(np.where(empty.all(0), 0, numbers), axis=0)  # Sorted, so that sums ignore the rows' order.
     low, center, high = np.nanpercentile(numbers, [25, 50, 75], axis=0)
     # Where over half the cells are equal, the quartiles coincide.
     spread = np.where(high > low, high - low, np.nanmean(np.abs(numbers - center), 0))
@@ -142,22 +130,17 @@ def apply(transform: Transform, column: Column, decimal: str | None) -> tuple[Ma
         places = places_in(text, pa.array(transform["levels"], TEXT))
         known = places >= 0
         matrix = sparse.csr_array(
-            (np.ones(known.sum(), np.float32), (rows[known], places[known])),
-            (count, len(transform["levels"])),
+            (np.ones(known.sum(), np.float32), (rows[known], places[known])), (count, len(transform["levels"]))
         )
         matrix.data[:] = 1
         others = len(text) - text.null_count - known.sum()
-        words = f"{kind}, {len(transform['levels']):,} values" + f"; {text.null_count:,} empty" * bool(
-            text.null_count
-        )
+        words = f"{kind}, {len(transform['levels']):,} values" + f"; {text.null_count:,} empty" * bool(text.null_count)
         return matrix, words + f"; {others:,} unseen or rare, left at zero" * bool(others)
 
     numbers = numbers_of(column, kind, decimal)
     empty = np.isnan(numbers)
     if kind != "boolean":
-        center, spread, mean, deviation = (
-            np.array(transform[k]) for k in ("center", "spread", "mean", "deviation")
-        )
+        center, spread, mean, deviation = (np.array(transform[k]) for k in ("center", "spread", "mean", "deviation"))
         if numbers.shape[1] != len(center) and not empty.all():
             raise InputError(
                 f"{column.at(0)} has {numbers.shape[1]} numbers a cell, and had {len(center)} in training."
@@ -166,6 +149,4 @@ def apply(transform: Transform, column: Column, decimal: str | None) -> tuple[Ma
         numbers = np.clip((squeezed - mean) / deviation, -_CLIP, _CLIP)
     parts = [np.nan_to_num(numbers), *([empty.any(1, keepdims=True)] * transform["marks_empty"])]
     words = f"vector of {numbers.shape[1]:,}" if kind == "vector" else kind
-    return np.hstack(parts, dtype=np.float32), words + f"; {empty.any(1).sum():,} empty, filled" * bool(
-        empty.any()
-    )
+    return np.hstack(parts, dtype=np.float32), words + f"; {empty.any(1).sum():,} empty, filled" * bool(empty.any())

@@ -9,10 +9,12 @@ from jat_pipeline.features.columns import as_booleans, levels_of, numbers_of
 from jat_pipeline.settings.schema import Data
 from jat_pipeline.sources.ids import is_named_like_id, is_row_counter
 from jat_pipeline.sources.source import Source
-from jat_pipeline.sources.tables.cells import all_match, as_list_cells, as_text, fold, is_text, matches, plain
+from jat_pipeline.sources.tables.cells import all_match, as_list_cells, as_text, fold, is_text, matches, plain, words_of
 from jat_pipeline.sources.tables.numbers import as_numbers, holds_dates
 from jat_pipeline.sources.tables.table import Column
 
+_DATE_WORDS = {"date", "day", "timestamp", "datetime"}
+_SERIAL_1970 = 25_569  # A spreadsheet's number for that year's first day. Unix times are larger still.
 _ENOUGH_ROWS = 20  # With fewer, all values differ and any column separates the classes by chance.
 
 
@@ -46,11 +48,7 @@ def kind_of(column: Column, categorical: bool, decimal: str | None) -> str | Non
             return "tags"
         same_length = len(pc.unique(pc.list_value_length(lists).drop_null())) == 1
         return "vector" if same_length or not all_match(as_text(items), r"^-?\d+$") else "tags"
-    if (
-        pa.types.is_nested(values.type)
-        or "binary" in str(values.type)
-        or isinstance(values.type, pa.BaseExtensionType)
-    ):
+    if pa.types.is_nested(values.type) or "binary" in str(values.type) or isinstance(values.type, pa.BaseExtensionType):
         return None
     if categorical:
         return "category"
@@ -82,22 +80,18 @@ def objection(column: Column, kind: str, seen: np.ndarray, decimal: str | None) 
         return "looks like an id"
     if kind == "category" and distinct > (0.5 * filled if filled >= _ENOUGH_ROWS else max(filled - 1, 4)):
         return "looks like free text" if matches(values, r"\s").mean() > 0.5 else "looks like an id"
-    if (
-        kind == "number"
-        and distinct == filled >= _ENOUGH_ROWS
-        and not np.any((numbers := values.to_numpy()) % 1)
-    ):
+    if kind == "number" and distinct == filled >= _ENOUGH_ROWS and not np.any((numbers := values.to_numpy()) % 1):
         steps = np.diff(np.sort(numbers))
         if steps.min() == steps.max() or np.abs(numbers).min() > 1e14:
             return "looks like an id"
+    if kind == "number" and _DATE_WORDS & set(words_of(column.name)) and pc.min(values).as_py() > _SERIAL_1970:
+        return "a date"
     if kind == "number" and is_named_like_id(column.name):
         return "looks like an id (data.categorical_columns would use it)"
     return None
 
 
-def gives_label_away(
-    column: Column, kind: str, labels: np.ndarray, train: np.ndarray, decimal: str | None
-) -> bool:
+def gives_label_away(column: Column, kind: str, labels: np.ndarray, train: np.ndarray, decimal: str | None) -> bool:
     """Whether the column alone all but perfectly classifies the `train` nodes. No other labels are read.
 
     Each node is classified by the others: by the commonest label among those with its value or, for a number
@@ -110,19 +104,15 @@ def gives_label_away(
     if kind == "tags":
         text, rows = levels_of(column, kind)
         tags = pc.dictionary_encode(text, null_encoding="encode").indices.to_numpy()
-        values = np.bincount(
-            rows, np.random.default_rng(0).integers(2**40, size=len(text) + 1)[tags], len(labels)
-        )[train]
-    elif kind == "category":
-        values = pc.dictionary_encode(as_text(column.values), null_encoding="encode").indices.to_numpy()[
+        values = np.bincount(rows, np.random.default_rng(0).integers(2**40, size=len(text) + 1)[tags], len(labels))[
             train
         ]
+    elif kind == "category":
+        values = pc.dictionary_encode(as_text(column.values), null_encoding="encode").indices.to_numpy()[train]
     else:
         values = np.nan_to_num(numbers_of(column, kind, decimal)[train, 0], nan=np.finfo(float).max)
     _, groups, sizes = np.unique(values, return_inverse=True, return_counts=True)
-    _, pairs, alike = np.unique(
-        groups * (classes.max() + 1) + classes, return_inverse=True, return_counts=True
-    )
+    _, pairs, alike = np.unique(groups * (classes.max() + 1) + classes, return_inverse=True, return_counts=True)
     right = 2 * (alike[pairs] - 1) > sizes[groups] - 1
     if kind == "number":
         order = np.argsort(values, kind="stable")
@@ -131,8 +121,4 @@ def gives_label_away(
         right[order] |= (sizes[groups[order]] == 1) & (classes[nearest_one] == classes[order])
     counts = np.bincount(classes)
     recall = (np.bincount(classes, right) / counts)[counts > 1]
-    return (
-        len(recall) > 1
-        and recall.mean() >= 0.98
-        and (len(train) >= _ENOUGH_ROWS or len(sizes) == len(counts))
-    )
+    return len(recall) > 1 and recall.mean() >= 0.98 and (len(train) >= _ENOUGH_ROWS or len(sizes) == len(counts))

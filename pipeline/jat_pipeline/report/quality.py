@@ -58,8 +58,7 @@ def _by_class(names: list[Any], labels: np.ndarray, guesses: dict[str, np.ndarra
         return values.sum(0) if values.ndim == 2 else np.bincount(values, minlength=len(names))
 
     hits = {
-        name: counts(guess & labels if labels.ndim == 2 else labels[guess == labels])
-        for name, guess in guesses.items()
+        name: counts(guess & labels if labels.ndim == 2 else labels[guess == labels]) for name, guess in guesses.items()
     }
     sizes, said = counts(labels), {name: counts(guess) for name, guess in guesses.items()}
     return [

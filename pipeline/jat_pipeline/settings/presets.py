@@ -78,17 +78,27 @@ def _paper(graph: GraphTraits) -> dict[str, Any]:
 
 
 def _default(graph: GraphTraits) -> dict[str, Any]:
-    batching = _FULL_BATCH if graph.train_nodes <= 2048 and graph.edges <= 200_000 else _SAMPLED
-    steps = 1 if batching is _FULL_BATCH else math.ceil(graph.train_nodes / 1024)
-    return batching | {
-        "model.heads": 4,
-        "model.hidden": 32,
-        "model.dropout": 0.3,
-        "model.residual": True,
-        "train.lr": 0.005,
+    """docs/accuracy.md has the validation scores behind these choices."""
+    small = graph.train_nodes <= 2048 and graph.edges <= 200_000
+    steps = 1 if small else math.ceil(graph.train_nodes / 1024)
+    values = (_FULL_BATCH if small else _SAMPLED) | {
+        "model.dropout": 0.5,
+        "train.lr": 0.01,
         "train.epochs": min(500, max(10, 3000 // steps)),
-        "train.patience": min(100, max(3, 400 // steps)),
+        "train.patience": min(100, max(5, 150 // steps)),
     }
+    few_labels = graph.train_nodes <= 0.15 * graph.nodes and not graph.multilabel
+    if small and few_labels and graph.feature_kind in ("sparse", "dense"):
+        # Few labels need to reach far, and a residual path would only memorise them.
+        return values | {
+            "model.hops": 4,
+            "model.heads": 1,
+            "model.hidden": 64,
+            "model.node_dropout": 0.3,
+            "train.weight_decay": 5e-4,
+        }
+    values |= {"model.heads": 4, "model.hidden": 32, "model.residual": True, "model.input_dropout": 0.0}
+    return values | ({"model.dropout": 0.3, "train.lr": 0.005} if graph.nodes > _SMALL else {})
 
 
 def _tuned(graph: GraphTraits) -> dict[str, Any]:

@@ -22,9 +22,7 @@ def resolve_structure(choices: Choices, classes: int) -> Structure:
     structure = choices.given.structure
     if structure.method in LOW_RANK and structure.rank is None:
         if classes < 2:
-            raise InputError(
-                "V is as wide as the number of classes, and this graph has no labels. Set structure.rank."
-            )
+            raise InputError("V is as wide as the number of classes, and this graph has no labels. Set structure.rank.")
         return replace(structure, rank=classes)
     return structure
 
@@ -42,27 +40,19 @@ def check_choices(choices: Choices) -> None:
     structure, data = settings.structure, settings.data
     files = (structure.scores is not None) + (structure.embeddings is not None)
     if files != (structure.method == "given"):
-        raise InputError(
-            "structure.method given goes with exactly one of structure.scores and structure.embeddings."
-        )
+        raise InputError("structure.method given goes with exactly one of structure.scores and structure.embeddings.")
     if settings.model.layers and settings.model.hops:
         raise InputError("model.layers and model.hops choose different networks. Set only one of them.")
     if len({data.time_column is None, data.valid_from is None, data.test_from is None}) > 1:
         raise InputError("A split by time needs all of data.time_column, data.valid_from and data.test_from.")
-    if (data.time_column is not None) + (data.split_column is not None) + (
-        data.train_per_class is not None
-    ) > 1:
-        raise InputError(
-            "Choose one way to split: data.split_column, data.time_column or data.train_per_class."
-        )
+    if (data.time_column is not None) + (data.split_column is not None) + (data.train_per_class is not None) > 1:
+        raise InputError("Choose one way to split: data.split_column, data.time_column or data.train_per_class.")
     if settings.train.sampler == "pyg-lib" and not find_spec("pyg_lib"):
         raise InputError(
             "train.sampler is pyg-lib, which is not installed. Install it as PyG describes, or use builtin."
         )
     if settings.model.backend == "triton" and not find_spec("triton"):
-        raise InputError(
-            "model.backend is triton, which is not installed. Install a CUDA build of torch, or use auto."
-        )
+        raise InputError("model.backend is triton, which is not installed. Install a CUDA build of torch, or use auto.")
     if settings.train.joint_structure:
         trainable = structure.method in LOW_RANK or (structure.method, structure.support) == (
             "self-expression",
@@ -85,7 +75,7 @@ def resolve(choices: Choices, graph: GraphTraits) -> Settings:
         values["model.hops"] = 0
     if not needs_coefficients(choices.given):
         values["model.epsilon"] = 0.0
-    if "model.dropout" in chosen:
+    if "model.dropout" in chosen and values.get("model.input_dropout") != 0:
         values.pop("model.input_dropout", None)
     values |= chosen
     values.setdefault("model.input_dropout", values["model.dropout"])
@@ -114,13 +104,9 @@ def resolve(choices: Choices, graph: GraphTraits) -> Settings:
 
 def _check_labels(graph: GraphTraits) -> None:
     if not graph.classes:
-        raise InputError(
-            "No node has a label, so there is nothing to train on. Set data.label_column or data.labels."
-        )
+        raise InputError("No node has a label, so there is nothing to train on. Set data.label_column or data.labels.")
     if not graph.train_nodes:
-        raise InputError(
-            "No labelled node is in the train split. Mark some as train, or remove the split column."
-        )
+        raise InputError("No labelled node is in the train split. Mark some as train, or remove the split column.")
     if graph.train_classes < 2 and not graph.multilabel:
         raise InputError("The training nodes all have a single class. Label nodes of at least two classes.")
 

@@ -19,60 +19,37 @@ class Data:
     """How the source is read."""
 
     nodes: str | None = setting(None, "Table with one row for each node.")
-    features: str | None = setting(
-        None, "Features as .npy, scipy .npz, JSON lists of indices by id, or a table."
-    )
+    features: str | None = setting(None, "Features as .npy, scipy .npz, JSON lists of indices by id, or a table.")
     labels: str | None = setting(None, "Labels as a table (an id may repeat), JSON by id, or .npy.")
-    source_column: str | None = setting(
-        None, "One end of each edge. Columns may also be given by number, from 0."
-    )
+    source_column: str | None = setting(None, "One end of each edge. Columns may also be given by number, from 0.")
     target_column: str | None = setting(None, "The other end of each edge.")
     id_column: str | None = setting(None, "The node's id. Auto: the column that matches the edges' ends.")
-    label_column: str | None = setting(
-        None, "What to predict. Auto: a column called label, class, target or y."
-    )
-    split_column: str | None = setting(
-        None, "Holds train, valid or test. Auto: a column that holds only those."
-    )
+    label_column: str | None = setting(None, "What to predict. Auto: a column called label, class, target or y.")
+    split_column: str | None = setting(None, "Holds train, valid or test. Auto: a column that holds only those.")
     time_column: str | None = setting(None, "Splits nodes by time, with valid_from and test_from.")
     valid_from: str | None = setting(None, "The first time (a number or ISO date) of the validation period.")
     test_from: str | None = setting(None, "The first time of the test period.")
-    edge_time_column: str | None = setting(
-        None, "The edge's own time. Auto: an edge column named as time_column."
-    )
+    edge_time_column: str | None = setting(None, "The edge's own time. Auto: an edge column named as time_column.")
     feature_columns: Names | None = setting(None, "Use just these columns, whatever they look like.")
     ignore_columns: Names = setting((), "Columns to leave out.")
     categorical_columns: Names = setting((), "Columns to treat as categories even if they hold numbers.")
     normalize: Literal["none", "l1", "l2", "standard"] | None = setting(
         None, "Scales feature rows (l1, l2) or columns (standard). Auto: by the kind of features."
     )
-    positive_label: str | None = setting(
-        None, "The positive one of two classes. Auto: 1, true, yes, or the rarer."
-    )
-    label_separator: str | None = setting(
-        None, "Separates several labels within one cell, such as ';'; or none."
-    )
+    positive_label: str | None = setting(None, "The positive one of two classes. Auto: 1, true, yes, or the rarer.")
+    label_separator: str | None = setting(None, "Separates several labels within one cell, such as ';'; or none.")
     multilabel: bool | None = setting(None, "Whether a node may have several labels. Auto: from the labels.")
-    missing_labels: Names | None = setting(
-        None, "Labels that mean 'unknown'. Auto: NaN, null, N/A and the like."
-    )
-    split_seed: int = setting(
-        0, "Seed of the stratified 60/20/20 split made for a source that has none.", least=0
-    )
+    missing_labels: Names | None = setting(None, "Labels that mean 'unknown'. Auto: NaN, null, N/A and the like.")
+    split_seed: int = setting(0, "Seed of the stratified 60/20/20 split made for a source that has none.", least=0)
     split_index: int = setting(0, "Which split to use when the source has several.", least=0)
     train_per_class: int | None = setting(
-        None,
-        "Make a split with this many training nodes a class, 500 for validation and 1,000 for test.",
-        least=1,
+        None, "Make a split with this many training nodes a class, 500 for validation and 1,000 for test.", least=1
     )
     unknown_nodes: Literal["error", "drop", "add"] = setting(
         "error", "What to do with an edge or a label whose node is not in the node table."
     )
     spectral: int | None = setting(
-        None,
-        "Laplacian eigenvectors to append. Auto: up to 128 when there are no features.",
-        least=0,
-        most=2048,
+        None, "Laplacian eigenvectors to append. Auto: up to 128 when there are no features.", least=0, most=2048
     )
     feature_order: Literal["table", "id"] | None = setting(
         None, "Whether an array's rows follow the node table, or row i is node i. Needed only if both fit."
@@ -80,12 +57,8 @@ class Data:
     edges_header: bool | None = setting(None, "Whether the edge file has a header. Auto: from its content.")
     nodes_header: bool | None = setting(None, "The same for the node file, and for a table of features.")
     labels_header: bool | None = setting(None, "The same for the label file.")
-    decimal: Literal["point", "comma"] | None = setting(
-        None, "The decimal mark. Auto: from the file's numbers."
-    )
-    encoding: str | None = setting(
-        None, "Of text files. Auto: UTF-8, UTF-16 or UTF-32, else Windows Latin-1."
-    )
+    decimal: Literal["point", "comma"] | None = setting(None, "The decimal mark. Auto: from the file's numbers.")
+    encoding: str | None = setting(None, "Of text files. Auto: UTF-8, UTF-16 or UTF-32, else Windows Latin-1.")
 
 
 @dataclass(frozen=True)
@@ -98,12 +71,8 @@ class Structure:
     beta: float = setting(5.0, "Weight of the reconstruction error in Eq. 2.", above=0)
     support: Literal["neighbors", "all"] = setting("neighbors", "Which nodes may express a row.")
     self_loops: bool = setting(False, "Use A + I, which gives nodes in no triangle a non-empty row.")
-    tolerance: float = setting(
-        0.01, "The largest violation of optimality that a solved row may have.", above=0
-    )
-    rank: int | None = setting(
-        None, "Width of V in C = V V^T. Auto: the number of classes.", least=1, most=2048
-    )
+    tolerance: float = setting(0.01, "The largest violation of optimality that a solved row may have.", above=0)
+    rank: int | None = setting(None, "Width of V in C = V V^T. Auto: the number of classes.", least=1, most=2048)
     scores: str | None = setting(None, "For method given: a table of source id, target id and score.")
     embeddings: str | None = setting(None, "For method given: node vectors, whose inner products are C.")
 
@@ -112,18 +81,12 @@ class Structure:
 class Model:
     """The network."""
 
-    attention: Literal["implicit", "explicit", "node-wise", "equal", "structure", "feature", "uniform"] = (
-        setting(
-            "implicit",
-            "How feature and structural attention are joined. feature is GAT; uniform is a plain mean.",
-        )
+    attention: Literal["implicit", "explicit", "node-wise", "equal", "structure", "feature", "uniform"] = setting(
+        "implicit", "How feature and structural attention are joined. feature is GAT; uniform is a plain mean."
     )
     layers: int | None = setting(None, "Attention layers, as in the paper's network. Auto.", least=1, most=64)
     hops: int | None = setting(
-        None,
-        "Above 0: one attention applied over this many hops, in place of layers. Auto.",
-        least=0,
-        most=64,
+        None, "Above 0: one attention applied over this many hops, in place of layers. Auto.", least=0, most=64
     )
     hidden: int | None = setting(None, "Width of each head. Auto.", least=1, most=16384)
     heads: int | None = setting(None, "Attention heads. Auto.", least=1, most=128)
@@ -132,20 +95,12 @@ class Model:
         None, "Eq. 10's extra weight on the node itself. Auto; 0 for feature and uniform attention.", least=0
     )
     dropout: float | None = setting(None, "On hidden features. Auto.", least=0, below=1)
-    input_dropout: float | None = setting(
-        None, "On input features. Auto; follows dropout if you set that.", least=0, below=1
-    )
+    input_dropout: float | None = setting(None, "On input features. Auto: none, or as dropout.", least=0, below=1)
     attention_dropout: float | None = setting(None, "On attention weights. Auto.", least=0, below=1)
-    node_dropout: float | None = setting(
-        None, "With hops: on whole rows, before they spread. Auto.", least=0, below=1
-    )
-    hop_decay: float | None = setting(
-        None, "With hops: hop k is weighted by this to the power k. Auto.", above=0
-    )
+    node_dropout: float | None = setting(None, "With hops: on whole rows, before they spread. Auto.", least=0, below=1)
+    hop_decay: float | None = setting(None, "With hops: hop k is weighted by this to the power k. Auto.", above=0)
     residual: bool | None = setting(None, "With layers: add a linear map of the node's own input. Auto.")
-    label_inputs: bool | None = setting(
-        None, "Training labels as masked inputs. Auto: if there are no features."
-    )
+    label_inputs: bool | None = setting(None, "Training labels as masked inputs. Auto: if there are no features.")
     backend: Literal["auto", "reference", "numba", "triton"] = setting("auto", "Which attention kernels run.")
 
 
@@ -153,27 +108,17 @@ class Model:
 class Train:
     """Training."""
 
-    epochs: int | None = setting(
-        None, "The most epochs. Raising it continues a finished model. Auto.", least=1
-    )
-    batch_size: int | None = setting(
-        None, "Training nodes a step, over all workers; -1 is all. Auto.", least=-1
-    )
+    epochs: int | None = setting(None, "The most epochs. Raising it continues a finished model. Auto.", least=1)
+    batch_size: int | None = setting(None, "Training nodes a step, over all workers; -1 is all. Auto.", least=-1)
     fanout: tuple[int, ...] | None = setting(
         None, "Neighbours sampled at each hop, nearest first; -1 is all; the last repeats. Auto.", least=-1
     )
     lr: float | None = setting(None, "Adam's learning rate. Auto.", above=0)
     weight_decay: float | None = setting(None, "L2 penalty. Auto.", least=0)
-    attention_lr: float | None = setting(
-        None, "Learning rate of the attention's own parameters. Auto.", above=0
-    )
+    attention_lr: float | None = setting(None, "Learning rate of the attention's own parameters. Auto.", above=0)
     attention_weight_decay: float | None = setting(None, "Their L2 penalty. Auto.", least=0)
-    patience: int | None = setting(
-        None, "Stop after this many epochs without a gain; 0 never stops. Auto.", least=0
-    )
-    metric: (
-        Literal["accuracy", "macro_f1", "micro_f1", "f1", "roc_auc", "average_precision", "loss"] | None
-    ) = setting(
+    patience: int | None = setting(None, "Stop after this many epochs without a gain; 0 never stops. Auto.", least=0)
+    metric: Literal["accuracy", "macro_f1", "micro_f1", "f1", "roc_auc", "average_precision", "loss"] | None = setting(
         None,
         "Chooses the epoch, on validation data. Auto: accuracy; roc_auc for two classes; micro_f1 for several labels.",
     )
@@ -186,18 +131,14 @@ class Train:
     )
     joint_structure: bool = setting(False, "Go on training C, or V, along with the network.")
     structure_weight: float | None = setting(
-        None,
-        "Weight of the structure loss in joint training. Auto: 1, or 0.0025 for the low-rank methods.",
-        above=0,
+        None, "Weight of the structure loss in joint training. Auto: 1, or 0.0025 for the low-rank methods.", above=0
     )
     inductive: bool | None = setting(None, "Hide later nodes and edges from training. Ingest needs it too.")
     label_dropout: float | None = setting(
         None, "With label inputs: the share hidden each step besides the batch's own. Auto.", least=0, below=1
     )
     consistency: float | None = setting(None, "Weight of agreement between two noisy passes. Auto.", least=0)
-    consistency_threshold: float | None = setting(
-        None, "It counts above this confidence. Auto.", least=0, below=1
-    )
+    consistency_threshold: float | None = setting(None, "It counts above this confidence. Auto.", least=0, below=1)
     consistency_ramp: int | None = setting(None, "Epochs over which its weight rises from 0. Auto.", least=0)
     precision: Literal["float32", "bf16"] = setting("float32", "bf16 keeps softmax and sums in float32.")
 
@@ -215,28 +156,19 @@ class Predict:
 class Cluster:
     """Where the work runs. No result depends on these beyond rounding."""
 
-    address: str | None = setting(
-        None, "Unset: this process. local: start Ray here. auto or an address: join Ray."
-    )
+    address: str | None = setting(None, "Unset: this process. local: start Ray here. auto or an address: join Ray.")
     workers: int = setting(1, "Training ranks. Above 1, every stage uses Ray.", least=1)
     cpus_per_worker: int | None = setting(
         None, "Cores for each training rank and predict task. Auto: an equal share of a node's.", least=1
     )
-    tasks: int | None = setting(
-        None, "The most solve or predict tasks at once. Auto: what the cluster holds.", least=1
-    )
+    tasks: int | None = setting(None, "The most solve or predict tasks at once. Auto: what the cluster holds.", least=1)
     device: Literal["auto", "cpu", "cuda"] = setting("auto", "auto is cuda where there are GPUs.")
     placement: Literal["auto", "device", "host"] = setting(
-        "auto",
-        "With cuda: where graph and features live. auto is the GPU if they fit in half its free memory.",
+        "auto", "With cuda: where graph and features live. auto is the GPU if they fit in half its free memory."
     )
     wait_timeout: float = setting(900.0, "Seconds to wait for a busy or growing cluster.", above=0)
-    retries: int = setting(
-        3, "How often a lost task, or the group of training workers, is started again.", least=0
-    )
-    cache_dir: str | None = setting(
-        None, "Each node's copies of remote files. Auto: JAT_CACHE, or ~/.cache/jat."
-    )
+    retries: int = setting(3, "How often a lost task, or the group of training workers, is started again.", least=0)
+    cache_dir: str | None = setting(None, "Each node's copies of remote files. Auto: JAT_CACHE, or ~/.cache/jat.")
     cache_gb: float = setting(20.0, "The most that a stage leaves in each node's cache.", least=0)
 
 
@@ -268,9 +200,7 @@ class Settings:
 
 
 SECTIONS: dict[str, Any] = {section.name: section.type for section in fields(Settings)}
-FIELDS: dict[str, Field] = {
-    f"{name}.{f.name}": f for name, section in SECTIONS.items() for f in fields(section)
-}
+FIELDS: dict[str, Field] = {f"{name}.{f.name}": f for name, section in SECTIONS.items() for f in fields(section)}
 PATH_KEYS = ("data.nodes", "data.features", "data.labels", "structure.scores", "structure.embeddings")
 
 

@@ -15,16 +15,7 @@ _BOUNDS = {
     "below": (operator.lt, "below"),
     "most": (operator.le, "at most"),
 }
-_BOOLEANS = {
-    "true": True,
-    "yes": True,
-    "1": True,
-    "on": True,
-    "false": False,
-    "no": False,
-    "0": False,
-    "off": False,
-}
+_BOOLEANS = {"true": True, "yes": True, "1": True, "on": True, "false": False, "no": False, "0": False, "off": False}
 
 
 def kinds(key: str) -> tuple[Any, ...]:

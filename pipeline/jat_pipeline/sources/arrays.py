@@ -33,9 +33,7 @@ class Npz:
         self.path = path
         try:
             with zipfile.ZipFile(path) as archive:
-                self.names = [
-                    name.removesuffix(".npy") for name in archive.namelist() if name.endswith(".npy")
-                ]
+                self.names = [name.removesuffix(".npy") for name in archive.namelist() if name.endswith(".npy")]
         except _DAMAGE as error:
             raise InputError(f"{path} is truncated, or is no .npz file ({error}). Save it again.") from None
 
@@ -46,9 +44,7 @@ class Npz:
         try:
             with zipfile.ZipFile(self.path) as archive, archive.open(f"{name}.npy") as stream:
                 first = np.lib.format.read_magic(stream) == (1, 0)
-                read_header = (
-                    np.lib.format.read_array_header_1_0 if first else np.lib.format.read_array_header_2_0
-                )
+                read_header = np.lib.format.read_array_header_1_0 if first else np.lib.format.read_array_header_2_0
                 shape, _, dtype = read_header(stream)
                 if dtype.hasobject:
                     raise InputError(f"{where} {_PICKLED}")
@@ -104,13 +100,9 @@ def checked_features(matrix: Matrix, num_nodes: int, where: object) -> Matrix:
         matrix = matrix[:, None]
     if matrix.ndim != 2 or matrix.shape[0] != num_nodes:
         hint = "Transpose it." if matrix.shape[-1:] == (num_nodes,) else "Give one row for each node."
-        raise InputError(
-            f"{where} has features of shape {matrix.shape}, but the graph has {num_nodes:,} nodes. {hint}"
-        )
+        raise InputError(f"{where} has features of shape {matrix.shape}, but the graph has {num_nodes:,} nodes. {hint}")
     if matrix.dtype.kind not in "biuf":
-        raise InputError(
-            f"{where} has features of type {matrix.dtype}. Save them as numbers, or use a table."
-        )
+        raise InputError(f"{where} has features of type {matrix.dtype}. Save them as numbers, or use a table.")
     check_limit("feature columns", matrix.shape[1], where)
     values = matrix if isinstance(matrix, np.ndarray) else matrix.data[:, None]
     step = max(1, 2**22 // max(values.shape[1], 1))
@@ -133,9 +125,7 @@ def checked_ends(edges: np.ndarray, num_nodes: int, where: object) -> tuple[np.n
     """The two rows of `edges` [2, E], as int32."""
     check_limit("nodes", num_nodes, where)
     check_memory(64 * num_nodes, f"The {num_nodes:,} nodes of {where}")
-    if edges.size and (
-        edges.dtype.kind not in "iuf" or (edges.dtype.kind == "f" and (edges != np.floor(edges)).any())
-    ):
+    if edges.size and (edges.dtype.kind not in "iuf" or (edges.dtype.kind == "f" and (edges != np.floor(edges)).any())):
         raise InputError(f"{where}: the edges' ends must be whole node numbers, not {edges.dtype}.")
     if edges.size and not 0 <= edges.min() <= edges.max() < num_nodes:
         number = int(((edges < 0) | (edges >= num_nodes)).any(0).argmax())

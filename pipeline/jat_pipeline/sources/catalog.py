@@ -27,9 +27,7 @@ def _ogb_url(name: str) -> str:
     """From the ogb package's catalogue. Importing ogb would start a version check over the network."""
     package = find_spec("ogb")
     if package is None or package.origin is None:
-        raise InputError(
-            f"Downloading {name} needs the ogb package. Install it, or put the data set under JAT_DATA."
-        )
+        raise InputError(f"Downloading {name} needs the ogb package. Install it, or put the data set under JAT_DATA.")
     with (Path(package.origin).parent / "nodeproppred" / "master.csv").open() as file:
         url = next(row[name] for row in csv.DictReader(file) if row[""] == "url")
     return url.replace("http://", "https://")

@@ -8,9 +8,7 @@ from jat_pipeline.sources.source import Labels, Reading, Source
 
 FIELDS = ["algorithms", "databases", "graphics", "networks", "robotics", "security", "vision"]
 _PAPERS, _CITATIONS, _WIDTH = 5000, 5.0, 32
-VERSION = (
-    "demo 1"  # Stands for the content in fingerprints; change it with anything above or in the generator.
-)
+VERSION = "demo 1"  # Stands for the content in fingerprints; change it with anything above or in the generator.
 
 
 def read(reading: Reading) -> Source:

@@ -25,19 +25,7 @@ from jat_pipeline.sources.tables.header import END_WORDS
 from jat_pipeline.sources.tables.numbers import holds_dates, periods
 from jat_pipeline.sources.tables.table import Column, Table
 
-_NEVER_ENDS = {
-    "weight",
-    "time",
-    "timestamp",
-    "date",
-    "year",
-    "type",
-    "edge",
-    "score",
-    "amount",
-    "count",
-    "rating",
-}
+_NEVER_ENDS = {"weight", "time", "timestamp", "date", "year", "type", "edge", "score", "amount", "count", "rating"}
 _NEVER_ENDS |= {"relation", "label", "value", "index"}
 
 
@@ -49,6 +37,11 @@ class Edges:
     second: np.ndarray
     ids_are_text: bool  # By the file's own type.
     periods: np.ndarray | None = None
+
+    def first_use(self, marked: np.ndarray) -> tuple[str, int]:
+        """Where the file first names one of the `marked` ids, and which."""
+        row = int((marked[self.first] | marked[self.second]).argmax())
+        return self.table.where(row), self.first[row] if marked[self.first[row]] else self.second[row]
 
 
 def read_edges(table: Table, nodes: Table | None, reading: Reading) -> Edges:
@@ -80,9 +73,7 @@ def read_edges(table: Table, nodes: Table | None, reading: Reading) -> Edges:
     renumbered = merged.add(as_text(index.text))
     first, second = (renumbered[np.concatenate(found)] for found in places)
     are_text = table.typed and is_text(table.sample[ends[0]])
-    return Edges(
-        table, merged.text, first, second, are_text, np.concatenate(times) if len(times) > 1 else None
-    )
+    return Edges(table, merged.text, first, second, are_text, np.concatenate(times) if len(times) > 1 else None)
 
 
 def _number(column: Column, index: IdIndex) -> np.ndarray:
@@ -96,9 +87,7 @@ def _number(column: Column, index: IdIndex) -> np.ndarray:
 
     text = id_text(encoded.dictionary, where)
     if text.null_count:
-        raise InputError(
-            f"{where(int(flags(text.is_null()).argmax()))} has no id. Fill it in, or remove the edge."
-        )
+        raise InputError(f"{where(int(flags(text.is_null()).argmax()))} has no id. Fill it in, or remove the edge.")
     if not column.table.typed and not pc.any(pc.match_substring(encoded.dictionary, "e+")).as_py():
         text = encoded.dictionary
     return index.add(text)[codes]
@@ -113,9 +102,7 @@ def choose_ends(table: Table, nodes: Table | None, reading: Reading) -> tuple[st
     ]
     chosen = [name for name in given if name is not None]
     if len(chosen) == 2 and chosen[0] == chosen[1]:
-        raise InputError(
-            f"data.source_column and data.target_column are both {chosen[0]!r}. Name the two ends."
-        )
+        raise InputError(f"data.source_column and data.target_column are both {chosen[0]!r}. Name the two ends.")
     if len(table.names) < 2:
         raise InputError(
             f"{table.path} has one column, and an edge list needs two. Separate the ends by a comma or tab."
@@ -131,34 +118,20 @@ def _guess_ends(table: Table, nodes: Table | None, chosen: list[str]) -> list[st
     if len(table.names) == 2:
         return table.names
     words = {name: set(words_of(name)) | {fold(name)} for name in table.names}
-    possible = [
-        name for name in table.names if name in chosen or _may_be_end(name, words[name], table.sample[name])
-    ]
+    possible = [name for name in table.names if name in chosen or _may_be_end(name, words[name], table.sample[name])]
     for pair in END_WORDS:
         found = [[name for name in possible if word in words[name]] for word in pair]
         found = [
-            [name for name in names if {"id"} & words[name]] or names if len(names) > 1 else names
-            for names in found
+            [name for name in names if {"id"} & words[name]] or names if len(names) > 1 else names for names in found
         ]
-        if (
-            all(len(names) == 1 for names in found)
-            and found[0] != found[1]
-            and set(chosen) <= {*found[0], *found[1]}
-        ):
+        if all(len(names) == 1 for names in found) and found[0] != found[1] and set(chosen) <= {*found[0], *found[1]}:
             return [*found[0], *found[1]]
     if len(possible) > 2 and table.has_header:
         possible = [name for name in possible if name in chosen or fold(name) != "id"]
     if len(possible) > 2 and nodes is not None:
-        cells = [
-            as_text(c)
-            for batch in nodes.batches(nodes.names)
-            for c in map(plain, batch.columns)
-            if _is_scalar(c)
-        ]
+        cells = [as_text(c) for batch in nodes.batches(nodes.names) for c in map(plain, batch.columns) if _is_scalar(c)]
         known = pa.concat_arrays([IdIndex().text, *cells])
-        matching = [
-            name for name in possible if np.mean(places_in(as_text(table.sample[name]), known) >= 0) > 0.6
-        ]
+        matching = [name for name in possible if np.mean(places_in(as_text(table.sample[name]), known) >= 0) > 0.6]
         possible = matching if len(matching) >= 2 else possible
     if len(possible) > 2 and not table.has_header and not chosen and not _starts_with_counter(table):
         possible = possible[:2]

@@ -22,20 +22,17 @@ from jat_pipeline.sources.tables.cells import (
 )
 from jat_pipeline.sources.tables.table import Column, Table
 
+_TOTALS = ("total", "totals", "grandtotal", "sum", "subtotal")
+
 
 def id_text(values: pa.Array, where: Callable[[int], str]) -> pa.Array:
     """Ids as text; null where a cell is empty. Refuses ids that have been rounded on their way here."""
     if pa.types.is_floating(values.type):
         numbers = np.nan_to_num(values.to_numpy(zero_copy_only=False), posinf=0.5, neginf=0.5)
-        rounded = (np.abs(numbers) >= 2.0 ** (np.finfo(numbers.dtype).nmant + 1)) | (
-            numbers != np.floor(numbers)
-        )
+        rounded = (np.abs(numbers) >= 2.0 ** (np.finfo(numbers.dtype).nmant + 1)) | (numbers != np.floor(numbers))
     elif is_text(values):
         rounded = matches(values, r"^-?\d([.,]\d+)?[eE]\+\d\d$|^-?\d{16,}\.0$")
-        if (
-            rounded.any()
-            and matches(values, r"^\d\.\d{18}e\+(0\d|1[0-4])$").sum() == len(values) - values.null_count
-        ):
+        if rounded.any() and matches(values, r"^\d\.\d{18}e\+(0\d|1[0-4])$").sum() == len(values) - values.null_count:
             return id_text(values.cast(pa.float64()), where)  # numpy.savetxt's default, which is exact.
     else:
         rounded = np.zeros(0, bool)
@@ -67,9 +64,7 @@ def first_repeat(text: pa.Array) -> tuple[int, int] | None:
 def require_ids(column: Column, unique: bool) -> pa.Array:
     text = id_text(column.values, column.at)
     if text.null_count:
-        raise InputError(
-            f"{column.at(int(flags(text.is_null()).argmax()))} has no id. Fill it in, or remove the row."
-        )
+        raise InputError(f"{column.at(int(flags(text.is_null()).argmax()))} has no id. Fill it in, or remove the row.")
     if unique and (repeat := first_repeat(text)):
         raise InputError(
             f"{column.at(repeat[1])}: the id {text[repeat[1]].as_py()!r} is repeated (first at "
@@ -108,15 +103,11 @@ def _coverage(column: Column, ends: pa.Array) -> int:
     return int(np.count_nonzero(places_in(pc.unique(text), ends) >= 0))
 
 
-def find_id_column(
-    table: Table, ends: pa.Array, reading: Reading, taken: set[str], given: str | None
-) -> Column:
+def find_id_column(table: Table, ends: pa.Array, reading: Reading, taken: set[str], given: str | None) -> Column:
     """The column that holds the most of `ends`, the ids that are known so far."""
     columns = {name: column for name, column in table.columns.items() if name not in taken or name == given}
     if not columns:
-        raise InputError(
-            f"{table.path} has no column left for the nodes' ids. Add one, or set data.id_column."
-        )
+        raise InputError(f"{table.path} has no column left for the nodes' ids. Add one, or set data.id_column.")
     if given is not None and 2 * (held := _coverage(columns[given], ends)) >= len(ends):
         return columns[given]
     coverage = {name: _coverage(column, ends) for name, column in columns.items()}
@@ -134,9 +125,7 @@ def find_id_column(
     if close and all(is_row_counter(name) or fold(name) in ("index", "row") for name in best):
         best = [name for name in close if coverage[name] == max(coverage[other] for other in close)]
     if len(ends) and not most:
-        raise InputError(
-            f"No column of {table.path} holds the ids that the edges use. {compare_ids(ends, table)}"
-        )
+        raise InputError(f"No column of {table.path} holds the ids that the edges use. {compare_ids(ends, table)}")
     for preferred in (
         lambda name: first_repeat(as_text(columns[name].values)) is None,
         lambda name: not is_row_counter(name),
@@ -145,10 +134,19 @@ def find_id_column(
         best = [name for name in best if not is_list(columns[name].values) and preferred(name)] or best
     texts = [as_text(columns[name].values) for name in best]
     if table.has_header and len(ends) and not all(text.equals(texts[0]) for text in texts):
-        raise InputError(
-            f"{table.path}: {listed(best)} match the edges' ends equally well. Set data.id_column."
-        )
+        raise InputError(f"{table.path}: {listed(best)} match the edges' ends equally well. Set data.id_column.")
     return columns[best[0]]
+
+
+def drop_total_row(table: Table, id_column: str, known: pa.Array, reading: Reading) -> None:
+    """Spreadsheets often end with one."""
+    if table.typed:
+        return
+    last = as_text(table.columns[id_column].values[-1:])
+    if fold(last[0].as_py() or "").rstrip(":") in _TOTALS and places_in(last, known)[0] < 0:
+        reading.note(f"{table.path.name}: skipped the last row, {last[0].as_py()!r}.")
+        for column in table.columns.values():
+            column.values = column.values[:-1]
 
 
 def compare_ids(ends: pa.Array, table: Table) -> str:

@@ -69,7 +69,5 @@ def _save_pyg(data: Any, path: Path) -> None:
     arrays = {key: _array(value) for key in _PYG_KEYS if (value := getattr(data, key, None)) is not None}
     if sparse.issparse(x := arrays.get("x")):
         del arrays["x"]
-        arrays |= {
-            f"x_{part}": np.asarray(getattr(x, part)) for part in ("data", "indices", "indptr", "shape")
-        }
+        arrays |= {f"x_{part}": np.asarray(getattr(x, part)) for part in ("data", "indices", "indptr", "shape")}
     np.savez(path, **arrays)

@@ -16,9 +16,7 @@ from jat_pipeline.sources.tables.cells import places_in
 class Nodes:
     """`listed_in` is the file that lists all nodes. Without one, any file may add to them."""
 
-    def __init__(
-        self, ids: pa.Array, listed_in: Path | None, reading: Reading, can_grow: bool = True
-    ) -> None:
+    def __init__(self, ids: pa.Array, listed_in: Path | None, reading: Reading, can_grow: bool = True) -> None:
         self.index, self.listed_in, self.reading, self.can_grow = IdIndex(ids), listed_in, reading, can_grow
 
     def __len__(self) -> int:
@@ -39,9 +37,7 @@ class Nodes:
             return self.index.add(ids)
         owner = self.listed_in or "the edge list"
         if policy == "add" and self.can_grow:
-            self.reading.note(
-                f"Added {count:,} node(s) that {path.name} names and {Path(owner).name} does not."
-            )
+            self.reading.note(f"Added {count:,} node(s) that {path.name} names and {Path(owner).name} does not.")
             return self.index.add(ids)
         if policy == "drop":
             self.reading.note(f"Dropped {count:,} unknown node(s) of {path.name}, with their rows.")
@@ -53,20 +49,11 @@ class Nodes:
                 f"Most ids do not match: that file has {listed(self.index.text[:3].to_pylist())}. Export both with "
                 "the same ids, leading zeros and case included, or set data.id_column."
             )
-        raise InputError(
-            f"{place}: node {ids[number].as_py()!r} is not in {owner} ({count:,} unknown in all). {fix}"
-        )
+        raise InputError(f"{place}: node {ids[number].as_py()!r} is not in {owner} ({count:,} unknown in all). {fix}")
 
     def join_edges(self, edges: Edges) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
         """The edges' ends as nodes, and their periods."""
-
-        def where(unknown: np.ndarray) -> tuple[str, int]:
-            row = int((unknown[edges.first] | unknown[edges.second]).argmax())
-            return edges.table.where(row), edges.first[row] if unknown[edges.first[row]] else edges.second[
-                row
-            ]
-
-        places = self.join(edges.ids, edges.table.path, where)
+        places = self.join(edges.ids, edges.table.path, edges.first_use)
         first, second = places[edges.first], places[edges.second]
         if (places >= 0).all():
             return first, second, edges.periods

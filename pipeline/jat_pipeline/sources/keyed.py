@@ -13,7 +13,7 @@ from scipy import sparse
 from jat_pipeline.errors import InputError
 from jat_pipeline.limits import check_limit
 from jat_pipeline.sources.arrays import Npz, read_npy, read_scipy_npz
-from jat_pipeline.sources.ids import find_id_column, require_ids
+from jat_pipeline.sources.ids import drop_total_row, find_id_column, require_ids
 from jat_pipeline.sources.joining import Nodes
 from jat_pipeline.sources.source import Matrix, Reading
 from jat_pipeline.sources.tables.cells import TEXT, plain
@@ -75,22 +75,15 @@ class JsonTable(Table):
         """(one row for each key, whether the lists were indices)."""
         for row, cell in enumerate(self.cells):
             if not isinstance(cell, list) or not all(type(item) in (int, float) for item in cell):
-                raise InputError(
-                    f"{self.where(row)} must hold a list of feature indices, not {str(cell)[:40]}."
-                )
+                raise InputError(f"{self.where(row)} must hold a list of feature indices, not {str(cell)[:40]}.")
         lengths, items = np.array([len(cell) for cell in self.cells]), np.array(list(chain(*self.cells)))
         same_length = lengths.min() == lengths.max() > 0
-        if same_length and (
-            items.dtype.kind == "f" or items.min() < 0 or (lengths[0] > 2 and items.max() <= 1)
-        ):
+        if same_length and (items.dtype.kind == "f" or items.min() < 0 or (lengths[0] > 2 and items.max() <= 1)):
             return items.reshape(len(lengths), -1), False
         if len(items) and (items.dtype.kind != "i" or items.min() < 0):
             raise InputError(f"{self.path}: lists of different lengths must hold feature indices, from 0 up.")
         check_limit(
-            "feature columns",
-            width := int(items.max(initial=0)) + 1,
-            self.path,
-            "Renumber the features from 0.",
+            "feature columns", width := int(items.max(initial=0)) + 1, self.path, "Renumber the features from 0."
         )
         indptr = np.concatenate([[0], np.cumsum(lengths)])
         matrix = sparse.csr_array(
@@ -112,9 +105,7 @@ def read_array(path: Path) -> Matrix | None:
     if "format" in file.names:
         return read_scipy_npz(file, _MOST_ARRAY_ROWS)
     if len(file.names) != 1:
-        raise InputError(
-            f"{path} holds {len(file.names)} arrays. Save just one, with numpy.save or scipy's save_npz."
-        )
+        raise InputError(f"{path} holds {len(file.names)} arrays. Save just one, with numpy.save or scipy's save_npz.")
     return file[file.names[0]]
 
 
@@ -124,9 +115,7 @@ def open_keyed(path: Path, reading: Reading, named: list[str | None], value_name
     return open_table(path, reading, named)
 
 
-def join_table(
-    table: Table, nodes: Nodes, header_setting: str, taken: list[str | None], unique: bool
-) -> Keyed:
+def join_table(table: Table, nodes: Nodes, header_setting: str, taken: list[str | None], unique: bool) -> Keyed:
     """`taken` are columns that settings claim, which therefore hold no ids."""
     reading = nodes.reading
     if isinstance(table, JsonTable):
@@ -137,8 +126,7 @@ def join_table(
         named = table.lookup(given) if given and not given.isdecimal() else None
         others = {found for name in taken if name and (found := table.lookup(name))}
         column = find_id_column(table, nodes.index.text, reading, others, named)
+        drop_total_row(table, column.name, nodes.index.text, reading)
     ids = require_ids(column, unique or isinstance(table, JsonTable))
-    places = nodes.join(
-        ids, table.path, lambda unknown: (column.at(int(unknown.argmax())), int(unknown.argmax()))
-    )
+    places = nodes.join(ids, table.path, lambda unknown: (column.at(int(unknown.argmax())), int(unknown.argmax())))
     return Keyed(table, column.name, places)

@@ -36,9 +36,7 @@ def from_array(values: np.ndarray, num_nodes: int, where: object) -> Labels:
     if values.ndim == 2 and values.shape[1] == 1:
         values = values[:, 0]
     if values.ndim not in (1, 2) or len(values) != num_nodes:
-        raise InputError(
-            f"{where} has labels of shape {values.shape} for {num_nodes:,} nodes. Give one row a node."
-        )
+        raise InputError(f"{where} has labels of shape {values.shape} for {num_nodes:,} nodes. Give one row a node.")
     if values.dtype.kind in "US" and values.ndim == 1:
         text = as_text(pa.array(np.char.decode(values) if values.dtype.kind == "S" else values))
         names = sorted(pc.unique(text).drop_null().to_pylist())
@@ -51,10 +49,7 @@ def from_array(values: np.ndarray, num_nodes: int, where: object) -> Labels:
     present = values >= 0
     if set(np.unique(values).tolist()) == {-1, 1}:
         present[:] = True
-    if (
-        values.dtype.kind == "f"
-        and (wrong := present & (np.isinf(values) | (values != np.floor(values)))).any()
-    ):
+    if values.dtype.kind == "f" and (wrong := present & (np.isinf(values) | (values != np.floor(values)))).any():
         raise InputError(
             f"{where}: label {values[wrong][0]} of row {wrong.argmax()} is no class number. {_NOT_CLASSES}"
         )
@@ -72,9 +67,7 @@ def _from_indicators(values: np.ndarray, where: object) -> Labels:
     check_limit("classes", values.shape[1], where)
     missing = ~(values >= 0).any(1)
     if not np.isin(values[~missing], (0, 1)).all():
-        raise InputError(
-            f"{where}: a matrix of labels must hold only 0 and 1, or whole rows of -1 for no label."
-        )
+        raise InputError(f"{where}: a matrix of labels must hold only 0 and 1, or whole rows of -1 for no label.")
     counts, names = np.where(missing, 0, np.nansum(values, 1)), list(range(values.shape[1]))
     if counts.max(initial=0) <= 1:
         return Labels(names, np.where(counts == 1, np.nan_to_num(values).argmax(1), -1).astype(np.int32))
@@ -95,9 +88,7 @@ def from_cells(column: Column, nodes: np.ndarray, num_nodes: int, reading: Readi
             return _from_indicators(matrix, column.table.path)
         values, rows = plain(lists.flatten()), pc.list_parent_indices(lists).to_numpy()
     if pa.types.is_nested(values.type):
-        raise InputError(
-            f"{column.at(0)}: labels must be names, numbers or lists of them, not {values.type}."
-        )
+        raise InputError(f"{column.at(0)}: labels must be names, numbers or lists of them, not {values.type}.")
 
     text = _without_missing(as_text(values), column, reading)
     found = pc.unique(text).drop_null()
@@ -155,9 +146,7 @@ def _without_missing(text: pa.Array, column: Column, reading: Reading) -> pa.Arr
         missing = missing | ambiguous
     if missing.any():
         words = listed(pc.unique(text.filter(missing)).to_pylist())
-        reading.note(
-            f"{missing.sum():,} labels of {words} count as missing; data.missing_labels changes that."
-        )
+        reading.note(f"{missing.sum():,} labels of {words} count as missing; data.missing_labels changes that.")
     return blanked(text, missing)
 
 
@@ -175,27 +164,19 @@ def _check_names(
     check_limit("classes", len(names), where, _NOT_CLASSES)
     count = len(text) - text.null_count
     if len(names) > max(20, 0.9 * count) or (
-        len(names) > 20
-        and all_match(found, r"^-?\d*[.,]\d+(e[-+]?\d+)?$|^-?\d+$")
-        and matches(found, "[.,]").any()
+        len(names) > 20 and all_match(found, r"^-?\d*[.,]\d+(e[-+]?\d+)?$|^-?\d+$") and matches(found, "[.,]").any()
     ):
         raise InputError(f"{where} has {len(names):,} different values in {count:,} cells. {_NOT_CLASSES}")
     if is_single and reading.data.label_separator is None:
         for mark in ";|,":
             joined = [name for name in names if mark in name]
-            if joined and any(
-                all(part.strip() in names for part in name.split(mark)) for name in joined[:100]
-            ):
+            if joined and any(all(part.strip() in names for part in name.split(mark)) for name in joined[:100]):
                 raise InputError(
                     f"{column.at(int(rows[among(text, joined).argmax()]))}: {joined[0]!r} could be one label or "
                     f"several. Set data.label_separator to {mark!r}, or to none."
                 )
     if len({name.casefold() for name in names}) < len(names):
         reading.note("Some labels differ only in case, and count as different classes.")
-    doubtful = [
-        name for name in names if name.lower() in ("-1", "unknown", "unlabeled", "unlabelled", "none")
-    ]
+    doubtful = [name for name in names if name.lower() in ("-1", "unknown", "unlabeled", "unlabelled", "none")]
     if doubtful and len(names) > 2 and reading.data.missing_labels is None:
-        reading.note(
-            f"{doubtful[0]!r} counts as a class. If it means 'no label', put it in data.missing_labels."
-        )
+        reading.note(f"{doubtful[0]!r} counts as a class. If it means 'no label', put it in data.missing_labels.")

@@ -16,13 +16,7 @@ from jat_pipeline.sources.source import SPLITS, Reading, Source
 from jat_pipeline.sources.tables.numbers import as_numbers
 from jat_pipeline.sources.tables.text import TextTable
 
-_SUFFIXES = {
-    "content": "content",
-    "cites": "cites",
-    "train": "trainids",
-    "valid": "validids",
-    "test": "testids",
-}
+_SUFFIXES = {"content": "content", "cites": "cites", "train": "trainids", "valid": "validids", "test": "testids"}
 
 
 def find_files(path: Path) -> dict[str, Path] | None:
@@ -51,9 +45,7 @@ def _open(path: Path, reading: Reading) -> TextTable:
 
 
 def read(files: dict[str, Path], reading: Reading) -> Source:
-    columns = [
-        c for c in _open(files["content"], reading).columns.values() if c.values.null_count < len(c.values)
-    ]
+    columns = [c for c in _open(files["content"], reading).columns.values() if c.values.null_count < len(c.values)]
     if len(columns) < 2:
         raise InputError(f"{files['content']} must hold an id, any features and a label on each line.")
     ids, *features, classes = columns
@@ -80,10 +72,6 @@ def read(files: dict[str, Path], reading: Reading) -> Source:
 
 
 def _mask(path: Path, rows: int, num_nodes: int, reading: Reading) -> np.ndarray:
-    cells = [
-        cell
-        for column in _open(path, reading).columns.values()
-        for cell in column.values.drop_null().to_pylist()
-    ]
+    cells = [cell for column in _open(path, reading).columns.values() for cell in column.values.drop_null().to_pylist()]
     places = np.array([int(cell) if cell.isdecimal() and len(cell) < 18 else -1 for cell in cells])
     return np.pad(splits.mask_of(places, rows, path), (0, num_nodes - rows))

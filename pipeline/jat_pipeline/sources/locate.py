@@ -67,16 +67,12 @@ def content_of(*paths: Path) -> str:
 def locate(source: str, data: Data, scratch: Path) -> Located:
     """A name is taken for a name unless a file is called that; write `./cora` for a folder."""
     given = {part: getattr(data, part) for part in ("nodes", "features", "labels")}
-    side = {
-        part: local_path(location, scratch, f"data.{part}") for part, location in given.items() if location
-    }
+    side = {part: local_path(location, scratch, f"data.{part}") for part, location in given.items() if location}
     prints = {f"{part}_file": content_of(path) for part, path in side.items()}
     name = source.lower().replace("_", "-")
     if name in catalog.NAMES and not Path(source).is_file() and (name == source or not Path(source).exists()):
         if name == "demo":
-            return Located(
-                partial(_with_side_files, demo.read, side, Path(name)), {"source": demo.VERSION} | prints
-            )
+            return Located(partial(_with_side_files, demo.read, side, Path(name)), {"source": demo.VERSION} | prints)
         path = catalog.find(name)
     else:
         path = local_path(source, scratch, "the source")
@@ -110,18 +106,12 @@ def _whole_graph(path: Path, data: Data) -> tuple[Callable[[Reading], Source], l
         raise InputError(f"{path} holds several .npz files. Give one of them as the source.")
     if archives:
         return partial(npz.read, archives[0]), archives
-    if texts := [
-        file.name for file in parts_of(path) if path.is_dir() and {".csv", ".tsv", ".txt"} & {*file.suffixes}
-    ]:
-        raise InputError(
-            f"{path} is a folder of text files, such as {texts[0]}. Give the one edge file as the source."
-        )
+    if texts := [file.name for file in parts_of(path) if path.is_dir() and {".csv", ".tsv", ".txt"} & {*file.suffixes}]:
+        raise InputError(f"{path} is a folder of text files, such as {texts[0]}. Give the one edge file as the source.")
     return None
 
 
-def _with_side_files(
-    read: Callable[[Reading], Source], files: dict[str, Path], path: Path, reading: Reading
-) -> Source:
+def _with_side_files(read: Callable[[Reading], Source], files: dict[str, Path], path: Path, reading: Reading) -> Source:
     for setting in _TABLE_SETTINGS:
         if getattr(reading.data, setting) is not None and setting not in reading.optional:
             raise InputError(

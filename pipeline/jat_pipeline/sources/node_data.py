@@ -43,9 +43,7 @@ class NodeData:
                 self.arrays[part] = files[part], array
                 continue
             table = open_keyed(files[part], self.reading, [data.id_column, *claimed], "label")
-            keyed = join_table(
-                table, nodes, header, claimed if part == "labels" else [], unique=part == "features"
-            )
+            keyed = join_table(table, nodes, header, claimed if part == "labels" else [], unique=part == "features")
             setattr(self, "label_table" if part == "labels" else "feature_table", keyed)
 
     def fill(self, source: Source, has_own_order: bool) -> None:
@@ -58,9 +56,7 @@ class NodeData:
         source.roles = {name: role for (_, name), role in self._roles.items()}
 
     def _tables(self) -> list[Keyed]:
-        return [
-            keyed for keyed in (self.label_table, self.node_table, self.feature_table) if keyed is not None
-        ]
+        return [keyed for keyed in (self.label_table, self.node_table, self.feature_table) if keyed is not None]
 
     def _free(self) -> list[tuple[Keyed, Column]]:
         ignored = {fold(name) for name in self.reading.data.ignore_columns}
@@ -71,9 +67,7 @@ class NodeData:
             if (keyed.table.path, name) not in self._roles and fold(name) not in ignored
         ]
 
-    def _claim(
-        self, setting: str, role: str, guess: Callable[[Keyed, Column], bool]
-    ) -> tuple[Keyed, Column] | None:
+    def _claim(self, setting: str, role: str, guess: Callable[[Keyed, Column], bool]) -> tuple[Keyed, Column] | None:
         """The column that a setting names or, if it names none, the only one that `guess` accepts."""
         wanted, tables = (
             getattr(self.reading.data, setting),
@@ -87,22 +81,16 @@ class NodeData:
                     f"Columns {listed(c.name for _, c in found)} could each be the {role}. Set data.{setting}."
                 )
         else:
-            found = [
-                (k, k.table.columns[name]) for k in tables if (name := k.table.lookup(wanted)) is not None
-            ]
+            found = [(k, k.table.columns[name]) for k in tables if (name := k.table.lookup(wanted)) is not None]
             if not found and setting not in self.reading.optional:
                 if not tables:
-                    raise InputError(
-                        f"data.{setting} needs a table to look in. Set data.nodes or data.labels."
-                    )
+                    raise InputError(f"data.{setting} needs a table to look in. Set data.nodes or data.labels.")
                 tables[0].table.find(wanted, setting)
         if not found:
             return None
         keyed, column = found[0]
         if taken := self._roles.get((keyed.table.path, column.name)):
-            raise InputError(
-                f"Column {column.name!r} of {keyed.table.path} cannot be both the {taken} and the {role}."
-            )
+            raise InputError(f"Column {column.name!r} of {keyed.table.path} cannot be both the {taken} and the {role}.")
         self._roles[keyed.table.path, column.name] = role
         for other, twin in self._free():  # The same column in another file must not become a feature.
             if other.table.has_header and keyed.table.has_header and fold(twin.name) == fold(column.name):
@@ -112,9 +100,7 @@ class NodeData:
 
     def _fill_split(self, source: Source) -> None:
         data, count = self.reading.data, len(source.ids)
-        if source.periods is None and (
-            found := self._claim("time_column", "time", lambda keyed, column: False)
-        ):
+        if source.periods is None and (found := self._claim("time_column", "time", lambda keyed, column: False)):
             assert data.valid_from is not None and data.test_from is not None
             source.periods = periods(
                 found[0].by_node(found[1].name, count), (data.valid_from, data.test_from), data.decimal
@@ -129,21 +115,14 @@ class NodeData:
         masks = {}
         for keyed, column in self._free():
             for split, words in zip(SPLITS, splits.SPLIT_WORDS, strict=True):
-                if fold(column.name) in {
-                    form.format(word) for word in words for form in ("{}mask", "is{}", "in{}")
-                }:
+                if fold(column.name) in {form.format(word) for word in words for form in ("{}mask", "is{}", "in{}")}:
                     text = pc.utf8_lower(as_text(keyed.by_node(column.name, count).values))
                     masks[split] = keyed, column, among(text, ("1", "true", "yes", "t", "y"))
         if "train" in masks:
             self._roles |= {(keyed.table.path, column.name): "split" for keyed, column, _ in masks.values()}
             if not found:
-                chosen, where = (
-                    {split: mask for split, (_, _, mask) in masks.items()},
-                    masks["train"][0].table.path,
-                )
-                source.split = splits.from_masks(
-                    chosen, where, lambda n: repr(source.ids[n].as_py()), self.reading
-                )
+                chosen, where = ({split: mask for split, (_, _, mask) in masks.items()}, masks["train"][0].table.path)
+                source.split = splits.from_masks(chosen, where, lambda n: repr(source.ids[n].as_py()), self.reading)
 
     def _fill_labels(self, source: Source, has_own_order: bool) -> None:
         count, own = len(source.ids), self.label_table
@@ -158,11 +137,7 @@ class NodeData:
             )
             source.labels = labels.from_array(np.array(array), count, path)
         else:
-            free = [
-                column.name
-                for keyed, column in self._free()
-                if keyed is own and not is_row_counter(column.name)
-            ]
+            free = [column.name for keyed, column in self._free() if keyed is own and not is_row_counter(column.name)]
 
             def is_label(keyed: Keyed, column: Column) -> bool:
                 named = fold(column.name) in LABEL_NAMES
@@ -203,9 +178,7 @@ class NodeData:
                 if keyed is self.label_table:
                     self._roles[keyed.table.path, name] = "ignored (in the label file)"
                 elif any(column.name == name for column in source.columns):
-                    raise InputError(
-                        f"The node table and {keyed.table.path} both have a column {name!r}. Rename one."
-                    )
+                    raise InputError(f"The node table and {keyed.table.path} both have a column {name!r}. Rename one.")
                 else:
                     source.columns.append(keyed.by_node(name, count))
 
@@ -214,9 +187,7 @@ class NodeData:
         count, order = len(source.ids), self.reading.data.feature_order
         if not array.ndim or array.shape[0] != count:
             if self.node_table is not None and len(self.node_table.nodes) < count:
-                raise InputError(
-                    f"{path} has no rows for the nodes that were added. Set data.unknown_nodes to drop."
-                )
+                raise InputError(f"{path} has no rows for the nodes that were added. Set data.unknown_nodes to drop.")
             return array  # The caller reports its height.
         ids = source.ids if pa.types.is_integer(source.ids.type) else as_integers(source.ids)
         numbers = np.empty(0, int) if ids is None else ids.to_numpy()

@@ -16,18 +16,7 @@ from jat_pipeline.sources.tables.cells import fold
 
 _ADJACENCY = ("adj", "adjmatrix", "adjacency", "a")
 _EDGES = ("edgeindex", "edges", "edgelist")
-_FEATURES = (
-    "attr",
-    "attrmatrix",
-    "nodefeatures",
-    "nodefeat",
-    "nodeattr",
-    "features",
-    "feature",
-    "feats",
-    "feat",
-    "x",
-)
+_FEATURES = ("attr", "attrmatrix", "nodefeatures", "nodefeat", "nodeattr", "features", "feature", "feats", "feat", "x")
 _LABELS = ("labels", "label", "nodelabels", "nodelabel", "y", "target", "targets")
 _MOST_NODES_IN_A_BARE_MATRIX = 200_000_000
 
@@ -129,9 +118,7 @@ def _split(entries: _Entries, num_nodes: int, reading: Reading) -> np.ndarray | 
 
 def _mask(array: np.ndarray, is_mask: bool, num_nodes: int, index: int, where: str) -> tuple[np.ndarray, int]:
     """(the chosen split's mask, the number of splits)."""
-    is_mask = (
-        is_mask or array.dtype == bool or (num_nodes > 2 and num_nodes in array.shape and array.max() <= 1)
-    )
+    is_mask = is_mask or array.dtype == bool or (num_nodes > 2 and num_nodes in array.shape and array.max() <= 1)
     if is_mask and array.ndim == 2 and array.shape[1] != num_nodes:
         array = array.T
     count = len(array) if array.ndim == 2 else 1
@@ -139,7 +126,5 @@ def _mask(array: np.ndarray, is_mask: bool, num_nodes: int, index: int, where: s
         raise InputError(f"{where} has {count} splits, so data.split_index must be below {count}.")
     array = array[index] if array.ndim == 2 else array
     if is_mask and array.shape != (num_nodes,):
-        raise InputError(
-            f"{where} has the shape {array.shape} for {num_nodes:,} nodes. Give one value a node."
-        )
+        raise InputError(f"{where} has the shape {array.shape} for {num_nodes:,} nodes. Give one value a node.")
     return array.astype(bool) if is_mask else splits.mask_of(array, num_nodes, where), count

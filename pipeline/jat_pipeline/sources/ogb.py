@@ -40,9 +40,7 @@ def _read_csv(path: Path, dtype: type) -> np.ndarray:
         reader = csv.open_csv(
             path, options, csv.ParseOptions(ignore_empty_lines=len(names) > 1 or dtype is np.int64), types
         )
-        blocks = [
-            np.stack([column.to_numpy(zero_copy_only=False) for column in batch], 1) for batch in reader
-        ]
+        blocks = [np.stack([column.to_numpy(zero_copy_only=False) for column in batch], 1) for batch in reader]
     except (pa.ArrowInvalid, OSError) as error:
         if "Empty CSV file" in str(error):
             return np.empty((0, 2), dtype)
@@ -70,17 +68,12 @@ def read(files: dict[str, Path], reading: Reading) -> Source:
             _read_csv(files["num-node-list"], np.int64),
             _read_csv(files["edge"], np.int64).T,
         )
-        if (
-            "num-edge-list" in files
-            and (stated := _read_csv(files["num-edge-list"], np.int64).sum()) != edges.shape[1]
-        ):
+        if "num-edge-list" in files and (stated := _read_csv(files["num-edge-list"], np.int64).sum()) != edges.shape[1]:
             raise InputError(
                 f"{where} has {edges.shape[1]:,} edges, but num-edge-list says {stated:,}. Fetch it again."
             )
     if sizes.size != 1 or edges.ndim != 2 or len(edges) != 2:
-        raise InputError(
-            f"{where.parent} is not one graph with two ends an edge. jat reads OGB's node data sets."
-        )
+        raise InputError(f"{where.parent} is not one graph with two ends an edge. jat reads OGB's node data sets.")
     num_nodes = int(sizes.item())
     ends = checked_ends(edges, num_nodes, where)
     source = Source(pa.array(np.arange(num_nodes)), *ends)
@@ -95,8 +88,7 @@ def read(files: dict[str, Path], reading: Reading) -> Source:
         source.labels = labels.from_array(classes, num_nodes, path)
     if "train" in files:
         masks = {
-            name: splits.mask_of(_read_csv(files[name], np.int64).ravel(), num_nodes, files[name])
-            for name in SPLITS
+            name: splits.mask_of(_read_csv(files[name], np.int64).ravel(), num_nodes, files[name]) for name in SPLITS
         }
         source.split = splits.from_masks(masks, files["train"].parent, str, reading)
 
@@ -104,8 +96,6 @@ def read(files: dict[str, Path], reading: Reading) -> Source:
     if data.time_column and data.valid_from and data.test_from:
         years = _read_csv(files["node_year"], np.int64) if "node_year" in files else arrays.get("node_year")
         if years is None or years.size != num_nodes or data.time_column not in ("year", "node_year"):
-            raise InputError(
-                f"data.time_column can only be node_year here, with one year a node in {where.parent}."
-            )
+            raise InputError(f"data.time_column can only be node_year here, with one year a node in {where.parent}.")
         source.periods = periods_of(years.ravel(), (data.valid_from, data.test_from))
     return source

@@ -8,17 +8,15 @@ import pyarrow.compute as pc
 
 from jat_pipeline.errors import InputError
 from jat_pipeline.limits import check_limit
-from jat_pipeline.sources.edge_table import read_edges
-from jat_pipeline.sources.ids import find_id_column, require_ids
+from jat_pipeline.sources.edge_table import Edges, read_edges
+from jat_pipeline.sources.ids import drop_total_row, find_id_column, require_ids
 from jat_pipeline.sources.joining import Nodes
 from jat_pipeline.sources.keyed import Keyed
 from jat_pipeline.sources.node_data import NodeData
 from jat_pipeline.sources.source import Reading, Source
-from jat_pipeline.sources.tables.cells import TEXT, as_integers, as_text, fold, is_text, places_in
+from jat_pipeline.sources.tables.cells import TEXT, as_integers, is_text, matches
 from jat_pipeline.sources.tables.opening import open_table, settle_header
 from jat_pipeline.sources.tables.table import Table
-
-_TOTALS = ("total", "totals", "grandtotal", "sum", "subtotal")
 
 
 def read(files: dict[str, Path], reading: Reading) -> Source:
@@ -37,13 +35,15 @@ def read(files: dict[str, Path], reading: Reading) -> Source:
 
     node_data, keep_text = NodeData(reading), edges.ids_are_text
     if table is None:
+        if data.unknown_nodes != "add" and not edge_table.typed:
+            _check_for_strays(edges)
         nodes = Nodes(edges.ids, None, reading)
         first, second, edge_periods = edges.first, edges.second, edges.periods
     else:
         given = table.lookup(data.id_column) if data.id_column else None
         taken = {name for wanted in claimed if wanted and (name := table.lookup(wanted))}
         name = find_id_column(table, edges.ids, reading, set() if "labels" in files else taken, given).name
-        _drop_total_row(table, name, edges.ids, reading)
+        drop_total_row(table, name, edges.ids, reading)
         column = table.columns[name]
         check_limit("nodes", len(column.values), table.path)
         nodes = Nodes(require_ids(column, unique=True), table.path, reading)
@@ -60,6 +60,8 @@ def read(files: dict[str, Path], reading: Reading) -> Source:
         first, second = renumbered[first], renumbered[second]
     if not len(nodes):
         raise InputError(f"{files['edges']} has no edges, and no other file names a node. Set data.nodes.")
+    if not len(first):
+        reading.note(f"{files['edges'].name} has no edges, so each node is classified alone.")
     source = Source(nodes.stored_ids(keep_text), first, second, edge_periods=edge_periods)
     node_data.fill(source, has_own_order=table is not None)
     return source
@@ -72,17 +74,15 @@ def _check_named_columns(table: Table, reading: Reading, only_table: bool) -> No
             table.find(wanted, setting)
 
 
-def _drop_total_row(table: Table, id_column: str, ends: pa.Array, reading: Reading) -> None:
-    """Spreadsheets often end with one."""
-    last = as_text(table.columns[id_column].values[-1:])
-    if (
-        not table.typed
-        and fold(last[0].as_py() or "").rstrip(":") in _TOTALS
-        and places_in(last, ends)[0] < 0
-    ):
-        reading.note(f"{table.path.name}: skipped the last row, {last[0].as_py()!r}.")
-        for column in table.columns.values():
-            column.values = column.values[:-1]
+def _check_for_strays(edges: Edges) -> None:
+    """With no node table to check against, `NaN` or a row of units among numbers would become a node."""
+    strays = ~matches(edges.ids, r"^-?[0-9]+$")
+    if 0 < strays.sum() <= 0.1 * len(strays):
+        place, number = edges.first_use(strays)
+        raise InputError(
+            f"{place}: {edges.ids[number].as_py()!r} is not a whole number like nearly all the other ids. Correct "
+            "it or, if it is a node, set data.unknown_nodes to add."
+        )
 
 
 def _put_in_order(nodes: Nodes, node_data: NodeData) -> np.ndarray:

@@ -34,10 +34,7 @@ def _bytes_of(text: str, encoding: str) -> bytes:
 
 
 _ALLOWED = {
-    **{
-        (module, "_reconstruct"): _reconstruct
-        for module in ("numpy.core.multiarray", "numpy._core.multiarray")
-    },
+    **{(module, "_reconstruct"): _reconstruct for module in ("numpy.core.multiarray", "numpy._core.multiarray")},
     **{(module, "csr_matrix"): _SparseState for module in ("scipy.sparse.csr", "scipy.sparse._csr")},
     **{(module, "list"): list for module in ("__builtin__", "builtins")},
     ("numpy", "ndarray"): type("Array", (np.ndarray,), {"__new__": None}),  # Rebuilt, never called.
@@ -64,17 +61,13 @@ def _load(path: Path) -> Any:
     except InputError:
         raise
     except Exception as error:
-        raise InputError(
-            f"{path} is not a Planetoid file that is safe to read: {error}. Fetch it again."
-        ) from None
+        raise InputError(f"{path} is not a Planetoid file that is safe to read: {error}. Fetch it again.") from None
 
 
 def find_files(folder: Path) -> dict[str, Path] | None:
     graphs = sorted([*folder.glob("ind.*.graph"), *folder.glob("raw/ind.*.graph")])
     if len(graphs) > 1:
-        raise InputError(
-            f"{folder} holds several Planetoid data sets. Give one's ind.NAME.graph file as the source."
-        )
+        raise InputError(f"{folder} holds several Planetoid data sets. Give one's ind.NAME.graph file as the source.")
     return files_beside(graphs[0]) if graphs else None
 
 
@@ -100,9 +93,7 @@ def read(files: dict[str, Path], reading: Reading) -> Source:
     except InputError:
         raise
     except (ValueError, TypeError, AttributeError) as error:
-        raise InputError(
-            f"The Planetoid files in {where} do not fit together ({error}). Fetch them again."
-        ) from None
+        raise InputError(f"The Planetoid files in {where} do not fit together ({error}). Fetch them again.") from None
     lists = {"train": np.arange(len(y)), "valid": valid, "test": test}
     masks = {name: splits.mask_of(places, num_nodes, where) for name, places in lists.items()}
     return Source(

@@ -33,9 +33,7 @@ def looks_like_split(column: Column) -> bool:
     if not is_text(column.values) or len(pc.unique(column.values[:1000])) > 16:
         return False
     split, unknown = _read(column.values)
-    return bool((split == 0).any() and (split > 0).any()) and unknown.sum() < 0.1 * np.count_nonzero(
-        split >= 0
-    )
+    return bool((split == 0).any() and (split > 0).any()) and unknown.sum() < 0.1 * np.count_nonzero(split >= 0)
 
 
 def from_cells(column: Column, nodes: np.ndarray, ids: pa.Array, reading: Reading) -> np.ndarray:
@@ -48,8 +46,7 @@ def from_cells(column: Column, nodes: np.ndarray, ids: pa.Array, reading: Readin
             "cell, or list the column in data.ignore_columns."
         )
     masks = {
-        name: np.bincount(nodes[(cells == n) & (nodes >= 0)], minlength=len(ids)) > 0
-        for n, name in enumerate(SPLITS)
+        name: np.bincount(nodes[(cells == n) & (nodes >= 0)], minlength=len(ids)) > 0 for n, name in enumerate(SPLITS)
     }
     return from_masks(masks, column.table.path, lambda node: repr(ids[node].as_py()), reading)
 
@@ -99,9 +96,7 @@ def make_split(labels: Labels, ids: pa.Array, seed: int, train_per_class: int | 
             split[nodes] = 0
             split[nodes[:held]], split[nodes[held : 2 * held]] = 1, 2
         return split
-    rest = np.random.default_rng([seed, 1]).permutation(
-        np.concatenate([nodes[train_per_class:] for nodes in strata])
-    )
+    rest = np.random.default_rng([seed, 1]).permutation(np.concatenate([nodes[train_per_class:] for nodes in strata]))
     valid = min(500, len(rest) // 3)
     split[np.concatenate([nodes[:train_per_class] for nodes in strata])] = 0
     split[rest[:valid]], split[rest[valid : valid + 1000]] = 1, 2

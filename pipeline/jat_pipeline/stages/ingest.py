@@ -59,9 +59,7 @@ def ingest(
         located = locate(source, settings.data, Path(scratch))
         identity = {f"input.{part}": content for part, content in located.fingerprints.items()}
         identity |= {key: value for key, value in settings.flat("data").items() if key not in PATH_KEYS}
-        identity |= {"train.inductive": inductive or None} | (
-            {"input.model": model.fingerprint()} if model else {}
-        )
+        identity |= {"train.inductive": inductive or None} | ({"input.model": model.fingerprint()} if model else {})
 
         def only_the_model_changed(old: dict[str, Any]) -> bool:
             return model is not None and old | {"input.model": identity["input.model"]} == identity
@@ -124,11 +122,7 @@ def _write(prepared: Prepared, reading: Reading, directory: Path) -> list[str]:
     arrays["spectral"] = prepared.spectral_vectors
     if features.is_sparse():
         matrix = features.as_sparse()
-        arrays |= {
-            "features_indptr": matrix.indptr,
-            "features_indices": matrix.indices,
-            "features_values": matrix.data,
-        }
+        arrays |= {"features_indptr": matrix.indptr, "features_indices": matrix.indices, "features_values": matrix.data}
         arrays["scaling"] = sparse_scaling(matrix, prepared.seen)
     else:
         with (directory / "features.npy").open("wb") as stream:
@@ -153,9 +147,7 @@ def _write(prepared: Prepared, reading: Reading, directory: Path) -> list[str]:
         "positive": prepared.positive,
         "transforms": features.transforms,
         "spectral": prepared.spectral,
-        "norm_width": features.transforms["matrix_width"]
-        or features.width - spectral_width
-        or features.width,
+        "norm_width": features.transforms["matrix_width"] or features.width - spectral_width or features.width,
         "carried_settings": {
             f"data.{name}": v for name, v in carried.items() if v is not None and name != "time_column"
         },

@@ -76,16 +76,14 @@ def check_fits(model: StoredModel, graph: StoredGraph, coefficients: StoredCoeff
         graph.array("spectral")[(places := model.places_of(graph.ids)) >= 0],
         model.per_node("spectral", places)[places >= 0],
     ):
-        raise InputError(
-            f"{graph.folder} has eigenvectors of its own. Give `jat predict` the source in its place."
-        )
+        raise InputError(f"{graph.folder} has eigenvectors of its own. Give `jat predict` the source in its place.")
     if coefficients is not None:
         coefficients.check_matches(graph)
         for key, trained in ours["structure"].items():
             if key != "structure.tolerance" and coefficients.structure.get(key) != trained:
                 raise InputError(
                     f"The model was trained with {key} {show(trained)}, but {coefficients.folder} has "
-                    f"{show(coefficients.structure.get(key))}. Leave out --coefficients to solve with the model's settings."
+                    f"{show(coefficients.structure.get(key))}. Leave out --coefficients, and jat solves it afresh."
                 )
 
 
@@ -100,9 +98,7 @@ def predict(
 ) -> PredictionsResult:
     coefficients = coefficients if needs_coefficients(model.settings) else None
     check_fits(model, graph, coefficients)
-    lineage = {
-        key: v for key, v in model.manifest.identity.items() if key not in ("train.epochs", "train.patience")
-    }
+    lineage = {key: v for key, v in model.manifest.identity.items() if key not in ("train.epochs", "train.patience")}
     identity = settings.flat("predict") | {
         "input.model": fingerprint(lineage),
         "input.weights": model.fingerprint(),
@@ -114,12 +110,8 @@ def predict(
     ) as output:
         if output.finished:
             return PredictionsResult(out.location, True, output.finished)
-        runner.check(
-            [model.folder, graph.folder, output.work, *([coefficients.folder] if coefficients else [])]
-        )
-        template = Shard(
-            model, graph, coefficients, settings, output.work, runner.device(), runner.threads(), 0
-        )
+        runner.check([model.folder, graph.folder, output.work, *([coefficients.folder] if coefficients else [])])
+        template = Shard(model, graph, coefficients, settings, output.work, runner.device(), runner.threads(), 0)
         try:
             receipts, memory = _run_passes(template, output, runner)
         finally:
@@ -127,15 +119,10 @@ def predict(
             runner.everywhere(partial(_tidy_cache, template))
 
         parts = {
-            name: checksum
-            for receipt in receipts
-            for name, checksum in receipt["files"].items()
-            if "part-" in name
+            name: checksum for receipt in receipts for name, checksum in receipt["files"].items() if "part-" in name
         }
         decisions = [load(output.work.read(f"decisions-{number:05d}")) for number in range(len(receipts))]
-        metrics, notes = score(
-            model, graph, {key: np.concatenate([d[key] for d in decisions]) for key in decisions[0]}
-        )
+        metrics, notes = score(model, graph, {key: np.concatenate([d[key] for d in decisions]) for key in decisions[0]})
         files = parts | {METRICS: output.work.write_json(METRICS, metrics)}
         if settings.predict.format == "csv":
             files["predictions.csv"], remarks = _write_csv(output.work, list(parts), model, graph)
@@ -166,18 +153,13 @@ def _run_passes(template: Shard, output: Output, runner: Runner) -> tuple[list[R
     with Progress("predict", len(passes) * len(ranges), len(done)) as progress:
         for layer in passes:
             earlier = tuple(
-                item
-                for receipt in receipts
-                for item in receipt["files"].items()
-                if item[0].startswith("pass")
+                item for receipt in receipts for item in receipt["files"].items() if item[0].startswith("pass")
             )
             shards = [
                 replace(template, layer=layer, number=number, start=start, stop=stop, earlier=earlier)
                 for number, (start, stop) in enumerate(ranges)
             ]
-            for shard, receipt in runner.map(
-                predict_shard, [s for s in shards if s.name not in done], uses_torch=True
-            ):
+            for shard, receipt in runner.map(predict_shard, [s for s in shards if s.name not in done], uses_torch=True):
                 done[shard.name] = receipt
                 progress.advance(1)
                 output.lease.progress = progress.done / progress.total
@@ -226,33 +208,25 @@ def predict_shard(shard: Shard) -> Receipt:
     return save_piece(shard.work, shard.name, files, memory=peak)
 
 
-def _compute(
-    shard: Shard, layerwise: Layerwise, earlier: torch.Tensor
-) -> tuple[torch.Tensor, np.ndarray | None]:
+def _compute(shard: Shard, layerwise: Layerwise, earlier: torch.Tensor) -> tuple[torch.Tensor, np.ndarray | None]:
     """(rows, and the embeddings if this pass gives them and they are wanted)."""
     embeds = shard.settings.predict.embeddings and shard.layer == layerwise.network.embedding_layer
     rows, embeddings = [], []
     for chunk in layerwise.chunks(shard.layer, np.arange(shard.start, shard.stop)):
         prepared = layerwise.prepare(shard.layer, chunk)
-        out, embedding = layerwise.run(
-            shard.layer, prepared, lambda nodes: earlier.index_select(0, nodes.cpu())
-        )
+        out, embedding = layerwise.run(shard.layer, prepared, lambda nodes: earlier.index_select(0, nodes.cpu()))
         rows.append(out.cpu())
         embeddings += [embedding.cpu()] if embeds else []
     return torch.cat(rows), torch.cat(embeddings).numpy() if embeds else None
 
 
-def _files(
-    shard: Shard, worker: _Worker, rows: torch.Tensor, embeddings: np.ndarray | None
-) -> dict[str, bytes]:
+def _files(shard: Shard, worker: _Worker, rows: torch.Tensor, embeddings: np.ndarray | None) -> dict[str, bytes]:
     embedding_name, wanted = f"embeddings-{shard.number:05d}.npy", shard.settings.predict
     if shard.layer != worker.layerwise.passes[-1]:
         extra = {} if embeddings is None else {embedding_name: array_bytes(embeddings)}
         return {f"{shard.name}.npy": array_bytes(rows.numpy())} | extra
     if not torch.isfinite(rows).all():
-        raise InputError(
-            "The model's outputs overflow on this graph. Check that its features are on the same scale."
-        )
+        raise InputError("The model's outputs overflow on this graph. Check that its features are on the same scale.")
     if wanted.embeddings and embeddings is None:
         embeddings = _read_rows(shard.work, embedding_name)
     probabilities = worker.model.task.probabilities(rows)
@@ -267,20 +241,14 @@ def _files(
     }
 
 
-def _write_csv(
-    work: Folder, parts: list[str], model: StoredModel, graph: StoredGraph
-) -> tuple[Checksum, list[str]]:
+def _write_csv(work: Folder, parts: list[str], model: StoredModel, graph: StoredGraph) -> tuple[Checksum, list[str]]:
     tables = (pq.read_table(pa.BufferReader(work.read(name))) for name in parts)
-    titles: dict[str, Any] = {
-        "probabilities": [f"probability_{name}" for name in model.description["classes"]]
-    }
+    titles: dict[str, Any] = {"probabilities": [f"probability_{name}" for name in model.description["classes"]]}
     with work.staging() as directory:
         with (directory / "predictions.csv").open("wb") as stream:
             guarded = spreadsheet.write_csv(tables, stream, titles)
         checksum = Folder.at(directory).checksum("predictions.csv") or {}
-    notes = [f"{guarded:,} cells start with an apostrophe, so that a spreadsheet keeps them as text."] * bool(
-        guarded
-    )
+    notes = [f"{guarded:,} cells start with an apostrophe, so that a spreadsheet keeps them as text."] * bool(guarded)
     if graph.num_nodes > spreadsheet.MOST_ROWS:
         notes.append(f"A spreadsheet shows only the first {spreadsheet.MOST_ROWS:,} rows of predictions.csv.")
     return checksum, notes

@@ -93,9 +93,7 @@ def prepare(source: Source, reading: Reading, inductive: bool, model: StoredMode
         "largest_degree": int(degrees.max()),
         "classes": len(labels.names),
         "labelled_nodes": int(labels.present.sum()),
-        "split": {
-            name: int(np.count_nonzero(labels.present & (split == n))) for n, name in enumerate(SPLITS)
-        },
+        "split": {name: int(np.count_nonzero(labels.present & (split == n))) for n, name in enumerate(SPLITS)},
         "protocol": f"{'inductive' if inductive else 'transductive'}, {origin}",
         "columns": features.treatments,
     }
@@ -107,16 +105,12 @@ def prepare(source: Source, reading: Reading, inductive: bool, model: StoredMode
         else min(_SPECTRAL_WIDTH, max(2, count // 20))
     )
     positive = None if model else _positive(labels, split, data.positive_label)
-    prepared = Prepared(
-        source.ids, views, labels, split, periods, features, 0 if model else wanted, positive, facts
-    )
+    prepared = Prepared(source.ids, views, labels, split, periods, features, 0 if model else wanted, positive, facts)
     _note_class_gaps(prepared, reading)
     return prepared
 
 
-def _split(
-    source: Source, labels: Labels, reading: Reading, model: StoredModel | None
-) -> tuple[np.ndarray, str]:
+def _split(source: Source, labels: Labels, reading: Reading, model: StoredModel | None) -> tuple[np.ndarray, str]:
     data = reading.data
     if source.periods is not None:
         for number, name in enumerate(SPLITS[:2]):
@@ -124,10 +118,7 @@ def _split(
                 raise InputError(
                     f"No labelled node falls in the {name} period. Move data.valid_from or data.test_from."
                 )
-        return (
-            source.periods.copy(),
-            f"split by time (valid from {data.valid_from}, test from {data.test_from})",
-        )
+        return (source.periods.copy(), f"split by time (valid from {data.valid_from}, test from {data.test_from})")
     if model is not None and source.split is None:
         # A fresh random split would call nodes "test" that the model was trained on.
         saved = places_in(model.nodes["split"].combine_chunks(), pa.array(SPLITS))
@@ -140,18 +131,16 @@ def _split(
         made = splits.make_split(labels, source.ids, data.split_seed, data.train_per_class)
         return made, f"stratified random split ({kind}, seed {data.split_seed})"
     split = source.split.copy()
-    if model is None and not (labels.present & (split == 1)).any():
-        if moved := splits.carve_validation(split, labels, source.ids, data.split_seed):
-            reading.note(f"The split has no validation nodes, so {moved:,} training nodes serve as those.")
+    lacks_validation = model is None and not (labels.present & (split == 1)).any()
+    if lacks_validation and (moved := splits.carve_validation(split, labels, source.ids, data.split_seed)):
+        reading.note(f"The split has no validation nodes, so {moved:,} training nodes serve as those.")
     return split, "the source's split"
 
 
 def _positive(labels: Labels, split: np.ndarray, chosen: str | None) -> int | None:
     if len(labels.names) != 2 or labels.values.ndim != 1:
         if chosen is not None and labels.names:
-            raise InputError(
-                f"data.positive_label is for two classes, and there are {len(labels.names)}. Remove it."
-            )
+            raise InputError(f"data.positive_label is for two classes, and there are {len(labels.names)}. Remove it.")
         return None
     texts = [str(name) for name in labels.names]
     if chosen is not None:
@@ -159,9 +148,7 @@ def _positive(labels: Labels, split: np.ndarray, chosen: str | None) -> int | No
             for wanted in (chosen, chosen.lower(), chosen.removesuffix(".0")):
                 if wanted in spellings:
                     return spellings.index(wanted)
-        raise InputError(
-            f"data.positive_label {chosen!r} is not one of {listed(texts)}.{nearest(chosen, texts)}"
-        )
+        raise InputError(f"data.positive_label {chosen!r} is not one of {listed(texts)}.{nearest(chosen, texts)}")
     named = [place for place, text in enumerate(texts) if text.lower() in _POSITIVE_WORDS]
     if named and texts != ["1", "2"]:
         return named[0]
@@ -183,13 +170,9 @@ def add_spectral_features(prepared: Prepared, reading: Reading, model: StoredMod
         places = model.places_of(prepared.ids)
         vectors = _extended(whole, saved, model.per_node("spectral", places), places >= 0, reading)
     elif prepared.spectral_width:
-        check_memory(
-            16 * len(prepared.ids) * prepared.spectral_width, "The spectral features (see data.spectral)"
-        )
+        check_memory(16 * len(prepared.ids) * prepared.spectral_width, "The spectral features (see data.spectral)")
         log(f"ingest: computing {prepared.spectral_width} Laplacian eigenvectors")
-        values, vectors, tau = spectral.eigenvectors(
-            prepared.views.get("train", whole), prepared.spectral_width
-        )
+        values, vectors, tau = spectral.eigenvectors(prepared.views.get("train", whole), prepared.spectral_width)
         # Beside other features, a row of unit length; alone, unit variance.
         saved = {
             "values": values.tolist(),

@@ -53,10 +53,7 @@ def prediction_table(
 
 def labels_for(model: StoredModel, graph: StoredGraph) -> tuple[np.ndarray, list[Any]]:
     """The graph's labels in the model's class numbers, and the classes that the model lacks, which come after."""
-    theirs, ours = (
-        graph.labels,
-        {str(name): number for number, name in enumerate(model.description["classes"])},
-    )
+    theirs, ours = (graph.labels, {str(name): number for number, name in enumerate(model.description["classes"])})
     unknown = [name for name in theirs.names if str(name) not in ours]
     ours |= {str(name): len(ours) + number for number, name in enumerate(unknown)}
     numbers = np.array([*(ours[str(name)] for name in theirs.names), -1])
@@ -71,15 +68,11 @@ def labels_for(model: StoredModel, graph: StoredGraph) -> tuple[np.ndarray, list
     return matrix[:, :-1], unknown
 
 
-def score(
-    model: StoredModel, graph: StoredGraph, decisions: dict[str, np.ndarray]
-) -> tuple[dict[str, Any], list[str]]:
+def score(model: StoredModel, graph: StoredGraph, decisions: dict[str, np.ndarray]) -> tuple[dict[str, Any], list[str]]:
     """(metrics by split, notes). Nodes without a label count nowhere."""
     task, (labels, unknown) = model.task, labels_for(model, graph)
     predictions, scores, present = decisions["predictions"], decisions.get("scores"), graph.labels.present
-    notes = (
-        [f"The model never saw the class {listed(unknown)}; those labels count as misses."] if unknown else []
-    )
+    notes = [f"The model never saw the class {listed(unknown)}; those labels count as misses."] if unknown else []
     if labels.ndim != predictions.ndim:
         notes.append("These nodes have several labels and the model predicts one, so nothing was scored.")
         labels, present = np.zeros_like(predictions), np.zeros_like(present)

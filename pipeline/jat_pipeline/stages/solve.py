@@ -45,9 +45,7 @@ class Shard:
     array: tuple[str, Checksum] | None  # V, or the user's scores or embeddings.
 
 
-def solve(
-    graph: StoredGraph, out: Folder, choices: Choices, runner: Runner, overwrite: bool = False
-) -> StageResult:
+def solve(graph: StoredGraph, out: Folder, choices: Choices, runner: Runner, overwrite: bool = False) -> StageResult:
     check_choices(choices)
     structure = resolve_structure(choices, graph.facts["classes"])
     with tempfile.TemporaryDirectory(prefix="jat-") as scratch:
@@ -58,10 +56,7 @@ def solve(
 
             kind = "scores" if structure.scores else "embeddings"
             given = local_path(location, Path(scratch), f"structure.{kind}")
-            identity |= {
-                f"input.{kind}_file": content_of(given),
-                "input.node_ids": graph.facts["ids_fingerprint"],
-            }
+            identity |= {f"input.{kind}_file": content_of(given), "input.node_ids": graph.facts["ids_fingerprint"]}
         with Output(out, "coefficients", identity, overwrite) as output:
             if output.finished:
                 return StageResult(out.location, True, output.finished)
@@ -73,9 +68,7 @@ def solve(
                 per_process.forget()
                 runner.everywhere(runner.cache.trim)
             pieces.pop(_GIVEN, None)
-            files = {
-                name: checksum for receipt in pieces.values() for name, checksum in receipt["files"].items()
-            }
+            files = {name: checksum for receipt in pieces.values() for name, checksum in receipt["files"].items()}
             facts = _facts(graph, pieces)
             memory = max(receipt.pop("memory", 0) for receipt in pieces.values())
             notes += _warnings(structure, facts)
@@ -109,24 +102,17 @@ def cut_into_shards(graph: Graph, structure: Structure) -> list[tuple[int, int, 
     return [(start, stop, float(costs[start:stop].sum())) for start, stop in cut_by_cost(costs, budget)]
 
 
-def _solve_all(
-    graph: StoredGraph, structure: Structure, output: Output, runner: Runner
-) -> dict[str, Receipt]:
+def _solve_all(graph: StoredGraph, structure: Structure, output: Output, runner: Runner) -> dict[str, Receipt]:
     work, done = output.work, finished_pieces(output.work)
     for piece, receipt in (output.previous.facts["pieces"] if output.previous else {}).items():
         if piece not in done and is_intact(output.folder, receipt):
             files = {name: output.folder.read(name) for name in receipt["files"]}
-            done[piece] = save_piece(
-                work, piece, files, **{key: v for key, v in receipt.items() if key != "files"}
-            )
-    if (
-        structure.method == "self-expression"
-        and structure.support == "all"
-        and graph.facts["edges"] > 100_000
-    ):
-        log("solve: structure.support all reads nodes up to four hops from each row. On a graph this large that "
-            "takes hundreds of times as long as `neighbors`, and attention reads only the neighbours' entries.")  # fmt: skip
-
+            done[piece] = save_piece(work, piece, files, **{key: v for key, v in receipt.items() if key != "files"})
+    if structure.method == "self-expression" and structure.support == "all" and graph.facts["edges"] > 100_000:
+        log(
+            "solve: structure.support all reads nodes up to four hops from each row. On a graph this large that is "
+            "far slower than `neighbors`, and attention reads only the neighbours' entries."
+        )
     shards = []
     for view in graph.views:
         topology, piece = graph.topology(view), factors_name(view) if structure.method in LOW_RANK else _GIVEN
@@ -138,14 +124,10 @@ def _solve_all(
             done[piece] = save_piece(work, piece, {f"{piece}.npy": array_bytes(factors)})
         array = next(iter(done[piece]["files"].items())) if piece in done else None
         for number, cut in enumerate(cut_into_shards(topology, structure)):
-            shards.append(
-                Shard(graph, structure, work, view, f"{view_prefix(view)}part-{number:05d}", *cut, array)
-            )
+            shards.append(Shard(graph, structure, work, view, f"{view_prefix(view)}part-{number:05d}", *cut, array))
 
     # Largest first, so that no worker ends alone on a hub.
-    waiting = sorted(
-        (shard for shard in shards if shard.name not in done), key=lambda shard: (shard.view, -shard.cost)
-    )
+    waiting = sorted((shard for shard in shards if shard.name not in done), key=lambda shard: (shard.view, -shard.cost))
     total = sum(shard.cost for shard in shards)
     log(f"solve: {len(waiting)} of {len(shards)} shards to do")
     with Progress("solve", total, total - sum(shard.cost for shard in waiting)) as progress:
@@ -164,28 +146,21 @@ def _solver(shard: Shard) -> RowSolver:
             return similarity.Listed(graph, shard.graph.topology(), array)
         return similarity.InnerProducts(graph, array)
     if structure.method == "self-expression":
-        return SelfExpression(
-            graph, structure.beta, structure.tolerance, structure.self_loops, structure.support
-        )
+        return SelfExpression(graph, structure.beta, structure.tolerance, structure.self_loops, structure.support)
     return similarity.Overlap(graph, structure.method, structure.self_loops)
 
 
 def solve_shard(shard: Shard) -> Receipt:
     memory = PeakMemory()
     try:
-        rows = per_process.once((shard.work, shard.view), lambda: _solver(shard)).solve(
-            shard.start, shard.stop
-        )
+        rows = per_process.once((shard.work, shard.view), lambda: _solver(shard)).solve(shard.start, shard.stop)
         off_diagonal = rows.row[rows.row != rows.col]
         facts: dict[str, Any] = {
             "nonzeros": len(rows.value),
             "filled_rows": int(np.count_nonzero(np.diff(off_diagonal, prepend=-1))),
         }
         if rows.violations is not None and rows.objectives is not None:
-            facts["objective"], facts["worst_violation"] = (
-                float(rows.objectives.sum()),
-                float(rows.violations.max()),
-            )
+            facts["objective"], facts["worst_violation"] = (float(rows.objectives.sum()), float(rows.violations.max()))
             facts["unsolved_rows"] = int(np.count_nonzero(rows.violations > shard.structure.tolerance))
         content = part_bytes(rows)
     finally:
@@ -211,7 +186,8 @@ def _warnings(structure: Structure, facts: dict[str, Any]) -> list[str]:
     if facts.get("unsolved_rows"):
         notes.append(
             f"{facts['unsolved_rows']:,} rows did NOT reach the tolerance (worst violation "
-            f"{facts['worst_violation']:.3g}). C is stored as float32: raise structure.tolerance or lower structure.beta."
+            f"{facts['worst_violation']:.3g}). C is stored as float32: raise structure.tolerance, or "
+            "lower structure.beta."
         )
     if facts["empty_row_share"] > 0.9 and structure.method in ("self-expression", "cosine", "jaccard"):
         remedy = "" if structure.self_loops else " Set structure.self_loops to true to give them values."

@@ -80,13 +80,9 @@ def train(
     with Output(out, "model", identity, overwrite, lambda old: _continues(old, identity)) as output:
         if output.finished:
             return ModelResult(out.location, True, output.finished)
-        runner.check(
-            [graph.folder, output.work, *([coefficients.folder] if coefficients else [])], trains=True
-        )
+        runner.check([graph.folder, output.work, *([coefficients.folder] if coefficients else [])], trains=True)
         if settings.model.backend == {"cpu": "triton", "cuda": "numba"}[runner.device()]:
-            raise InputError(
-                f"model.backend {settings.model.backend} does not run on {runner.device()}. Use auto."
-            )
+            raise InputError(f"model.backend {settings.model.backend} does not run on {runner.device()}. Use auto.")
         earlier = _adopt_checkpoint(output)
         job = TrainJob(graph, coefficients, settings, output.work, runner.threads())
         ranks = f"{settings.cluster.workers} worker(s) of {job.threads} thread(s) on {runner.device()}"
@@ -105,14 +101,8 @@ def train(
         structure = coefficients.structure if coefficients else {}
         files = save_model(output.work, checkpoint, graph, settings, build_task(graph, settings), structure)
         files[checkpoints.NAME] = output.work.checksum(checkpoints.NAME) or {}
-        facts = _facts(checkpoint, settings) | {
-            "workers": settings.cluster.workers,
-            "device": runner.device(),
-        }
-        facts["preset"], facts["chosen"] = (
-            choices.preset,
-            sorted(key for key in choices.values if key in chosen),
-        )
+        facts = _facts(checkpoint, settings) | {"workers": settings.cluster.workers, "device": runner.device()}
+        facts["preset"], facts["chosen"] = (choices.preset, sorted(key for key in choices.values if key in chosen))
         before = sum(row["train_seconds"] + row["valid_seconds"] for row in earlier)
         manifest = output.commit(
             files, chosen | structure, facts, _notes(facts, settings, len(earlier)), memory, before
@@ -136,10 +126,7 @@ def _adopt_checkpoint(output: Output) -> list[dict[str, Any]]:
 def _run(job: TrainJob, runner: Runner, output: Output, done: int) -> int:
     """Returns rank 0's peak memory, where that is another process."""
     metric, latest = job.settings.train.metric, dict[str, Any]()
-    with (
-        Progress("train", job.settings.train.epochs or 1, done) as progress,
-        closing(Curves(output.folder)) as curves,
-    ):
+    with Progress("train", job.settings.train.epochs or 1, done) as progress, closing(Curves(output.folder)) as curves:
 
         def report(news: dict[str, Any]) -> None:
             latest.update(news)
@@ -167,9 +154,7 @@ def training_loop(job: TrainJob, device: torch.device, ranks: Ranks, report: Rep
     with torch_threads(job.threads), reusing_memory(), explaining_gpu_memory():
         trainer = build_trainer(job.graph, job.coefficients, job.settings, device, ranks)
         if checkpoint := Checkpoint.load(job.work):
-            trainer.restore(
-                {name: torch.tensor(array) for name, array in checkpoint.arrays.items()}, checkpoint.facts
-            )
+            trainer.restore({name: torch.tensor(array) for name, array in checkpoint.arrays.items()}, checkpoint.facts)
         steps = 0
 
         def on_step() -> None:
@@ -178,9 +163,7 @@ def training_loop(job: TrainJob, device: torch.device, ranks: Ranks, report: Rep
             report({"epochs": len(trainer.history) + steps / trainer.batches.num_steps})
 
         while True:
-            report(
-                {"epochs": len(trainer.history), "history": list(trainer.history), "memory": lifetime_peak()}
-            )
+            report({"epochs": len(trainer.history), "history": list(trainer.history), "memory": lifetime_peak()})
             if trainer.finished:
                 return
             steps = 0
@@ -213,9 +196,7 @@ def _notes(facts: dict[str, Any], settings: Settings, resumed_at: int) -> list[s
     if not facts["has_validation"]:
         notes.append("There are no validation nodes, so the last epoch was kept.")
     elif facts["best_valid"] is None:
-        notes.append(
-            f"{facts['metric']} is undefined on validation nodes of one class, so their loss chose the epoch."
-        )
+        notes.append(f"{facts['metric']} is undefined on validation nodes of one class, so their loss chose the epoch.")
     if facts["stopped_early"] and resumed_at == facts["epochs"]:
         notes.append("Training had already stopped early. Raise train.patience as well to go on.")
     if settings.model.label_inputs:

@@ -115,9 +115,7 @@ class Folder:
 
     def checksum(self, name: str) -> Checksum | None:
         try:
-            return self._do(
-                lambda store, path: checksum_stream(store.open_input_stream(path, compression=None)), name
-            )
+            return self._do(lambda store, path: checksum_stream(store.open_input_stream(path, compression=None)), name)
         except FileNotFoundError:
             return None
 
@@ -179,9 +177,7 @@ class Folder:
         if self.is_local:
             with suppress(OSError):
                 os.rmdir(self.location)
-        elif "/" in self.location[5:] and not any(
-            info.is_file for info in self.entries(recursive=True).values()
-        ):
+        elif "/" in self.location[5:] and not any(info.is_file for info in self.entries(recursive=True).values()):
             self.remove_all()
 
     @contextmanager

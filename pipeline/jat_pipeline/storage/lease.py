@@ -98,9 +98,7 @@ class Lease:
 
     def check(self) -> None:
         if not self.work.has(self.name):
-            raise RunError(
-                f"Another run took over {self.owner} while this one was stalled. This one has stopped."
-            )
+            raise RunError(f"Another run took over {self.owner} while this one was stalled. This one has stopped.")
 
     def release(self) -> None:
         self._released.set()
@@ -109,12 +107,7 @@ class Lease:
         self.work.remove(self.name)
 
     def _write(self) -> None:
-        note = {
-            "host": socket.gethostname(),
-            "machine": _machine(),
-            "pid": os.getpid(),
-            "progress": self.progress,
-        }
+        note = {"host": socket.gethostname(), "machine": _machine(), "pid": os.getpid(), "progress": self.progress}
         self.work.write_json(self.name, note | {"started": psutil.Process().create_time()})
 
     def _renew(self) -> None:

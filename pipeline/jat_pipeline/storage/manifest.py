@@ -55,9 +55,7 @@ class Manifest:
 
     def content(self, *names: str) -> str:
         """A fingerprint of these files, or of all."""
-        return fingerprint(
-            {name: self.files[name]["sha256"] for name in names or self.files if name in self.files}
-        )
+        return fingerprint({name: self.files[name]["sha256"] for name in names or self.files if name in self.files})
 
     @classmethod
     def find(cls, folder: Folder, name: str = NAME) -> "Manifest | None":
@@ -87,9 +85,7 @@ class Manifest:
             return manifest
         command = f"`jat {COMMANDS[stage]}`"
         if manifest is not None:
-            raise InputError(
-                f"{folder} holds {manifest.stage}, not {stage}. Pass the folder that {command} wrote."
-            )
+            raise InputError(f"{folder} holds {manifest.stage}, not {stage}. Pass the folder that {command} wrote.")
         entries = {} if folder.has() else folder.entries()
         if stage in entries:
             raise InputError(f"{folder} is a whole run. Pass {folder / stage}.")

@@ -51,9 +51,7 @@ class NodeCache:
             raise InputError(f"{folder}/{name} is damaged or missing. {remedy}")
         return path
 
-    def derive(
-        self, key: str, shape: tuple[int, ...], blocks: Callable[[], Iterable[np.ndarray]]
-    ) -> np.ndarray:
+    def derive(self, key: str, shape: tuple[int, ...], blocks: Callable[[], Iterable[np.ndarray]]) -> np.ndarray:
         """The float32 array made of `blocks()`, built once on each machine."""
         if 4 * np.prod(shape) < _WORTH_SHARING:
             return np.concatenate(list(blocks()))

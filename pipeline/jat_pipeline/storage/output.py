@@ -32,14 +32,10 @@ def check_ours(folder: Folder, stage: str) -> None:
         raise InputError(f"{folder} is a file. Give a folder as --out.")
     manifest, entries = Manifest.find(folder), folder.entries()
     if manifest is not None and manifest.stage != stage:
-        raise InputError(
-            f"{folder} holds {manifest.stage}, so {stage} cannot go there. Choose another --out."
-        )
+        raise InputError(f"{folder} holds {manifest.stage}, so {stage} cannot go there. Choose another --out.")
     if manifest is None and not any((folder / WORK).has(f"{name}/{_SEALED}") for name in work_names(folder)):
         if NAME in entries:
-            raise InputError(
-                f"{folder}/{NAME} is damaged or not jat's. Delete the folder, or choose another --out."
-            )
+            raise InputError(f"{folder}/{NAME} is damaged or not jat's. Delete the folder, or choose another --out.")
         if foreign := [name for name in entries if name not in _HARMLESS]:
             raise InputError(
                 f"{folder} holds files that jat has no record of writing, such as {foreign[0]}. "
@@ -73,9 +69,7 @@ class Output:
         self.finished: Manifest | None = None
         self.previous: Manifest | None = None  # A reusable result in the folder itself.
         self.earlier: list[Folder] = []
-        self._created = [
-            p for p in (folder.path(), *folder.path().parents) if folder.is_local and not p.exists()
-        ]
+        self._created = [p for p in (folder.path(), *folder.path().parents) if folder.is_local and not p.exists()]
 
     def __enter__(self) -> Self:
         self._started, self._memory = time.perf_counter(), PeakMemory()
@@ -116,17 +110,11 @@ class Output:
                 self.finished = manifest
                 return
             if damaged:
-                log(
-                    f"{COMMANDS[self.stage]}: {self.folder}/{damaged[0]} is damaged or missing; making it again"
-                )
+                log(f"{COMMANDS[self.stage]}: {self.folder}/{damaged[0]} is damaged or missing; making it again")
             self.previous = manifest
         for work in (self.folder / WORK / name for name in work_names(self.folder)):
             plan = work.read_json(PLAN)
-            if (
-                plan is None
-                or not self._holds_results(work)
-                or not self._accepts(plan["identity"], "was begun")
-            ):
+            if plan is None or not self._holds_results(work) or not self._accepts(plan["identity"], "was begun"):
                 work.remove_all()
             elif not changes(plan["identity"], self.identity):
                 self.work = work

@@ -18,7 +18,5 @@ def is_intact(folder: Folder, receipt: Receipt) -> bool:
 
 
 def finished_pieces(work: Folder) -> dict[str, Receipt]:
-    receipts = {
-        name.removesuffix(".done"): work.read_json(name) for name in work.entries() if name.endswith(".done")
-    }
+    receipts = {name.removesuffix(".done"): work.read_json(name) for name in work.entries() if name.endswith(".done")}
     return {piece: receipt for piece, receipt in receipts.items() if receipt and is_intact(work, receipt)}

@@ -18,9 +18,7 @@ class Stored:
 
     stage: ClassVar[str]
 
-    def __init__(
-        self, folder: Folder, cache: NodeCache | None = None, manifest: Manifest | None = None
-    ) -> None:
+    def __init__(self, folder: Folder, cache: NodeCache | None = None, manifest: Manifest | None = None) -> None:
         self.folder, self.cache = folder, cache or NodeCache()
         self.manifest = manifest or Manifest.require(folder, self.stage)
         self.facts = self.manifest.facts

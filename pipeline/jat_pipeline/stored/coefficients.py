@@ -66,12 +66,8 @@ class StoredCoefficients(Stored):
                 yield Rows(*(table[column].to_numpy() for column in ("row", "col", "value")))
 
     def aligned(self, graph: Graph, view: str = WHOLE) -> np.ndarray:
-        key = f"c-{self.manifest.identity['input.topology']}-{view}-{self.manifest.content()}".replace(
-            "/", ""
-        )
-        return self.cache.derive(
-            key, (len(graph.indices) + graph.num_nodes,), lambda: [align(graph, self.parts(view))]
-        )
+        key = f"c-{self.manifest.identity['input.topology']}-{view}-{self.manifest.content()}".replace("/", "")
+        return self.cache.derive(key, (len(graph.indices) + graph.num_nodes,), lambda: [align(graph, self.parts(view))])
 
     def factors(self, view: str = WHOLE) -> np.ndarray:
         return self.array(factors_name(view))

@@ -40,9 +40,7 @@ def label_column(names: list[Any], values: np.ndarray) -> pa.Array:
     if values.ndim == 1:
         return options.take(pa.array(values, mask=values < 0))
     offsets = np.concatenate([[0], np.cumsum((values == 1).sum(1))]).astype(np.int32)
-    return pa.ListArray.from_arrays(
-        offsets, options.take(np.nonzero(values == 1)[1]), mask=pa.array(values[:, 0] < 0)
-    )
+    return pa.ListArray.from_arrays(offsets, options.take(np.nonzero(values == 1)[1]), mask=pa.array(values[:, 0] < 0))
 
 
 def split_column(split: np.ndarray) -> pa.Array:
@@ -107,9 +105,7 @@ class StoredGraph(Stored):
         """A later stage's choices, with what ingest fixed. One that says otherwise is refused."""
         made = self.manifest.settings | {"train.inductive": self.is_inductive}
         asked = choices.given.flat("data") | {"train.inductive": choices.values.get("train.inductive")}
-        for key in (
-            key for key in asked if key in choices.values and key not in (*PATH_KEYS, "data.normalize")
-        ):
+        for key in (key for key in asked if key in choices.values and key not in (*PATH_KEYS, "data.normalize")):
             if asked[key] != made.get(key):
                 raise InputError(
                     f"{self.folder} was ingested with {key} {show(made.get(key))}, not {show(asked[key])}. "

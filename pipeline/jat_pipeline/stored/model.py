@@ -32,9 +32,7 @@ def save_model(
 ) -> dict[str, Checksum]:
     """The best epoch of `checkpoint`. `structure` is the identity of the C that it was trained with."""
     arrays, history = checkpoint.arrays, checkpoint.facts["history"]
-    weights = {
-        name.removeprefix(_NETWORK): value for name, value in arrays.items() if name.startswith(_NETWORK)
-    }
+    weights = {name.removeprefix(_NETWORK): value for name, value in arrays.items() if name.startswith(_NETWORK)}
     nodes = {"id": graph.ids, "split": split_column(graph.split)}
     nodes |= {name: pa.array(weights.pop(name)) for name in sorted(weights) if name.endswith("node_gate")}
     if settings.model.label_inputs:
@@ -47,9 +45,7 @@ def save_model(
         nodes["factors"] = as_lists(factors)
         nodes["has_factors"] = pa.array(np.isin(np.arange(graph.num_nodes), graph.visible()))
 
-    description = {
-        key: graph.description[key] for key in ("classes", "transforms", "spectral", "norm_width")
-    } | {
+    description = {key: graph.description[key] for key in ("classes", "transforms", "spectral", "norm_width")} | {
         "settings": settings.flat("model", "train") | {"data.normalize": settings.data.normalize},
         "data_settings": graph.description["carried_settings"],
         "structure": structure,
@@ -69,11 +65,7 @@ def save_model(
     }
     if (values := arrays.get(_STRUCTURE + "values")) is not None:
         edges = graph.topology("train" if graph.is_inductive else "")
-        pairs = {
-            "source": graph.ids.take(edges.indices),
-            "target": graph.ids.take(edges.rows()),
-            "value": values,
-        }
+        pairs = {"source": graph.ids.take(edges.indices), "target": graph.ids.take(edges.rows()), "value": values}
         files["structure.parquet"] = work.write("structure.parquet", table_bytes(pa.table(pairs)))
     return files
 
@@ -112,9 +104,7 @@ class StoredModel(Stored):
 
     def fingerprint(self) -> str:
         """Of all that predictions depend on."""
-        return self.manifest.content(
-            "weights.safetensors", "model.json", "nodes.parquet", "structure.parquet"
-        )
+        return self.manifest.content("weights.safetensors", "model.json", "nodes.parquet", "structure.parquet")
 
     def places_of(self, ids: pa.Array) -> np.ndarray:
         """Each id's row in `nodes`, or -1 for a node that training never had."""

@@ -19,11 +19,7 @@ def stale_stages(root: Folder, manifests: dict[str, Manifest]) -> dict[str, str]
     if graph := manifests.get("graph"):
         now["topology"] = "graph", StoredGraph(root / "graph", manifest=graph).topology_fingerprint()
         now["node_ids"] = "graph", graph.facts["ids_fingerprint"]
-    now |= {
-        stage: (stage, manifests[stage].content())
-        for stage in ("graph", "coefficients")
-        if stage in manifests
-    }
+    now |= {stage: (stage, manifests[stage].content()) for stage in ("graph", "coefficients") if stage in manifests}
     if model := manifests.get("model"):
         now["weights"] = "model", StoredModel(root / "model", manifest=model).fingerprint()
     stale: dict[str, str] = {}
@@ -31,9 +27,7 @@ def stale_stages(root: Folder, manifests: dict[str, Manifest]) -> dict[str, str]
         for key, (source, content) in now.items():
             used = manifests[stage].identity.get(f"input.{key}")
             if used is not None and (used != content or source in stale):
-                stale.setdefault(
-                    stage, f"{source}/ has changed since" if used != content else f"{source}/ is stale"
-                )
+                stale.setdefault(stage, f"{source}/ has changed since" if used != content else f"{source}/ is stale")
     return stale
 
 
@@ -47,13 +41,9 @@ class StoredRun:
     @classmethod
     def open(cls, root: Folder, cache: NodeCache | None = None) -> "StoredRun":
         if root.has() or "graph" not in root.entries():
-            raise InputError(
-                f"{root} is not a folder that `jat run` wrote. Give the one with graph/ and model/ in it."
-            )
+            raise InputError(f"{root} is not a folder that `jat run` wrote. Give the one with graph/ and model/ in it.")
         graph, model = StoredGraph(root / "graph", cache), StoredModel(root / "model", cache)
-        coefficients = (
-            StoredCoefficients(root / "coefficients", cache) if needs_coefficients(model.settings) else None
-        )
+        coefficients = StoredCoefficients(root / "coefficients", cache) if needs_coefficients(model.settings) else None
         run = cls(graph, coefficients, model, StoredPredictions(root / "predictions", cache))
         for stage, reason in stale_stages(root, run.manifests).items():
             raise InputError(f"{root / stage} is stale: {reason}. Run `jat run` again with --overwrite.")

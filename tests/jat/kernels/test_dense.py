@@ -9,7 +9,11 @@ NODES = torch.arange(300) * 7
 
 def test_fused_elu_and_dropout_equal_torchs_under_the_same_mask():
     torch.manual_seed(0)
-    x, bias, upstream = (3 * torch.randn(300, 37)).requires_grad_(), torch.randn(37, requires_grad=True), torch.randn(300, 37)
+    x, bias, upstream = (
+        (3 * torch.randn(300, 37)).requires_grad_(),
+        torch.randn(37, requires_grad=True),
+        torch.randn(300, 37),
+    )
     mask = dropout(torch.ones(300, 37), NODES, 0.3, 5)
     assert (mask == 0).float().mean() == pytest.approx(0.3, abs=0.02)
     outs = elu_dropout_(x.clone(), bias, NODES, 0.3, 5), torch.nn.functional.elu(x + bias) * mask

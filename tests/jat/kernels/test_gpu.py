@@ -27,7 +27,9 @@ EDGES = edge_index(random_graph(6, 9))
 def launches(monkeypatch):
     """The names of the Triton kernels that were launched."""
     names, launch = [], cuda.launch
-    monkeypatch.setattr(cuda, "launch", lambda kernel, *a, **k: (names.append(kernel.__name__), launch(kernel, *a, **k)))
+    monkeypatch.setattr(
+        cuda, "launch", lambda kernel, *a, **k: (names.append(kernel.__name__), launch(kernel, *a, **k))
+    )
     return names
 
 
@@ -106,7 +108,9 @@ def test_a_step_stays_on_its_device_and_never_waits_for_it(options, backend, mon
 def test_the_graph_goes_to_the_device_only_if_it_fits(monkeypatch):
     gpu = torch.device("cuda", 0)
     monkeypatch.setattr(torch.cuda, "mem_get_info", lambda device: (1000, 2000))
-    homes = [choose_home(p, "auto", gpu, n).type for p, n in (("auto", 400), ("auto", 600), ("host", 1), ("device", 600))]
+    homes = [
+        choose_home(p, "auto", gpu, n).type for p, n in (("auto", 400), ("auto", 600), ("host", 1), ("device", 600))
+    ]
     assert homes == ["cuda", "cpu", "cpu", "cuda"]
 
 
@@ -115,7 +119,10 @@ def test_the_graph_goes_to_the_device_only_if_it_fits(monkeypatch):
 @pytest.mark.parametrize("placement", ["device", "host"])
 def test_a_gpu_trains_as_the_cpu_does_and_its_weights_predict_on_one(placement, bf16):
     plan = {"batch_size": 20, "fanouts": (3, 2)}
-    on_gpu, on_cpu = make_trainer(bf16=bf16, where={"device": DEVICE, "placement": placement}, **plan), make_trainer(**plan)
+    on_gpu, on_cpu = (
+        make_trainer(bf16=bf16, where={"device": DEVICE, "placement": placement}, **plan),
+        make_trainer(**plan),
+    )
     assert backends.choose(torch.zeros(1, device=DEVICE)) == "triton"
     for _ in range(3):
         assert on_gpu.run_epoch()["loss"] == pytest.approx(on_cpu.run_epoch()["loss"], rel=0.05 if bf16 else 1e-3)

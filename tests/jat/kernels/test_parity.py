@@ -98,9 +98,7 @@ def test_rows_without_entries_sum_to_zero(fused):
 def test_bf16_values_accumulate_in_float32(fused):
     pattern = Pattern(torch.tensor([0, 1000]), torch.zeros(1000, dtype=torch.long), 1).to(fused.device)
     values = torch.ones(1, 1, 3, dtype=torch.bfloat16, device=fused.device)
-    out = select(fused.name, values).aggregate(
-        pattern, torch.full((1000, 1), 1.001, device=fused.device), values
-    )
+    out = select(fused.name, values).aggregate(pattern, torch.full((1000, 1), 1.001, device=fused.device), values)
     torch.testing.assert_close(out.cpu(), torch.full((1, 1, 3), 1001.0), rtol=1e-4, atol=0)
 
 

@@ -14,7 +14,9 @@ GRAPH = from_pairs(zip(random_graph(80, 400).rows() + 1, random_graph(80, 400).i
 SEEDS = torch.tensor([81, 5, 0, 40, 17])
 
 
-@pytest.fixture(params=["builtin", pytest.param("torch", marks=pytest.mark.gpu), pytest.param("pyg-lib", marks=pytest.mark.pyg_lib)])
+@pytest.fixture(
+    params=["builtin", pytest.param("torch", marks=pytest.mark.gpu), pytest.param("pyg-lib", marks=pytest.mark.pyg_lib)]
+)
 def sample(request):
     device = torch.device("cuda", 0) if request.param == "torch" and torch.cuda.is_available() else torch.device("cpu")
 
@@ -49,7 +51,9 @@ def test_c_stays_aligned_where_it_is_far_from_symmetric(sample):
     pairs = GRAPH.with_diagonal()
     c = torch.tensor(align(GRAPH, [Rows(pairs.rows(), pairs.indices, 1000.0 * pairs.rows() + pairs.indices)]))
     for block in sample(GRAPH, SEEDS, (4, 3)):
-        assert torch.equal(c[block.edge_ids].long(), 1000 * block.node_ids[block.targets] + block.node_ids[block.sources])
+        assert torch.equal(
+            c[block.edge_ids].long(), 1000 * block.node_ids[block.targets] + block.node_ids[block.sources]
+        )
 
 
 def test_every_subset_is_equally_likely(sample):

@@ -70,7 +70,9 @@ def test_a_clique_has_its_closed_form():
 
 @pytest.mark.parametrize("support", ["neighbors", "all"])
 def test_twins_get_equal_values(support):
-    c, _ = solve_and_check(from_pairs([(0, 1), (1, 5), *((hub, t) for hub in (0, 1) for t in (2, 3, 4))], 6), support=support)
+    c, _ = solve_and_check(
+        from_pairs([(0, 1), (1, 5), *((hub, t) for hub in (0, 1) for t in (2, 3, 4))], 6), support=support
+    )
     assert c[0, 2] == c[0, 3] == c[0, 4] != 0
 
 

@@ -54,7 +54,7 @@ def test_the_multi_hop_network_follows_its_equation(attention, monkeypatch):
 @pytest.mark.parametrize("norm", [1, 2])
 @pytest.mark.parametrize("is_sparse", [False, True])
 def test_inputs_are_normalised_and_labels_masked(is_sparse, norm):
-    known, nodes, shown = np.eye(NODES, 3, dtype=np.float32), torch.tensor([2, 0, 50]), torch.tensor([1.0, 0, 1])
+    known, nodes, shown = (np.eye(NODES, 3, dtype=np.float32), torch.tensor([2, 0, 50]), torch.tensor([1.0, 0, 1]))
     features = sparse.csr_array(X.numpy()) if is_sparse else X.numpy()
     rows = Inputs(features, norm, known_labels=sparse.csr_array(known)).take(nodes, shown)
     if is_sparse:

@@ -19,7 +19,12 @@ CASES = {mode: {"model": {"attention": mode}, "batch_size": 25} for mode in MODE
     "one-node-each": {"train": 1, "valid": 1},
     "class-weights": {"weights": (0.2, 1.0, 7.0), "batch_size": 25},
     "sampling-and-dropout": {"model": {"dropout": 0.4, "attention_dropout": 0.3}, "batch_size": 25, "fanouts": (3, 2)},
-    "consistency": {"model": {"hops": 3, "node_dropout": 0.5}, "consistency": 1.0, "consistency_threshold": 0.4, "batch_size": 25},
+    "consistency": {
+        "model": {"hops": 3, "node_dropout": 0.5},
+        "consistency": 1.0,
+        "consistency_threshold": 0.4,
+        "batch_size": 25,
+    },
     "joint-edges": {"learned": "edges", "batch_size": 25},
     "joint-factors": {"learned": "factors", "batch_size": 25},
 }
@@ -35,7 +40,10 @@ def outcome(case, ranks):
 @pytest.fixture(scope="module")
 def two_ranks(tmp_path_factory):
     folder = tmp_path_factory.mktemp("ranks")
-    environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo", "OMP_NUM_THREADS": "1"}
+    environment = os.environ | {
+        "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
+        "OMP_NUM_THREADS": "1",
+    }
     command = [sys.executable, "-m", "tests.jat.training.test_ranks", str(folder)]
     workers = [subprocess.Popen([*command, rank], cwd=Path(__file__).parents[3], env=environment) for rank in "01"]
     try:

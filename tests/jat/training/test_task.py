@@ -17,7 +17,9 @@ def test_several_classes_with_one_absent():
             "loss": metrics.log_loss(labels, probabilities, labels=range(6)),
         }
     )
-    assert Task(4).balanced_weights(labels) == pytest.approx(compute_class_weight("balanced", classes=np.arange(4), y=labels))
+    assert Task(4).balanced_weights(labels) == pytest.approx(
+        compute_class_weight("balanced", classes=np.arange(4), y=labels)
+    )
 
 
 def test_two_classes_with_the_threshold_of_best_f1():
@@ -35,6 +37,9 @@ def test_two_classes_with_the_threshold_of_best_f1():
 def test_several_labels_a_node():
     labels, predictions = (np.random.default_rng(0).random((2, 200, 5)) < [0.5, 0.3, 0.1, 0.02, 0]).astype(np.int8)
     assert Task(5, multilabel=True).metrics(labels, predictions, None) == pytest.approx(
-        {f"{mean}_f1": metrics.f1_score(labels, predictions, average=mean, zero_division=0) for mean in ("micro", "macro")}
+        {
+            f"{mean}_f1": metrics.f1_score(labels, predictions, average=mean, zero_division=0)
+            for mean in ("micro", "macro")
+        }
         | {"accuracy": metrics.accuracy_score(labels, predictions)}
     )

@@ -58,7 +58,9 @@ def test_consistency_is_cross_entropy_towards_the_sharpened_mean():
     model = {"hops": 2, "node_dropout": 0.5}
     trainer = make_trainer(model=model, consistency=2.0, consistency_threshold=0.4, consistency_ramp=4)
     step, batch = next(trainer.batches.epoch(1))
-    passes = torch.stack([trainer.objective.network.run(batch.x, batch.blocks, batch.c, derive(step.key, n)) for n in (0, 1)])
+    passes = torch.stack(
+        [trainer.objective.network.run(batch.x, batch.blocks, batch.c, derive(step.key, n)) for n in (0, 1)]
+    )
     mean = passes.softmax(2).mean(0)
     confident, goal = mean.amax(1) > 0.4, torch.nn.functional.normalize(mean**10, 1)
     supervised = sum(torch.nn.functional.cross_entropy(z[:60], batch.labels.long()) for z in passes) / 2

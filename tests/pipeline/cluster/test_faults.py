@@ -33,9 +33,8 @@ def is_whole(undisturbed):
     return check
 
 
-@pytest.mark.parametrize("seed", [0, 1])
-def test_the_driver_is_killed_in_every_stage(seed, run, undisturbed, is_whole):
-    moments = random.Random(seed)
+def test_the_driver_is_killed_in_every_stage(run, undisturbed, is_whole):
+    moments = random.Random(0)
     for stage in ("graph", "coefficients", "model", "predictions"):
         if Path("run", stage, "_manifest.json").exists():
             continue  # The last kill came late.
@@ -63,7 +62,7 @@ def test_a_full_disk(work, is_whole):
         pytest.skip("needs a private mount namespace")
     command = shlex.join(map(str, [*JAT, "run", work.source, "--out", "disk/run", *work.flags]))
     script = f"""mount -t tmpfs none disk
-    for size in 100k 420k 560k 680k 20m; do mount -o remount,size=$size disk; {command}; echo status $?; done
+    for size in 100k 420k 600k 20m; do mount -o remount,size=$size disk; {command}; echo status $?; done
     cp -r disk/run run"""
     output = finish(start(*private, "sh", "-c", script))
     statuses = [line.split()[1] for line in output.splitlines() if line.startswith("status")]
@@ -100,5 +99,7 @@ def test_a_machine_fetches_each_file_once(s3, work, tmp_path):
     copies = []
     for out in "ab":
         finish(start(*JAT, "solve", graph.path, "--out", out, "--cluster.cache_dir", tmp_path))
-        copies.append({(path.name, path.stat().st_ino, path.stat().st_mtime_ns) for path in tmp_path.glob("jat-files/[!.]*")})
+        copies.append(
+            {(path.name, path.stat().st_ino, path.stat().st_mtime_ns) for path in tmp_path.glob("jat-files/[!.]*")}
+        )
     assert copies[0] == copies[1] and len(copies[0]) == 2

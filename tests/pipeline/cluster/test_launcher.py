@@ -51,7 +51,12 @@ def test_ray_up_and_ray_submit(tmp_path, work):
     (home / "venv/bin/ray").write_text(RAY.read_text().replace(sys.executable, f"{home}/venv/bin/python"))
     (home / "venv/bin/ray").chmod(0o755)
     variables = {name: value for name, value in os.environ.items() if name.startswith(("RAY_", "JAT_", "GLOO_"))}
-    variables |= {"HOME": str(home), "PATH": f"{home}/venv/bin:/usr/bin:/bin", "PIP_NO_INDEX": "1", "PIP_NO_BUILD_ISOLATION": "0"}
+    variables |= {
+        "HOME": str(home),
+        "PATH": f"{home}/venv/bin:/usr/bin:/bin",
+        "PIP_NO_INDEX": "1",
+        "PIP_NO_BUILD_ISOLATION": "0",
+    }
     exports = "".join(f"export {name}={shlex.quote(value)}\n" for name, value in variables.items())
     for name in (".bashrc", ".bash_profile"):
         (home / name).write_text(exports)
@@ -96,7 +101,17 @@ def test_an_autoscaling_cluster_gets_time_to_grow(work):
     cluster = AutoscalingCluster({"CPU": 0}, {"cpu": kind})
     try:
         cluster.start()
-        command = *JAT, "run", work.source, "--out", "run", *work.flags, "--cluster.address", "auto", "--cluster.workers"
+        command = (
+            *JAT,
+            "run",
+            work.source,
+            "--out",
+            "run",
+            *work.flags,
+            "--cluster.address",
+            "auto",
+            "--cluster.workers",
+        )
         assert "can grow to 2 CPUs" in finish(start(*command, 3), 2, seconds=60)
         assert "2 worker(s)" in finish(start(*command, 2))
     finally:

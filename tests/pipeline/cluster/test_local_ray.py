@@ -8,10 +8,14 @@ from tests.support.processes import JAT, addresses, finish, start, traced
 def test_two_workers_match_one_process_and_connect_to_loopback_alone(work, undisturbed, monkeypatch):
     for name in ("RAY_USAGE_STATS_ENABLED", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "GLOO_SOCKET_IFNAME"):
         monkeypatch.delenv(name, raising=False)  # The product must set these itself.
-    output = finish(start(*traced("trace"), *JAT, "run", work.source, "--out", "run", *work.flags, "--cluster.workers", 2))
+    output = finish(
+        start(*traced("trace"), *JAT, "run", work.source, "--out", "run", *work.flags, "--cluster.workers", 2)
+    )
     assert "2 worker(s)" in output and "(raylet" not in output and "pid=" not in output
     assert pd.read_parquet("run/coefficients").equals(pd.read_parquet(undisturbed.coefficients))
-    found, expected = (np.stack(pd.read_parquet(path).probabilities) for path in ("run/predictions", undisturbed.predictions))
+    found, expected = (
+        np.stack(pd.read_parquet(path).probabilities) for path in ("run/predictions", undisturbed.predictions)
+    )
     np.testing.assert_allclose(found, expected, atol=2e-3)
     if not traced("trace"):
         pytest.skip("the run agreed, but checking its connections needs strace")

@@ -71,7 +71,9 @@ def has_checkpoint(out):
 @pytest.fixture(scope="module")
 def two_workers(cluster, work):
     """An undisturbed run on two workers, stage by stage as Ray jobs."""
-    graph, c, model, predictions = (f"s3://bucket/staged/{name}" for name in ("graph", "coefficients", "model", "predictions"))
+    graph, c, model, predictions = (
+        f"s3://bucket/staged/{name}" for name in ("graph", "coefficients", "model", "predictions")
+    )
     submit(cluster, "ingest", work.source, "--out", graph, *work.flags)
     submit(cluster, "solve", graph, "--out", c)
     submit(cluster, "train", graph, "--coefficients", c, "--out", model, *work.flags, "--cluster.workers", 2)
@@ -81,15 +83,21 @@ def two_workers(cluster, work):
 
 def test_three_nodes_write_the_files_that_one_process_does(two_workers, undisturbed, work):
     assert files(two_workers.c) == files(undisturbed.coefficients) and len(files(two_workers.c)) > 2
-    here = jat_pipeline.predict(two_workers.model, two_workers.graph, "p", coefficients=two_workers.c, settings=work.settings)
+    here = jat_pipeline.predict(
+        two_workers.model, two_workers.graph, "p", coefficients=two_workers.c, settings=work.settings
+    )
     assert files(two_workers.predictions) == files(here) and len(files(here)) > 3
 
 
 def test_another_worker_count_continues_a_finished_model(cluster, two_workers, work):
     for name in [*files(two_workers.model), "_manifest.json"]:
         Folder.at(two_workers.model).download(name, Path("model", name))
-    before = jat_pipeline.train(two_workers.graph, "model", coefficients=two_workers.c, settings=work.settings).history()
-    after = jat_pipeline.train(two_workers.graph, "model", coefficients=two_workers.c, settings=work.settings | {"train.epochs": 22})
+    before = jat_pipeline.train(
+        two_workers.graph, "model", coefficients=two_workers.c, settings=work.settings
+    ).history()
+    after = jat_pipeline.train(
+        two_workers.graph, "model", coefficients=two_workers.c, settings=work.settings | {"train.epochs": 22}
+    )
     assert len(after.history()) == 22 and after.history()[:20].equals(before)
 
 
@@ -106,7 +114,10 @@ def test_workers_run_the_submitted_code_and_a_failure_fails_the_job(cluster, two
 
 @pytest.mark.parametrize(
     ("words", "message"),
-    [(["--cluster.workers", 5], "5 CPUs and 0 GPUs, but the cluster has 3 CPUs"), (["--cluster.device", "cuda"], "1 GPUs, but the cluster has 3 CPUs and 0 GPUs")],
+    [
+        (["--cluster.workers", 5], "5 CPUs and 0 GPUs, but the cluster has 3 CPUs"),
+        (["--cluster.device", "cuda"], "1 GPUs, but the cluster has 3 CPUs and 0 GPUs"),
+    ],
 )
 def test_more_than_the_cluster_has_is_refused_with_both_numbers(words, message, cluster):
     process = start(*JAT, "run", "demo", "--out", "run", *cluster.flags, *words)
@@ -116,17 +127,22 @@ def test_more_than_the_cluster_has_is_refused_with_both_numbers(words, message, 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")
 def test_a_path_that_other_nodes_cannot_see_is_refused(cluster):
-    process = start(*JAT, "run", "demo", "--out", "/proc/self/cwd/run", *cluster.flags)  # Another folder for each process.
+    process = start(
+        *JAT, "run", "demo", "--out", "/proc/self/cwd/run", *cluster.flags
+    )  # Another folder for each process.
     assert "do not share this disk" in finish(process, 2)
     assert not list(Path().iterdir())
 
 
 def test_a_busy_cluster_is_waited_for_only_so_long(cluster, two_workers):
-    hold = "import ray, sys; ray.init(sys.argv[1]); ray.util.placement_group([{'CPU': 1}] * 3).wait(60); print('held', flush=True); input()"
+    hold = "import ray, sys; ray.init(sys.argv[1]); ray.util.placement_group([{'CPU': 1}] * 3).wait(60)"
+    hold += "; print('held', flush=True); input()"
     holder = start(sys.executable, "-c", hold, cluster.flags[1], stdin=subprocess.PIPE)
     try:
         assert any(line == "held\n" for line in holder.stdout)
-        process = start(*JAT, "solve", two_workers.graph, "--out", "s3://bucket/busy", *cluster.flags, "--cluster.wait_timeout", 2)
+        process = start(
+            *JAT, "solve", two_workers.graph, "--out", "s3://bucket/busy", *cluster.flags, "--cluster.wait_timeout", 2
+        )
         assert "Waited 2 s" in finish(process, 1)
     finally:
         holder.communicate("\n", timeout=60)
@@ -134,7 +150,19 @@ def test_a_busy_cluster_is_waited_for_only_so_long(cluster, two_workers):
 
 def test_a_solve_worker_and_a_training_worker_are_killed(cluster, two_workers, work):
     out = "s3://bucket/workers"
-    process = start(*JAT, "run", work.source, "--out", out, *work.flags, *cluster.flags, "--cluster.workers", 2, "--cluster.tasks", 2)
+    process = start(
+        *JAT,
+        "run",
+        work.source,
+        "--out",
+        out,
+        *work.flags,
+        *cluster.flags,
+        "--cluster.workers",
+        2,
+        "--cluster.tasks",
+        2,
+    )
     wait_for(lambda: worker(cluster, "_run"), process).kill()
     wait_for(lambda: has_checkpoint(f"{out}/model"), process, pause=0.05)
     worker(cluster, "RayTrainWorker").kill()
@@ -145,7 +173,19 @@ def test_a_solve_worker_and_a_training_worker_are_killed(cluster, two_workers, w
 
 def test_the_driver_is_killed_and_its_workers_end_with_it(cluster, two_workers, work):
     out = "s3://bucket/driver"
-    command = *JAT, "train", two_workers.graph, "--coefficients", two_workers.c, "--out", out, *work.flags, *cluster.flags, "--cluster.workers", 2
+    command = (
+        *JAT,
+        "train",
+        two_workers.graph,
+        "--coefficients",
+        two_workers.c,
+        "--out",
+        out,
+        *work.flags,
+        *cluster.flags,
+        "--cluster.workers",
+        2,
+    )
     process = start(*command)
     wait_for(lambda: has_checkpoint(out), process, pause=0.05)
     end_tree(process)
@@ -156,7 +196,9 @@ def test_the_driver_is_killed_and_its_workers_end_with_it(cluster, two_workers, 
 
 def test_a_node_is_killed(cluster, two_workers, work):
     out, words = "s3://bucket/node", [*work.flags, *cluster.flags, "--cluster.workers", 2, "--json"]
-    process = start(*JAT, "train", two_workers.graph, "--coefficients", two_workers.c, "--out", out, *words, stderr=subprocess.PIPE)
+    process = start(
+        *JAT, "train", two_workers.graph, "--coefficients", two_workers.c, "--out", out, *words, stderr=subprocess.PIPE
+    )
     wait_for(lambda: has_checkpoint(out), process, pause=0.05)
     raylet = next(parent for parent in worker(cluster, "RayTrainWorker").parents() if parent.name() == "raylet")
     for member in [*raylet.children(recursive=True), raylet][::-1]:

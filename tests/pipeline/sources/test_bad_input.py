@@ -46,7 +46,11 @@ CASES = {
     "rounded id": ({"e.csv": "a,b\n1,9.0072E+15\n", "n.csv": "id,topic\n1,x\n"}, "", "floating-point"),
     "infinite cell": ({"n.csv": with_cell("novelty", "inf")}, "", r"line 6, column 'novelty' is infinite"),
     "word among numbers": ({"n.csv": with_cell("novelty", "1.2.3x")}, "", r"line 6, column 'novelty'.*not a number"),
-    "infinite matrix": ({"x.npy": saved(np.save, np.full((120, 2), np.inf))}, "--data.features x.npy", "row 0, column 0"),
+    "infinite matrix": (
+        {"x.npy": saved(np.save, np.full((120, 2), np.inf))},
+        "--data.features x.npy",
+        "row 0, column 0",
+    ),
     "wrong height": ({"x.npy": saved(np.save, np.ones((119, 2)))}, "--data.features x.npy", r"\(119, 2\).*120 nodes"),
     "pickled matrix": ({"x.npy": saved(np.save, np.array([{}]))}, "--data.features x.npy", "pickled"),
     "huge matrix": ({"x.npy": npy_claiming((10**12, 4))}, "--data.features x.npy", r"x\.npy is truncated"),
@@ -69,7 +73,11 @@ CASES = {
     "out of range": ({}, "--model.dropout 1.5", "must be below 1"),
     "misspelt in a file": ({"c.yaml": "train:\n  epoch: 3"}, "--config c.yaml", r"c\.yaml.*train\.epochs"),
     "ambiguous thousands": (
-        {"n.csv": NODES[["paper", "topic"]].assign(size=[f"1,{n + 100}" for n in range(120)]).to_csv(index=False, sep=";")},
+        {
+            "n.csv": NODES[["paper", "topic"]]
+            .assign(size=[f"1,{n + 100}" for n in range(120)])
+            .to_csv(index=False, sep=";")
+        },
         "",
         r"data\.decimal",
     ),
@@ -84,7 +92,18 @@ def test_tables(case, jat):
     for name, content in ({"e.csv": E, "n.csv": N} | files).items():
         Path(name).write_bytes(content if isinstance(content, bytes) else content.encode())
     before = set(Path().iterdir())
-    err = jat("run", "e.csv", "--data.nodes", "n.csv", "--data.label_column", "topic", "--out", "out/run", *words.split(), status=2).err
+    err = jat(
+        "run",
+        "e.csv",
+        "--data.nodes",
+        "n.csv",
+        "--data.label_column",
+        "topic",
+        "--out",
+        "out/run",
+        *words.split(),
+        status=2,
+    ).err
     assert re.search(message, err), err
     assert set(Path().iterdir()) == before
 

@@ -62,13 +62,19 @@ def test_a_heavy_tail_does_not_flatten_the_other_values(ingest):
 def test_a_feature_file_is_joined_to_the_tables_columns(form, ingest):
     np.save("x.npy", MATRIX)
     sparse.save_npz("x.npz", sparse.coo_array(MATRIX))
-    Path("x.json").write_text(json.dumps({NODES.paper[n]: np.flatnonzero(MATRIX[n]).tolist() for n in range(120)[::-1]}))
+    Path("x.json").write_text(
+        json.dumps({NODES.paper[n]: np.flatnonzero(MATRIX[n]).tolist() for n in range(120)[::-1]})
+    )
     graph = stored(ingest(EDGES, nodes=NODES[["paper", "open"]], features=f"x.{form}"))
     np.testing.assert_array_equal(graph.features(), np.column_stack([MATRIX, NODES.open]))
 
 
 def test_an_array_that_fits_two_orders_needs_a_choice(ingest):
-    edges, nodes, x = pd.DataFrame({"a": [0, 1], "b": [1, 2]}), pd.DataFrame({"id": [2, 0, 1]}), np.float32([[10], [11], [12]])
+    edges, nodes, x = (
+        pd.DataFrame({"a": [0, 1], "b": [1, 2]}),
+        pd.DataFrame({"id": [2, 0, 1]}),
+        np.float32([[10], [11], [12]]),
+    )
     with pytest.raises(ValueError, match=r"data\.feature_order"):
         ingest(edges, nodes=nodes, features=x)
     assert understood(ingest(edges, nodes=nodes, features=x, feature_order="id"))["features"][2] == [12]
@@ -98,7 +104,9 @@ def test_several_labels_as_rows_lists_or_joined_text(ingest):
 
 
 def test_a_made_split_is_stratified_and_seeded(ingest):
-    first, again, other = (understood(ingest(EDGES, nodes=NODES, label_column="topic", split_seed=s))["split"] for s in (0, 0, 1))
+    first, again, other = (
+        understood(ingest(EDGES, nodes=NODES, label_column="topic", split_seed=s))["split"] for s in (0, 0, 1)
+    )
     assert first == again != other
     counts = pd.crosstab(NODES.topic, NODES.paper.map(first))
     assert (counts["test"] - 0.2 * counts.sum(axis=1)).abs().max() <= 0.5

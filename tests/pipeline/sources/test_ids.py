@@ -30,7 +30,7 @@ def test_predictions_carry_ids_unchanged(ids):
 
 
 def test_integers_in_one_file_match_text_in_the_other(ingest):
-    edges, nodes = pd.DataFrame({"a": [2**53 + 1, 5], "b": [5, 9]}), pd.DataFrame({"id": ["9", "5", str(2**53 + 1)]})
+    edges, nodes = (pd.DataFrame({"a": [2**53 + 1, 5], "b": [5, 9]}), pd.DataFrame({"id": ["9", "5", str(2**53 + 1)]}))
     assert understood(ingest(edges, nodes=nodes))["edges"] == both_ways([(str(2**53 + 1), "5"), ("5", "9")])
 
 

@@ -19,7 +19,11 @@ from torch_geometric.io import read_planetoid_data
 from jat_pipeline import InputError, RunError
 from tests.support.tables import both_ways, stored, understood
 
-PAIRS, X, Y = np.array([[1, 2], [2, 1], [2, 3], [4, 4]]), np.arange(12, dtype=np.float32).reshape(6, 2) / 4, np.arange(6) % 3
+PAIRS, X, Y = (
+    np.array([[1, 2], [2, 1], [2, 3], [4, 4]]),
+    np.arange(12, dtype=np.float32).reshape(6, 2) / 4,
+    np.arange(6) % 3,
+)
 SPLIT = {"train": [0, 1, 2], "valid": [4], "test": [3, 5]}
 EXPECTED = {
     "edges": both_ways([(1, 2), (2, 3)]),
@@ -56,19 +60,26 @@ def test_ogb(binary, ingest):
 @pytest.mark.parametrize(("adjacency", "features"), [("adj_", "attr_"), ("adj_matrix.", "attr_matrix.")])
 def test_csr_npz_with_an_unused_pickled_entry(adjacency, features, ingest):
     matrices = {adjacency: sparse.csr_array((np.ones(4), tuple(PAIRS.T)), (6, 6)), features: sparse.csr_array(X)}
-    parts = {key + part: getattr(m, part) for key, m in matrices.items() for part in ("data", "indices", "indptr", "shape")}
+    parts = {
+        key + part: getattr(m, part) for key, m in matrices.items() for part in ("data", "indices", "indptr", "shape")
+    }
     np.savez("g.npz", **parts, labels=Y, idx_to_class=np.array({0: "a"}))
     assert understood(ingest("g.npz")) | {"split": None} == EXPECTED | {"split": None}
 
 
 def test_dense_npz_with_several_splits(ingest):
-    masks = {f"{n[:3] if n == 'valid' else n}_masks": [np.isin(range(6), [0]) & (n == "train"), np.isin(range(6), v)] for n, v in SPLIT.items()}
+    masks = {
+        f"{n[:3] if n == 'valid' else n}_masks": [np.isin(range(6), [0]) & (n == "train"), np.isin(range(6), v)]
+        for n, v in SPLIT.items()
+    }
     np.savez("g.npz", edges=PAIRS, node_features=X, node_labels=Y, **masks)
     assert understood(ingest("g.npz", split_index=1)) == EXPECTED
 
 
 def test_linqs(ingest):
-    Path("g.content.gz").write_bytes(gzip.compress("".join(f"{n}\t{a}\t{b}\t{Y[n]}\n" for n, (a, b) in enumerate(X)).encode()))
+    Path("g.content.gz").write_bytes(
+        gzip.compress("".join(f"{n}\t{a}\t{b}\t{Y[n]}\n" for n, (a, b) in enumerate(X)).encode())
+    )
     np.savetxt("g.cites", PAIRS, "%d", "\t")
     for name, nodes in (SPLIT | {"valid": [3, 4]}).items():
         np.savetxt(f"g.{name}ids", nodes, "%d")

@@ -48,6 +48,7 @@ FORMS = {
     "repeated header": lambda f: between_lines(csv(f), csv(f[:0])),
     "columns reversed": lambda f: csv(f[f.columns[::-1]]),
     "rows shuffled": lambda f: csv(f.sample(frac=1, random_state=0)),
+    "no-break spaces": lambda f: csv(f).replace("o P", "o\u00a0P", 5),
     "parquet": lambda f: f.to_parquet(),
     "val": lambda f: csv(f.replace("valid", "val")),
     "Validation": lambda f: csv(f.replace({"valid": "Validation", "train": "TRAIN"})),
@@ -83,7 +84,16 @@ def test_a_form_reads_as_the_clean_files(form, read):
         "# Directed graph\n# FromNodeId\tToNodeId\n" + csv(EDGES, header=False, sep="\t"),
         csv(EDGES, header=False, sep=" ").replace(" ", "   "),
         csv(EDGES.assign(weight=0.5, kind="cites")[["weight", "target", "kind", "source"]]),
-        csv(pd.concat([EDGES, EDGES, EDGES.rename(columns={"source": "target", "target": "source"}), EDGES.assign(target=EDGES.source)])),
+        csv(
+            pd.concat(
+                [
+                    EDGES,
+                    EDGES,
+                    EDGES.rename(columns={"source": "target", "target": "source"}),
+                    EDGES.assign(target=EDGES.source),
+                ]
+            )
+        ),
     ],
     ids=["no header", "snap", "spaces", "extra columns", "duplicates, both directions and self-loops"],
 )
@@ -111,3 +121,32 @@ def test_labels_saved_as_floats(read):
     floats = csv(numbers.astype({"topic": float}))
     assert re.search(r",1\.0,", floats)
     assert read(csv(EDGES), floats) == read(csv(EDGES), csv(numbers))
+
+
+@pytest.mark.parametrize(
+    "form", ["%Y/%m/%d", "%d.%m.%Y", "%d %b %Y", "%B %d, %Y", "%Y-%m-%dT%H:%M:%SZ", "%Y-%m-%d %H:%M"]
+)
+def test_dates(form, read):
+    days = pd.to_datetime(["2023-05-01", "2023-12-31", "2024-01-02", "2024-02-01"] * 30).strftime(form)
+    dated, expected = csv(NODES.drop(columns="split").assign(day=days)), read(csv(EDGES), csv(NODES))
+    assert read(csv(EDGES), dated, time_column="day", valid_from="2024-01-01", test_from="2024-02") == expected
+    assert read(csv(EDGES), dated)["features"] == expected["features"]
+
+
+def test_a_date_saved_as_a_number_is_no_feature(read):
+    dated = NODES.assign(order_date=[45047, 45251, 45306] * 40)
+    assert read(csv(EDGES), csv(dated)) == read(csv(EDGES), csv(NODES))
+
+
+@pytest.mark.parametrize("part", ["nodes", "features"])
+def test_a_total_row_is_no_node(part, ingest):
+    table = save("t", csv(NODES[["paper", "citations"]]) + "Total,98765\n")
+    assert ingest(save("e", csv(EDGES)), **{part: table}).facts["nodes"] == 120
+
+
+@pytest.mark.parametrize("row", ["NaN,3", "(id),(id)", "#DIV/0!,3"])
+def test_a_stray_word_among_numbered_nodes_is_not_taken_for_one(row, ingest):
+    edges = save("e", between_lines(csv(EDGES.map(lambda name: name[1:])), row + "\n"))
+    with pytest.raises(ValueError, match=r"line 10: .* is not a whole number"):
+        ingest(edges)
+    assert ingest(edges, unknown_nodes="add").facts["nodes"] == 121

@@ -9,7 +9,12 @@ from tests.support.graphs import dense_c
 from tests.support.tables import QUICK, stored, user_tables
 
 EDGES, NODES = user_tables()
-BASE = QUICK | {"data.label_column": "topic", "predict.probabilities": True, "train.batch_size": 32, "train.fanout": [4]}
+BASE = QUICK | {
+    "data.label_column": "topic",
+    "predict.probabilities": True,
+    "train.batch_size": 32,
+    "train.fanout": [4],
+}
 JOINT = {"train.joint_structure": True}
 METHODS = {
     "implicit": {},
@@ -35,14 +40,20 @@ def test_a_method_predicts_as_it_validated_in_any_order_and_scores_new_nodes(met
     result = jat_pipeline.run(EDGES, "run", nodes=NODES, settings=BASE | METHODS[method])
     found, names = probabilities(result.predictions), stored(result.graph).labels.names
     valid = result.predictions.table().to_pandas().query("split == 'valid'")
-    loss = -np.mean([np.log(found.loc[node, names.index(label)]) for node, label in zip(valid.id, valid.label, strict=True)])
-    assert loss == pytest.approx(result.model.history()["valid_loss"][result.model.facts["best_epoch"] - 1].as_py(), rel=1e-4)
+    loss = -np.mean(
+        [np.log(found.loc[node, names.index(label)]) for node, label in zip(valid.id, valid.label, strict=True)]
+    )
+    assert loss == pytest.approx(
+        result.model.history()["valid_loss"][result.model.facts["best_epoch"] - 1].as_py(), rel=1e-4
+    )
     assert (result.coefficients is None) == (method == "feature")
 
     def predict(out, edges, nodes):
         return jat_pipeline.predict(result.model, edges, out, nodes=nodes, settings={"predict.probabilities": True})
 
-    shuffled = [frame.sample(frac=1, random_state=1).reset_index(drop=True) for frame in (EDGES, NODES[NODES.columns[::-1]])]
+    shuffled = [
+        frame.sample(frac=1, random_state=1).reset_index(drop=True) for frame in (EDGES, NODES[NODES.columns[::-1]])
+    ]
     np.testing.assert_allclose(probabilities(predict("shuffled", *shuffled)), found, atol=5e-3)
 
     edges = pd.concat([EDGES, pd.DataFrame({"source": "new", "target": ["p3", "p10"]})], ignore_index=True)
@@ -61,8 +72,8 @@ def test_joint_training_stores_a_c_that_has_moved():
 
 def test_the_users_own_scores_and_embeddings():
     graph = jat_pipeline.ingest(EDGES, "g", nodes=NODES)
-    place, vectors = {node: n for n, node in enumerate(NODES.paper)}, np.random.default_rng(0).random((120, 3))
-    ends, read = [EDGES[end].map(place) for end in EDGES], stored(graph).topology().with_diagonal().matrix().toarray()
+    place, vectors = ({node: n for n, node in enumerate(NODES.paper)}, np.random.default_rng(0).random((120, 3)))
+    ends, read = ([EDGES[end].map(place) for end in EDGES], stored(graph).topology().with_diagonal().matrix().toarray())
 
     def solved(out, **given):
         settings = {"structure": {"method": "given"} | given}
@@ -70,7 +81,12 @@ def test_the_users_own_scores_and_embeddings():
 
     table = NODES[["paper"]].assign(vector=list(vectors))[::-1]
     np.testing.assert_allclose(solved("a", embeddings=table), vectors @ vectors.T * read, atol=1e-6)
-    scores = pd.concat([EDGES.assign(score=ends[0] + 1.0), EDGES.rename(columns={"source": "target", "target": "source"}).assign(score=ends[1] + 1.0)])
+    scores = pd.concat(
+        [
+            EDGES.assign(score=ends[0] + 1.0),
+            EDGES.rename(columns={"source": "target", "target": "source"}).assign(score=ends[1] + 1.0),
+        ]
+    )
     np.testing.assert_array_equal(solved("b", scores=scores), (read - np.eye(120)) * np.arange(1, 121))
 
 
@@ -84,11 +100,15 @@ def test_validation_and_test_labels_change_no_prediction_of_a_given_epoch():
     nodes = NODES.assign(split=["train", "valid", "test"] * 40)
     changed = nodes.assign(topic=nodes.topic.where(nodes.split == "train", np.roll(nodes.topic, 1)))
     settings = BASE | {"model.label_inputs": True, "train.epochs": 1}
-    first, second = (jat_pipeline.run(EDGES, out, nodes=table, settings=settings) for out, table in (("a", nodes), ("b", changed)))
+    first, second = (
+        jat_pipeline.run(EDGES, out, nodes=table, settings=settings) for out, table in (("a", nodes), ("b", changed))
+    )
     assert probabilities(first.predictions).equals(probabilities(second.predictions))
 
 
-@pytest.mark.parametrize("extra", [{}, {"data.spectral": 4, "train.consistency": 1.0, "data.normalize": "standard"} | JOINT])
+@pytest.mark.parametrize(
+    "extra", [{}, {"data.spectral": 4, "train.consistency": 1.0, "data.normalize": "standard"} | JOINT]
+)
 def test_inductive_training_sees_nothing_later(extra):
     nodes = NODES.assign(day=np.repeat(["2023-05-01", "2024-01-15", "2024-03-01"], [70, 25, 25]))
     later = nodes.paper[70:]
@@ -99,9 +119,13 @@ def test_inductive_training_sees_nothing_later(extra):
 
     def losses(inductive):
         for out, (edges, table) in enumerate([(EDGES, nodes), (rewired, other)]):
-            result = jat_pipeline.run(edges, f"{inductive}{out}", nodes=table, settings=settings | {"train.inductive": inductive})
+            result = jat_pipeline.run(
+                edges, f"{inductive}{out}", nodes=table, settings=settings | {"train.inductive": inductive}
+            )
             assert result.graph.facts["split"] == {"train": 70, "valid": 25, "test": 25}
-            assert result.graph.facts["protocol"].startswith("inductive, split by time" if inductive else "transductive")
+            assert result.graph.facts["protocol"].startswith(
+                "inductive, split by time" if inductive else "transductive"
+            )
             yield result.model.history()["loss"].to_pylist()
 
     first, second = losses(True)

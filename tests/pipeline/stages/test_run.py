@@ -22,7 +22,11 @@ def test_the_folders_hold_what_the_docs_say_and_torch_alone_reproduces_them(own)
     graph, c = stored(own.run / "graph"), pd.read_parquet(own.run / "coefficients")
     edges = edge_index(graph.topology())
     values = self_expression(edges, 120)
-    assert c.to_dict("list") == {"row": edges[1, values != 0].tolist(), "col": edges[0, values != 0].tolist(), "value": values[values != 0].tolist()}
+    assert c.to_dict("list") == {
+        "row": edges[1, values != 0].tolist(),
+        "col": edges[0, values != 0].tolist(),
+        "value": values[values != 0].tolist(),
+    }
     assert list(pd.read_parquet(own.run / "graph/nodes.parquet")) == ["index", "id", "label", "split"]
     assert {"epoch", "loss", "valid_accuracy", "train_seconds"} <= set(own.result.model.history().column_names)
 
@@ -39,7 +43,10 @@ def test_metrics_equal_ogbs_evaluator(own, monkeypatch):
     monkeypatch.setitem(sys.modules, "outdated", None)  # Or importing ogb asks the network for its version.
     from ogb.nodeproppred import Evaluator
 
-    table, found = pd.read_parquet(own.run / "predictions"), json.loads((own.run / "predictions/_metrics.json").read_text())
+    table, found = (
+        pd.read_parquet(own.run / "predictions"),
+        json.loads((own.run / "predictions/_metrics.json").read_text()),
+    )
     for split, rows in [*table.groupby("split"), ("all", table)]:
         truth, said = pd.factorize(pd.concat([rows.label, rows.prediction]))[0].reshape(2, -1, 1)
         assert found[split]["accuracy"] == Evaluator("ogbn-arxiv").eval({"y_true": truth, "y_pred": said})["acc"]
@@ -74,9 +81,13 @@ def test_a_nearly_empty_c_points_to_self_loops():
 
 def test_two_classes_with_few_positives_and_most_labels_missing():
     edges, nodes = user_tables(4000)
-    nodes["fraud"] = np.where(nodes.novelty + np.random.default_rng(0).normal(0, 0.5, 4000) > nodes.novelty.quantile(0.993), "yes", "no")
+    nodes["fraud"] = np.where(
+        nodes.novelty + np.random.default_rng(0).normal(0, 0.5, 4000) > nodes.novelty.quantile(0.993), "yes", "no"
+    )
     nodes.loc[nodes.index % 5 > 1, "fraud"] = None
-    result = jat_pipeline.run(edges, "run", nodes=nodes, settings=QUICK | {"data.label_column": "fraud", "train.epochs": 25})
+    result = jat_pipeline.run(
+        edges, "run", nodes=nodes, settings=QUICK | {"data.label_column": "fraud", "train.epochs": 25}
+    )
     table, model = result.predictions.table().to_pandas(), result.model.facts
     assert len(table) == 4000 and table.prediction.notna().all() and result.predictions.metrics["all"]["nodes"] == 1600
     assert model["metric"] == "roc_auc" and ((table.score >= model["threshold"]) == (table.prediction == "yes")).all()
@@ -90,26 +101,35 @@ def test_two_classes_with_few_positives_and_most_labels_missing():
 
 def test_several_labels_and_no_features():
     edges, nodes = user_tables(300)
-    labels = {node: [topic, *["open"] * is_open] for node, topic, is_open in nodes[["paper", "topic", "open"]].to_numpy()}
+    labels = {
+        node: [topic, *["open"] * is_open] for node, topic, is_open in nodes[["paper", "topic", "open"]].to_numpy()
+    }
     result = jat_pipeline.run(edges, "run", labels=labels, settings=QUICK | {"predict.probabilities": True})
     test = result.predictions.table().to_pandas().query("split == 'test'")
     names = stored(result.graph).labels.names
     truth, said = ([[name in row for name in names] for row in test[column]] for column in ("label", "prediction"))
     assert said == (np.stack(test.probabilities) >= result.model.facts["threshold"]).tolist()
     for mean in ("micro", "macro"):
-        assert result.predictions.metrics["test"][f"{mean}_f1"] == pytest.approx(metrics.f1_score(truth, said, average=mean))
+        assert result.predictions.metrics["test"][f"{mean}_f1"] == pytest.approx(
+            metrics.f1_score(truth, said, average=mean)
+        )
 
 
 def test_a_class_absent_from_training_is_named_and_counted_as_missed():
     edges, nodes = user_tables()
     nodes["split"] = np.where(nodes.topic == "maths", "test", ["train", "valid"] * 60)
-    result = jat_pipeline.run(edges, "run", nodes=nodes, settings=QUICK | {"data.label_column": "topic", "train.epochs": 30})
+    result = jat_pipeline.run(
+        edges, "run", nodes=nodes, settings=QUICK | {"data.label_column": "topic", "train.epochs": 30}
+    )
     assert "'maths'" in result.graph.notes[0] and result.predictions.metrics["test"]["accuracy"] < 0.2
 
 
 def test_csv_keeps_text_as_text():
     ids = ["=1+1", "@cmd", "007", "1e5", "12345678901234567", "2024-01-02", "é", "plain"]
-    edges, nodes = pd.DataFrame({"source": ids[:-1], "target": ids[1:]}), pd.DataFrame({"id": ids, "label": ["+x", "y"] * 4})
+    edges, nodes = (
+        pd.DataFrame({"source": ids[:-1], "target": ids[1:]}),
+        pd.DataFrame({"id": ids, "label": ["+x", "y"] * 4}),
+    )
     wanted = {"predict.format": "csv", "predict.probabilities": True, "predict.embeddings": True}
     result = jat_pipeline.run(edges, "run", nodes=nodes, settings=QUICK | wanted)
     content = Path("run/predictions/predictions.csv").read_bytes()
@@ -126,18 +146,35 @@ def test_running_out_of_gpu_memory_names_the_settings(own, jat, monkeypatch):
         raise torch.OutOfMemoryError("CUDA out of memory.")
 
     monkeypatch.setattr("jat.training.trainer.Trainer.train_epoch", exhausted)
-    assert "Lower train.batch_size, train.fanout" in jat("run", own.source, "--out", "run", *flags(own.settings), status=1).err
+    assert (
+        "Lower train.batch_size, train.fanout"
+        in jat("run", own.source, "--out", "run", *flags(own.settings), status=1).err
+    )
 
 
 def test_help_loads_no_heavy_library():
     script = "import sys, jat_pipeline.cli as c\ntry: c.main(['run', '--help'])\nfinally: print(*sys.modules)"
     output = subprocess.check_output([sys.executable, "-c", script], text=True)
-    assert "--train.epochs" in output and not {"numpy", "torch", "ray", "pyarrow"} & set(output.splitlines()[-1].split())
+    assert "--train.epochs" in output and not {"numpy", "torch", "ray", "pyarrow"} & set(
+        output.splitlines()[-1].split()
+    )
 
 
 def test_flags_beat_the_file_and_the_file_beats_the_preset(own, jat):
     Path("c.yaml").write_text("preset: paper\ntrain: {epochs: 2, lr: 1e-3}\nmodel: {hidden: 3}")
-    jat("train", own.run / "graph", "--out", "m", "--config", "c.yaml", "--model.hidden=5", "--model.attention", "feature", "--train.fanout", "-1,4")
+    jat(
+        "train",
+        own.run / "graph",
+        "--out",
+        "m",
+        "--config",
+        "c.yaml",
+        "--model.hidden=5",
+        "--model.attention",
+        "feature",
+        "--train.fanout",
+        "-1,4",
+    )
     settings = json.loads(Path("m/_manifest.json").read_text())["settings"]
     keys = "model.heads", "train.lr", "model.hidden", "train.fanout", "model.epsilon"
     assert [settings[key] for key in keys] == [8, 0.001, 5, [-1, 4], 0]

@@ -51,7 +51,15 @@ def test_more_epochs_continue_the_model_exactly(again, own):
 
 
 @pytest.mark.parametrize("harm", ["flip", "delete"])
-@pytest.mark.parametrize("file", ["graph/indices.npy", "coefficients/part-00000.parquet", "model/weights.safetensors", "predictions/part-00000.parquet"])
+@pytest.mark.parametrize(
+    "file",
+    [
+        "graph/indices.npy",
+        "coefficients/part-00000.parquet",
+        "model/weights.safetensors",
+        "predictions/part-00000.parquet",
+    ],
+)
 def test_a_damaged_part_is_noticed_and_redone(file, harm, again):
     path = Path("run", file)
     sound = path.read_bytes()
@@ -69,7 +77,9 @@ def test_a_later_stage_refuses_a_damaged_input(again, jat):
 def test_c_from_another_graph_is_refused(own, jat):
     edges, nodes = user_tables(seed=1)
     jat_pipeline.ingest(edges, "other", nodes=nodes, settings={"data.label_column": "topic"})
-    assert "another graph" in jat("train", "other", "--coefficients", own.run / "coefficients", "--out", "m", status=2).err
+    assert (
+        "another graph" in jat("train", "other", "--coefficients", own.run / "coefficients", "--out", "m", status=2).err
+    )
 
 
 def test_a_newer_format_is_refused_by_name(again):
@@ -113,7 +123,9 @@ def test_status_shows_what_is_stale_and_what_was_interrupted(again, jat, monkeyp
 
 def test_a_failure_at_any_write_leaves_the_old_result_or_a_way_to_the_new(own, monkeypatch):
     def solve(out, beta):
-        return pd.read_parquet(jat_pipeline.solve(own.run / "graph", out, settings={"structure.beta": beta}, overwrite=True))
+        return pd.read_parquet(
+            jat_pipeline.solve(own.run / "graph", out, settings={"structure.beta": beta}, overwrite=True)
+        )
 
     old, new = solve("old", 5), solve("new", 0.3)
     for allowed in count():

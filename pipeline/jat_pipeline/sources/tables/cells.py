@@ -90,9 +90,8 @@ def as_text(values: pa.Array) -> pa.Array:
             values = values.cast(pa.int64(), safe=False)
     text = pc.utf8_trim_whitespace(values.cast(TEXT))
     text = blanked(text, flags(pc.equal(text, "")))
-    if all_match(text, WHOLE_NUMBER) or all_match(without_missing_words(text[:4096]), WHOLE_NUMBER):
-        if all_match(without_missing_words(text), WHOLE_NUMBER):
-            text = pc.replace_substring_regex(text, r"^([-+]?\d+)[.,]0{1,2}$|^([-+]?\d+)[.,]0{4,}$", r"\1\2")
+    if all(all_match(without_missing_words(part), WHOLE_NUMBER) for part in (text.drop_null()[:4096], text)):
+        text = pc.replace_substring_regex(text, r"^([-+]?\d+)[.,]0{1,2}$|^([-+]?\d+)[.,]0{4,}$", r"\1\2")
     return text
 
 
@@ -115,9 +114,7 @@ def as_list_cells(values: pa.Array) -> pa.Array | None:
     """A list column, also from text such as `[0.1, 0.2]` or `['a', 'b']`; None for any other column."""
     if is_list(values):
         return values.cast(pa.large_list(values.type.value_type))
-    if not is_text(values) or not all_match(
-        text := without_missing_words(values), r"(?s)^(\[.*\]|\{[^:]*\})$"
-    ):
+    if not is_text(values) or not all_match(text := without_missing_words(values), r"(?s)^(\[.*\]|\{[^:]*\})$"):
         return None
     inner = pc.utf8_trim_whitespace(pc.utf8_slice_codeunits(text, 1, -1))
     spaced = all_match(inner, r"^[-+\d.eE\snaif]*$")

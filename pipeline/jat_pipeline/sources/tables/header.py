@@ -49,9 +49,7 @@ def names_columns(first: list[str], rows: Sequence["Record"], named: Sequence[st
     wanted = {fold(name) for name in named if not name.isdecimal()}
     for column, cell in enumerate(first):
         words = words_of(cell)
-        common = (
-            len(words) <= 3 and not any(map(str.isdecimal, words)) and bool(_HEADER_WORDS.intersection(words))
-        )
+        common = len(words) <= 3 and not any(map(str.isdecimal, words)) and bool(_HEADER_WORDS.intersection(words))
         if fold(cell) in wanted or common or fold(cell) in _NUMBERED_NAMES:
             below = _below(rows, column, first)
             # `node1` above `node7`, or `group_a` above `group_b`, is a value.
@@ -65,10 +63,7 @@ def names_columns(first: list[str], rows: Sequence["Record"], named: Sequence[st
 
 
 def has_header(
-    first: list[str],
-    rows: Sequence["Record"],
-    named: Sequence[str],
-    is_id: Callable[[list[str]], bool | None],
+    first: list[str], rows: Sequence["Record"], named: Sequence[str], is_id: Callable[[list[str]], bool | None]
 ) -> bool | None:
     """None when the file does not say. `is_id` tells whether any of some cells is a node in the other file."""
     if names_columns(first, rows, named):

@@ -71,13 +71,9 @@ def find_layout(file: TextFile, named: Iterable[str]) -> Layout | None:
     if lines and re.match(
         r"\s*(<\?xml|<!doctype|<html|<graphml|\{\s*\"|\[\s*[\[{])", "".join(lines[:3]), re.IGNORECASE
     ):
-        raise InputError(
-            f"{file.path} looks like JSON, XML or a web page, not a table. Save it as CSV or Parquet."
-        )
+        raise InputError(f"{file.path} looks like JSON, XML or a web page, not a table. Save it as CSV or Parquet.")
     if lines and lines[0].startswith("%%MatrixMarket"):
-        raise InputError(
-            f"{file.path} is a Matrix Market file. Remove its line of sizes, and its first line."
-        )
+        raise InputError(f"{file.path} is a Matrix Market file. Remove its line of sizes, and its first line.")
     delimiters: tuple[str, ...] = _DELIMITERS
     if lines and (hint := re.fullmatch(r'"?sep=(.)"?\s*', lines[0], re.IGNORECASE)):
         delimiters, lines[0] = (hint[1],), "\n"
@@ -98,9 +94,7 @@ def find_layout(file: TextFile, named: Iterable[str]) -> Layout | None:
     return _below_titles(file, *best[1:], list(named))
 
 
-def _below_titles(
-    file: TextFile, delimiter: str, width: int, records: list[Record], named: list[str]
-) -> Layout:
+def _below_titles(file: TextFile, delimiter: str, width: int, records: list[Record], named: list[str]) -> Layout:
     def is_remark(record: Record) -> bool:
         first = record.cells[0]
         return is_comment(first) or (first[:1] in ("#", "%") and len(record.cells) != width)
@@ -116,9 +110,7 @@ def _below_titles(
         after_gap = n > 0 and record.line > records[n - 1].end
         fits = len(record.cells) == width or (record.filled > 1 and abs(len(record.cells) - width) == 1)
         if (n <= start or after_gap) and fits and names_columns(record.cells, records[n + 1 :], named):
-            if n < start and (
-                record.filled < 2 or names_columns(records[start].cells, records[start + 1 :], named)
-            ):
+            if n < start and (record.filled < 2 or names_columns(records[start].cells, records[start + 1 :], named)):
                 continue
             if not any(all(map(is_number, filter(None, title.cells))) for title in records[:n]):
                 start = n
@@ -134,9 +126,7 @@ def _below_titles(
         start = next((n for n, record in enumerate(records[:start]) if _reads_as_data(record, width)), start)
 
     above = [remark for remark in remarks if remark.line < records[start].line]
-    comment = (
-        [cell for cell in (above[-1].cells[0].lstrip("#% "), *above[-1].cells[1:]) if cell] if above else None
-    )
+    comment = [cell for cell in (above[-1].cells[0].lstrip("#% "), *above[-1].cells[1:]) if cell] if above else None
     return Layout(delimiter, width, records[start:], records[:start], comment)
 
 

@@ -28,22 +28,19 @@ _GROUPED = r"^[-+]?[1-9]\d{{0,2}}(\{group}\d{{3}})+(\{mark}\d*)?$"
 _MARKS = {"point": (".", ","), "comma": (",", ".")}  # (decimal mark, thousands separator)
 _MOSTLY = 0.8  # A column with this share of numbers is a numeric one with mistakes in it.
 ISO_DATE = r"^\d{4}[-/]\d\d?[-/]\d\d?([T ]\d\d?:.*)?$"
+MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+_MONTH = rf"(?i:(?:{'|'.join(MONTHS)})[a-z]*\.?)"
+_NAMED_DATE = rf"^(\d\d?[- ]{_MONTH}|{_MONTH} \d\d?,?)[- ]\d{{4}}$"  # 1 May 2023, or May 1, 2023
 LOCAL_DATE = r"^\d\d?[-/.]\d\d?[-/.](\d\d|\d{4})( .*)?$"
 
 
 def _undecorated(text: pa.Array) -> pa.Array:
     text = pc.replace_substring(text, "\u2212", "-")
-    text = pc.replace_substring_regex(
-        text, r"^\((.*\d.*)\)$|^([\d.,]+)-$", r"-\1\2"
-    )  # Accountants' negatives.
+    text = pc.replace_substring_regex(text, r"^\((.*\d.*)\)$|^([\d.,]+)-$", r"-\1\2")  # Accountants' negatives.
     text = pc.replace_substring_regex(text, r"^([-+])[$€£¥]\s*", r"\1")
     text = pc.replace_substring_regex(text, _SIGNS, "")
     spaced = matches(text, rf"^[-+]?\d{{1,3}}({_SPACED_THOUSANDS}\d{{3}})+([.,]\d*)?$")
-    return (
-        pc.if_else(spaced, pc.replace_substring_regex(text, _SPACED_THOUSANDS, ""), text)
-        if spaced.any()
-        else text
-    )
+    return pc.if_else(spaced, pc.replace_substring_regex(text, _SPACED_THOUSANDS, ""), text) if spaced.any() else text
 
 
 def _marks_shown(text: pa.Array) -> set[str]:
@@ -52,9 +49,7 @@ def _marks_shown(text: pa.Array) -> set[str]:
     return {
         name
         for name, (mark, group) in _MARKS.items()
-        if matches(
-            clear, rf"^[-+]?\d*\{mark}\d+([eE][-+]?\d+)?$|" + _GROUPED.format(group=group, mark=mark)
-        ).any()
+        if matches(clear, rf"^[-+]?\d*\{mark}\d+([eE][-+]?\d+)?$|" + _GROUPED.format(group=group, mark=mark)).any()
     }
 
 
@@ -67,9 +62,7 @@ def _decimal_mark(column: Column, text: pa.Array, given: str | None) -> str:
     table = column.table
     if not len(either):
         return "point"
-    shown = set().union(
-        *(_marks_shown(_undecorated(cells)) for cells in table.sample.values() if is_text(cells))
-    )
+    shown = set().union(*(_marks_shown(_undecorated(cells)) for cells in table.sample.values() if is_text(cells)))
     if len(shown) == 1:
         return shown.pop()
     value = text[either[0]].as_py()
@@ -83,11 +76,7 @@ def _decimal_mark(column: Column, text: pa.Array, given: str | None) -> str:
 def as_numbers(column: Column, decimal: str | None, required: bool = False) -> np.ndarray | None:
     """float64, NaN where empty. None for a column that is not numeric, unless that is `required`."""
     values = column.values
-    if (
-        pa.types.is_integer(values.type)
-        or pa.types.is_floating(values.type)
-        or pa.types.is_decimal(values.type)
-    ):
+    if pa.types.is_integer(values.type) or pa.types.is_floating(values.type) or pa.types.is_decimal(values.type):
         return values.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
     text = without_missing_words(as_text(values))
     if decimal != "comma" and column.table.delimiter != ";" and all_match(text, _NUMBER):
@@ -114,13 +103,17 @@ def as_numbers(column: Column, decimal: str | None, required: bool = False) -> n
 
 def holds_dates(values: pa.Array) -> bool:
     if is_text(values):
-        return all_match(without_missing_words(values), f"{ISO_DATE}|{LOCAL_DATE}")
+        return all_match(without_missing_words(values), f"{ISO_DATE}|{LOCAL_DATE}|{_NAMED_DATE}")
     return pa.types.is_timestamp(values.type) or pa.types.is_date(values.type)
 
 
 def _seconds(values: pa.Array) -> np.ndarray:
     """Since 1970; a time without a zone counts as UTC."""
     if is_text(values):
+        for number, month in enumerate(MONTHS if matches(values, _NAMED_DATE).any() else (), 1):
+            name = rf"(?i:{month}[a-z]*\.?)"
+            pattern = rf"^(?:(\d\d?)[- ]{name}|{name} (\d\d?),?)[- ](\d{{4}})$"
+            values = pc.replace_substring_regex(values, pattern, rf"\3-{number}-\1\2")
         text = pc.replace_substring_regex(values, r"^(\d\d?)\.(\d\d?)\.(\d{4})", r"\3-\2-\1")
         text = pc.replace_substring_regex(text, r"^(\d{4})[-/](\d\d?)[-/](\d\d?)", r"\1-0\2-0\3")
         text = pc.replace_substring_regex(text, r"^(\d{4})-0?(\d\d)-0?(\d\d)", r"\1-\2-\3")
@@ -138,13 +131,9 @@ def as_seconds(column: Column) -> np.ndarray:
     except pa.ArrowInvalid as error:
         wrong = np.flatnonzero(flags(values.is_valid()) & ~matches(values, ISO_DATE))
         cause = (
-            f"{column.at(wrong[0])}: {values[wrong[0]].as_py()!r}"
-            if len(wrong)
-            else f"{column.at(0)}: {error}, so it"
+            f"{column.at(wrong[0])}: {values[wrong[0]].as_py()!r}" if len(wrong) else f"{column.at(0)}: {error}, so it"
         )
-        raise InputError(
-            f"{cause} is not a date that can be read only one way. Write dates as 2024-02-01."
-        ) from None
+        raise InputError(f"{cause} is not a date that can be read only one way. Write dates as 2024-02-01.") from None
 
 
 def periods(column: Column, cutoffs: tuple[str, str], decimal: str | None) -> np.ndarray:
@@ -156,19 +145,14 @@ def periods(column: Column, cutoffs: tuple[str, str], decimal: str | None) -> np
             f"{column.at(0)}: {column.values[0].as_py()!r} is no time. Use numbers, or dates as 2024-02-01."
         )
     if np.isnan(times).any():
-        raise InputError(
-            f"{column.at(int(np.isnan(times).argmax()))} has no time. Fill it in, or remove the row."
-        )
+        raise InputError(f"{column.at(int(np.isnan(times).argmax()))} has no time. Fill it in, or remove the row.")
     return periods_of(times, cutoffs, dated)
 
 
 def periods_of(times: np.ndarray, cutoffs: tuple[str, str], dated: bool = False) -> np.ndarray:
     try:
         if dated:
-            whole = [
-                cut + "-01-01"[len(cut) - 4 :] if re.fullmatch(r"\d{4}(-\d\d)?", cut) else cut
-                for cut in cutoffs
-            ]
+            whole = [cut + "-01-01"[len(cut) - 4 :] if re.fullmatch(r"\d{4}(-\d\d)?", cut) else cut for cut in cutoffs]
             bounds = _seconds(pa.array(whole, TEXT))
         else:
             bounds = np.array([float(cut) for cut in cutoffs])

@@ -33,11 +33,7 @@ def settle_header(table: Table, reading: Reading, setting: str, ids: Table | pa.
             return bool(among(ids, cells).any())
         for other in filter(None, (ids, table)):
             for batch in other.batches(other.names):
-                if any(
-                    among(plain(column), cells).any()
-                    for column in batch.columns
-                    if is_text(plain(column[:0]))
-                ):
+                if any(among(plain(column), cells).any() for column in batch.columns if is_text(plain(column[:0]))):
                     return True
         return None if ids is None else False
 

@@ -26,9 +26,7 @@ class ParquetTable(Table):
         self.path = path
         files = [str(file) for file in parts_of(path)]
         if not files:
-            raise InputError(
-                f"{path} is a folder with no Parquet files, nor any other layout that jat reads."
-            )
+            raise InputError(f"{path} is a folder with no Parquet files, nor any other layout that jat reads.")
         options = {"partitioning": "hive", "partition_base_dir": str(path)} if path.is_dir() else {}
         with self._reporting_damage():
             dataset = ds.dataset(files, format="parquet", **options)
@@ -40,9 +38,7 @@ class ParquetTable(Table):
 
     def batches(self, names: Sequence[str], rows: int = BATCH_ROWS) -> Iterator[pa.Table]:
         with self._reporting_damage():
-            batches = self._dataset.to_batches(
-                list(names), batch_size=rows, batch_readahead=1, fragment_readahead=1
-            )
+            batches = self._dataset.to_batches(list(names), batch_size=rows, batch_readahead=1, fragment_readahead=1)
             yield from gathered(batches, rows)
 
     @contextmanager

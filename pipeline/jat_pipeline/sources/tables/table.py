@@ -40,10 +40,7 @@ class Table:
     @cached_property
     def sample(self) -> dict[str, pa.Array]:
         first = next(self.batches(self.names, 10_000), None)
-        return {
-            name: pa.array([], pa.large_string()) if first is None else plain(first[name])
-            for name in self.names
-        }
+        return {name: pa.array([], pa.large_string()) if first is None else plain(first[name]) for name in self.names}
 
     def lookup(self, wanted: str) -> str | None:
         """The column of this name, allowing for case and padding, or of this number."""
@@ -51,9 +48,7 @@ class Table:
             return wanted
         alike = [name for name in self.names if fold(name) == fold(wanted)]
         if len(alike) > 1:
-            raise InputError(
-                f"{self.path} has several columns like {wanted!r}: {listed(alike)}. Give one exactly."
-            )
+            raise InputError(f"{self.path} has several columns like {wanted!r}: {listed(alike)}. Give one exactly.")
         if alike:
             return alike[0]
         return self.names[int(wanted)] if wanted.isdecimal() and int(wanted) < len(self.names) else None
@@ -61,14 +56,14 @@ class Table:
     def find(self, wanted: str, setting: str) -> str:
         if (name := self.lookup(wanted)) is not None:
             return name
+        if not self.names:
+            raise InputError(f"{self.path} is empty. Export it again.")
         about = (
             f"Its columns are {listed(self.names, 20)}."
             if self.has_header
             else (f"It seems to have no header, so give a number from 0 to {len(self.names) - 1}.")
         )
-        raise InputError(
-            f"{self.path} has no column {wanted!r} (data.{setting}).{nearest(wanted, self.names)} {about}"
-        )
+        raise InputError(f"{self.path} has no column {wanted!r} (data.{setting}).{nearest(wanted, self.names)} {about}")
 
 
 @dataclass

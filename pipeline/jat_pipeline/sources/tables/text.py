@@ -33,9 +33,7 @@ class TextTable(Table):
         self._header: list[str] | None = None
         self.names = [str(number) for number in range(self.layout.width if self.layout else 0)]
 
-    def settle_header(
-        self, given: bool | None, setting: str, is_id: Callable[[list[str]], bool | None]
-    ) -> None:
+    def settle_header(self, given: bool | None, setting: str, is_id: Callable[[list[str]], bool | None]) -> None:
         if self.layout is None:
             return
         first, rows, width = self._first.cells, self.layout.records[1:], self.layout.width
@@ -83,16 +81,10 @@ class TextTable(Table):
             records = records_of(islice(lines, self._skipped_lines, None), self.delimiter or ",")
             data = (r for r in records if r.cells != self._header and not self._is_remark(r))
             record = next(islice(data, row, None), None)
-        return (
-            super().where(row)
-            if record is None
-            else f"{self.path}, line {self._skipped_lines + record.line + 1:,}"
-        )
+        return super().where(row) if record is None else f"{self.path}, line {self._skipped_lines + record.line + 1:,}"
 
     def _is_remark(self, record: Record) -> bool:
-        return is_comment(record.cells[0]) or (
-            len(record.cells) != len(self.names) and record.cells[0][:1] == "#"
-        )
+        return is_comment(record.cells[0]) or (len(record.cells) != len(self.names) and record.cells[0][:1] == "#")
 
     def batches(self, names: Sequence[str], rows: int = BATCH_ROWS) -> Iterator[pa.Table]:
         if self.layout is not None:
@@ -102,22 +94,13 @@ class TextTable(Table):
         for cells in self._cells(2**24 if rows >= BATCH_ROWS else 2**22):
             cells = [self._tidy(column) for column in cells]
             dropped = (
-                matches(cells[0], r"^[#%]+(\s|$)")
-                if self._may_hold(cells[0], "#%")
-                else np.zeros(len(cells[0]), bool)
+                matches(cells[0], r"^[#%]+(\s|$)") if self._may_hold(cells[0], "#%") else np.zeros(len(cells[0]), bool)
             )
             if all(column.null_count for column in cells):
                 dropped = dropped | np.logical_and.reduce([flags(column.is_null()) for column in cells])
-            if (
-                self._header
-                and len(self._header) == len(cells)
-                and flags(pc.equal(cells[-1], self._header[-1])).any()
-            ):
+            if self._header and len(self._header) == len(cells) and flags(pc.equal(cells[-1], self._header[-1])).any():
                 # Files that were joined end to end repeat their header.
-                same = [
-                    flags(pc.equal(pc.fill_null(c, ""), name))
-                    for c, name in zip(cells, self._header, strict=True)
-                ]
+                same = [flags(pc.equal(pc.fill_null(c, ""), name)) for c, name in zip(cells, self._header, strict=True)]
                 dropped = dropped | np.logical_and.reduce(same)
             batch = pa.record_batch(cells, self.names)
             yield batch.filter(~dropped) if dropped.any() else batch
@@ -161,11 +144,7 @@ class TextTable(Table):
                     csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
                 )
                 for batch in reader:
-                    yield (
-                        self._split_on_spaces(batch[0])
-                        if by_spaces
-                        else self._without_open_quotes(batch.columns)
-                    )
+                    yield (self._split_on_spaces(batch[0]) if by_spaces else self._without_open_quotes(batch.columns))
             except pa.ArrowInvalid as error:
                 if "Empty CSV file" not in str(error):
                     raise self._misfit(misfits[0] if misfits else str(error)) from None
@@ -200,13 +179,9 @@ class TextTable(Table):
     def _misfit(self, text: str) -> InputError:
         with self.file.lines() as lines:
             records = records_of(islice(lines, self._skipped_lines, None), self.delimiter or ",")
-            wrong = next(
-                (r for r in records if len(r.cells) != len(self.names) and not self._is_remark(r)), None
-            )
+            wrong = next((r for r in records if len(r.cells) != len(self.names) and not self._is_remark(r)), None)
         place = (
-            f", line {self._skipped_lines + wrong.line + 1:,} has {len(wrong.cells)} cell(s)"
-            if wrong
-            else " has a row"
+            f", line {self._skipped_lines + wrong.line + 1:,} has {len(wrong.cells)} cell(s)" if wrong else " has a row"
         )
         return InputError(
             f"{self.path}{place} where the table has {len(self.names)}: {text[:80]!r}. "

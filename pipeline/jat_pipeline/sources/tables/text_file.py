@@ -17,10 +17,7 @@ _NOT_TEXT = {
     b"\x93NUMPY": "a NumPy array. Save it as CSV or Parquet",
     b"\xfd7zXZ": "xz-compressed. Unpack it, or use gzip",
     b"ARROW1": "an Arrow file. Save it as Parquet",
-    **{
-        b"\x80" + bytes([version]): "a pickle, which could run code. Save it as Parquet"
-        for version in (2, 3, 4, 5)
-    },
+    **{b"\x80" + bytes([version]): "a pickle, which could run code. Save it as Parquet" for version in (2, 3, 4, 5)},
 }
 _MARKS = {
     codecs.BOM_UTF32_LE: "utf-32",
@@ -41,9 +38,7 @@ class TextFile:
     def __init__(self, path: Path, encoding: str | None = None) -> None:
         self.path = path
         start = starts_with(path)
-        self.compression = next(
-            (name for magic, name in _COMPRESSIONS.items() if start.startswith(magic)), None
-        )
+        self.compression = next((name for magic, name in _COMPRESSIONS.items() if start.startswith(magic)), None)
         with self.open() as stream:
             head = stream.read(4096)
         for magic, kind in _NOT_TEXT.items():
@@ -53,15 +48,11 @@ class TextFile:
             try:
                 "a".encode(encoding)
             except LookupError:
-                raise InputError(
-                    f"data.encoding {encoding!r} is no encoding. Try utf-8, cp1252 or utf-16."
-                ) from None
+                raise InputError(f"data.encoding {encoding!r} is no encoding. Try utf-8, cp1252 or utf-16.") from None
         candidates = [encoding] if encoding else self._candidates(head)
         found = next((codecs.lookup(name).name for name in candidates if self._decodes(name)), None)
         if found is None:
-            raise InputError(
-                f"{path} is not text in {candidates[0]}. If it is not truncated, set data.encoding."
-            )
+            raise InputError(f"{path} is not text in {candidates[0]}. If it is not truncated, set data.encoding.")
         self.encoding = found
 
     @contextmanager
@@ -70,16 +61,12 @@ class TextFile:
             with pa.input_stream(str(self.path), compression=self.compression) as stream:
                 yield stream
         except OSError as error:
-            raise InputError(
-                f"{self.path} is truncated or damaged ({error}). Copy or export it again."
-            ) from None
+            raise InputError(f"{self.path} is truncated or damaged ({error}). Copy or export it again.") from None
 
     @contextmanager
     def lines(self) -> Iterator[io.TextIOWrapper]:
         with self.open() as stream:
-            yield io.TextIOWrapper(
-                stream, "utf-8-sig" if self.encoding == "utf-8" else self.encoding, newline=""
-            )
+            yield io.TextIOWrapper(stream, "utf-8-sig" if self.encoding == "utf-8" else self.encoding, newline="")
 
     @staticmethod
     def _candidates(head: bytes) -> list[str]:

@@ -1,0 +1,116 @@
+"""Each stage's time and peak memory on generated graphs, through the command line. Run nothing else meanwhile."""
+
+import argparse
+import json
+import resource
+import subprocess
+import sys
+import tempfile
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from benchmarks.markdown import table
+from benchmarks.measuring import machine
+from jat.generate import citation_graph, noisy_features
+from jat.structure.self_expression import row_costs
+from jat_pipeline.storage.folder import Folder
+from jat_pipeline.stored.graph import StoredGraph
+
+
+@dataclass(frozen=True)
+class Size:
+    nodes: int
+    citations: float
+    features: int
+    classes: int
+    shares: tuple[float, float]  # Of the nodes, for training and for validation.
+    train_limit: int = resource.RLIM_INFINITY  # The bytes that `jat train` may allocate.
+
+
+SIZES = {
+    "1x": Size(169_343, 7.0, 128, 40, (0.54, 0.18)),
+    "10x": Size(1_693_430, 7.0, 128, 40, (0.54, 0.18)),
+    "products": Size(2_449_029, 26.0, 100, 47, (0.08, 0.016)),
+    "mapped": Size(400_000, 7.0, 2048, 40, (0.03, 0.002), 2 * 10**9),
+    "star": Size(1_000_001, 0, 4, 2, (0.01, 0.01)),
+}
+
+
+def write_source(size: Size, folder: Path) -> None:
+    """As a user's files: edges as CSV, a node table, and features as an array."""
+    from pyarrow import csv
+
+    papers = citation_graph(size.nodes, size.citations or 1, size.classes)
+    ends = (
+        (papers.citing, papers.cited) if size.citations else (np.zeros(size.nodes - 1, int), np.arange(1, size.nodes))
+    )
+    csv.write_csv(pa.table(ends, ["source", "target"]), folder / "edges.csv")
+    split = np.searchsorted(np.cumsum(size.shares), np.random.default_rng(1).random(size.nodes))
+    nodes = {
+        "id": np.arange(size.nodes),
+        "label": papers.labels,
+        "split": pa.array(["train", "valid", "test"]).take(split),
+    }
+    pq.write_table(pa.table(nodes), folder / "nodes.parquet")
+    np.save(folder / "features.npy", noisy_features(papers.labels, size.features))
+
+
+def solver_work(graph: Path) -> float:
+    return float(row_costs(StoredGraph(Folder.at(graph)).topology()).sum())
+
+
+def apart(function: Any, *arguments: Any) -> Any:
+    """In another process, since a child's peak memory starts from its parent's."""
+    with ProcessPoolExecutor(1) as pool:
+        return pool.submit(function, *arguments).result()
+
+
+def run_stages(size: Size, folder: Path) -> dict[str, Any]:
+    def jat(words: str, limit: int = resource.RLIM_INFINITY) -> dict[str, Any]:
+        output = subprocess.check_output(
+            [sys.executable, "-m", "jat_pipeline", *words.split(), "--json"],
+            cwd=folder,
+            preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_DATA, (limit, limit)),
+        )
+        return next(iter(json.loads(output).values()))
+
+    return {
+        "ingest": jat("ingest edges.csv --data.nodes nodes.parquet --data.features features.npy --out g"),
+        "solve": jat("solve g --out c"),
+        "train": jat("train g --coefficients c --out m --preset paper --train.epochs 1", size.train_limit),
+        "predict": jat("predict m g --coefficients c --out p"),
+    }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.scale", description=__doc__)
+    parser.add_argument("--sizes", nargs="+", choices=SIZES, default=list(SIZES))
+    rows, figures = [], {}
+    for name in ["warm-up", *parser.parse_args().sizes]:
+        size = SIZES.get(name, Size(60_000, 2.0, 128, 40, (0.02, 0.01)))
+        with tempfile.TemporaryDirectory(prefix="jat-scale-") as scratch:
+            apart(write_source, size, Path(scratch))
+            stages = run_stages(size, Path(scratch))
+            work = apart(solver_work, Path(scratch, "g"))
+        if name in SIZES:
+            assert stages["solve"]["unsolved_rows"] == 0
+            figures[name] = (np.array([[s["seconds"], s["peak_memory_bytes"] / 1e9] for s in stages.values()]), work)
+            cells = [f"{seconds:.1f} s, {gigabytes:.1f} GB" for seconds, gigabytes in figures[name][0]]
+            rows.append([name, f"{size.nodes:,}", f"{stages['ingest']['edges']:,}", *cells, f"{work:.1e}"])
+            print(*rows[-1], sep=" | ", file=sys.stderr)
+    if {"1x", "10x"} <= set(figures):
+        (small, less), (large, more) = figures["1x"], figures["10x"]
+        cells = [f"{time:.1f}x, {memory:.1f}x" for time, memory in large / small]
+        rows.append(["10x over 1x", "", "", *cells, f"{more / less:.1f}x"])
+    print(machine("torch", "numba", "pyarrow"), end="\n\n")
+    print(table(["Graph", "Nodes", "Edges", "ingest", "solve", "train, 1 epoch", "predict", "Solver's work"], rows))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,49 @@
+"""What one side of a benchmark is given, and what it gives back."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from jat_pipeline.settings.choices import Choices
+from jat_pipeline.settings.schema import Settings
+from jat_pipeline.stages.train import settings_for
+from jat_pipeline.storage.folder import Folder
+from jat_pipeline.stored.coefficients import StoredCoefficients
+from jat_pipeline.stored.graph import StoredGraph
+
+# Each repeat's seconds, and numbers that the other side must also arrive at.
+Outcome = tuple[list[float], Any]
+
+
+@dataclass
+class Case:
+    folder: Path  # Holds graph/ and coefficients/.
+    repeats: int
+    steps: int
+
+    @cached_property
+    def graph(self) -> StoredGraph:
+        return StoredGraph(Folder.at(self.folder / "graph"))
+
+    @cached_property
+    def coefficients(self) -> StoredCoefficients:
+        return StoredCoefficients(Folder.at(self.folder / "coefficients"))
+
+    @cached_property
+    def settings(self) -> Settings:
+        return settings_for(self.graph, self.coefficients, Choices("paper"))
+
+    def seeds(self) -> np.ndarray:
+        """The training nodes of `steps` full batches."""
+        return np.sort(np.random.default_rng(0).permutation(self.graph.labelled("train"))[: 1024 * self.steps])
+
+    def edge_index(self) -> torch.Tensor:
+        topology = self.graph.topology()
+        return torch.from_numpy(np.stack([topology.indices, topology.rows()])).long()
+
+    def as_epochs(self, seconds: list[float]) -> list[float]:
+        return [value * len(self.graph.labelled("train")) / len(self.seeds()) for value in seconds]

@@ -1,0 +1,52 @@
+"""The docs' `sh` and `python` blocks are run, in order, on a small graph in edges.csv and nodes.csv."""
+
+import os
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from jat_pipeline.cli.parser import parse_arguments
+from tests.support.processes import ROOT, finish, start
+from tests.support.tables import user_tables
+
+PAGES = {page.name: page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
+
+
+def blocks(name, *languages):
+    return re.findall(rf"^```({'|'.join(languages)})\n(.*?)^```", PAGES[name].read_text(), re.DOTALL | re.MULTILINE)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", [name for name in PAGES if blocks(name, "sh", "python")])
+def test_commands_and_snippets_run(name, monkeypatch):
+    edges, nodes = user_tables(200)
+    edges.to_csv("edges.csv", index=False)
+    nodes.assign(year=2019 + nodes.index % 5).to_csv("nodes.csv", index=False)
+    monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
+    for language, code in blocks(name, "sh", "python"):
+        finish(start("bash", "-ec", code) if language == "sh" else start(sys.executable, "-c", code))
+
+
+def test_the_cluster_commands_take_those_flags():
+    text = PAGES["cluster.md"].read_text().replace("\\\n", " ")
+    commands = re.findall(r"jobs/(\w+)\.py (?:-- )?((?:ogbn|s3).*)", text)
+    assert len(commands) == 6
+    for command, words in commands:
+        assert parse_arguments([command, *shlex.split(words)]).out and (ROOT / f"jobs/{command}.py").exists()
+
+
+def test_the_settings_page_is_current():
+    generated = subprocess.check_output([sys.executable, ROOT / "docs/make_settings.py"], text=True)
+    assert PAGES["settings.md"].read_text() == generated
+
+
+@pytest.mark.parametrize("name", PAGES)
+def test_links_lead_somewhere(name):
+    for target, heading in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", PAGES[name].read_text()):
+        path = PAGES[name].parent / (target or name)
+        assert path.exists()
+        assert not heading or re.search(rf"^#+ {heading.replace('-', ' ')}$", path.read_text(), re.I | re.M)
