@@ -14,6 +14,7 @@ from typing import Any
 
 import numba
 import numpy as np
+from numba import extending
 from numba.core import caching
 
 from jat.cache import cache_root
@@ -91,6 +92,11 @@ def parallel_kernel(function: Callable[..., Any]) -> Any:
     """Compile a function whose `prange` loops, and nothing else, run on numba's threads."""
     passes = ("comprehension", "reduction", "inplace_binop", "setitem", "numpy", "stencil", "fusion")
     return _compile(function, parallel=dict.fromkeys(passes, False))
+
+
+def intrinsic(function: Callable[..., Any]) -> Any:
+    """Define an operation by the LLVM code that `function` returns for its arguments' types."""
+    return extending.intrinsic(function)
 
 
 def read_only(array: np.ndarray, dtype: Any = None) -> np.ndarray:

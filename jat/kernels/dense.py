@@ -177,7 +177,8 @@ def _elu_drop_backward(
 ) -> None:
     for part in prange(parts):
         begin = len(d_bias) * np.int64(part) // parts * _ROWS_A_SUM
-        for row in range(begin, min(len(out), len(d_bias) * np.int64(part + 1) // parts * _ROWS_A_SUM)):
+        end = len(d_bias) * np.int64(part + 1) // parts * _ROWS_A_SUM
+        for row in range(begin, end if end < len(out) else len(out)):
             row_key, values, given = draw(key, node_ids[row]), out[row], grad[row]
             changes, sums = d_x[row], d_bias[row // _ROWS_A_SUM]
             for column in range(len(values)):

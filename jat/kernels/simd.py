@@ -10,9 +10,9 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, register_model
+from numba.extending import models, register_model
 
-from jat.compiled import kernel
+from jat.compiled import intrinsic, kernel
 
 LANES = 16
 _FLOAT, _INT32 = ir.FloatType(), ir.IntType(32)

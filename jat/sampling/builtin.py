@@ -59,7 +59,7 @@ def _sample(
     for entry in range(len(sources)):
         node = sources[entry]
         place = places[np.uint64(node)]
-        is_new = np.int64(place == 0)
+        is_new = int(place == 0)
         node_ids[count] = node
         count += is_new
         place += is_new * count

@@ -11,9 +11,8 @@ from typing import Any
 
 import numpy as np
 from numba import types
-from numba.extending import intrinsic
 
-from jat.compiled import kernel
+from jat.compiled import intrinsic, kernel
 from jat.draws import draw, draw_below
 from jat.structure.lookups import Lookups
 
@@ -144,7 +143,7 @@ def _solve_with_gram(
     """Returns (violation, |residual|^2). The last row and column of `gram` are the target's."""
     size = len(c)
     pull = np.empty(size)
-    order = np.empty(size, np.int64)
+    order: np.ndarray = np.empty(size, np.int64)
     for p in range(size):
         pull[p] = gram[size, p]
         order[p] = p

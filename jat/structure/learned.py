@@ -108,7 +108,8 @@ def _row_losses(
     beta: float,
 ) -> tuple[float, np.ndarray]:
     """The rows' summed loss, and its (sub)gradient for each entry of `c`."""
-    residual, slopes = np.zeros(len(indptr) - 1), np.zeros_like(c)
+    residual: np.ndarray = np.zeros(len(indptr) - 1)
+    slopes = np.zeros_like(c)
     loss = 0.0
     for row in rows:
         for k in matrix_indices[matrix_indptr[row] : matrix_indptr[row + 1]]:

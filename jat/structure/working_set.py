@@ -56,7 +56,7 @@ def solve_rows_over_all(
     for first in graph.twin:
         num_twins[first] += 1
 
-    entries = [(np.int64(0), np.int64(0), 0.0) for _ in range(0)]
+    entries: list = [(np.int64(0), np.int64(0), 0.0) for _ in range(0)]
     for row in range(start, start + len(violations)):
         chosen = [np.int64(row)]  # The target stays last.
         while True:

@@ -17,7 +17,8 @@ from jat.training.inputs import Inputs
 CPU = torch.device("cpu")
 _SHARE_OF_FREE_MEMORY = 0.5  # The rest is for activations and validation.
 
-Job, Prepared = TypeVar("Job"), TypeVar("Prepared")
+Job = TypeVar("Job")
+Prepared = TypeVar("Prepared")
 
 
 def choose_home(placement: str, sampler: str, device: torch.device, nbytes: int) -> torch.device:

@@ -7,8 +7,6 @@ from torch import Tensor
 
 from jat.block import Pattern, SparseRows, as_tensor
 
-Matrix = np.ndarray | sparse.csr_array
-
 
 class Inputs:
     """`features` [N, F] may be a memory map, of which only the rows asked for are read.
@@ -20,7 +18,7 @@ class Inputs:
 
     def __init__(
         self,
-        features: Matrix,
+        features: np.ndarray | sparse.csr_array,
         row_norm: int | None = None,
         shift: np.ndarray | None = None,
         scale: np.ndarray | None = None,

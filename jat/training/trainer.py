@@ -154,7 +154,7 @@ class Trainer:
 
     def _optimizer(self) -> torch.optim.Optimizer:
         plan = self.plan
-        attention, others = [], []
+        attention, others = list[Tensor](), list[Tensor]()
         for name, parameter in self.objective.network.named_parameters():
             (attention if name.endswith(_ATTENTION_PARAMETERS) else others).append(parameter)
         decay = plan.weight_decay if plan.attention_weight_decay is None else plan.attention_weight_decay

@@ -86,7 +86,7 @@ def build_trainer(
     task, labels, train = build_task(graph, settings), graph.labels.values, cast(Any, settings.train)
     names = INDUCTIVE_VIEWS if graph.is_inductive else (WHOLE, WHOLE)
     topologies = {name: graph.topology(name) for name in set(names)}
-    c = {name: coefficients and coefficients.aligned(topology, name) for name, topology in topologies.items()}
+    c = {name: coefficients.aligned(topology, name) if coefficients else None for name, topology in topologies.items()}
     views = [
         View(topologies[name], c[name], graph.labelled(split))
         for name, split in zip(names, INDUCTIVE_VIEWS, strict=True)

@@ -32,7 +32,7 @@ def write_csv(tables: Iterable[pa.Table], stream: BinaryIO, list_names: dict[str
     stream.write(codecs.BOM_UTF8)  # Without it, Excel takes UTF-8 for Latin-1.
     count = 0
     for number, table in enumerate(tables):
-        columns = {}
+        columns: dict[str, pa.Array] = {}
         for name in table.column_names:
             column = table[name].combine_chunks()
             if name in list_names:

@@ -55,7 +55,7 @@ def free_ports(count):
 
 def traced(log):
     """Words to put before a command, so that `addresses(log)` tells where it and its children connected."""
-    options = "-f -qq --seccomp-bpf -e trace=connect,sendto -e signal=none -s 0 -o"
+    options = "-f -qq --seccomp-bpf -e trace=connect -e signal=none -s 0 -o"
     return ["strace", *options.split(), log] if shutil.which("strace") else []
 
 

@@ -7,6 +7,7 @@ import sys
 import threading
 import traceback
 from collections.abc import Sequence
+from contextlib import redirect_stdout
 from typing import Any
 
 from jat_pipeline import progress
@@ -26,7 +27,8 @@ def main(words: Sequence[str] | None = None, defaults: dict[str, Any] | None = N
         progress.verbosity = 2 if arguments.verbose else 0 if arguments.quiet else 1
         from jat_pipeline.cli.commands import dispatch
 
-        content, text = dispatch(arguments, defaults or {})
+        with redirect_stdout(sys.stderr):  # Ray prints some warnings there, and stdout is for the summary.
+            content, text = dispatch(arguments, defaults or {})
         print(json.dumps(content, indent=1) if arguments.json else _encodable(progress.printable(text)))
         return 0
     except InputError as error:

@@ -8,7 +8,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, suppress
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
@@ -153,7 +153,7 @@ class RayRunner(Runner):
         cpus, gpus = (self.threads(), int(self.device() == "cuda")) if uses_torch else (1, 0)
         self.require(1, cpus, bool(gpus))
         remote = ray.remote(num_cpus=cpus, num_gpus=gpus, max_retries=0, max_calls=0)(_run)
-        waiting, running = deque((job, 0) for job in jobs), {}
+        waiting, running = deque((job, 0) for job in jobs), dict[Any, tuple[Any, int]]()
         started: set[Any] = set()
         last_active = time.monotonic()
         try:
@@ -161,7 +161,7 @@ class RayRunner(Runner):
                 while waiting and len(running) < (self.settings.tasks or _MOST_TASKS):
                     job, losses = waiting.popleft()
                     running[remote.remote(task, job, code_hash())] = job, losses
-                for stream in ray.wait(list(running), timeout=1)[0]:
+                for stream in cast(list[Any], ray.wait(list(running), timeout=1)[0]):
                     job, losses = running[stream]
                     try:
                         result = ray.get(next(stream))

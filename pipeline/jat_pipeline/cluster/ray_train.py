@@ -94,7 +94,7 @@ def train_on_ray(runner: RayRunner, loop: Callable[..., None], job: Any, report:
     wanted = f"{settings.workers} worker(s) of {cpus} CPUs and {int(uses_gpu)} GPUs"
     _wait_for_room(runner, [{"CPU": cpus, "GPU": int(uses_gpu)}] * settings.workers, wanted)
     here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
-    launcher: Any = ray.remote(num_cpus=0, max_concurrency=4, scheduling_strategy=here)(_Launcher).remote()
+    launcher: Any = ray.remote(_Launcher).options(num_cpus=0, max_concurrency=4, scheduling_strategy=here).remote()
     try:
         fitting = launcher.fit.remote(loop, job, code_hash(), settings.workers, cpus, uses_gpu, settings.retries)
         seen, last_heard, done = {"posts": 0, "starts": 1}, time.monotonic(), False

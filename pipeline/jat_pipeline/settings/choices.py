@@ -56,7 +56,7 @@ class Choices:
 
 def flatten(settings: Mapping[str, Any]) -> dict[str, Any]:
     """Checked dotted keys, from dotted keys or from sections."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in settings.items():
         if isinstance(value, Mapping) and "." not in str(key):
             flat |= {check_key(f"{key}.{name}"): inner for name, inner in value.items()}

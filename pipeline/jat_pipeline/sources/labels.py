@@ -65,7 +65,7 @@ _NOT_CLASSES = "jat predicts classes, not quantities: choose another column, or 
 
 def _from_indicators(values: np.ndarray, where: object) -> Labels:
     check_limit("classes", values.shape[1], where)
-    missing = ~(values >= 0).any(1)
+    missing = np.count_nonzero(values >= 0, 1) == 0
     if not np.isin(values[~missing], (0, 1)).all():
         raise InputError(f"{where}: a matrix of labels must hold only 0 and 1, or whole rows of -1 for no label.")
     counts, names = np.where(missing, 0, np.nansum(values, 1)), list(range(values.shape[1]))

@@ -57,7 +57,7 @@ def ingest(
     inductive = bool(settings.train.inductive) and model is None
     with tempfile.TemporaryDirectory(prefix="jat-") as scratch:
         located = locate(source, settings.data, Path(scratch))
-        identity = {f"input.{part}": content for part, content in located.fingerprints.items()}
+        identity: dict[str, Any] = {f"input.{part}": content for part, content in located.fingerprints.items()}
         identity |= {key: value for key, value in settings.flat("data").items() if key not in PATH_KEYS}
         identity |= {"train.inductive": inductive or None} | ({"input.model": model.fingerprint()} if model else {})
 

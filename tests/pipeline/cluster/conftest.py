@@ -42,8 +42,8 @@ def work(tmp_path_factory):
     edges.to_csv(folder / "edges.csv", index=False)
     nodes.to_csv(folder / "nodes.csv", index=False)
     settings = {"data.nodes": folder / "nodes.csv", "data.label_column": "topic", "predict.probabilities": True}
-    settings |= {"model.hidden": 8, "model.heads": 2, "model.dropout": 0.2, "train.epochs": 20, "train.patience": 0}
-    settings |= {"train.batch_size": 256, "train.fanout": "5,5", "cluster.cpus_per_worker": 1, "cluster.device": "cpu"}
+    settings |= {"model.hidden": 8, "model.heads": 2, "model.dropout": 0.2, "train.epochs": 60, "train.patience": 0}
+    settings |= {"train.batch_size": 512, "train.fanout": "5,5", "cluster.cpus_per_worker": 1, "cluster.device": "cpu"}
     return SimpleNamespace(source=folder / "edges.csv", settings=settings, flags=flags(settings))
 
 

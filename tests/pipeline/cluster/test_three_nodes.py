@@ -5,7 +5,7 @@ import os
 import subprocess
 import sys
 import time
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -16,18 +16,20 @@ import jat_pipeline
 from jat_pipeline.code import code_hash
 from jat_pipeline.storage.folder import Folder
 from jat_pipeline.storage.manifest import Manifest
+from jat_pipeline.storage.output import work_names
+from jat_pipeline.stored.checkpoint import Checkpoint
 from tests.support.processes import JAT, ROOT, addresses, end_tree, finish, free_ports, start, traced, wait_for
 
 pytestmark = pytest.mark.slow
 RAY = Path(sys.executable).with_name("ray")
 
 
-@pytest.fixture(scope="module")
-def cluster(s3, tmp_path_factory):
-    folder, ports = tmp_path_factory.mktemp("cluster"), free_ports(3)
+@contextmanager
+def running_cluster(folder, *tracer):
+    ports = free_ports(3)
     environment = os.environ | {"PYTHONPATH": str(ROOT)}
     with (folder / "log").open("w") as log:
-        command = *traced(folder / "trace"), sys.executable, "-m", "tests.support.cluster", *ports
+        command = *tracer, sys.executable, "-m", "tests.support.cluster", *ports
         process = start(*command, cwd=folder, env=environment, stdin=subprocess.PIPE, stdout=log)
     try:
         wait_for(lambda: "ready" in (folder / "log").read_text(), process, pause=0.2)
@@ -37,13 +39,25 @@ def cluster(s3, tmp_path_factory):
             flags=["--cluster.address", address, *cache],
             cache=cache,
             dashboard=f"http://127.0.0.1:{ports[1]}",
-            trace=folder / "trace",
         )
     finally:
         process.stdin.close()
         with suppress(subprocess.TimeoutExpired):
             process.wait(30)
         end_tree(process)
+
+
+@pytest.mark.skipif(not traced(""), reason="needs strace")
+def test_a_test_cluster_connects_to_loopback_alone(tmp_path):
+    with running_cluster(tmp_path, *traced(tmp_path / "trace")):
+        time.sleep(3)  # The dashboard's modules go on starting.
+    assert {address.is_loopback for address in addresses("trace")} == {True}, addresses("trace")
+
+
+@pytest.fixture(scope="module")
+def cluster(s3, tmp_path_factory):
+    with running_cluster(tmp_path_factory.mktemp("cluster")) as started:
+        yield started
 
 
 def submit(cluster, script, *words, status=0, checkout=ROOT):
@@ -64,8 +78,9 @@ def worker(cluster, title):
                 return process
 
 
-def has_checkpoint(out):
-    return any("checkpoint" in name for name in (Folder.at(out) / "_work").entries(recursive=True))
+def epochs_kept(out):
+    found = (Checkpoint.load(Folder.at(out) / "_work" / name) for name in work_names(Folder.at(out)))
+    return max((len(checkpoint.facts["history"]) for checkpoint in found if checkpoint), default=0)
 
 
 @pytest.fixture(scope="module")
@@ -96,9 +111,9 @@ def test_another_worker_count_continues_a_finished_model(cluster, two_workers, w
         two_workers.graph, "model", coefficients=two_workers.c, settings=work.settings
     ).history()
     after = jat_pipeline.train(
-        two_workers.graph, "model", coefficients=two_workers.c, settings=work.settings | {"train.epochs": 22}
+        two_workers.graph, "model", coefficients=two_workers.c, settings=work.settings | {"train.epochs": 62}
     )
-    assert len(after.history()) == 22 and after.history()[:20].equals(before)
+    assert len(after.history()) == 62 and after.history()[:60].equals(before)
 
 
 def test_workers_run_the_submitted_code_and_a_failure_fails_the_job(cluster, two_workers, tmp_path):
@@ -164,53 +179,28 @@ def test_a_solve_worker_and_a_training_worker_are_killed(cluster, two_workers, w
         2,
     )
     wait_for(lambda: worker(cluster, "_run"), process).kill()
-    wait_for(lambda: has_checkpoint(f"{out}/model"), process, pause=0.05)
+    wait_for(lambda: epochs_kept(f"{out}/model"), process, pause=0.05)
     worker(cluster, "RayTrainWorker").kill()
     output = finish(process)
     assert "a task was lost" in output and "a worker was lost" in output
     assert files(f"{out}/predictions") == files(two_workers.predictions)
 
 
-def test_the_driver_is_killed_and_its_workers_end_with_it(cluster, two_workers, work):
-    out = "s3://bucket/driver"
-    command = (
-        *JAT,
-        "train",
-        two_workers.graph,
-        "--coefficients",
-        two_workers.c,
-        "--out",
-        out,
-        *work.flags,
-        *cluster.flags,
-        "--cluster.workers",
-        2,
-    )
+def test_the_driver_is_killed_and_then_a_node(cluster, two_workers, work):
+    out, words = "s3://bucket/node", [*work.flags, *cluster.flags, "--cluster.workers", 2, "--json"]
+    command = *JAT, "train", two_workers.graph, "--coefficients", two_workers.c, "--out", out, *words
     process = start(*command)
-    wait_for(lambda: has_checkpoint(out), process, pause=0.05)
+    wait_for(lambda: epochs_kept(out), process, pause=0.05)
     end_tree(process)
     wait_for(lambda: not worker(cluster, "RayTrainWorker"), seconds=60, pause=0.2)
-    assert "resuming after epoch" in finish(start(*command))
-    assert files(out)["weights.safetensors"] == files(two_workers.model)["weights.safetensors"]
 
-
-def test_a_node_is_killed(cluster, two_workers, work):
-    out, words = "s3://bucket/node", [*work.flags, *cluster.flags, "--cluster.workers", 2, "--json"]
-    process = start(
-        *JAT, "train", two_workers.graph, "--coefficients", two_workers.c, "--out", out, *words, stderr=subprocess.PIPE
-    )
-    wait_for(lambda: has_checkpoint(out), process, pause=0.05)
+    kept, process = epochs_kept(out), start(*command, stderr=subprocess.PIPE)
+    wait_for(lambda: epochs_kept(out) > kept, process, pause=0.1)
     raylet = next(parent for parent in worker(cluster, "RayTrainWorker").parents() if parent.name() == "raylet")
-    for member in [*raylet.children(recursive=True), raylet][::-1]:
+    for member in [raylet, *raylet.children(recursive=True)]:
         with suppress(psutil.NoSuchProcess):
             member.kill()
     summary, log = process.communicate(timeout=600)
-    assert process.returncode == 0 and "a worker was lost" in log, log
-    assert json.loads(summary)["model"]["epochs"] == 20
+    assert process.returncode == 0 and "resuming after epoch" in log and "a worker was lost" in log, log
+    assert json.loads(summary)["model"]["epochs"] == 60
     assert files(out)["weights.safetensors"] == files(two_workers.model)["weights.safetensors"]
-
-
-@pytest.mark.skipif(not traced(""), reason="needs strace")
-def test_the_cluster_connected_to_loopback_alone(cluster):
-    time.sleep(1)  # For strace's buffer.
-    assert {address.is_loopback for address in addresses(cluster.trace)} == {True}, addresses(cluster.trace)
