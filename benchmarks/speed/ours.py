@@ -90,7 +90,9 @@ def matrix_products(case: Case) -> Outcome:
 def sampling(case: Case) -> Outcome:
     batches = _trainer(case).batches
     with reusing_memory():
-        seconds, sizes = timed(lambda: [batch.blocks[0].num_sources for _, batch in batches.epoch(1)], case.repeats)
+        seconds, sizes = timed(
+            lambda: [batches.prepare(s).blocks[0].num_sources for s in batches.steps(1)], case.repeats
+        )
     return case.as_epochs(seconds), [np.mean(sizes)]
 
 

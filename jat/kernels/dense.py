@@ -16,7 +16,7 @@ from torch.nn import functional
 from jat.block import SparseRows
 from jat.compiled import parallel_kernel
 from jat.draws import draw, threshold
-from jat.kernels.simd import exp_negative
+from jat.kernels.simd import LANES, exp_negative, item, load, prefetch, store
 from jat.kernels.threads import first_row, take_threads
 
 _ZERO, _ONE = np.float32(0), np.float32(1)
@@ -47,11 +47,27 @@ def elu_dropout_(x: Tensor, bias: Tensor, node_ids: Tensor, rate: float, key: in
     return functional.dropout(functional.elu(x + bias), rate)
 
 
+def take_rows(x: Tensor, rows: Tensor) -> Tensor:
+    """`x[rows]`, without gradients. Asking for the coming rows early hides the wait for memory."""
+    if not (is_compiled(x) and x.is_contiguous() and rows.dtype == torch.int64):
+        return x.index_select(0, rows)
+    out = x.new_empty(len(rows), x.shape[1])
+    _take_rows(take_threads(out.numel()), x.numpy(), rows.contiguous().numpy(), out.numpy())
+    return out
+
+
 def project_heads(x: Tensor, weight: Tensor) -> Tensor:
     """[T, H * O] from `x` [T, H, I] and `weight` [H, O, I]."""
     if is_compiled(x) and not torch.is_autocast_enabled("cpu"):
         return _ProjectHeads.apply(x, weight)
     return torch.einsum("thi,hoi->tho", x, weight).flatten(1)
+
+
+def with_thin_product(x: Tensor, weight: Tensor) -> tuple[Tensor, Tensor]:
+    """(x, x W^T) for a `weight` of few rows. Pass the first on to one operation only: its gradient is reused."""
+    if x.requires_grad and is_compiled(x) and not torch.is_autocast_enabled("cpu"):
+        return _WithThinProduct.apply(x, weight)
+    return x, functional.linear(x, weight)
 
 
 def _draws(rate: float, key: int) -> tuple[int, np.uint32, np.float32]:
@@ -93,6 +109,20 @@ class _EluDropout(torch.autograd.Function):
         return d_x, d_bias.sum(0), None, None, None
 
 
+class _WithThinProduct(torch.autograd.Function):
+    """Adds the product's gradient into the other one, where autograd would write it out and then add the two."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, weight: Tensor) -> tuple[Tensor, Tensor]:
+        ctx.save_for_backward(x, weight)
+        return x.view_as(x), x @ weight.T
+
+    @staticmethod
+    def backward(ctx: Any, d_x: Tensor, grad: Tensor) -> Any:
+        x, weight = ctx.saved_tensors
+        return d_x.addmm(grad, weight) if torch.is_grad_enabled() else d_x.addmm_(grad, weight), grad.T @ x
+
+
 class _ProjectHeads(torch.autograd.Function):
     """One product a head, each written in place: `bmm` would need a transposed copy each way."""
 
@@ -117,6 +147,17 @@ class _ProjectHeads(torch.autograd.Function):
 
 
 _ROWS_A_SUM = 64  # The bias's gradient is summed in fixed groups, whatever the number of threads.
+
+
+@parallel_kernel
+def _take_rows(parts: int, x: np.ndarray, rows: np.ndarray, out: np.ndarray) -> None:
+    width = x.shape[1]
+    for part in prange(parts):
+        for place in range(len(rows) * np.int64(part) // parts, len(rows) * np.int64(part + 1) // parts):
+            start, coming = item(rows, place) * width, item(rows, min(place + 6, len(rows) - 1)) * width
+            for column in range(0, width, LANES):
+                prefetch(x, coming + column)
+                store(out, place * width + column, width - column, load(x, start + column, width - column))
 
 
 @parallel_kernel

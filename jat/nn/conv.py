@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 from jat.block import Block, SparseRows
 from jat.kernels.backends import select
-from jat.kernels.dense import project_heads
+from jat.kernels.dense import project_heads, with_thin_product
 from jat.nn.attention import JointAttention, fresh_key, glorot_, linear
 
 # A multiplication in an aggregation waits for memory, and costs about this many in a matrix product.
@@ -117,16 +117,17 @@ class JATConv(JointAttention):
         out = self._join_heads(sums.flatten(1))
         return out if self.res is None else out + rows[: block.num_targets, self.lin.out_features :], weights
 
-    def score_inputs(self, x: Tensor) -> Tensor:
-        """`score(W x)` without W x, since a . W x = (W^T a) . x."""
+    def score_inputs(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        """(x, `score(W x)`) without W x, since a . W x = (W^T a) . x."""
         if self.att_src is None:
-            return x.new_zeros(len(x), 2 * self.heads)
+            return x, x.new_zeros(len(x), 2 * self.heads)
         # The layout of this thin matrix decides that of its gradient's product, and the other is far slower.
-        return nn.functional.linear(x, self.score(self.lin.weight.T).T.contiguous())
+        return with_thin_product(x, self.score(self.lin.weight.T).T.contiguous())
 
     def _aggregate_first(self, x: Tensor, block: Block, c: Tensor | None, key: int) -> tuple[Tensor, Tensor]:
-        weights = self.weigh(block, self.score_inputs(x), c, key)
-        sums = select(self.backend, x).aggregate(block, weights, x[:, None])
+        values, both = self.score_inputs(x)
+        weights = self.weigh(block, both, c, key)
+        sums = select(self.backend, x).aggregate(block, weights, values[:, None])
         weight = self.lin.weight.unflatten(0, (self.heads, -1))
         out = self._join_heads(project_heads(sums.to(weight.dtype), weight))
         return out if self.res is None else out + self.res(x[: block.num_targets]), weights

@@ -103,7 +103,7 @@ class JAT(Network):
         conv = self._conv(layer)
         if self._is_projected(layer, encoded):
             return conv, conv.score(rows[:, : conv.lin.out_features])
-        return conv, conv.score_inputs(rows)
+        return conv, conv.score_inputs(rows)[1]
 
     def widths(self, layer: int, encoded: bool) -> tuple[int, int]:
         conv = self._conv(layer)

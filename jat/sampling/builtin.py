@@ -7,7 +7,10 @@ from torch import Tensor
 from jat.compiled import kernel
 from jat.draws import draw, draw_below
 from jat.graph import Graph
+from jat.kernels.simd import prefetch
 from jat.sampling.sampler import Sampler
+
+_AHEAD = 64
 
 
 class BuiltinSampler(Sampler):
@@ -50,6 +53,7 @@ def _sample(
 
     sources = np.empty(len(edge_ids), np.int64)
     for entry, edge in enumerate(edge_ids):
+        prefetch(indices, edge_ids[min(entry + _AHEAD, len(edge_ids) - 1)])
         sources[entry] = indices[np.uint64(edge)] if edge < len(indices) else edge - len(indices)
 
     node_ids = np.empty(min(len(sources), len(places)) + 1, np.int64)

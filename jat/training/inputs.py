@@ -6,6 +6,7 @@ from scipy import sparse
 from torch import Tensor
 
 from jat.block import Pattern, SparseRows, as_tensor
+from jat.kernels.dense import take_rows
 
 
 class Inputs:
@@ -58,7 +59,7 @@ class Inputs:
         return self._take_sparse(nodes, shown) if self.is_sparse else self._take_dense(nodes, shown)
 
     def _take_dense(self, nodes: Tensor, shown: Tensor | None) -> Tensor:
-        rows = self._tensors["dense"].index_select(0, nodes)
+        rows = take_rows(self._tensors["dense"], nodes)
         if self.row_norm:
             part = rows[:, : self.norm_width]
             part /= torch.linalg.vector_norm(part, self.row_norm, dim=1, keepdim=True).clamp(min=1e-12)
