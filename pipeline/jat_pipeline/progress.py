@@ -31,8 +31,9 @@ class Progress:
     """`total` is in any unit that is proportional to time."""
 
     def __init__(self, name: str, total: float, done: float = 0) -> None:
-        self.name, self.total, self.done, self._resumed_at = name, total or 1, done, done
-        self._started = self._last_line = time.monotonic()
+        self.name, self.total, self.done = name, total or 1, done
+        self._last_line = time.monotonic()
+        self._first: tuple[float, float] | None = None  # The rate counts from here: the first piece may compile.
         self._bar: Any = None
         if verbosity and sys.stderr.isatty():
             from tqdm import tqdm
@@ -55,7 +56,9 @@ class Progress:
         if self._bar is not None:
             self._bar.set_postfix_str(detail, refresh=False)
             self._bar.update(self.done - self._bar.n)
-        elif now - self._last_line >= _SECONDS_BETWEEN_LINES and self.done > self._resumed_at:
+        elif self._first is None:
+            self._first = now, self.done
+        elif now - self._last_line >= _SECONDS_BETWEEN_LINES and self.done > self._first[1]:
             self._last_line = now
-            left = (now - self._started) * (self.total - self.done) / (self.done - self._resumed_at)
+            left = (now - self._first[0]) * (self.total - self.done) / (self.done - self._first[1])
             log(f"{self.name}: {self.done / self.total:.0%}, about {duration(left)} left{detail and ', ' + detail}")

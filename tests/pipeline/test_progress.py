@@ -17,7 +17,7 @@ def test_tensorboard_reads_the_history(own):
 
 @pytest.mark.parametrize("terminal", [False, True])
 def test_a_bar_on_a_terminal_and_plain_lines_elsewhere(terminal, monkeypatch):
-    stream, clock = (type("Stream", (io.StringIO,), {"isatty": lambda self: terminal})(), iter([0.0, 1.0, 20.0]))
+    stream, clock = (type("Stream", (io.StringIO,), {"isatty": lambda self: terminal})(), iter([0.0, 90.0, 100.0]))
     monkeypatch.setattr("sys.stderr", stream)
     monkeypatch.setattr(progress, "time", type("Clock", (), {"monotonic": lambda: next(clock)}))
     with progress.Progress("solve", 100, done=50) as bar:
