@@ -175,7 +175,7 @@ def run(
         predicted = predict_stage(
             model, graph, coefficients, root / "predictions", choices.given, runner, overwrite or not trained.skipped
         )
-    return RunResult(ingested, solved, trained, predicted, write_report(root, runner.cache, again=False))
+        return RunResult(ingested, solved, trained, predicted, write_report(root, runner.cache, again=False))
 
 
 def _coefficients(location: Location | None, runner: Runner) -> StoredCoefficients | None:

@@ -81,6 +81,7 @@ class RayRunner(Runner):
 
     def __exit__(self, *_: object) -> None:
         self._closing.close()
+        super().__exit__()
 
     def start(self) -> None:
         if self._connected:

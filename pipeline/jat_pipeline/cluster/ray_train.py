@@ -70,7 +70,9 @@ class _Launcher:
 
     def fit(self, loop: Any, job: Any, code: str, workers: int, cpus: int, uses_gpu: bool, retries: int) -> None:
         from ray.train import FailureConfig, RunConfig, ScalingConfig
-        from ray.train.torch import TorchConfig, TorchTrainer
+        from ray.train.torch import TorchTrainer
+
+        from jat_pipeline.cluster.process_group import torch_config
 
         mailbox = ray.get_runtime_context().current_actor
         resources = {"CPU": cpus, "GPU": 1} if uses_gpu else {"CPU": cpus}
@@ -78,7 +80,7 @@ class _Launcher:
         with tempfile.TemporaryDirectory(prefix="jat-train-") as scratch:
             TorchTrainer(
                 lambda: _worker(loop, job, code, mailbox),
-                torch_config=TorchConfig(backend="nccl" if uses_gpu else "gloo"),
+                torch_config=torch_config(uses_gpu, scratch),
                 scaling_config=ScalingConfig(num_workers=workers, use_gpu=uses_gpu, resources_per_worker=resources),
                 run_config=RunConfig(
                     name=f"jat-{uuid.uuid4().hex[:12]}",

@@ -48,7 +48,7 @@ class Runner:
         return self
 
     def __exit__(self, *_: object) -> None:
-        pass
+        self.cache.trim()  # The report, and checks of stages that are done, also fetch files.
 
     def check(self, folders: Sequence[Folder], trains: bool = False) -> None:
         """Refuse, before any work, what cannot be done here."""
