@@ -46,10 +46,11 @@ def test_a_cluster_that_can_grow_is_judged_by_its_limits():
 @opt_in
 def test_ray_up_and_ray_submit(tmp_path, work):
     home = tmp_path / "home"
-    subprocess.run([sys.executable, "-m", "venv", home / "venv"], check=True)
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", home / "venv"], check=True)
     (next(home.glob("venv/lib/*/site-packages")) / "libraries.pth").write_text(site.getsitepackages()[0])
-    (home / "venv/bin/ray").write_text(RAY.read_text().replace(sys.executable, f"{home}/venv/bin/python"))
-    (home / "venv/bin/ray").chmod(0o755)
+    for name, module in (("ray", "ray.scripts.scripts"), ("pip", "pip")):
+        (home / "venv/bin" / name).write_text(f'#!/bin/sh\nexec {home}/venv/bin/python -m {module} "$@"')
+        (home / "venv/bin" / name).chmod(0o755)
     variables = {name: value for name, value in os.environ.items() if name.startswith(("RAY_", "JAT_", "GLOO_"))}
     variables |= {
         "HOME": str(home),
@@ -94,11 +95,23 @@ def test_ray_up_and_ray_submit(tmp_path, work):
 
 
 @opt_in
-def test_an_autoscaling_cluster_gets_time_to_grow(work):
+def test_an_autoscaling_cluster_gets_time_to_grow(work, monkeypatch):
     from ray.cluster_utils import AutoscalingCluster
 
-    kind = {"resources": {"CPU": 1}, "node_config": {}, "min_workers": 0, "max_workers": 2}
-    cluster = AutoscalingCluster({"CPU": 0}, {"cpu": kind})
+    kinds = {
+        name: {"resources": {"CPU": cpus}, "node_config": {}, "min_workers": 0, "max_workers": most}
+        for name, cpus, most in (("ray.head.default", 0, 0), ("cpu", 1, 2))
+    }
+    provider = {"use_node_id_as_ip": True, "disable_node_updaters": True, "disable_launch_config_check": True}
+    config = {"cluster_name": "simulated", "provider": provider | {"type": "fake_multinode"}, "max_workers": 2}
+    config |= {"available_node_types": kinds, "head_node_type": "ray.head.default", "auth": {}, "file_mounts": {}}
+    config |= {"idle_timeout_minutes": 5, "upscaling_speed": 1.0, "cluster_synced_files": []}
+    config |= {f"{step}_commands": [] for step in ("initialization", "setup", "head_setup", "worker_setup")}
+    config |= {"head_start_ray_commands": [], "worker_start_ray_commands": []}
+    # Ray's wheel lacks the file from which this class would make its configuration.
+    monkeypatch.setattr(AutoscalingCluster, "_generate_config", lambda *_, **__: config)
+    monkeypatch.setenv("PATH", f"{RAY.parent}{os.pathsep}{os.environ['PATH']}")
+    cluster = AutoscalingCluster({"CPU": 0}, kinds)
     try:
         cluster.start()
         command = (
