@@ -1,4 +1,4 @@
-"""The lasso for one row of A, by over-relaxed coordinate descent in random order.
+"""The lasso for one row of A, by coordinate descent in random order.
 
 Row i minimises |c|_1 + beta |A_i - c A|^2 over a given set of nodes. With G[p, q] = <A_p, A_q> and
 b[p] = <A_p, A_i>, that is shrink |c|_1 + c G c / 2 - b c, where shrink = 1 / (2 beta).
@@ -18,7 +18,7 @@ from jat.structure.lookups import Lookups
 
 GRAM_LIMIT = 384  # Variables. Larger rows keep a residual instead of G.
 MAX_SWEEPS = 100_000
-RELAXATION = 1.4
+RELAXATION = 1.4  # With G. Large rows use momentum, and both together take four times the sweeps.
 # Descent aims this far inside the tolerance, which leaves room for rounding to float32.
 MARGIN = 0.9
 
@@ -37,9 +37,8 @@ def _violation(value: float, pull: float, shrink: float) -> float:
 
 
 @kernel
-def _descend(value: float, pull: float, curvature: float, shrink: float) -> float:
-    """A proximal step along one coordinate; any relaxation below 2 lowers the objective."""
-    step = RELAXATION / curvature
+def _descend(value: float, pull: float, step: float, shrink: float) -> float:
+    """A proximal step along coordinate p; any step below 2 / G[p, p] lowers the objective."""
     moved = value + step * pull
     size = max(abs(moved) - step * shrink, 0.0)
     return size if moved > 0.0 else -size
@@ -157,7 +156,7 @@ def _solve_with_gram(
         for p in order:
             # A coordinate that is nearly right is not worth a pass over G's row.
             if _violation(c[p], pull[p], shrink) > 0.3 * worst:
-                change = _descend(c[p], pull[p], gram[p, p], shrink) - c[p]
+                change = _descend(c[p], pull[p], RELAXATION / gram[p, p], shrink) - c[p]
                 c[p] += change
                 for q in range(size):
                     pull[q] -= change * gram[p, q]
@@ -175,10 +174,13 @@ def _solve_with_gram(
 
 @kernel
 def _pull(starts: np.ndarray, columns: np.ndarray, residual: np.ndarray, p: int) -> float:
-    total = 0.0
-    for entry in range(np.uint64(starts[p]), np.uint64(starts[p + 1])):
-        total += residual[columns[entry]]
-    return total
+    # Two sums by hand, since the compiler's vector gathers are slower on rows this short.
+    entry, stop, even, odd = np.uint64(starts[p]), np.uint64(starts[p + 1]), 0.0, 0.0
+    while entry + np.uint64(1) < stop:
+        even += residual[columns[entry]]
+        odd += residual[columns[entry + np.uint64(1)]]
+        entry += np.uint64(2)
+    return even + odd + (residual[columns[entry]] if entry < stop else 0.0)
 
 
 @kernel
@@ -250,7 +252,7 @@ def _solve_with_residual(
             objective += shrink * abs(value)
         streak = streak + 1 if objective < last_objective else 0
         last_objective = objective
-        _extrapolate(starts, columns, c, residual, last_c, last_residual, streak / (streak + 5))
+        _extrapolate(starts, columns, c, residual, last_c, last_residual, streak / (streak + 3))
 
         _shuffle(order, size, draw(row, sweep))
         settled = True
@@ -258,7 +260,7 @@ def _solve_with_residual(
             pull = _pull(starts, columns, residual, p) - unshared[p] * c[p]
             if _violation(c[p], pull, shrink) > goal:
                 settled = False
-                change = _descend(c[p], pull, degrees[p], shrink) - c[p]
+                change = _descend(c[p], pull, 1 / degrees[p], shrink) - c[p]
                 c[p] += change
                 _subtract(starts, columns, residual, p, change)
         if settled:
