@@ -27,7 +27,7 @@ from jat_pipeline.storage.pieces import Receipt, finished_pieces, is_intact, sav
 from jat_pipeline.stored.coefficients import factors_name, part_bytes, view_prefix
 from jat_pipeline.stored.graph import WHOLE, StoredGraph
 
-_COST_OF_A_SHARD = 5e7  # A fraction of a second.
+_COST_OF_A_SHARD = 1.5e8  # A fraction of a second.
 _FEWEST_SHARDS, _MOST_SHARDS, _LEAST_COST = 16, 512, 2e5
 _GIVEN = "_given"
 
