@@ -7,25 +7,17 @@ Nodes with equal rows of A (twins) are one variable, shared out equally at the e
 adjoins i, so G holds an all-ones term; cyclic order crawls on it and random order does not.
 """
 
-from typing import Any
-
 import numpy as np
-from numba import types
 
-from jat.compiled import intrinsic, kernel
+from jat.compiled import kernel
 from jat.draws import draw, draw_below
 from jat.structure.lookups import Lookups
+from jat.structure.shared_columns import GRAM_LIMIT, gram_matrix, shared_columns
 
-GRAM_LIMIT = 384  # Variables. Larger rows keep a residual instead of G.
 MAX_SWEEPS = 100_000
 RELAXATION = 1.4  # With G. Large rows use momentum, and both together take four times the sweeps.
 # Descent aims this far inside the tolerance, which leaves room for rounding to float32.
 MARGIN = 0.9
-
-
-@intrinsic
-def _count_ones(context: Any, word: Any) -> Any:
-    return types.int64(types.int64), lambda context, builder, signature, args: builder.ctpop(args[0])
 
 
 @kernel
@@ -55,84 +47,6 @@ def _shuffle(order: np.ndarray, count: int, key: int) -> None:
 def _round_as_stored(c: np.ndarray, copies: np.ndarray) -> None:
     for p in range(len(c)):
         c[p] = np.float64(np.float32(c[p] / copies[p])) * copies[p]
-
-
-@kernel
-def _shared_columns(
-    graph: Lookups, nodes: np.ndarray, skip_hubs: bool, uses: np.ndarray, touched: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, int]:
-    """The rows of `nodes`, cut down to the columns that two or more of them use, renumbered.
-
-    With `skip_hubs`, a hub's long row is never read: it gets just the columns that the others use.
-    `uses` [N] must be zero, and is left so.
-    """
-    indptr, indices = graph.indptr, graph.indices
-    hubs = np.empty(len(nodes), np.int64)
-    num_hubs = num_touched = entries = 0
-    for node in nodes:
-        if skip_hubs and graph.hub_rank[node] >= 0:
-            hubs[num_hubs] = graph.hub_rank[node]
-            num_hubs += 1
-            continue
-        entries += indptr[node + 1] - indptr[node]
-        for entry in range(indptr[node], indptr[node + 1]):
-            column = np.uint32(indices[entry])
-            touched[num_touched] = column
-            num_touched += uses[column] == 0
-            uses[column] += 1
-
-    width = 0
-    shared = np.empty(num_touched + 1, np.uint32)
-    for column in touched[:num_touched]:
-        count = uses[column]
-        for hub in hubs[:num_hubs]:
-            adjoins = (graph.hub_bits[column, hub >> 6] >> (hub & 63)) & 1
-            count += adjoins
-            entries += adjoins
-        shared[width] = column
-        width += count > 1
-        uses[column] = width * (count > 1)
-
-    starts = np.zeros(len(nodes) + 1, np.int64)
-    columns = np.empty(entries + 1, np.uint32)
-    filled = 0
-    for p, node in enumerate(nodes):
-        hub = graph.hub_rank[node]
-        if skip_hubs and hub >= 0:
-            for local in range(width):
-                columns[filled] = local
-                filled += (graph.hub_bits[shared[local], hub >> 6] >> (hub & 63)) & 1
-        else:
-            for entry in range(indptr[node], indptr[node + 1]):
-                number = uses[np.uint32(indices[entry])]
-                columns[filled] = number - 1
-                filled += number > 0
-        starts[p + 1] = filled
-    for column in touched[:num_touched]:
-        uses[column] = 0
-    return starts, columns, width
-
-
-@kernel
-def _gram(graph: Lookups, nodes: np.ndarray, starts: np.ndarray, columns: np.ndarray, width: int) -> np.ndarray:
-    words = (width + 63) // 64
-    bits = np.zeros((len(nodes), words), np.int64)
-    for p in range(len(nodes)):
-        for entry in range(starts[p], starts[p + 1]):
-            column = np.int64(columns[entry])
-            bits[p, column >> 6] |= 1 << (column & 63)
-    gram = np.empty((len(nodes), len(nodes)))
-    for p, node in enumerate(nodes):
-        gram[p, p] = graph.indptr[node + 1] - graph.indptr[node]
-        for q in range(p):
-            common = 0
-            if graph.hub_rank[node] >= 0 and graph.hub_rank[nodes[q]] >= 0:
-                common = graph.hub_gram[graph.hub_rank[node], graph.hub_rank[nodes[q]]]
-            else:
-                for word in range(words):
-                    common += _count_ones(bits[p, word] & bits[q, word])
-            gram[p, q] = gram[q, p] = common
-    return gram
 
 
 @kernel
@@ -284,21 +198,20 @@ def solve_row(
     beta: float,
     tolerance: float,
     uses: np.ndarray,
-    touched: np.ndarray,
+    marks: np.ndarray,
 ) -> tuple[np.ndarray, float, float]:
     """Express the last of `nodes` by the others, where node p stands for `copies[p]` twins.
 
     Returns (each variable's total over its twins, violation, objective). `uses` int32 [N], all zero,
-    and `touched` uint32 [N + 1] are scratch space.
+    and `marks` from `new_marks` are scratch space.
     """
     size, row = len(nodes) - 1, nodes[-1]
     shrink = 0.5 / beta
     goal = MARGIN * tolerance * shrink
     c = np.zeros(size)
-    small = size <= GRAM_LIMIT
-    starts, columns, width = _shared_columns(graph, nodes, small, uses, touched)
-    if small:
-        gram = _gram(graph, nodes, starts, columns, width)
+    starts, columns, width = shared_columns(graph, nodes, uses, marks)
+    if size <= GRAM_LIMIT:
+        gram = gram_matrix(graph, nodes, starts, columns, width)
         worst, error = _solve_with_gram(gram, c, copies, shrink, goal, row)
     else:
         degrees = np.empty(size + 1)

@@ -11,6 +11,7 @@ from jat.graph import Graph
 from jat.structure.lasso import solve_row
 from jat.structure.lookups import HUB_DEGREE, Lookups, build_lookups
 from jat.structure.rows import Rows, nonzero_rows
+from jat.structure.shared_columns import new_marks
 from jat.structure.working_set import solve_rows_over_all
 
 
@@ -61,7 +62,7 @@ def _solve_rows_over_neighbors(
 ) -> None:
     """Fill `values` (one an edge) and `violations` and `objectives` (one a row) from row `start` on."""
     uses = np.zeros(len(graph.twin), np.int32)
-    touched = np.empty(len(graph.twin) + 1, np.uint32)
+    marks = new_marks(len(graph.twin))
     written = 0
     for row in range(start, start + len(violations)):
         neighbors = graph.indices[graph.indptr[row] : graph.indptr[row + 1]]
@@ -82,7 +83,7 @@ def _solve_rows_over_neighbors(
             uses[graph.twin[j]] = 0
         nodes[size] = row
 
-        c, violation, objective = solve_row(graph, nodes[: size + 1], copies, beta, tolerance, uses, touched)
+        c, violation, objective = solve_row(graph, nodes[: size + 1], copies, beta, tolerance, uses, marks)
         violations[row - start], objectives[row - start] = violation, objective
         for p in variable[:num_neighbors]:
             values[written] = c[p] / copies[p]

@@ -5,6 +5,7 @@ import numpy as np
 from jat.compiled import kernel
 from jat.structure.lasso import MARGIN, solve_row
 from jat.structure.lookups import Lookups
+from jat.structure.shared_columns import new_marks
 
 FIRST_ADDITIONS = 16
 
@@ -49,7 +50,7 @@ def solve_rows_over_all(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Returns sorted (row, col, value), and fills `violations` and `objectives` from row `start` on."""
     num_nodes = len(graph.twin)
-    uses, touched = np.zeros(num_nodes, np.int32), np.empty(num_nodes + 1, np.uint32)
+    uses, marks = np.zeros(num_nodes, np.int32), new_marks(num_nodes)
     totals, seen = np.zeros(num_nodes), np.zeros(num_nodes, np.bool_)
     variable = np.zeros(num_nodes, np.int64)  # By first twin: its place in the working set, plus one.
     num_twins = np.zeros(num_nodes)
@@ -64,7 +65,7 @@ def solve_rows_over_all(
             copies = np.empty(len(nodes) - 1)
             for p in range(len(copies)):
                 copies[p] = num_twins[graph.twin[nodes[p]]] - (graph.twin[nodes[p]] == graph.twin[row])
-            c, worst, objective = solve_row(graph, nodes, copies, beta, tolerance, uses, touched)
+            c, worst, objective = solve_row(graph, nodes, copies, beta, tolerance, uses, marks)
             reached, pulls = _pulls(graph, nodes, c, totals, seen)
             excess = np.zeros(len(reached))
             for position, j in enumerate(reached):

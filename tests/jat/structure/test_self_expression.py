@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 from sklearn.linear_model import Lasso
 
 from jat import self_expression
-from jat.structure.lasso import GRAM_LIMIT
 from jat.structure.self_expression import SelfExpression
+from jat.structure.shared_columns import GRAM_LIMIT
 from tests.support.graphs import clique, dense, dense_c, edge_index, from_pairs, random_graph, star, wheel
 
 
