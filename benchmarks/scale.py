@@ -18,7 +18,6 @@ import pyarrow.parquet as pq
 from benchmarks.markdown import table
 from benchmarks.measuring import machine
 from jat.generate import citation_graph, noisy_features
-from jat.structure.self_expression import row_costs
 from jat_pipeline.storage.folder import Folder
 from jat_pipeline.stored.graph import StoredGraph
 
@@ -31,12 +30,14 @@ class Size:
     classes: int
     shares: tuple[float, float]  # Of the nodes, for training and for validation.
     train_limit: int = resource.RLIM_INFINITY  # The bytes that `jat train` may allocate.
+    copied: float = 0.75
 
 
 SIZES = {
     "1x": Size(169_343, 7.0, 128, 40, (0.54, 0.18)),
     "10x": Size(1_693_430, 7.0, 128, 40, (0.54, 0.18)),
-    "products": Size(2_449_029, 26.0, 100, 47, (0.08, 0.016)),
+    # Less copying keeps a neighbour's mean degree near ogbn-arxiv's, although the lists are longer.
+    "products": Size(2_449_029, 25.3, 100, 47, (0.08, 0.016), copied=0.3),
     "mapped": Size(400_000, 7.0, 2048, 40, (0.03, 0.002), 2 * 10**9),
     "star": Size(1_000_001, 0, 4, 2, (0.01, 0.01)),
 }
@@ -46,7 +47,7 @@ def write_source(size: Size, folder: Path) -> None:
     """As a user's files: edges as CSV, a node table, and features as an array."""
     from pyarrow import csv
 
-    papers = citation_graph(size.nodes, size.citations or 1, size.classes)
+    papers = citation_graph(size.nodes, size.citations or 1, size.classes, copied=size.copied)
     ends = (
         (papers.citing, papers.cited) if size.citations else (np.zeros(size.nodes - 1, int), np.arange(1, size.nodes))
     )
@@ -62,7 +63,8 @@ def write_source(size: Size, folder: Path) -> None:
 
 
 def solver_work(graph: Path) -> float:
-    return float(row_costs(StoredGraph(Folder.at(graph)).topology()).sum())
+    """The sum of squared degrees: each row reads its neighbours' rows."""
+    return float(np.square(StoredGraph(Folder.at(graph)).topology().degrees(), dtype=float).sum())
 
 
 def apart(function: Any, *arguments: Any) -> Any:
@@ -109,7 +111,7 @@ def main() -> None:
         cells = [f"{time:.1f}x, {memory:.1f}x" for time, memory in large / small]
         rows.append(["10x over 1x", "", "", *cells, f"{more / less:.1f}x"])
     print(machine("torch", "numba", "pyarrow"), end="\n\n")
-    print(table(["Graph", "Nodes", "Edges", "ingest", "solve", "train, 1 epoch", "predict", "Solver's work"], rows))
+    print(table(["Graph", "Nodes", "Edges", "ingest", "solve", "train, 1 epoch", "predict", "Sum of degree²"], rows))
 
 
 if __name__ == "__main__":

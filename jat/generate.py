@@ -7,8 +7,7 @@ import numpy as np
 from jat.compiled import kernel
 from jat.draws import derive, draw, draw_below, threshold
 
-_COPIED = 0.75  # Citations taken from a cited paper's own list: these close triangles.
-_BY_FAME = 0.3  # Other citations that follow earlier ones: these make hubs.
+_BY_FAME = 0.3  # Citations that are not copied, but follow earlier ones: these make hubs.
 _WITHIN_FIELD = 0.885
 _SPREAD = 1.35  # Of the logarithm of a reference list's length.
 _MOST_CITED = 14_000  # About the largest degree of ogbn-arxiv, and of ogbn-products.
@@ -22,8 +21,13 @@ class Citations:
     labels: np.ndarray
 
 
-def citation_graph(num_nodes: int, citations: float, num_classes: int, seed: int = 0) -> Citations:
-    """Papers arrive in turn, and each cites about `citations` earlier ones, mostly in its own field."""
+def citation_graph(
+    num_nodes: int, citations: float, num_classes: int, seed: int = 0, copied: float = 0.75
+) -> Citations:
+    """Papers arrive in turn, and each cites about `citations` earlier ones, mostly in its own field.
+
+    The share `copied` comes from a cited paper's own list. These close triangles, and feed the hubs.
+    """
     random = np.random.default_rng(seed)
     shares = 1 / np.arange(2, num_classes + 2)
     labels = random.choice(num_classes, num_nodes, p=shares / shares.sum()).astype(np.int32)
@@ -31,7 +35,7 @@ def citation_graph(num_nodes: int, citations: float, num_classes: int, seed: int
     counts = np.minimum(np.ceil(lengths - random.random(num_nodes)).clip(1), np.arange(num_nodes)).astype(np.int64)
     by_field = np.argsort(labels, kind="stable")
     field_starts = np.searchsorted(labels[by_field], np.arange(num_classes))
-    chances = np.array([threshold(p) for p in (_COPIED, _BY_FAME, _WITHIN_FIELD)])
+    chances = np.array([threshold(p) for p in (copied, _BY_FAME, _WITHIN_FIELD)])
     cited = _cite(np.concatenate([[0], np.cumsum(counts)]), labels, by_field, field_starts, chances, derive(seed))
     # Numbering by age would put all the hubs first, which no real file does.
     names = random.permutation(num_nodes).astype(np.int32)
