@@ -18,6 +18,7 @@ import pyarrow.parquet as pq
 from benchmarks.markdown import table
 from benchmarks.measuring import machine
 from jat.generate import citation_graph, noisy_features
+from jat.structure.lookups import MAX_HUBS
 from jat_pipeline.storage.folder import Folder
 from jat_pipeline.stored.graph import StoredGraph
 
@@ -38,7 +39,7 @@ SIZES = {
     "10x": Size(1_693_430, 7.0, 128, 40, (0.54, 0.18)),
     # Less copying keeps a neighbour's mean degree near ogbn-arxiv's, although the lists are longer.
     "products": Size(2_449_029, 25.3, 100, 47, (0.08, 0.016), copied=0.3),
-    "mapped": Size(400_000, 7.0, 2048, 40, (0.03, 0.002), 2 * 10**9),
+    "mapped": Size(800_000, 3.0, 1024, 40, (0.015, 0.001), 2 * 10**9),
     "star": Size(1_000_001, 0, 4, 2, (0.01, 0.01)),
 }
 
@@ -63,8 +64,9 @@ def write_source(size: Size, folder: Path) -> None:
 
 
 def solver_work(graph: Path) -> float:
-    """The sum of squared degrees: each row reads its neighbours' rows."""
-    return float(np.square(StoredGraph(Folder.at(graph)).topology().degrees(), dtype=float).sum())
+    """Each row reads its neighbours' rows, but for the hubs', so this is the other nodes' sum of squared degrees."""
+    degrees = np.sort(StoredGraph(Folder.at(graph)).topology().degrees())
+    return float(np.square(degrees[:-MAX_HUBS], dtype=float).sum())
 
 
 def apart(function: Any, *arguments: Any) -> Any:
@@ -111,7 +113,7 @@ def main() -> None:
         cells = [f"{time:.1f}x, {memory:.1f}x" for time, memory in large / small]
         rows.append(["10x over 1x", "", "", *cells, f"{more / less:.1f}x"])
     print(machine("torch", "numba", "pyarrow"), end="\n\n")
-    print(table(["Graph", "Nodes", "Edges", "ingest", "solve", "train, 1 epoch", "predict", "Sum of degree²"], rows))
+    print(table(["Graph", "Nodes", "Edges", "ingest", "solve", "train, 1 epoch", "predict", "Entries to read"], rows))
 
 
 if __name__ == "__main__":

@@ -33,11 +33,6 @@ def _mark_of(column: int) -> tuple[np.uint64, np.uint64]:
 
 
 @kernel
-def _adjoins(graph: Lookups, column: int, hub: int) -> int:
-    return (graph.hub_bits[column, hub >> 6] >> (hub & 63)) & 1
-
-
-@kernel
 def _entries_to_read(graph: Lookups, nodes: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """(the nodes' rows end to end, where each starts, the hubs whose rows are left empty).
 
@@ -65,7 +60,7 @@ def _entries_to_read(graph: Lookups, nodes: np.ndarray) -> tuple[np.ndarray, np.
 
 
 @kernel
-def _mark_shared(graph: Lookups, entries: np.ndarray, hubs: np.ndarray, marks: np.ndarray) -> np.ndarray:
+def _mark_shared(hub_bits: np.ndarray, entries: np.ndarray, hubs: np.ndarray, marks: np.ndarray) -> np.ndarray:
     """The columns that come twice in `entries`, or come once and adjoin one of `hubs`."""
     shared, width, one = np.empty(len(entries) + 1, np.uint32), np.uint64(0), np.uint64(1)
     for column in entries:
@@ -76,13 +71,18 @@ def _mark_shared(graph: Lookups, entries: np.ndarray, hubs: np.ndarray, marks: n
         shared[width] = column
         width += np.uint64(again != 0)
     if len(hubs):
+        wanted = np.zeros(hub_bits.shape[1], np.int64)
+        for hub in hubs:
+            wanted[hub >> 6] |= 1 << (hub & 63)
         for entry, column in enumerate(entries):
-            prefetch(graph.hub_bits, np.int64(entries[min(entry + _AHEAD, len(entries) - 1)]) * graph.hub_bits.shape[1])
+            later = np.int64(entries[min(entry + _AHEAD, len(entries) - 1)]) * len(wanted)
+            prefetch(hub_bits, later)
+            prefetch(hub_bits, later + len(wanted) - 1)
             adjoins = 0
-            for hub in hubs:
-                adjoins |= _adjoins(graph, column, hub)
+            for part in range(len(wanted)):
+                adjoins |= hub_bits[column, part] & wanted[part]
             word, bit = _mark_of(column)
-            again = np.uint64(adjoins) * bit & ~marks[word + one]
+            again = np.uint64(adjoins != 0) * bit & ~marks[word + one]
             marks[word + one] |= again
             shared[width] = column
             width += np.uint64(again != 0)
@@ -99,18 +99,19 @@ def shared_columns(
     `numbers` int32 [N] and `marks` must be zero, and are left so.
     """
     entries, given, hubs = _entries_to_read(graph, nodes)
-    shared = _mark_shared(graph, entries, hubs, marks)
+    shared = _mark_shared(graph.hub_bits, entries, hubs, marks)
     for number, column in enumerate(shared):
         numbers[column] = number
 
     starts = np.zeros(len(nodes) + 1, np.int64)
     columns = np.empty(len(entries) + len(hubs) * len(shared) + 1, np.uint32)
-    filled, one = np.uint64(0), np.uint64(1)
+    filled, one, hub_bits = np.uint64(0), np.uint64(1), graph.hub_bits
     for p, node in enumerate(nodes):
-        if len(hubs) and graph.hub_rank[node] >= 0:
+        hub = graph.hub_rank[node]
+        if len(hubs) and hub >= 0:
             for column in shared:
                 columns[filled] = column
-                filled += np.uint64(_adjoins(graph, column, graph.hub_rank[node]))
+                filled += np.uint64((hub_bits[column, hub >> 6] >> (hub & 63)) & 1)
         for column in entries[given[p] : given[p + 1]]:
             word, bit = _mark_of(column)
             columns[filled] = column

@@ -31,7 +31,7 @@ from jat_pipeline.stored.model import StoredModel
 
 
 @contextmanager
-def explaining_gpu_memory() -> Iterator[None]:
+def explaining_memory() -> Iterator[None]:
     try:
         yield
     except torch.OutOfMemoryError as error:
@@ -39,6 +39,10 @@ def explaining_gpu_memory() -> Iterator[None]:
             "The GPU ran out of memory. Lower train.batch_size, train.fanout, model.hidden or model.heads; or set "
             f"cluster.placement to host, or train.precision to bf16. ({str(error)[:200]})"
         ) from None
+    except RuntimeError as error:
+        if "DefaultCPUAllocator" not in str(error):
+            raise
+        raise RunError("Out of memory. Lower train.batch_size, train.fanout, model.hidden or model.heads.") from None
 
 
 def local_device(kind: str) -> torch.device:

@@ -11,7 +11,7 @@ import torch
 from jat.training.feed import Feed
 from jat.training.inference import Evaluation, Layerwise
 from jat.training.trainer import DivergedError, Trainer
-from jat_pipeline.assembly import build_trainer, explaining_gpu_memory, local_device
+from jat_pipeline.assembly import build_trainer, explaining_memory, local_device
 from jat_pipeline.cluster.runner import torch_threads
 from jat_pipeline.errors import RunError
 from jat_pipeline.experiments.workbench import Setup, Workbench
@@ -21,7 +21,7 @@ from jat_pipeline.sources.source import SPLITS
 
 @contextmanager
 def training_conditions(threads: int) -> Iterator[None]:
-    with torch_threads(threads), reusing_memory(), explaining_gpu_memory():
+    with torch_threads(threads), reusing_memory(), explaining_memory():
         yield
 
 

@@ -10,7 +10,7 @@ import torch
 
 from jat.training.ranks import Ranks
 from jat.training.trainer import DivergedError
-from jat_pipeline.assembly import build_task, build_trainer, explaining_gpu_memory, local_device
+from jat_pipeline.assembly import build_task, build_trainer, explaining_memory, local_device
 from jat_pipeline.cluster.runner import Runner, torch_threads
 from jat_pipeline.curves import Curves
 from jat_pipeline.errors import InputError, RunError
@@ -151,7 +151,7 @@ def _run(job: TrainJob, runner: Runner, output: Output, done: int) -> int:
 
 def training_loop(job: TrainJob, device: torch.device, ranks: Ranks, report: Report) -> None:
     """What every rank runs, from the last checkpoint on."""
-    with torch_threads(job.threads), reusing_memory(), explaining_gpu_memory():
+    with torch_threads(job.threads), reusing_memory(), explaining_memory():
         trainer = build_trainer(job.graph, job.coefficients, job.settings, device, ranks)
         if checkpoint := Checkpoint.load(job.work):
             trainer.restore({name: torch.tensor(array) for name, array in checkpoint.arrays.items()}, checkpoint.facts)

@@ -141,8 +141,11 @@ def test_csv_keeps_text_as_text():
     assert result.predictions.table()["id"].to_pylist() == ids
 
 
-def test_running_out_of_gpu_memory_names_the_settings(own, jat, monkeypatch):
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
+def test_running_out_of_memory_names_the_settings(device, own, jat, monkeypatch):
     def exhausted(*_):
+        if device == "cpu":
+            torch.empty(2**60, dtype=torch.uint8)
         raise torch.OutOfMemoryError("CUDA out of memory.")
 
     monkeypatch.setattr("jat.training.trainer.Trainer.train_epoch", exhausted)
