@@ -30,7 +30,7 @@ class Size:
     features: int
     classes: int
     shares: tuple[float, float]  # Of the nodes, for training and for validation.
-    train_limit: int = resource.RLIM_INFINITY  # The bytes that `jat train` may allocate.
+    train_limit: int = resource.RLIM_INFINITY  # The bytes that `jat train` may reserve; libraries take 1.4 GB.
     copied: float = 0.75
 
 
@@ -39,7 +39,7 @@ SIZES = {
     "10x": Size(1_693_430, 7.0, 128, 40, (0.54, 0.18)),
     # Less copying keeps a neighbour's mean degree near ogbn-arxiv's, although the lists are longer.
     "products": Size(2_449_029, 25.3, 100, 47, (0.08, 0.016), copied=0.3),
-    "mapped": Size(800_000, 3.0, 1024, 40, (0.015, 0.001), 2 * 10**9),
+    "mapped": Size(1_100_000, 2.0, 1024, 40, (0.005, 0.001), 3_400_000_000),
     "star": Size(1_000_001, 0, 4, 2, (0.01, 0.01)),
 }
 
