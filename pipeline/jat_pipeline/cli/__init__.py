@@ -7,7 +7,7 @@ import sys
 import threading
 import traceback
 from collections.abc import Sequence
-from contextlib import redirect_stdout
+from contextlib import redirect_stdout, suppress
 from typing import Any
 
 from jat_pipeline import progress
@@ -29,7 +29,8 @@ def main(words: Sequence[str] | None = None, defaults: dict[str, Any] | None = N
 
         with redirect_stdout(sys.stderr):  # Ray prints some warnings there, and stdout is for the summary.
             content, text = dispatch(arguments, defaults or {})
-        print(json.dumps(content, indent=1) if arguments.json else _encodable(progress.printable(text)))
+        with suppress(BrokenPipeError):  # As under `| head`. The work is done.
+            print(json.dumps(content, indent=1) if arguments.json else _encodable(progress.printable(text)))
         return 0
     except InputError as error:
         return _fail(str(error), 2)

@@ -101,9 +101,10 @@ _LINES: dict[str, Any] = {
 
 def explanation_text(content: dict[str, Any]) -> str:
     likeliest = ", ".join(f"{entry['class']!r} {entry['probability']:.3f}" for entry in content["likeliest"])
+    known = "no label" if content["label"] is None else f"label {content['label']!r}"
+    known += f", split {content['split']}" if content["split"] else ""
     lines = [
-        f"node {content['id']!r}: predicted {content['prediction']!r} "
-        f"(label {content['label']!r}, split {content['split']})",
+        f"node {content['id']!r}: predicted {content['prediction']!r} ({known})",
         f"likeliest: {likeliest}",
     ]
     for layer in content["layers"]:

@@ -104,7 +104,10 @@ def resolve(choices: Choices, graph: GraphTraits) -> Settings:
 
 def _check_labels(graph: GraphTraits) -> None:
     if not graph.classes:
-        raise InputError("No node has a label, so there is nothing to train on. Set data.label_column or data.labels.")
+        raise InputError(
+            "No node has a label, so there is nothing to train on. Set data.label_column or data.labels; "
+            "--dry-run lists the columns."
+        )
     if not graph.train_nodes:
         raise InputError("No labelled node is in the train split. Mark some as train, or remove the split column.")
     if graph.train_classes < 2 and not graph.multilabel:
