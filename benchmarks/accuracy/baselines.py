@@ -16,8 +16,7 @@ from torch_geometric.utils import to_torch_csr_tensor
 
 from jat.kernels.dense import dropout
 from jat.nn.attention import fresh_key, glorot_, linear
-from jat_pipeline.assembly import build_inputs
-from jat_pipeline.experiments.trial import training_conditions
+from jat_pipeline.assembly import build_inputs, network_conditions
 from jat_pipeline.experiments.workbench import Setup, Workbench
 
 _DROPOUT, _LR = 0.5, 0.01
@@ -73,7 +72,7 @@ def run_baseline(workbench: Workbench, setup: Setup, name: str, seed: int) -> No
     labels = torch.tensor(graph.labels.values).long()
     splits = {split: torch.tensor(graph.labelled(split)) for split in ("train", "valid", "test")}
     splits["all"] = torch.tensor(np.flatnonzero(graph.labels.present))
-    with training_conditions(workbench.runner.threads()), warnings.catch_warnings(action="ignore"):
+    with network_conditions(workbench.runner.threads()), warnings.catch_warnings(action="ignore"):
         edges = torch.tensor(np.stack([topology.rows(), topology.indices])).long()
         adjacency = to_torch_csr_tensor(edges, size=graph.num_nodes)
         x = build_inputs(graph, setup.settings, graph.array("scaling"), None).take(nodes)

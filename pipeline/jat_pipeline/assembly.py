@@ -21,7 +21,9 @@ from jat.training.plan import Plan
 from jat.training.ranks import Ranks
 from jat.training.task import Task
 from jat.training.trainer import Trainer, TrainingData, View
+from jat_pipeline.cluster.runner import torch_threads
 from jat_pipeline.errors import RunError
+from jat_pipeline.memory import reusing_memory
 from jat_pipeline.settings.resolve import LOW_RANK
 from jat_pipeline.settings.schema import Settings
 from jat_pipeline.sources.tables.cells import TEXT, places_in
@@ -31,7 +33,7 @@ from jat_pipeline.stored.model import StoredModel
 
 
 @contextmanager
-def explaining_memory() -> Iterator[None]:
+def _explaining_memory() -> Iterator[None]:
     try:
         yield
     except torch.OutOfMemoryError as error:
@@ -43,6 +45,13 @@ def explaining_memory() -> Iterator[None]:
         if "DefaultCPUAllocator" not in str(error):
             raise
         raise RunError("Out of memory. Lower train.batch_size, train.fanout, model.hidden or model.heads.") from None
+
+
+@contextmanager
+def network_conditions(threads: int) -> Iterator[None]:
+    """What every training or prediction runs under."""
+    with torch_threads(threads), reusing_memory(), _explaining_memory():
+        yield
 
 
 def local_device(kind: str) -> torch.device:

@@ -1,8 +1,7 @@
 """One training run that keeps its scores and nothing else."""
 
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -11,18 +10,10 @@ import torch
 from jat.training.feed import Feed
 from jat.training.inference import Evaluation, Layerwise
 from jat.training.trainer import DivergedError, Trainer
-from jat_pipeline.assembly import build_trainer, explaining_memory, local_device
-from jat_pipeline.cluster.runner import torch_threads
+from jat_pipeline.assembly import build_trainer, local_device, network_conditions
 from jat_pipeline.errors import RunError
 from jat_pipeline.experiments.workbench import Setup, Workbench
-from jat_pipeline.memory import reusing_memory
 from jat_pipeline.sources.source import SPLITS
-
-
-@contextmanager
-def training_conditions(threads: int) -> Iterator[None]:
-    with torch_threads(threads), reusing_memory(), explaining_memory():
-        yield
 
 
 def run_trial(workbench: Workbench, setup: Setup, on_epoch: Callable[[], None] = lambda: None) -> dict[str, Any]:
@@ -30,7 +21,7 @@ def run_trial(workbench: Workbench, setup: Setup, on_epoch: Callable[[], None] =
     if (result := workbench.recall(setup.identity())) is not None:
         return result
     started, runner = time.perf_counter(), workbench.runner
-    with training_conditions(runner.threads()):
+    with network_conditions(runner.threads()):
         trainer = build_trainer(setup.graph, setup.coefficients, setup.settings, local_device(runner.device()))
         try:
             while not trainer.finished:

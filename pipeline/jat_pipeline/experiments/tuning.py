@@ -16,12 +16,11 @@ from ray import tune
 
 from jat.training.trainer import DivergedError
 from jat_pipeline import progress
-from jat_pipeline.assembly import build_trainer, local_device
+from jat_pipeline.assembly import build_trainer, local_device, network_conditions
 from jat_pipeline.cluster.ray_runner import RayRunner, require_same_code
 from jat_pipeline.code import code_hash
 from jat_pipeline.errors import RunError
 from jat_pipeline.experiments.statistics import spread
-from jat_pipeline.experiments.trial import training_conditions
 from jat_pipeline.experiments.workbench import Setup
 
 COMPLETE, STOPPED, DIVERGED = "complete", "stopped", "diverged"
@@ -41,7 +40,7 @@ def _trial(config: dict[str, int], trials: dict[int, list[Setup]], device: str, 
     require_same_code(code)
     setups = trials[config["number"]]
     train = setups[0].settings.train
-    with training_conditions(threads):
+    with network_conditions(threads):
         trainers = [build_trainer(s.graph, s.coefficients, s.settings, local_device(device)) for s in setups]
         for report in range(1, _REPORTS + 1):
             state, scores = STOPPED, []

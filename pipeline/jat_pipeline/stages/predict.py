@@ -15,10 +15,10 @@ from jat.block import as_tensor
 from jat.graph import cut_by_cost
 from jat.training.inference import Layerwise
 from jat_pipeline import spreadsheet
-from jat_pipeline.assembly import build_network, build_predictor, explaining_memory, local_device
-from jat_pipeline.cluster.runner import Runner, torch_threads
+from jat_pipeline.assembly import build_network, build_predictor, local_device, network_conditions
+from jat_pipeline.cluster.runner import Runner
 from jat_pipeline.errors import InputError
-from jat_pipeline.memory import PeakMemory, reusing_memory
+from jat_pipeline.memory import PeakMemory
 from jat_pipeline.progress import Progress, log
 from jat_pipeline.results import PredictionsResult
 from jat_pipeline.settings.resolve import needs_coefficients
@@ -200,7 +200,7 @@ def _read_rows(work: Folder, name: str, checksum: Checksum | None = None) -> np.
 def predict_shard(shard: Shard) -> Receipt:
     memory = PeakMemory()
     try:
-        with torch_threads(shard.threads), reusing_memory(), explaining_memory():
+        with network_conditions(shard.threads):
             worker = per_process.once(shard.work, lambda: _Worker(shard))
             files = _files(shard, worker, *_compute(shard, worker.layerwise, worker.earlier_rows(shard)))
     finally:

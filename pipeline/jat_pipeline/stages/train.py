@@ -10,11 +10,11 @@ import torch
 
 from jat.training.ranks import Ranks
 from jat.training.trainer import DivergedError
-from jat_pipeline.assembly import build_task, build_trainer, explaining_memory, local_device
-from jat_pipeline.cluster.runner import Runner, torch_threads
+from jat_pipeline.assembly import build_task, build_trainer, local_device, network_conditions
+from jat_pipeline.cluster.runner import Runner
 from jat_pipeline.curves import Curves
 from jat_pipeline.errors import InputError, RunError
-from jat_pipeline.memory import lifetime_peak, reusing_memory
+from jat_pipeline.memory import lifetime_peak
 from jat_pipeline.progress import Progress, log
 from jat_pipeline.results import ModelResult
 from jat_pipeline.settings.choices import Choices
@@ -151,7 +151,7 @@ def _run(job: TrainJob, runner: Runner, output: Output, done: int) -> int:
 
 def training_loop(job: TrainJob, device: torch.device, ranks: Ranks, report: Report) -> None:
     """What every rank runs, from the last checkpoint on."""
-    with torch_threads(job.threads), reusing_memory(), explaining_memory():
+    with network_conditions(job.threads):
         trainer = build_trainer(job.graph, job.coefficients, job.settings, device, ranks)
         if checkpoint := Checkpoint.load(job.work):
             trainer.restore({name: torch.tensor(array) for name, array in checkpoint.arrays.items()}, checkpoint.facts)
