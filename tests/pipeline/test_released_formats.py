@@ -1,0 +1,92 @@
+"""Folders that a release stored must open, whole, in every later one. Never remake these fixtures.
+
+`four-epochs.json` holds the losses that the release reached on each graph, and `interrupted` its unfinished work.
+"""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import jat_pipeline
+
+FIXTURES = Path(__file__).parents[1] / "fixtures"
+RUNS = sorted(path.parent for path in FIXTURES.glob("format-*/*/graph"))
+
+
+@pytest.fixture(params=RUNS, ids=lambda run: f"{run.parent.name}-{run.name}")
+def old(request):
+    shutil.copytree(request.param.parent, ".", dirs_exist_ok=True)
+    return Path(request.param.name)
+
+
+def predictions(folder):
+    return pd.concat(map(pd.read_parquet, sorted(Path(folder).glob("*part-*.parquet"))))
+
+
+def assert_same_predictions(folder, old_folder):
+    found, expected = predictions(folder), predictions(old_folder)
+    assert found.dtypes.equals(expected.dtypes)
+    for name in expected:
+        if name in ("confidence", "score", "probabilities", "embedding"):
+            np.testing.assert_allclose(np.hstack(list(found[name])), np.hstack(list(expected[name])), atol=5e-3)
+        else:
+            assert found[name].astype(str).tolist() == expected[name].astype(str).tolist()
+
+
+def assert_trained_as_the_release_did(model, run):
+    history = pd.read_parquet(Path(model, "history.parquet"))
+    for name, expected in json.loads(Path("four-epochs.json").read_text())[str(run)].items():
+        assert history[name].tolist() == pytest.approx(expected, rel=1e-3)
+
+
+def test_there_are_fixtures():
+    names = {"layers", "hops", "two-classes", "several-labels", "no-features", "inductive"}
+    assert {run.name for run in RUNS if run.parent.name == "format-1"} == names
+
+
+def test_an_old_model_gives_its_old_predictions(old):
+    for out, source, options in (("a", old / "graph", {"coefficients": old / "coefficients"}), ("b", "edges.csv", {})):
+        result = jat_pipeline.predict(old / "model", source, out, config=f"{old}.yaml", **options)
+        assert_same_predictions(out, old / "predictions")
+        for split, expected in json.loads((old / "predictions/_metrics.json").read_text()).items():
+            assert result.metrics[split] == pytest.approx(expected)
+
+
+def test_an_old_run_is_recognised_inspected_and_continued(old, jat):
+    assert {stage["state"] for stage in json.loads(jat("status", old, "--json").out).values()} == {"done"}
+    assert "p3 (itself)" in jat("explain", old, "p3", "--top", 99).out
+    words = "run", "edges.csv", "--out", old, "--config", f"{old}.yaml"
+    assert jat(*words).out.count("already done") == 4
+    assert "resuming after epoch 2" in jat(*words, "--train.epochs", 4).err
+    assert_trained_as_the_release_did(old / "model", old)
+
+
+def test_old_predictions_are_renewed_when_their_model_goes_on(old):
+    options = {"coefficients": old / "coefficients", "config": f"{old}.yaml", "settings": {"train.epochs": 4}}
+    model = jat_pipeline.train(old / "graph", old / "model", **options)
+    renewed = jat_pipeline.predict(model, old / "graph", old / "predictions", **options)
+    assert renewed.skipped == (model.facts["best_epoch"] <= 2)
+
+
+def test_an_old_graph_trains_a_new_model(old):
+    options = {"coefficients": old / "coefficients", "config": f"{old}.yaml", "settings": {"train.epochs": 4}}
+    assert_trained_as_the_release_did(jat_pipeline.train(old / "graph", "new", **options), old)
+
+
+def test_interrupted_work_is_resumed(jat):
+    shutil.copytree(FIXTURES / "format-1", ".", dirs_exist_ok=True)
+    assert "2 of 3 shards to do" in jat("solve", "inductive/graph", "--out", "interrupted/coefficients").err
+    assert pd.read_parquet("interrupted/coefficients").equals(pd.read_parquet("inductive/coefficients"))
+
+    assert "2 of 4 epochs kept" in jat("status", "interrupted/model").out
+    words = "train two-classes/graph --coefficients two-classes/coefficients --config two-classes.yaml --train.epochs 4"
+    assert "resuming after epoch 2" in jat(*words.split(), "--out", "interrupted/model").err
+    assert_trained_as_the_release_did("interrupted/model", "two-classes")
+
+    words = "predict inductive/model inductive/graph --coefficients inductive/coefficients --config inductive.yaml"
+    jat(*words.split(), "--out", "interrupted/predictions")
+    assert_same_predictions("interrupted/predictions", "inductive/predictions")
