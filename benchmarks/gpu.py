@@ -15,15 +15,15 @@ from benchmarks.markdown import table
 from benchmarks.measuring import median_and_range, timed
 from benchmarks.peer import PeerGat, train_step
 from jat import JAT
-from jat.generate import citation_graph, noisy_features
-from jat.graph import Graph
+from jat.graph.csr import Graph
+from jat.graph.generate import citation_graph, noisy_features
 from jat.kernels.backends import choose
 from jat.structure.rows import align
 from jat.structure.self_expression import SelfExpression
+from jat.tasks.task import Task
 from jat.training.batches import Batch
+from jat.training.hyperparameters import Hyperparameters
 from jat.training.inputs import Inputs
-from jat.training.plan import Plan
-from jat.training.task import Task
 from jat.training.trainer import Trainer, TrainingData, View
 
 
@@ -62,7 +62,7 @@ def main() -> None:
     view = View(graph, align(graph, [SelfExpression(graph).solve(0, count)]), np.arange(count // 2))
     data = TrainingData(Task(40), Inputs(noisy_features(papers.labels, 128)), papers.labels, view, view, view.nodes)
     network = JAT(128, 256, 40, heads=3, epsilon="learned", dropout=0.05)
-    trainer = Trainer(network, data, Plan((15, 10), arguments.batch_size, lr=0.002), device=device)
+    trainer = Trainer(network, data, Hyperparameters((15, 10), arguments.batch_size, lr=0.002), device=device)
     peer, plain = make_peer(device).eval(), JAT(128, 256, 40, heads=3, attention="feature").to(device).eval()
     plain.load_state_dict(peer.state_dict())
     _, batch = next(trainer.batches.epoch(0))

@@ -17,10 +17,10 @@ import pyarrow.parquet as pq
 
 from benchmarks.markdown import table
 from benchmarks.measuring import machine
-from jat.generate import citation_graph, noisy_features
+from jat.graph.generate import citation_graph, noisy_features
 from jat.structure.lookups import MAX_HUBS
+from jat_pipeline.artifacts.graph import StoredGraph
 from jat_pipeline.storage.folder import Folder
-from jat_pipeline.stored.graph import StoredGraph
 
 
 @dataclass(frozen=True)

@@ -16,8 +16,8 @@ from torch_geometric.utils import to_torch_csr_tensor
 
 from jat.kernels.dense import dropout
 from jat.nn.attention import fresh_key, glorot_, linear
-from jat_pipeline.assembly import build_inputs, network_conditions
 from jat_pipeline.experiments.workbench import Setup, Workbench
+from jat_pipeline.stages.builders import build_inputs, network_conditions
 
 _DROPOUT, _LR = 0.5, 0.01
 _SMALL = {"width": 64, "weight_decay": 5e-4, "epochs": 200}

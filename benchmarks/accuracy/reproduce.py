@@ -11,11 +11,11 @@ from typing import Any
 from benchmarks.accuracy import plan
 from benchmarks.accuracy.baselines import baseline_identity, run_baseline
 from benchmarks.accuracy.tables import render
-from jat_pipeline import progress
 from jat_pipeline.cluster.runner import Runner, usable_cores
 from jat_pipeline.errors import InputError
 from jat_pipeline.experiments.trial import run_trial
 from jat_pipeline.experiments.workbench import Setup, Workbench
+from jat_pipeline.runtime import progress
 from jat_pipeline.settings.choices import Choices
 from jat_pipeline.settings.schema import Cluster
 from jat_pipeline.storage.folder import Folder

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 import torch
 
+from jat_pipeline.artifacts.coefficients import StoredCoefficients
+from jat_pipeline.artifacts.graph import StoredGraph
 from jat_pipeline.settings.choices import Choices
 from jat_pipeline.settings.schema import Settings
 from jat_pipeline.stages.train import settings_for
 from jat_pipeline.storage.folder import Folder
-from jat_pipeline.stored.coefficients import StoredCoefficients
-from jat_pipeline.stored.graph import StoredGraph
 
 # Each repeat's seconds, and numbers that the other side must also arrive at.
 Outcome = tuple[list[float], Any]

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks.speed.case import Case, Outcome
-from jat.graph import Graph
+from jat.graph.csr import Graph
 from jat_pipeline.cluster.runner import usable_cores
 
 _BETA, _TOLERANCE = 5.0, 0.01

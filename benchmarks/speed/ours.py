@@ -12,16 +12,16 @@ from benchmarks.measuring import timed
 from benchmarks.speed.case import Case, Outcome
 from benchmarks.speed.lasso_peers import sampled_rows
 from jat import JAT
+from jat.inference.layerwise import Evaluation, Layerwise
 from jat.structure.self_expression import SelfExpression
-from jat.training.feed import Feed
-from jat.training.inference import Evaluation, Layerwise
 from jat.training.inputs import Inputs
+from jat.training.loader import GraphLoader
 from jat.training.trainer import Trainer
-from jat_pipeline.assembly import build_trainer
 from jat_pipeline.cluster.runner import make_runner
-from jat_pipeline.memory import reusing_memory
+from jat_pipeline.runtime.memory import reusing_memory
 from jat_pipeline.settings.choices import Choices
 from jat_pipeline.settings.schema import Cluster
+from jat_pipeline.stages.builders import build_trainer
 from jat_pipeline.stages.solve import solve as solve_stage
 from jat_pipeline.storage.folder import Folder
 
@@ -99,12 +99,12 @@ def sampling(case: Case) -> Outcome:
 def inference(case: Case) -> Outcome:
     """Timed with joint attention. The logits to compare come from the same code with the peer's attention."""
     topology = case.graph.topology()
-    feed = Feed(topology, Inputs(case.graph.features()), case.coefficients.aligned(topology))
+    loader = GraphLoader(topology, Inputs(case.graph.features()), case.coefficients.aligned(topology))
 
     def logits(**options: Any) -> torch.Tensor:
         network = JAT(128, 256, 40, heads=3, **options)
         fill_with_shared_weights(network)
-        return Evaluation(Layerwise(network, feed), np.arange(topology.num_nodes)).logits()
+        return Evaluation(Layerwise(network, loader), np.arange(topology.num_nodes)).logits()
 
     with reusing_memory():
         return timed(lambda: logits(epsilon="learned"), case.repeats)[0], logits(attention="feature")[::997]

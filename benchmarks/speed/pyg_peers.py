@@ -10,7 +10,7 @@ from benchmarks.measuring import timed
 from benchmarks.peer import PeerGat, train_step
 from benchmarks.speed.case import Case, Outcome
 from benchmarks.speed.ours import fill_with_shared_weights
-from jat_pipeline.assembly import build_inputs
+from jat_pipeline.stages.builders import build_inputs
 
 _NODES_A_CHUNK = 512  # Small enough for a chunk's edges x width to stay near the caches.
 

@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.speed.case import Case
-from jat_pipeline import progress
-from jat_pipeline.memory import lifetime_peak
+from jat_pipeline.runtime import progress
+from jat_pipeline.runtime.memory import lifetime_peak
 
 if __name__ == "__main__":
     name, folder, repeats, steps = sys.argv[1:]

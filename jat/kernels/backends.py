@@ -8,7 +8,7 @@ from warnings import warn
 import torch
 from torch import Tensor
 
-from jat.block import Block, Pattern, block_from_edges
+from jat.graph.block import Block, Pattern, block_from_edges
 from jat.kernels import cpu, reference
 from jat.kernels.fused import Fused
 from jat.kernels.scores import Scores

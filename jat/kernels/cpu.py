@@ -5,13 +5,13 @@ import torch
 from numba import prange
 from torch import Tensor
 
-from jat.block import Block, Pattern
-from jat.compiled import kernel, parallel_kernel
-from jat.draws import draw, threshold
+from jat.graph.block import Block, Pattern
 from jat.kernels import cpu_sums
 from jat.kernels.scores import NEGATIVE_SLOPE, Scores
-from jat.kernels.simd import exp_negative
-from jat.kernels.threads import first_row, take_threads
+from jat.runtime.compiled import kernel, parallel_kernel
+from jat.runtime.draws import draw, threshold
+from jat.runtime.simd import exp_negative
+from jat.runtime.threads import first_row, take_threads
 
 _SLOPE = np.float32(NEGATIVE_SLOPE)
 _ZERO, _ONE = np.float32(0), np.float32(1)

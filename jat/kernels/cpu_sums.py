@@ -3,9 +3,9 @@
 import numpy as np
 from numba import prange
 
-from jat.compiled import kernel, parallel_kernel
-from jat.kernels.simd import LANES, add_product, item, load, prefetch, store, total, zeros
-from jat.kernels.threads import first_row
+from jat.runtime.compiled import kernel, parallel_kernel
+from jat.runtime.simd import LANES, add_product, item, load, prefetch, store, total, zeros
+from jat.runtime.threads import first_row
 
 _AHEAD = 8  # Entries between a prefetch and its use.
 

@@ -6,10 +6,10 @@ from weakref import WeakKeyDictionary
 import torch
 from torch import Tensor
 
-from jat.block import Block, Pattern
-from jat.draws import threshold
+from jat.graph.block import Block, Pattern
 from jat.kernels import triton_kernels as kernels
 from jat.kernels.scores import Scores
+from jat.runtime.draws import threshold
 
 SEGMENT = 64  # The most entries that one program handles.
 _TILE = 16  # Entries whose values are loaded at once.

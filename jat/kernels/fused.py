@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
-from jat.block import Block, Pattern
+from jat.graph.block import Block, Pattern
 from jat.kernels.scores import Scores
 
 

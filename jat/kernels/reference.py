@@ -4,9 +4,9 @@ import torch
 from torch import Tensor
 from torch.nn.functional import leaky_relu
 
-from jat.block import Block, Pattern
-from jat.draws import draw_tensor, threshold
+from jat.graph.block import Block, Pattern
 from jat.kernels.scores import NEGATIVE_SLOPE, Scores
+from jat.runtime.draws import draw_tensor, threshold
 
 
 def _softmax(block: Block, logits: Tensor) -> Tensor:

@@ -8,8 +8,8 @@ Indices are int64 throughout, and all arithmetic is float32.
 import triton
 import triton.language as tl
 
-from jat import draws
 from jat.kernels.scores import NEGATIVE_SLOPE
+from jat.runtime import draws
 
 _SLOPE = tl.constexpr(NEGATIVE_SLOPE)
 _STRIDE = tl.constexpr(draws.STRIDE)
@@ -22,7 +22,7 @@ _VARYING = ("num_rows", "key", "cutoff")
 
 @triton.jit
 def _draw(key: tl.tensor, counter: tl.tensor) -> tl.tensor:
-    """`jat.draws.draw`."""
+    """`jat.runtime.draws.draw`."""
     bits = key.to(tl.uint32) ^ (counter.to(tl.uint32) * _STRIDE)
     bits = (bits ^ (bits >> 16)) * _FIRST
     bits = (bits ^ (bits >> 15)) * _SECOND

@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Tensor, nn
 
-from jat.block import Block, SparseRows, block_from_edges
+from jat.graph.block import Block, SparseRows, block_from_edges
 from jat.kernels.backends import BACKENDS, select
 from jat.kernels.scores import Scores
 

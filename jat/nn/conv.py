@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from jat.block import Block, SparseRows
+from jat.graph.block import Block, SparseRows
 from jat.kernels.backends import select
 from jat.kernels.dense import project_heads, with_thin_product
 from jat.nn.attention import JointAttention, fresh_key, glorot_, linear

@@ -5,12 +5,12 @@ from typing import cast
 
 from torch import Tensor, nn
 
-from jat.block import Block, SparseRows
-from jat.draws import derive
+from jat.graph.block import Block, SparseRows
 from jat.kernels.dense import dropout, elu_dropout_
 from jat.nn.attention import JointAttention, fresh_key
 from jat.nn.conv import JATConv
 from jat.nn.network import Network
+from jat.runtime.draws import derive
 
 
 class JAT(Network):

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from jat.block import Block, SparseRows
-from jat.draws import derive
+from jat.graph.block import Block, SparseRows
 from jat.kernels.backends import select
 from jat.kernels.dense import dropout
 from jat.nn.attention import JointAttention, glorot_, linear
 from jat.nn.network import Network
+from jat.runtime.draws import derive
 
 
 class MultiHop(Network):

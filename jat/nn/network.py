@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from torch import Tensor, nn
 
-from jat.block import Block, SparseRows
+from jat.graph.block import Block, SparseRows
 from jat.nn.attention import JointAttention
 
 

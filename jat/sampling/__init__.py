@@ -2,7 +2,7 @@
 
 import torch
 
-from jat.graph import Graph
+from jat.graph.csr import Graph
 from jat.sampling.builtin import BuiltinSampler
 from jat.sampling.on_device import TorchSampler
 from jat.sampling.pyg import PygLibSampler

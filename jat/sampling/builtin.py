@@ -4,10 +4,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from jat.compiled import kernel
-from jat.draws import draw, draw_below
-from jat.graph import Graph
-from jat.kernels.simd import prefetch
+from jat.graph.csr import Graph
+from jat.runtime.compiled import kernel
+from jat.runtime.draws import draw, draw_below
+from jat.runtime.simd import prefetch
 from jat.sampling.sampler import Sampler
 
 _AHEAD = 64

@@ -3,9 +3,9 @@
 import torch
 from torch import Tensor
 
-from jat.block import as_tensor
-from jat.draws import draw_tensor
-from jat.graph import Graph
+from jat.graph.block import as_tensor
+from jat.graph.csr import Graph
+from jat.runtime.draws import draw_tensor
 from jat.sampling.sampler import ALL, Sampler
 
 

@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor
 
-from jat.block import as_tensor
-from jat.graph import Graph
+from jat.graph.block import as_tensor
+from jat.graph.csr import Graph
 from jat.sampling.sampler import Sampler
 
 

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from jat.block import Block, as_tensor
-from jat.draws import derive
-from jat.graph import Graph
+from jat.graph.block import Block, as_tensor
+from jat.graph.csr import Graph
+from jat.runtime.draws import derive
 
 ALL = -1
 

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from jat.graph import Graph, cut_by_cost
+from jat.graph.csr import Graph, cut_by_cost
 from jat.structure.rows import align
 from jat.structure.self_expression import SelfExpression, row_costs
 

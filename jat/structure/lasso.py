@@ -9,8 +9,8 @@ adjoins i, so G holds an all-ones term; cyclic order crawls on it and random ord
 
 import numpy as np
 
-from jat.compiled import kernel
-from jat.draws import draw, draw_below
+from jat.runtime.compiled import kernel
+from jat.runtime.draws import draw, draw_below
 from jat.structure.lookups import Lookups
 from jat.structure.shared_columns import GRAM_LIMIT, gram_matrix, shared_columns
 

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jat.compiled import kernel
-from jat.draws import draw
-from jat.graph import Graph
+from jat.graph.csr import Graph
+from jat.runtime.compiled import kernel
+from jat.runtime.draws import draw
 
 HUB_DEGREE = 128
 MAX_HUBS = 512  # One cache line of bits a node.

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from jat.eigen import leading_eigenpairs
-from jat.graph import Graph
+from jat.graph.csr import Graph
+from jat.graph.eigen import leading_eigenpairs
 
 FACTORIZATION = "low-rank-factorization"
 SELF_EXPRESSION = "low-rank-self-expression"

@@ -6,7 +6,7 @@ from typing import Protocol
 
 import numpy as np
 
-from jat.graph import Graph
+from jat.graph.csr import Graph
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,8 @@ subdifferential of |c_j|. The row is solved when that is at most `tolerance`.
 
 import numpy as np
 
-from jat.compiled import kernel
-from jat.graph import Graph
+from jat.graph.csr import Graph
+from jat.runtime.compiled import kernel
 from jat.structure.lasso import solve_row
 from jat.structure.lookups import HUB_DEGREE, Lookups, build_lookups
 from jat.structure.rows import Rows, nonzero_rows

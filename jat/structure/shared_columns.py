@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from numba import types
 
-from jat.compiled import intrinsic, kernel
-from jat.kernels.simd import prefetch
+from jat.runtime.compiled import intrinsic, kernel
+from jat.runtime.simd import prefetch
 from jat.structure.lookups import Lookups
 
 _ENTRIES_A_PROBE = 8  # Reading this many entries in order costs as much as looking one up in `hub_bits`.

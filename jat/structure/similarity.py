@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from jat.compiled import kernel, read_only
-from jat.graph import Graph
+from jat.graph.csr import Graph
+from jat.runtime.compiled import kernel, read_only
 from jat.structure.rows import Rows, nonzero_rows
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from jat.compiled import kernel
+from jat.runtime.compiled import kernel
 from jat.structure.lasso import MARGIN, solve_row
 from jat.structure.lookups import Lookups
 from jat.structure.shared_columns import new_marks

@@ -7,13 +7,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from jat.block import Block, SparseRows, move
-from jat.draws import derive, draw_tensor, threshold
+from jat.graph.block import Block, SparseRows, move
+from jat.runtime.draws import derive, draw_tensor, threshold
 from jat.sampling.sampler import ALL
-from jat.training.feed import Feed, prefetched
-from jat.training.plan import Plan
+from jat.tasks.task import Task
+from jat.training.hyperparameters import Hyperparameters
+from jat.training.loader import GraphLoader, prefetched
 from jat.training.ranks import Ranks
-from jat.training.task import Task
 
 
 @dataclass(frozen=True)
@@ -41,22 +41,22 @@ class Batch:
 class Batches:
     def __init__(
         self,
-        feed: Feed,
+        loader: GraphLoader,
         task: Task,
         labels: np.ndarray,
         train: np.ndarray,
         visible: np.ndarray,
-        plan: Plan,
+        plan: Hyperparameters,
         device: torch.device,
         ranks: Ranks,
     ) -> None:
-        self.feed, self.task, self.labels, self.train, self.visible = feed, task, labels, train, visible
+        self.loader, self.task, self.labels, self.train, self.visible = loader, task, labels, train, visible
         self.plan, self.device, self.ranks = plan, device, ranks
         self.num_steps = 1 if plan.batch_size == ALL else -(-len(train) // plan.batch_size)
-        if feed.inputs.takes_labels:
+        if loader.inputs.takes_labels:
             # A step hides its own labels, so a single step would leave none to read.
             self.num_steps = min(max(self.num_steps, 2), len(train))
-        self._never_changes = self.num_steps == 1 and set(plan.fanouts) == {ALL} and not feed.inputs.takes_labels
+        self._never_changes = self.num_steps == 1 and set(plan.fanouts) == {ALL} and not loader.inputs.takes_labels
         self._kept: Batch | None = None
 
     def steps(self, epoch: int) -> list[Step]:
@@ -83,7 +83,7 @@ class Batches:
         if self._never_changes:
             self._kept = self._kept or self.prepare(steps[0])
             return iter([(steps[0], self._kept)])
-        copies = self.feed.home != self.device
+        copies = self.loader.data_device != self.device
         batches = prefetched(self.prepare, steps, self.device) if copies else map(self.prepare, steps)
         return zip(steps, batches, strict=True)
 
@@ -93,11 +93,11 @@ class Batches:
     def prepare(self, step: Step) -> Batch:
         labelled, consistent = self.share(step.labelled), self.share(step.consistent)
         seeds = np.union1d(labelled, consistent)
-        blocks = self.feed.sampler.sample(self.feed.tensor(seeds), self.plan.fanouts, step.key)
+        blocks = self.loader.sampler.sample(self.loader.tensor(seeds), self.plan.fanouts, step.key)
         nodes = blocks[0].node_ids
-        x = self.feed.inputs.take(nodes, self._shown(nodes, step) if self.feed.inputs.takes_labels else None)
+        x = self.loader.inputs.take(nodes, self._shown(nodes, step) if self.loader.inputs.takes_labels else None)
         moved = {block: block.to(self.device) for block in dict.fromkeys(blocks)}
-        c = {block: self.feed.c(block) for block in moved}
+        c = {block: self.loader.c(block) for block in moved}
         c = {block: None if values is None else move(values, self.device) for block, values in c.items()}
         arrays = np.searchsorted(seeds, labelled), self.labels[labelled], np.searchsorted(seeds, consistent)
         return Batch(
@@ -109,7 +109,7 @@ class Batches:
 
     def _shown(self, nodes: Tensor, step: Step) -> Tensor:
         """Hides the labels of the whole step, on every worker, and a random share of the rest."""
-        hidden = torch.zeros(self.feed.graph.num_nodes, dtype=torch.bool, device=nodes.device)
-        hidden.index_fill_(0, self.feed.tensor(step.labelled), True)
+        hidden = torch.zeros(self.loader.graph.num_nodes, dtype=torch.bool, device=nodes.device)
+        hidden.index_fill_(0, self.loader.tensor(step.labelled), True)
         kept = draw_tensor(derive(step.key, "labels"), nodes) >= threshold(self.plan.label_dropout)
         return (kept & ~hidden[nodes]).float()

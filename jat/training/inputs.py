@@ -5,7 +5,7 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
-from jat.block import Pattern, SparseRows, as_tensor
+from jat.graph.block import Pattern, SparseRows, as_tensor
 from jat.kernels.dense import take_rows
 
 

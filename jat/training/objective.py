@@ -3,9 +3,9 @@
 import torch
 from torch import Tensor, nn
 
-from jat.draws import derive
+from jat.nn.learned_structure import LearnedStructure
 from jat.nn.network import Network
-from jat.structure.learned import LearnedStructure
+from jat.runtime.draws import derive
 from jat.training.batches import Batch, Batches, Step
 
 TEMPERATURE = 0.1

@@ -11,17 +11,17 @@ import torch
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
-from jat.graph import Graph
+from jat.graph.csr import Graph
+from jat.inference.layerwise import Evaluation, Layerwise
+from jat.nn.learned_structure import LearnedStructure
 from jat.nn.network import Network
-from jat.structure.learned import LearnedStructure
+from jat.tasks.task import Metrics, Task
 from jat.training.batches import Batches, Step
-from jat.training.feed import CPU, Feed, choose_home
-from jat.training.inference import Evaluation, Layerwise
+from jat.training.hyperparameters import Hyperparameters
 from jat.training.inputs import Inputs
+from jat.training.loader import CPU, GraphLoader, choose_data_device
 from jat.training.objective import Objective
-from jat.training.plan import Plan
 from jat.training.ranks import Ranks
-from jat.training.task import Metrics, Task
 
 _ATTENTION_PARAMETERS = ("att_src", "att_dst", "gate", "node_gate", "epsilon_logit")
 
@@ -56,7 +56,7 @@ class Trainer:
         self,
         network: Network,
         data: TrainingData,
-        plan: Plan,
+        plan: Hyperparameters,
         structure: LearnedStructure | None = None,
         device: torch.device = CPU,
         ranks: Ranks | None = None,
@@ -65,11 +65,13 @@ class Trainer:
     ) -> None:
         self.data, self.plan, self.device, self.ranks = data, plan, device, ranks or Ranks()
         graph_bytes = sum(8 * len(view.graph.indices) + 12 * view.graph.num_nodes for view in (data.train, data.valid))
-        home = choose_home(placement, sampler, device, data.inputs.nbytes + graph_bytes)
-        feed = Feed(data.train.graph, data.inputs, data.train.coefficients, home, sampler)
-        self.batches = Batches(feed, data.task, data.labels, data.train.nodes, data.visible, plan, device, self.ranks)
+        data_device = choose_data_device(placement, sampler, device, data.inputs.nbytes + graph_bytes)
+        loader = GraphLoader(data.train.graph, data.inputs, data.train.coefficients, data_device, sampler)
+        self.batches = Batches(loader, data.task, data.labels, data.train.nodes, data.visible, plan, device, self.ranks)
         self.objective = Objective(network, structure, self.batches).to(device)
-        layerwise = Layerwise(network, Feed(data.valid.graph, data.inputs, data.valid.coefficients, home), device)
+        layerwise = Layerwise(
+            network, GraphLoader(data.valid.graph, data.inputs, data.valid.coefficients, data_device), device
+        )
         self.validation = Evaluation(layerwise, data.valid.nodes, self.ranks)
         self.optimizer = self._optimizer()
         self._loss: nn.Module = self._distribute() if self.ranks.count > 1 else self.objective
@@ -125,7 +127,7 @@ class Trainer:
         task, valid = self.data.task, self.data.valid
         if self.objective.structure is not None and valid.coefficients is not None:
             learned = self.objective.structure.overlay(valid.graph, valid.coefficients)
-            self.validation.layerwise.feed.use_coefficients(learned)
+            self.validation.layerwise.loader.use_coefficients(learned)
         probabilities, labels = task.probabilities(self.validation.logits()), self.data.labels[valid.nodes]
         threshold = task.choose_threshold(probabilities, labels)
         return task.score(probabilities, labels, threshold), threshold

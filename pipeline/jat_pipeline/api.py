@@ -12,6 +12,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from jat_pipeline.artifacts.coefficients import StoredCoefficients
+from jat_pipeline.artifacts.graph import StoredGraph
+from jat_pipeline.artifacts.model import StoredModel
 from jat_pipeline.cluster.runner import Runner, make_runner
 from jat_pipeline.errors import InputError
 from jat_pipeline.results import ModelResult, PredictionsResult, RunResult, StageResult
@@ -24,9 +27,6 @@ from jat_pipeline.stages import solve as solving
 from jat_pipeline.storage.folder import Folder
 from jat_pipeline.storage.manifest import COMMANDS, Manifest
 from jat_pipeline.storage.output import check_ours
-from jat_pipeline.stored.coefficients import StoredCoefficients
-from jat_pipeline.stored.graph import StoredGraph
-from jat_pipeline.stored.model import StoredModel
 
 Location = str | os.PathLike
 Given = Mapping[str, Any] | None
@@ -165,7 +165,7 @@ def run(
         if needs_coefficients(choices.given):
             solved = solving.solve(graph, root / "coefficients", choices, runner, overwrite)
         coefficients = _coefficients(solved, runner)
-        from jat_pipeline.report.page import write_report
+        from jat_pipeline.inspection.report.page import write_report
         from jat_pipeline.stages.predict import predict as predict_stage
         from jat_pipeline.stages.train import train as train_stage
 
@@ -189,6 +189,6 @@ def _check_run_folder(root: Folder) -> None:
         raise InputError(f"{root} holds {manifest.stage}, so a run cannot go there. Choose another --out.")
     for stage in COMMANDS:
         check_ours(root / stage, stage)
-    from jat_pipeline.report.ownership import check_report_is_ours
+    from jat_pipeline.inspection.report.ownership import check_report_is_ours
 
     check_report_is_ours(root)

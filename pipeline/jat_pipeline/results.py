@@ -5,10 +5,10 @@ from typing import Any
 
 import pyarrow as pa
 
+from jat_pipeline.artifacts.model import StoredModel
+from jat_pipeline.artifacts.predictions import StoredPredictions
 from jat_pipeline.storage.folder import Folder
 from jat_pipeline.storage.manifest import Manifest
-from jat_pipeline.stored.model import StoredModel
-from jat_pipeline.stored.predictions import StoredPredictions
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,8 @@ from types import SimpleNamespace
 import pytest
 
 import jat_pipeline
-from jat_pipeline import progress
 from jat_pipeline.cli import main
+from jat_pipeline.runtime import progress
 from tests.support.tables import QUICK, user_tables
 
 

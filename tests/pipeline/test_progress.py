@@ -3,7 +3,7 @@ import io
 import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from jat_pipeline import progress
+from jat_pipeline.runtime import progress
 
 
 def test_tensorboard_reads_the_history(own):

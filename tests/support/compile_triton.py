@@ -6,7 +6,7 @@ from triton.backends.compiler import GPUTarget
 from triton.compiler import ASTSource
 from triton.runtime.jit import mangle_type
 
-from jat.block import block_from_edges
+from jat.graph.block import block_from_edges
 from jat.kernels import cuda
 from jat.kernels.fused import Fused
 from jat.kernels.scores import Scores

@@ -3,7 +3,7 @@
 import numpy as np
 import torch
 
-from jat.graph import Graph
+from jat.graph.csr import Graph
 
 
 def from_pairs(pairs, num_nodes):

@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 
-from jat.generate import citation_graph, noisy_features
+from jat.graph.generate import citation_graph, noisy_features
+from jat_pipeline.artifacts.graph import StoredGraph
 from jat_pipeline.storage.folder import Folder
-from jat_pipeline.stored.graph import StoredGraph
 
 TOPICS = np.array(["biology", "física", "maths"])
 QUICK = {"train.epochs": 6, "model.hidden": 8, "model.heads": 2, "train.lr": 0.03}

@@ -4,14 +4,14 @@ import numpy as np
 import torch
 
 from jat import JAT
-from jat.generate import citation_graph, noisy_features
-from jat.graph import Graph
+from jat.graph.csr import Graph
+from jat.graph.generate import citation_graph, noisy_features
+from jat.nn.learned_structure import LearnedEdges, LearnedFactors
 from jat.nn.multi_hop import MultiHop
-from jat.structure.learned import LearnedEdges, LearnedFactors
 from jat.structure.low_rank import FACTORIZATION, factor
+from jat.tasks.task import Task
+from jat.training.hyperparameters import Hyperparameters
 from jat.training.inputs import Inputs
-from jat.training.plan import Plan
-from jat.training.task import Task
 from jat.training.trainer import Trainer, TrainingData, View
 
 NODES = 150
@@ -38,4 +38,4 @@ def make_trainer(
     elif learned == "factors":
         structure = LearnedFactors(GRAPH, factor(GRAPH, FACTORIZATION, 3), FACTORIZATION, np.arange(NODES))
     plan = {"fanouts": (-1,) * depth, "structure_weight": 0.01 * bool(learned)} | plan
-    return Trainer(network, data, Plan(**plan), structure, **where or {})
+    return Trainer(network, data, Hyperparameters(**plan), structure, **where or {})

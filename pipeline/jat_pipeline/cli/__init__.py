@@ -10,9 +10,9 @@ from collections.abc import Sequence
 from contextlib import redirect_stdout, suppress
 from typing import Any
 
-from jat_pipeline import progress
 from jat_pipeline.cli.parser import parse_arguments
 from jat_pipeline.errors import InputError, RunError
+from jat_pipeline.runtime import progress
 
 
 def main(words: Sequence[str] | None = None, defaults: dict[str, Any] | None = None) -> int:
@@ -52,7 +52,7 @@ def main(words: Sequence[str] | None = None, defaults: dict[str, Any] | None = N
 
 def job(command: str) -> None:
     """What the scripts in `jobs/` run: one command, on the cluster that the script finds itself in."""
-    from jat_pipeline.code import PACKAGES, code_hash
+    from jat_pipeline.runtime.code import PACKAGES, code_hash
 
     if threading.current_thread() is threading.main_thread():
         signal.signal(signal.SIGTERM, signal.default_int_handler)  # What `ray job stop` sends.

@@ -98,7 +98,7 @@ def _sweep(arguments: Namespace, choices: Choices) -> Summary:
 
 
 def _status(arguments: Namespace, folder: Folder) -> Summary:
-    from jat_pipeline.status import status
+    from jat_pipeline.inspection.status import status
 
     content = status(folder)
     return content, summary.table(
@@ -107,14 +107,14 @@ def _status(arguments: Namespace, folder: Folder) -> Summary:
 
 
 def _report(arguments: Namespace, folder: Folder) -> Summary:
-    from jat_pipeline.report.page import write_report
+    from jat_pipeline.inspection.report.page import write_report
 
     location = write_report(folder)
     return {"report": location}, str(Folder.at(location))
 
 
 def _explain(arguments: Namespace, folder: Folder) -> Summary:
-    from jat_pipeline.explain import explain
+    from jat_pipeline.inspection.explain import explain
 
     content = explain(folder, arguments.node_id, arguments.top)
     return content, summary.explanation_text(content)

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from jat_pipeline.errors import listed
-from jat_pipeline.progress import duration
 from jat_pipeline.results import StageResult
+from jat_pipeline.runtime.progress import duration
 from jat_pipeline.settings.values import show
 from jat_pipeline.storage.folder import Folder
 from jat_pipeline.storage.manifest import COMMANDS

@@ -12,10 +12,10 @@ from typing import Any
 
 import ray
 
-from jat_pipeline import progress
 from jat_pipeline.cluster.runner import usable_cores
-from jat_pipeline.code import PACKAGES
 from jat_pipeline.errors import InputError
+from jat_pipeline.runtime import progress
+from jat_pipeline.runtime.code import PACKAGES
 from jat_pipeline.storage.s3 import SHARED_VARIABLES
 
 _LOOPBACK_ONLY = {

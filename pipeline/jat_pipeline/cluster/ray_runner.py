@@ -16,9 +16,9 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 from jat_pipeline.cluster.capacity import Capacity, NodeKind, autoscaler_limits
 from jat_pipeline.cluster.connect import connect
 from jat_pipeline.cluster.runner import Runner
-from jat_pipeline.code import PACKAGES, code_hash
 from jat_pipeline.errors import InputError, RunError
-from jat_pipeline.progress import log
+from jat_pipeline.runtime.code import PACKAGES, code_hash
+from jat_pipeline.runtime.progress import log
 from jat_pipeline.settings.schema import Cluster
 from jat_pipeline.storage.folder import Folder
 

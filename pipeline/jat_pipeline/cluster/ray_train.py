@@ -12,9 +12,9 @@ import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from jat_pipeline.cluster.ray_runner import RayRunner, require_same_code, require_visible
-from jat_pipeline.code import code_hash
 from jat_pipeline.errors import InputError, RunError
-from jat_pipeline.progress import log
+from jat_pipeline.runtime.code import code_hash
+from jat_pipeline.runtime.progress import log
 
 _SECONDS_TO_START = 90  # Processes, imports and the process group, once the cluster has room.
 

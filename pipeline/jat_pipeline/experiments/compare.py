@@ -9,7 +9,7 @@ from jat_pipeline.errors import InputError
 from jat_pipeline.experiments.statistics import paired_interval, spread
 from jat_pipeline.experiments.trial import run_trial
 from jat_pipeline.experiments.workbench import Setup, Workbench
-from jat_pipeline.progress import Progress, log
+from jat_pipeline.runtime.progress import Progress, log
 from jat_pipeline.settings.choices import Choices
 from jat_pipeline.settings.resolve import check_choices
 from jat_pipeline.storage.folder import Folder

@@ -7,18 +7,18 @@ from typing import Any
 import pyarrow as pa
 import yaml
 
-from jat_pipeline import spreadsheet
 from jat_pipeline.cluster.ray_runner import RayRunner
 from jat_pipeline.errors import InputError, RunError
 from jat_pipeline.experiments.space import Space, combinations
 from jat_pipeline.experiments.tuning import COMPLETE, DIVERGED, STOPPED, run_on_tune
 from jat_pipeline.experiments.workbench import Workbench
-from jat_pipeline.progress import Progress, log
+from jat_pipeline.runtime.progress import Progress, log
 from jat_pipeline.settings.choices import Choices
 from jat_pipeline.settings.resolve import check_choices, resolve
 from jat_pipeline.settings.schema import nested
 from jat_pipeline.settings.values import show
 from jat_pipeline.storage.folder import Folder
+from jat_pipeline.tables import spreadsheet
 
 TABLE, CONFIG = "trials.csv", "best.yaml"
 

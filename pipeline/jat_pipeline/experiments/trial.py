@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 import torch
 
-from jat.training.feed import Feed
-from jat.training.inference import Evaluation, Layerwise
+from jat.inference.layerwise import Evaluation, Layerwise
+from jat.training.loader import GraphLoader
 from jat.training.trainer import DivergedError, Trainer
-from jat_pipeline.assembly import build_trainer, local_device, network_conditions
 from jat_pipeline.errors import RunError
 from jat_pipeline.experiments.workbench import Setup, Workbench
 from jat_pipeline.sources.source import SPLITS
+from jat_pipeline.stages.builders import build_trainer, local_device, network_conditions
 
 
 def run_trial(workbench: Workbench, setup: Setup, on_epoch: Callable[[], None] = lambda: None) -> dict[str, Any]:
@@ -43,10 +43,10 @@ def _scores_at_best_epoch(trainer: Trainer, setup: Setup) -> dict[str, Any]:
     c = setup.coefficients.aligned(whole) if setup.coefficients else None
     if c is not None and objective.structure is not None:
         c = objective.structure.overlay(whole, c)
-    feed = Feed(whole, data.inputs, c, trainer.batches.feed.home)
+    loader = GraphLoader(whole, data.inputs, c, trainer.batches.loader.data_device)
     nodes = np.flatnonzero(graph.labels.present)
     with torch.no_grad():
-        logits = Evaluation(Layerwise(objective.network, feed, trainer.device), nodes).logits()
+        logits = Evaluation(Layerwise(objective.network, loader, trainer.device), nodes).logits()
     probabilities, threshold = data.task.probabilities(logits), trainer.best_row.get("threshold")
     masks = {name: graph.split[nodes] == number for number, name in enumerate(SPLITS)}
     return {

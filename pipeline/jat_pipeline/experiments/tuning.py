@@ -15,13 +15,13 @@ from unittest import mock
 from ray import tune
 
 from jat.training.trainer import DivergedError
-from jat_pipeline import progress
-from jat_pipeline.assembly import build_trainer, local_device, network_conditions
 from jat_pipeline.cluster.ray_runner import RayRunner, require_same_code
-from jat_pipeline.code import code_hash
 from jat_pipeline.errors import RunError
 from jat_pipeline.experiments.statistics import spread
 from jat_pipeline.experiments.workbench import Setup
+from jat_pipeline.runtime import progress
+from jat_pipeline.runtime.code import code_hash
+from jat_pipeline.stages.builders import build_trainer, local_device, network_conditions
 
 COMPLETE, STOPPED, DIVERGED = "complete", "stopped", "diverged"
 # A trial reports after each eighth of its epochs. The worse half stops at a quarter, and again at a half.

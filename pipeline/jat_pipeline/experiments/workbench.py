@@ -5,7 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from jat.graph import Graph
+from jat.graph.csr import Graph
+from jat_pipeline.artifacts.coefficients import StoredCoefficients
+from jat_pipeline.artifacts.graph import WHOLE, StoredGraph
 from jat_pipeline.cluster.runner import Runner
 from jat_pipeline.errors import InputError
 from jat_pipeline.settings.choices import Choices
@@ -16,8 +18,6 @@ from jat_pipeline.stages.solve import solve
 from jat_pipeline.stages.train import settings_for
 from jat_pipeline.storage.folder import Folder
 from jat_pipeline.storage.manifest import FORMAT, FORMAT_VERSION, fingerprint
-from jat_pipeline.stored.coefficients import StoredCoefficients
-from jat_pipeline.stored.graph import WHOLE, StoredGraph
 
 _MARK = "_experiment.json"
 

@@ -9,7 +9,7 @@ from scipy import sparse
 
 from jat_pipeline.errors import InputError
 from jat_pipeline.sources.source import Matrix
-from jat_pipeline.sources.tables.cells import (
+from jat_pipeline.tables.cells import (
     TEXT,
     among,
     as_list_cells,
@@ -19,8 +19,8 @@ from jat_pipeline.sources.tables.cells import (
     plain,
     without_missing_words,
 )
-from jat_pipeline.sources.tables.numbers import as_numbers, as_seconds
-from jat_pipeline.sources.tables.table import Column
+from jat_pipeline.tables.numbers import as_numbers, as_seconds
+from jat_pipeline.tables.table import Column
 
 Transform = dict[str, Any]  # column, kind, and what was fitted
 NUMERIC_KINDS = ("number", "date", "vector")

@@ -7,11 +7,11 @@ import pyarrow.compute as pc
 from jat_pipeline.errors import InputError, listed, nearest
 from jat_pipeline.features.columns import as_booleans, levels_of, numbers_of
 from jat_pipeline.settings.schema import Data
-from jat_pipeline.sources.ids import is_named_like_id, is_row_counter
+from jat_pipeline.sources.joining.ids import is_named_like_id, is_row_counter
 from jat_pipeline.sources.source import Source
-from jat_pipeline.sources.tables.cells import all_match, as_list_cells, as_text, fold, is_text, matches, plain, words_of
-from jat_pipeline.sources.tables.numbers import as_numbers, holds_dates
-from jat_pipeline.sources.tables.table import Column
+from jat_pipeline.tables.cells import all_match, as_list_cells, as_text, fold, is_text, matches, plain, words_of
+from jat_pipeline.tables.numbers import as_numbers, holds_dates
+from jat_pipeline.tables.table import Column
 
 _DATE_WORDS = {"date", "day", "timestamp", "datetime"}
 _SERIAL_1970 = 25_569  # A spreadsheet's number for that year's first day. Unix times are larger still.

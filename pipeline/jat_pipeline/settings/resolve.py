@@ -115,7 +115,7 @@ def _check_labels(graph: GraphTraits) -> None:
 
 
 def _check_task(settings: Settings, graph: GraphTraits) -> None:
-    from jat.training.task import Task
+    from jat.tasks.task import Task
 
     names = Task(graph.classes, graph.multilabel, 0 if graph.classes == 2 else None).metric_names
     if settings.train.metric not in names:

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from jat_pipeline.errors import InputError
-from jat_pipeline.limits import check_limit, check_memory
+from jat_pipeline.runtime.limits import check_limit, check_memory
 from jat_pipeline.sources.source import Matrix
 
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, ValueError, OSError, NotImplementedError)

@@ -7,9 +7,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from jat_pipeline.errors import InputError, listed
-from jat_pipeline.limits import check_limit, check_memory
+from jat_pipeline.runtime.limits import check_limit, check_memory
 from jat_pipeline.sources.source import Labels, Reading
-from jat_pipeline.sources.tables.cells import (
+from jat_pipeline.tables.cells import (
     TEXT,
     WHOLE_NUMBER,
     all_match,
@@ -26,7 +26,7 @@ from jat_pipeline.sources.tables.cells import (
     with_items,
     without_missing_words,
 )
-from jat_pipeline.sources.tables.table import Column
+from jat_pipeline.tables.table import Column
 
 _NEVER_CLASSES = ("nan", "null", "n/a", "<na>", "#n/a", "\\n", "?", "-")
 

@@ -8,14 +8,15 @@ from pathlib import Path
 
 from jat_pipeline.errors import InputError, nearest
 from jat_pipeline.settings.schema import Data
-from jat_pipeline.sources import catalog, demo, linqs, npz, ogb, own_graph, planetoid
-from jat_pipeline.sources.joining import Nodes
-from jat_pipeline.sources.node_data import NodeData
+from jat_pipeline.sources.datasets import catalog, demo
+from jat_pipeline.sources.formats import edge_table, linqs, npz, ogb, planetoid
+from jat_pipeline.sources.joining.node_data import NodeData
+from jat_pipeline.sources.joining.nodes import Nodes
 from jat_pipeline.sources.source import Reading, Source
-from jat_pipeline.sources.tables.cells import TEXT
-from jat_pipeline.sources.tables.parquet import parts_of
 from jat_pipeline.storage.folder import Folder
 from jat_pipeline.storage.manifest import NAME, fingerprint
+from jat_pipeline.tables.cells import TEXT
+from jat_pipeline.tables.parquet import parts_of
 
 _TABLE_SETTINGS = ("nodes", "source_column", "target_column", "edge_time_column", "edges_header")
 
@@ -82,7 +83,7 @@ def locate(source: str, data: Data, scratch: Path) -> Located:
             raise InputError(
                 f"{source} is a folder that jat wrote, not a source. Give it to `jat solve` or `jat train`."
             )
-        return Located(partial(own_graph.read, {"edges": path} | side), {"source": content_of(path)} | prints)
+        return Located(partial(edge_table.read, {"edges": path} | side), {"source": content_of(path)} | prints)
     read, files = layout
     return Located(partial(_with_side_files, read, side, path), {"source": content_of(*files)} | prints)
 

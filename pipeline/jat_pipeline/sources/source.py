@@ -10,7 +10,7 @@ from scipy import sparse
 from jat_pipeline.settings.schema import Data
 
 if TYPE_CHECKING:
-    from jat_pipeline.sources.tables.table import Column
+    from jat_pipeline.tables.table import Column
 
 SPLITS = ("train", "valid", "test")
 NO_SPLIT = -1

@@ -8,8 +8,8 @@ import pyarrow.compute as pc
 
 from jat_pipeline.errors import InputError
 from jat_pipeline.sources.source import NO_SPLIT, SPLITS, Labels, Reading
-from jat_pipeline.sources.tables.cells import MISSING_WORDS, among, as_text, flags, is_text
-from jat_pipeline.sources.tables.table import Column
+from jat_pipeline.tables.cells import MISSING_WORDS, among, as_text, flags, is_text
+from jat_pipeline.tables.table import Column
 
 SPLIT_WORDS = (
     ("train", "training", "trn"),

@@ -12,9 +12,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from jat_pipeline.features.assembly import column_scaling, sparse_scaling
-from jat_pipeline.progress import Progress, log
+from jat_pipeline.artifacts.graph import label_column, save_topology, split_column
+from jat_pipeline.artifacts.model import StoredModel
+from jat_pipeline.features.matrix import column_scaling, sparse_scaling
 from jat_pipeline.results import StageResult
+from jat_pipeline.runtime.progress import Progress, log
 from jat_pipeline.settings.choices import Choices
 from jat_pipeline.settings.presets import GraphTraits
 from jat_pipeline.settings.schema import PATH_KEYS
@@ -24,8 +26,6 @@ from jat_pipeline.stages.preparation import Prepared, add_spectral_features, pre
 from jat_pipeline.storage.encoding import save_array, write_rows
 from jat_pipeline.storage.folder import Folder
 from jat_pipeline.storage.output import Output
-from jat_pipeline.stored.graph import label_column, save_topology, split_column
-from jat_pipeline.stored.model import StoredModel
 
 # What a model passes on for reading a later graph. How a file happens to be saved is worked out afresh.
 _CARRIED: tuple[str, ...] = ("source_column", "target_column", "id_column", "label_column", "split_column")

@@ -11,30 +11,30 @@ import pyarrow.parquet as pq
 import torch
 from safetensors.numpy import load, save
 
-from jat.block import as_tensor
-from jat.graph import cut_by_cost
-from jat.training.inference import Layerwise
-from jat_pipeline import spreadsheet
-from jat_pipeline.assembly import build_network, build_predictor, local_device, network_conditions
+from jat.graph.block import as_tensor
+from jat.graph.csr import cut_by_cost
+from jat.inference.layerwise import Layerwise
+from jat_pipeline.artifacts.coefficients import StoredCoefficients
+from jat_pipeline.artifacts.graph import StoredGraph
+from jat_pipeline.artifacts.model import StoredModel
+from jat_pipeline.artifacts.predictions import METRICS, part_name
+from jat_pipeline.cluster import per_process
 from jat_pipeline.cluster.runner import Runner
 from jat_pipeline.errors import InputError
-from jat_pipeline.memory import PeakMemory
-from jat_pipeline.progress import Progress, log
 from jat_pipeline.results import PredictionsResult
+from jat_pipeline.runtime.memory import PeakMemory
+from jat_pipeline.runtime.progress import Progress, log
 from jat_pipeline.settings.resolve import needs_coefficients
 from jat_pipeline.settings.schema import Settings
 from jat_pipeline.settings.values import show
-from jat_pipeline.stages import per_process
+from jat_pipeline.stages.builders import build_network, build_predictor, local_device, network_conditions
 from jat_pipeline.stages.scoring import decide, prediction_table, score
 from jat_pipeline.storage.encoding import array_bytes, table_bytes
 from jat_pipeline.storage.folder import Checksum, Folder, checksum_of
 from jat_pipeline.storage.manifest import changes, fingerprint
 from jat_pipeline.storage.output import Output
 from jat_pipeline.storage.pieces import Receipt, finished_pieces, save_piece
-from jat_pipeline.stored.coefficients import StoredCoefficients
-from jat_pipeline.stored.graph import StoredGraph
-from jat_pipeline.stored.model import StoredModel
-from jat_pipeline.stored.predictions import METRICS, part_name
+from jat_pipeline.tables import spreadsheet
 
 _ENTRIES_A_NODE = 32  # What a node costs a shard, besides its edges.
 _FEWEST_SHARDS, _LEAST_COST, _MOST_COST = 8, 2**15, 2**22

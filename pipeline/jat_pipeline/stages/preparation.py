@@ -6,18 +6,18 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from jat import spectral
-from jat.graph import Graph
+from jat.graph import spectral
+from jat.graph.csr import Graph
+from jat_pipeline.artifacts.graph import INDUCTIVE_VIEWS, WHOLE
+from jat_pipeline.artifacts.model import StoredModel
 from jat_pipeline.errors import InputError, listed, nearest
-from jat_pipeline.features.assembly import Features, apply_features, fit_features
-from jat_pipeline.limits import check_memory
-from jat_pipeline.progress import log
+from jat_pipeline.features.matrix import Features, apply_features, fit_features
+from jat_pipeline.runtime.limits import check_memory
+from jat_pipeline.runtime.progress import log
 from jat_pipeline.settings.presets import GraphTraits
 from jat_pipeline.sources import splits
 from jat_pipeline.sources.source import NO_SPLIT, SPLITS, Labels, Reading, Source
-from jat_pipeline.sources.tables.cells import places_in
-from jat_pipeline.stored.graph import INDUCTIVE_VIEWS, WHOLE
-from jat_pipeline.stored.model import StoredModel
+from jat_pipeline.tables.cells import places_in
 
 _POSITIVE_WORDS = ("1", "true", "yes", "y", "t", "positive", "pos")
 _SPECTRAL_WIDTH = 128

@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from jat_pipeline.artifacts.graph import StoredGraph, label_column, split_column
+from jat_pipeline.artifacts.model import StoredModel
 from jat_pipeline.errors import listed
 from jat_pipeline.sources.source import SPLITS
 from jat_pipeline.storage.encoding import as_lists
-from jat_pipeline.stored.graph import StoredGraph, label_column, split_column
-from jat_pipeline.stored.model import StoredModel
 
 
 def decide(model: StoredModel, probabilities: np.ndarray) -> dict[str, np.ndarray]:

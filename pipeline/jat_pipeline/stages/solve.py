@@ -7,25 +7,25 @@ from typing import Any
 
 import numpy as np
 
-from jat.graph import Graph, cut_by_cost
+from jat.graph.csr import Graph, cut_by_cost
 from jat.structure import similarity
 from jat.structure.rows import RowSolver
 from jat.structure.self_expression import SelfExpression, row_costs
+from jat_pipeline.artifacts.coefficients import factors_name, part_bytes, view_prefix
+from jat_pipeline.artifacts.graph import WHOLE, StoredGraph
+from jat_pipeline.cluster import per_process
 from jat_pipeline.cluster.runner import Runner
 from jat_pipeline.errors import InputError
-from jat_pipeline.memory import PeakMemory
-from jat_pipeline.progress import Progress, log
 from jat_pipeline.results import StageResult
+from jat_pipeline.runtime.memory import PeakMemory
+from jat_pipeline.runtime.progress import Progress, log
 from jat_pipeline.settings.choices import Choices
 from jat_pipeline.settings.resolve import LOW_RANK, check_choices, resolve_structure, structure_identity
 from jat_pipeline.settings.schema import Data, Settings, Structure
-from jat_pipeline.stages import per_process
 from jat_pipeline.storage.encoding import array_bytes, map_array
 from jat_pipeline.storage.folder import Checksum, Folder
 from jat_pipeline.storage.output import Output
 from jat_pipeline.storage.pieces import Receipt, finished_pieces, is_intact, save_piece
-from jat_pipeline.stored.coefficients import factors_name, part_bytes, view_prefix
-from jat_pipeline.stored.graph import WHOLE, StoredGraph
 
 _COST_OF_A_SHARD = 1.5e8  # A fraction of a second.
 _FEWEST_SHARDS, _MOST_SHARDS, _LEAST_COST = 16, 512, 2e5
@@ -79,7 +79,7 @@ def solve(graph: StoredGraph, out: Folder, choices: Choices, runner: Runner, ove
 
 
 def _read_given(path: Path, graph: StoredGraph, structure: Structure, data: Data, work: Folder) -> list[str]:
-    from jat_pipeline.sources.given_structure import read_embeddings, read_scores
+    from jat_pipeline.features.given_structure import read_embeddings, read_scores
     from jat_pipeline.sources.source import Reading
 
     reading = Reading(Data(unknown_nodes=data.unknown_nodes, decimal=data.decimal, encoding=data.encoding))

@@ -10,24 +10,24 @@ import torch
 
 from jat.training.ranks import Ranks
 from jat.training.trainer import DivergedError
-from jat_pipeline.assembly import build_task, build_trainer, local_device, network_conditions
+from jat_pipeline.artifacts.checkpoint import Checkpoint
+from jat_pipeline.artifacts.coefficients import StoredCoefficients
+from jat_pipeline.artifacts.graph import StoredGraph
+from jat_pipeline.artifacts.model import save_model
 from jat_pipeline.cluster.runner import Runner
-from jat_pipeline.curves import Curves
 from jat_pipeline.errors import InputError, RunError
-from jat_pipeline.memory import lifetime_peak
-from jat_pipeline.progress import Progress, log
 from jat_pipeline.results import ModelResult
+from jat_pipeline.runtime.memory import lifetime_peak
+from jat_pipeline.runtime.progress import Progress, log
 from jat_pipeline.settings.choices import Choices
 from jat_pipeline.settings.resolve import needs_coefficients, resolve
 from jat_pipeline.settings.schema import Settings
+from jat_pipeline.stages.builders import build_task, build_trainer, local_device, network_conditions
+from jat_pipeline.stages.curves import Curves
 from jat_pipeline.storage.folder import Folder
 from jat_pipeline.storage.manifest import Identity, changes
 from jat_pipeline.storage.output import Output
-from jat_pipeline.stored import checkpoint as checkpoints
-from jat_pipeline.stored.checkpoint import Checkpoint
-from jat_pipeline.stored.coefficients import StoredCoefficients
-from jat_pipeline.stored.graph import StoredGraph
-from jat_pipeline.stored.model import save_model
+from jat_pipeline.artifacts import checkpoint as checkpoints
 
 DURATION_KEYS = ("train.epochs", "train.patience")
 Report = Callable[[dict[str, Any]], None]

@@ -18,7 +18,7 @@ from typing import Any
 import psutil
 
 from jat_pipeline.errors import InputError, RunError
-from jat_pipeline.progress import log
+from jat_pipeline.runtime.progress import log
 from jat_pipeline.storage.folder import Folder
 
 RENEWAL, LIFETIME = 2.0, 30.0

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from jat.cache import cache_root
+from jat.runtime.cache import cache_root
 from jat_pipeline.errors import InputError
 from jat_pipeline.storage.encoding import map_array, write_rows
 from jat_pipeline.storage.folder import Checksum, Folder, replacing

@@ -11,10 +11,10 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any, Self
 
-from jat_pipeline.code import code_hash
 from jat_pipeline.errors import InputError, RunError
-from jat_pipeline.memory import PeakMemory
-from jat_pipeline.progress import log
+from jat_pipeline.runtime.code import code_hash
+from jat_pipeline.runtime.memory import PeakMemory
+from jat_pipeline.runtime.progress import log
 from jat_pipeline.storage.folder import Checksum, Folder
 from jat_pipeline.storage.lease import Lease
 from jat_pipeline.storage.manifest import COMMANDS, NAME, Identity, Manifest, changes, fingerprint

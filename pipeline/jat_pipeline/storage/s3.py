@@ -9,7 +9,7 @@ from typing import TypeVar
 from pyarrow import fs
 
 from jat_pipeline.errors import InputError, RunError
-from jat_pipeline.progress import log
+from jat_pipeline.runtime.progress import log
 
 OUTAGE_SECONDS = 60
 # What a worker needs to reach the same store. Keys are not passed on: Ray shows its environments.

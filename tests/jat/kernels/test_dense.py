@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from jat.block import Pattern, SparseRows
+from jat.graph.block import Pattern, SparseRows
 from jat.kernels.dense import dropout, elu_dropout_
 
 NODES = torch.arange(300) * 7

@@ -12,7 +12,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from jat import JATConv
 from jat.kernels import backends, cpu, reference
 from jat.nn.attention import MODES
-from jat.training.feed import choose_home, tensors_in
+from jat.training.loader import choose_data_device, tensors_in
 from tests.support.graphs import edge_index, random_graph
 from tests.support.training import make_trainer
 
@@ -109,7 +109,8 @@ def test_the_graph_goes_to_the_device_only_if_it_fits(monkeypatch):
     gpu = torch.device("cuda", 0)
     monkeypatch.setattr(torch.cuda, "mem_get_info", lambda device: (1000, 2000))
     homes = [
-        choose_home(p, "auto", gpu, n).type for p, n in (("auto", 400), ("auto", 600), ("host", 1), ("device", 600))
+        choose_data_device(p, "auto", gpu, n).type
+        for p, n in (("auto", 400), ("auto", 600), ("host", 1), ("device", 600))
     ]
     assert homes == ["cuda", "cpu", "cpu", "cuda"]
 

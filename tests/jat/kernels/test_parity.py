@@ -6,7 +6,7 @@ import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from jat.block import Pattern, block_from_edges
+from jat.graph.block import Pattern, block_from_edges
 from jat.kernels.backends import select
 from jat.kernels.scores import Scores
 

@@ -3,8 +3,8 @@ import pytest
 import torch
 from sklearn.metrics import pairwise_distances
 
+from jat.nn.learned_structure import LearnedEdges, LearnedFactors
 from jat.structure import low_rank
-from jat.structure.learned import LearnedEdges, LearnedFactors
 from jat.structure.similarity import InnerProducts, Overlap
 from tests.support.graphs import dense, dense_c, random_graph
 

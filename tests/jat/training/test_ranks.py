@@ -9,8 +9,8 @@ import pytest
 import torch
 from safetensors.torch import load_file, save_file
 
+from jat.inference import layerwise as inference
 from jat.nn.attention import MODES
-from jat.training import inference
 from jat.training.ranks import Ranks
 from tests.support.training import make_trainer
 

@@ -3,7 +3,7 @@ import pytest
 import torch
 from scipy import sparse
 
-from jat.draws import derive
+from jat.runtime.draws import derive
 from jat.training.inputs import Inputs
 from jat.training.trainer import DivergedError
 from tests.support.training import FEATURES, NODES, PAPERS, make_trainer

@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from jat.cache import cache_root
+from jat.runtime.cache import cache_root
 from tests.support.processes import S3Server
 from tests.support.tables import flags, user_tables
 

@@ -11,8 +11,8 @@ from pathlib import Path
 import pytest
 
 import jat_pipeline
+from jat_pipeline.artifacts.predictions import StoredPredictions
 from jat_pipeline.storage.folder import Folder
-from jat_pipeline.stored.predictions import StoredPredictions
 from tests.support.processes import JAT, end_tree, finish, start, wait_for
 
 pytestmark = pytest.mark.slow

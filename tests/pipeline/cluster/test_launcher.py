@@ -19,7 +19,7 @@ import yaml
 from ray.autoscaler._private.util import validate_config
 
 from jat_pipeline.cluster.capacity import Capacity, NodeKind, from_config
-from jat_pipeline.code import code_hash
+from jat_pipeline.runtime.code import code_hash
 from tests.support.processes import JAT, ROOT, end_tree, finish, start
 
 CONFIG = yaml.safe_load((ROOT / "cluster.yaml").read_text())

@@ -148,7 +148,7 @@ def mirror(monkeypatch, tmp_path):
         monkeypatch.setenv("JAT_MIRROR", f"http://127.0.0.1:{server.server_port}")
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         monkeypatch.delenv("JAT_DATA", raising=False)
-        monkeypatch.setattr("jat_pipeline.sources.catalog.cache_root", lambda: tmp_path / "cache")
+        monkeypatch.setattr("jat_pipeline.sources.datasets.catalog.cache_root", lambda: tmp_path / "cache")
         yield state
         server.shutdown()
 

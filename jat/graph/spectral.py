@@ -1,0 +1,53 @@
+"""Laplacian eigenvectors as features, and their extension to nodes that came later."""
+
+import numpy as np
+from scipy import sparse
+
+from jat.graph.csr import Graph
+from jat.graph.eigen import leading_eigenpairs
+
+_EXTENSION_ROUNDS = 3
+
+
+def _normalized(graph: Graph, regularizer: float) -> sparse.csr_array:
+    """(D + tau)^(-1/2) A (D + tau)^(-1/2), whose largest eigenvalues are the Laplacian's smallest.
+
+    Without tau, every small component and dangling path would claim an eigenvector of its own.
+    """
+    scale = ((graph.degrees() + regularizer) ** -0.5).astype(np.float32)
+    matrix = graph.matrix()
+    matrix.data = scale[graph.rows()] * scale[graph.indices]
+    return matrix
+
+
+def eigenvectors(graph: Graph, count: int) -> tuple[np.ndarray, np.ndarray, float]:
+    """(values [k], vectors [N, k], tau) for the at most `count` eigenvalues that are clearly positive."""
+    regularizer = max(len(graph.indices) / max(int(np.count_nonzero(graph.degrees())), 1), 1.0)
+    values, vectors = leading_eigenpairs(_normalized(graph, regularizer), count, tolerance=1e-3)
+    # The extension divides by the eigenvalue.
+    kept = values > 0.05 * max(values[0], 1e-6)
+    vectors[graph.degrees() == 0] = 0
+    return values[kept], np.ascontiguousarray(vectors[:, kept]), regularizer
+
+
+def extend(graph: Graph, values: np.ndarray, vectors: np.ndarray, known: np.ndarray, regularizer: float) -> np.ndarray:
+    """Fill the rows that are not `known` from the eigenvector equation u = M u / lambda (Nystrom).
+
+    Each round reaches the nodes one hop further from the known ones. Those never reached stay zero.
+    """
+    matrix = _normalized(graph, regularizer)
+    vectors, known = np.where(known[:, None], vectors, 0).astype(np.float32), known.copy()
+    for _ in range(_EXTENSION_ROUNDS):
+        reached = np.flatnonzero(~known & (graph.neighbor_sums(known) > 0))
+        vectors[reached] = matrix[reached] @ vectors / values
+        known[reached] = True
+    return vectors
+
+
+def as_features(vectors: np.ndarray) -> np.ndarray:
+    """Rows scaled to a mean square of one, since a row's length mostly reflects its degree.
+
+    Rows in a component that the eigenvectors miss hold only rounding error, and stay near zero.
+    """
+    lengths = np.sqrt(np.square(vectors).sum(1, keepdims=True) / max(vectors.shape[1], 1))
+    return (vectors / np.maximum(lengths, 1e-4 / np.sqrt(len(vectors)))).astype(np.float32)

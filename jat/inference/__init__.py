@@ -1,0 +1,1 @@
+"""Exact inference, layer by layer, over any network."""

@@ -1,0 +1,94 @@
+"""A graph with its inputs and C, held on the device when they fit and on the host otherwise."""
+
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import fields, is_dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from jat.graph.block import Block, as_tensor, move
+from jat.graph.csr import Graph
+from jat.sampling import make_sampler
+from jat.training.inputs import Inputs
+
+CPU = torch.device("cpu")
+_SHARE_OF_FREE_MEMORY = 0.5  # The rest is for activations and validation.
+
+Job = TypeVar("Job")
+Prepared = TypeVar("Prepared")
+
+
+def choose_data_device(placement: str, sampler: str, device: torch.device, nbytes: int) -> torch.device:
+    """Where `nbytes` of graph, features and C should live."""
+    if device.type == "cpu" or placement == "host" or sampler in ("builtin", "pyg-lib"):
+        return CPU
+    fits = placement == "device" or nbytes < _SHARE_OF_FREE_MEMORY * torch.cuda.mem_get_info(device)[0]
+    return device if fits else CPU
+
+
+class GraphLoader:
+    """Samples and gathers at `data_device`. `coefficients` is laid out by `jat.structure.rows.align`."""
+
+    def __init__(
+        self,
+        graph: Graph,
+        inputs: Inputs,
+        coefficients: np.ndarray | None,
+        data_device: torch.device = CPU,
+        sampler: str = "auto",
+    ) -> None:
+        self.graph, self.inputs, self.data_device = graph, inputs, data_device
+        self.sampler = make_sampler(sampler, graph, data_device)
+        self.use_coefficients(coefficients)
+        inputs.place_on(data_device)
+
+    def use_coefficients(self, coefficients: np.ndarray | None) -> None:
+        self._coefficients = None if coefficients is None else as_tensor(coefficients).to(self.data_device)
+
+    def tensor(self, nodes: np.ndarray) -> Tensor:
+        return move(torch.from_numpy(np.array(nodes, np.int64)), self.data_device)
+
+    def c(self, block: Block) -> Tensor | None:
+        return None if self._coefficients is None else self._coefficients.index_select(0, block.edge_ids)
+
+
+def prefetched(prepare: Callable[[Job], Prepared], jobs: Iterable[Job], device: torch.device) -> Iterator[Prepared]:
+    """`map(prepare, jobs)`, one job ahead: on a thread and, for CUDA, on a stream of its own."""
+    stream = torch.cuda.Stream(device) if device.type == "cuda" else None
+
+    def work(job: Job) -> tuple[Prepared, Any]:
+        if stream is None:
+            return prepare(job), None
+        with torch.cuda.device(device), torch.cuda.stream(stream):
+            return prepare(job), stream.record_event()
+
+    def receive(prepared: Prepared, copied: Any) -> Prepared:
+        if copied is not None:
+            computing = torch.cuda.current_stream(device)
+            computing.wait_event(copied)
+            # Otherwise the allocator hands this memory back to the copying stream too early.
+            for tensor in tensors_in(prepared):
+                tensor.record_stream(computing)
+        return prepared
+
+    with ThreadPoolExecutor(1) as thread:
+        ahead = None
+        for job in jobs:
+            ready, ahead = ahead, thread.submit(work, job)
+            if ready is not None:
+                yield receive(*ready.result())
+        if ahead is not None:
+            yield receive(*ahead.result())
+
+
+def tensors_in(value: Any) -> Iterator[Tensor]:
+    if isinstance(value, Tensor):
+        yield value
+    elif isinstance(value, list | tuple):
+        for item in value:
+            yield from tensors_in(item)
+    elif is_dataclass(value):
+        yield from tensors_in([getattr(value, field.name) for field in fields(value)])

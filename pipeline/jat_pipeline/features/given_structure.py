@@ -1,0 +1,96 @@
+"""The user's own structural scores (Appendix E.2): a table of pairs, or vectors whose inner products they are."""
+
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from jat.graph.csr import Graph
+from jat_pipeline.errors import InputError, listed
+from jat_pipeline.features.columns import numbers_of
+from jat_pipeline.features.screening import kind_of
+from jat_pipeline.sources.arrays import checked_features
+from jat_pipeline.sources.joining.edges import choose_ends
+from jat_pipeline.sources.joining.ids import is_row_counter, require_ids
+from jat_pipeline.sources.joining.keyed import JsonTable, join_table, open_keyed, read_array
+from jat_pipeline.sources.joining.nodes import Nodes
+from jat_pipeline.sources.source import Reading
+from jat_pipeline.tables.cells import TEXT, fold
+from jat_pipeline.tables.numbers import as_numbers
+from jat_pipeline.tables.opening import open_table, settle_header
+from jat_pipeline.tables.table import Table
+
+_SCORE_NAMES = ("score", "value", "weight", "similarity", "coefficient")
+
+
+def read_scores(path: Path, ids: pa.Array, pairs: Graph, reading: Reading) -> np.ndarray:
+    """One value for each entry of `pairs`, the graph with its diagonal. A pair given one way counts both ways."""
+    table, nodes = (open_table(path, reading), Nodes(ids.cast(TEXT), Path("the graph"), reading, can_grow=False))
+    settle_header(table, reading, "edges_header", nodes.index.text)
+    if len(table.names) < 3:
+        raise InputError(f"{path} needs three columns: source id, target id and score.")
+    ends = choose_ends(table, None, Reading(reading.data))
+    others = [name for name in table.names if name not in ends and not is_row_counter(name)]
+    named = [name for name in others if fold(name) in _SCORE_NAMES] if len(others) > 1 else others
+    if len(named) != 1:
+        raise InputError(f"{path}: cannot tell which of {listed(others)} holds the scores. Call that column `score`.")
+    column = table.columns[named[0]]
+    with np.errstate(over="ignore"):
+        scores = np.asarray(as_numbers(column, reading.data.decimal, required=True)).astype(np.float32)
+    if not np.isfinite(scores).all():
+        raise InputError(f"{column.at(int(np.isfinite(scores).argmin()))} is empty or infinite. Give a number.")
+
+    def places(name: str) -> np.ndarray:
+        end = table.columns[name]
+        return nodes.join(require_ids(end, False), path, lambda unknown: (end.at(row := int(unknown.argmax())), row))
+
+    source, target = map(places, ends)
+    forward, backward = pairs.positions(target, source), pairs.positions(source, target)
+    kept = forward >= 0
+    if not kept.any():
+        raise InputError(f"None of the pairs in {path} is an edge of the graph. Give scores for its edges.")
+    values = np.zeros(len(pairs.indices), np.float32)
+    values[backward[kept]] = scores[kept]
+    values[forward[kept]] = scores[kept]
+    if (clashes := kept & (values[forward] != scores)).any():
+        raise InputError(f"{column.at(int(clashes.argmax()))}: this pair has another score further down. Keep one.")
+    if not kept.all():
+        reading.note(f"{np.count_nonzero(~kept):,} scored pairs are no edges of the graph, and were ignored.")
+    return values
+
+
+def read_embeddings(path: Path, ids: pa.Array, reading: Reading) -> np.ndarray:
+    """[N, K] from an array in the graph's order, or from a table or JSON by id."""
+    if (array := read_array(path)) is not None:
+        array = checked_features(array, len(ids), path)
+        return (array if isinstance(array, np.ndarray) else array.toarray()).astype(np.float32)
+    table = open_keyed(path, reading, [], "vector")
+    keyed = join_table(
+        table, Nodes(ids.cast(TEXT), Path("the graph"), reading, can_grow=False), "nodes_header", [], True
+    )
+    if isinstance(table, JsonTable):
+        rows, are_indices = table.as_matrix()
+        if are_indices:
+            raise InputError(f"{path} must hold vectors of one length, written with decimal points.")
+    else:
+        rows = _numeric_columns(table, keyed.id_column, reading)
+    vectors, known = np.zeros((len(ids), rows.shape[1]), np.float32), keyed.nodes >= 0
+    vectors[keyed.nodes[known]] = np.asarray(checked_features(rows, len(known), path))[known]
+    if known.sum() < len(ids):
+        reading.note(f"{len(ids) - known.sum():,} node(s) have no embedding; their scores are 0.")
+    return vectors
+
+
+def _numeric_columns(table: Table, id_column: str, reading: Reading) -> np.ndarray:
+    parts, decimal = [], reading.data.decimal
+    for name, column in table.columns.items():
+        kind = None if name == id_column or is_row_counter(name) else kind_of(column, False, decimal)
+        if kind in ("category", "date"):
+            reading.note(f"Column {name!r} of {table.path.name} holds no numbers, and was ignored.")
+        elif kind is not None:
+            parts.append(numbers_of(column, "vector" if kind == "vector" else "number", decimal))
+            if (empty := np.isnan(parts[-1]).any(1)).any():
+                raise InputError(f"{column.at(int(empty.argmax()))} is empty. Fill it in, or remove the row.")
+    if not parts:
+        raise InputError(f"{table.path} has no vectors. Add a list column, or one column for each dimension.")
+    return np.hstack(parts)

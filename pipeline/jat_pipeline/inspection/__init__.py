@@ -1,0 +1,1 @@
+"""Looking at a finished run: `status`, `explain` and the report."""

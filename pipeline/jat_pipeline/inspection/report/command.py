@@ -1,0 +1,28 @@
+"""The command that makes a run again."""
+
+import shlex
+
+from jat_pipeline.artifacts.run import StoredRun
+from jat_pipeline.settings.schema import Settings
+from jat_pipeline.settings.values import show
+
+
+def command(run: StoredRun) -> str:
+    """Quoted for a POSIX shell. Paths are as they were given."""
+    model, defaults = run.model.manifest, Settings().flat() | {"train.inductive": False}
+    given = {
+        key: value
+        for stage, manifest in run.manifests.items()
+        for key, value in manifest.settings.items()
+        if stage != "model" and key in defaults and value != defaults[key]
+    }
+    given |= {key: model.settings[key] for key in model.facts["chosen"]}
+    if model.facts["workers"] > 1:
+        given["cluster.workers"] = model.facts["workers"]
+    source = run.graph.manifest.settings["source"]
+    words = ["jat", "run", "./" * source.startswith("-") + source, "--out", "again"]
+    words += ["--preset", model.facts["preset"]] * (model.facts["preset"] != "default")
+    for key, value in given.items():
+        text = show(value)
+        words += [f"--{key}={text}"] if text.startswith("--") else [f"--{key}", text]
+    return shlex.join(words)

@@ -1,0 +1,69 @@
+"""Filling in the page. Jinja escapes every value, so users' ids and labels stay text."""
+
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from jat_pipeline.artifacts.run import StoredRun
+from jat_pipeline.inspection.report import overview
+from jat_pipeline.inspection.report.command import command
+from jat_pipeline.inspection.report.ownership import NAME, check_report_is_ours
+from jat_pipeline.inspection.report.quality import quality
+from jat_pipeline.runtime.progress import duration, log
+from jat_pipeline.storage.folder import Folder
+from jat_pipeline.storage.manifest import COMMANDS, fingerprint
+from jat_pipeline.storage.node_cache import NodeCache
+
+
+def write_report(root: Folder, cache: NodeCache | None = None, again: bool = True) -> str:
+    """Returns where the page is. Unless `again`, a page that shows these very folders is left as it is."""
+    run = StoredRun.open(root, cache)
+    check_report_is_ours(root)
+    stamp = fingerprint([manifest.to_json() for manifest in run.manifests.values()])
+    if again or not root.has(NAME) or stamp.encode() not in root.read(NAME)[:1000]:
+        log("report: fitting the baselines")
+        root.write(NAME, _template().render(stamp=stamp, **_content(run)).encode(errors="backslashreplace"))
+    return f"{root.location}/{NAME}"
+
+
+def _content(run: StoredRun) -> dict[str, Any]:
+    model, source = run.model, run.graph.manifest.settings["source"]
+    metric = model.facts["metric"]
+    return {
+        "source": source.rstrip("/").rpartition("/")[2],
+        "graph": run.graph.facts,
+        "c": run.coefficients and run.coefficients.facts,
+        "model": model.facts,
+        "settings": model.manifest.settings,
+        "metrics": {split: row for split, row in run.predictions.facts["metrics"].items() if row["nodes"]},
+        "stages": {COMMANDS[stage]: manifest for stage, manifest in run.manifests.items()},
+        "quality": quality(run),
+        "separation": overview.separation(run),
+        "balance": overview.balance(model),
+        "curves": {
+            "Loss": overview.curve(model, {"training": "loss", "validation": "valid_loss"}),
+            f"Validation {metric}": overview.curve(model, {"validation": f"valid_{metric}"}),
+        },
+        "command": command(run),
+        "from_python": "(from Python)" in str(run.graph.manifest.settings),
+        **overview.distributions(run),
+    }
+
+
+def _template() -> jinja2.Template:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {
+        "whole": "{:,}".format,
+        "score": lambda value: "\u2013" if value is None else f"{value:.3f}",
+        "percent": "{:.0%}".format,
+        "duration": duration,
+        "short": lambda name: str(name) if len(str(name)) <= 60 else str(name)[:59] + "\u2026",
+    }
+    return environment.get_template("page.html")

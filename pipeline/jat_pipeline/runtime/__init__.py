@@ -1,0 +1,1 @@
+"""What this process is and does: its code, memory, limits and progress."""

@@ -1,0 +1,52 @@
+"""Data sets by name: found under `JAT_DATA`, in PyG's and OGB's own layouts, or downloaded to the cache."""
+
+import csv
+import os
+from importlib.util import find_spec
+from pathlib import Path
+
+from jat.runtime.cache import cache_root
+from jat_pipeline.errors import InputError
+from jat_pipeline.sources.datasets.download import download, exclusively, unpack
+from jat_pipeline.sources.formats.planetoid import PARTS
+
+_PLANETOID = "https://github.com/kimiyoung/planetoid/raw/master/data"
+_COAUTHOR = "https://github.com/shchur/gnn-benchmark/raw/master/data/npz"
+_FOLDERS = {
+    "cora": "Cora",
+    "citeseer": "CiteSeer",
+    "pubmed": "PubMed",
+    "coauthor-cs": "CS",
+    "ogbn-arxiv": "ogbn_arxiv",
+    "ogbn-products": "ogbn_products",
+}
+NAMES = ("demo", *_FOLDERS)
+
+
+def _ogb_url(name: str) -> str:
+    """From the ogb package's catalogue. Importing ogb would start a version check over the network."""
+    package = find_spec("ogb")
+    if package is None or package.origin is None:
+        raise InputError(f"Downloading {name} needs the ogb package. Install it, or put the data set under JAT_DATA.")
+    with (Path(package.origin).parent / "nodeproppred" / "master.csv").open() as file:
+        url = next(row[name] for row in csv.DictReader(file) if row[""] == "url")
+    return url.replace("http://", "https://")
+
+
+def find(name: str) -> Path:
+    folder = _FOLDERS[name]
+    if root := os.environ.get("JAT_DATA"):
+        for place in (folder, f"Planetoid/{folder}", f"Coauthor/{folder}", name, f"{name}/{folder}"):
+            if Path(root, place, "raw").expanduser().is_dir():
+                return Path(root, place).expanduser()
+    target = cache_root() / "data" / folder
+    with exclusively(target):
+        if name == "coauthor-cs":
+            download(f"{_COAUTHOR}/ms_academic_cs.npz", target / "raw" / "ms_academic_cs.npz")
+        elif not name.startswith("ogbn-"):
+            for part in PARTS:
+                download(f"{_PLANETOID}/ind.{name}.{part}", target / "raw" / f"ind.{name}.{part}")
+        elif not target.exists():
+            download(_ogb_url(name), target.with_suffix(".zip"))
+            unpack(target.with_suffix(".zip"), target)
+    return target

@@ -1,0 +1,1 @@
+"""Joining edges, nodes, features and labels by their ids."""

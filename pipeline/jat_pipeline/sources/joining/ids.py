@@ -1,0 +1,173 @@
+"""Node ids. They are compared as text, so 7 in one file is "7" in another, and "007" is neither."""
+
+from collections.abc import Callable
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from jat_pipeline.errors import InputError, listed
+from jat_pipeline.sources.source import Reading
+from jat_pipeline.tables.cells import (
+    TEXT,
+    as_integers,
+    as_text,
+    flags,
+    fold,
+    is_list,
+    is_text,
+    matches,
+    places_in,
+    words_of,
+)
+from jat_pipeline.tables.table import Column, Table
+
+_TOTALS = ("total", "totals", "grandtotal", "sum", "subtotal")
+
+
+def id_text(values: pa.Array, where: Callable[[int], str]) -> pa.Array:
+    """Ids as text; null where a cell is empty. Refuses ids that have been rounded on their way here."""
+    if pa.types.is_floating(values.type):
+        numbers = np.nan_to_num(values.to_numpy(zero_copy_only=False), posinf=0.5, neginf=0.5)
+        rounded = (np.abs(numbers) >= 2.0 ** (np.finfo(numbers.dtype).nmant + 1)) | (numbers != np.floor(numbers))
+    elif is_text(values):
+        rounded = matches(values, r"^-?\d([.,]\d+)?[eE]\+\d\d$|^-?\d{16,}\.0$")
+        if rounded.any() and matches(values, r"^\d\.\d{18}e\+(0\d|1[0-4])$").sum() == len(values) - values.null_count:
+            return id_text(values.cast(pa.float64()), where)  # numpy.savetxt's default, which is exact.
+    else:
+        rounded = np.zeros(0, bool)
+    if rounded.any():
+        row = int(rounded.argmax())
+        raise InputError(
+            f"{where(row)}: the id {values[row].as_py()!r} was saved as a floating-point number, which can merge "
+            "different ids. Export the ids as integers or text."
+        )
+    try:
+        return as_text(values)
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+        raise InputError(f"{where(0)}: ids must be integers or text, not {values.type}.") from None
+
+
+def as_stored(text: pa.Array, keep_text: bool) -> pa.Array:
+    """Integers where that loses nothing, unless the source's own type is text."""
+    integers = None if keep_text else as_integers(text)
+    return text.cast(pa.string()) if integers is None else integers
+
+
+def first_repeat(text: pa.Array) -> tuple[int, int] | None:
+    """The places of the first value that occurs twice."""
+    firsts = places_in(text, text)
+    again = np.flatnonzero((firsts != np.arange(len(text))) & (firsts >= 0))
+    return (int(firsts[again[0]]), int(again[0])) if len(again) else None
+
+
+def require_ids(column: Column, unique: bool) -> pa.Array:
+    text = id_text(column.values, column.at)
+    if text.null_count:
+        raise InputError(f"{column.at(int(flags(text.is_null()).argmax()))} has no id. Fill it in, or remove the row.")
+    if unique and (repeat := first_repeat(text)):
+        raise InputError(
+            f"{column.at(repeat[1])}: the id {text[repeat[1]].as_py()!r} is repeated (first at "
+            f"{column.at(repeat[0]).removeprefix(str(column.table.path) + ', ').rpartition(', column')[0]}). "
+            "Keep one row for each node."
+        )
+    return text
+
+
+def is_row_counter(name: str) -> bool:
+    return name.startswith(("(column", "Unnamed:", "__index_level_"))
+
+
+def is_named_like_id(name: str) -> bool:
+    return bool({"id", "uuid", "guid", "key"}.intersection(words_of(name))) or fold(name) in (
+        "node",
+        "nodeid",
+        "vertex",
+    )
+
+
+def _coverage(column: Column, ends: pa.Array) -> int:
+    """How many of `ends` the column holds."""
+    values = column.values
+    if is_list(values) or pa.types.is_nested(values.type) or pa.types.is_boolean(values.type):
+        return 0
+    if pa.types.is_floating(values.type) and np.any(np.nan_to_num(values[:256].to_numpy(False)) % 1):
+        return 0
+    try:
+        try:
+            text = id_text(values, column.at)
+        except InputError:
+            text = as_text(values)
+    except pa.ArrowException:
+        return 0
+    return int(np.count_nonzero(places_in(pc.unique(text), ends) >= 0))
+
+
+def find_id_column(table: Table, ends: pa.Array, reading: Reading, taken: set[str], given: str | None) -> Column:
+    """The column that holds the most of `ends`, the ids that are known so far."""
+    columns = {name: column for name, column in table.columns.items() if name not in taken or name == given}
+    if not columns:
+        raise InputError(f"{table.path} has no column left for the nodes' ids. Add one, or set data.id_column.")
+    if given is not None and 2 * (held := _coverage(columns[given], ends)) >= len(ends):
+        return columns[given]
+    coverage = {name: _coverage(column, ends) for name, column in columns.items()}
+    most = max(coverage.values())
+    best = [name for name in columns if coverage[name] == most]
+    if given is not None:
+        if most > 2 * held:
+            raise InputError(
+                f"{table.path}: column {given!r} holds only {held:,} of the {len(ends):,} ids that the edges use, "
+                f"but {best[0]!r} holds {most:,}. Set data.id_column to {best[0]!r}."
+            )
+        return columns[given]
+    # One missing node must not hand the choice to a column that merely counts the rows.
+    close = [name for name in columns if coverage[name] >= 0.9 * most and is_named_like_id(name)]
+    if close and all(is_row_counter(name) or fold(name) in ("index", "row") for name in best):
+        best = [name for name in close if coverage[name] == max(coverage[other] for other in close)]
+    if len(ends) and not most:
+        raise InputError(f"No column of {table.path} holds the ids that the edges use. {compare_ids(ends, table)}")
+    for preferred in (
+        lambda name: first_repeat(as_text(columns[name].values)) is None,
+        lambda name: not is_row_counter(name),
+        is_named_like_id,
+    ):
+        best = [name for name in best if not is_list(columns[name].values) and preferred(name)] or best
+    texts = [as_text(columns[name].values) for name in best]
+    if table.has_header and len(ends) and not all(text.equals(texts[0]) for text in texts):
+        raise InputError(f"{table.path}: {listed(best)} match the edges' ends equally well. Set data.id_column.")
+    return columns[best[0]]
+
+
+def drop_total_row(table: Table, id_column: str, known: pa.Array, reading: Reading) -> None:
+    """Spreadsheets often end with one."""
+    if table.typed:
+        return
+    last = as_text(table.columns[id_column].values[-1:])
+    if fold(last[0].as_py() or "").rstrip(":") in _TOTALS and places_in(last, known)[0] < 0:
+        reading.note(f"{table.path.name}: skipped the last row, {last[0].as_py()!r}.")
+        for column in table.columns.values():
+            column.values = column.values[:-1]
+
+
+def compare_ids(ends: pa.Array, table: Table) -> str:
+    name = next((name for name in table.names if is_named_like_id(name)), table.names[0])
+    theirs = table.columns[name].values[:3].to_pylist()
+    return (
+        f"The edges have {listed(ends[:3].to_pylist())}, and column {name!r} has {listed(theirs)}. "
+        "Export both files with the same ids, leading zeros and case included."
+    )
+
+
+class IdIndex:
+    """Numbers ids in the order in which they are first met."""
+
+    def __init__(self, known: pa.Array | None = None) -> None:
+        self.text = pa.array([], TEXT) if known is None else known
+
+    def add(self, text: pa.Array) -> np.ndarray:
+        places = places_in(text, self.text)
+        if (new := places < 0).any():
+            added = pc.dictionary_encode(text.filter(new))
+            places[new] = len(self.text) + added.indices.to_numpy()
+            self.text = pa.concat_arrays([self.text, added.dictionary])
+        return places

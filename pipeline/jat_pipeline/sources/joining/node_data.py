@@ -1,0 +1,207 @@
+"""Giving each column and side file its part: label, split, time or possible feature."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from scipy import sparse
+
+from jat_pipeline.errors import InputError, listed
+from jat_pipeline.sources import labels, splits
+from jat_pipeline.sources.arrays import checked_features
+from jat_pipeline.sources.joining.ids import is_row_counter
+from jat_pipeline.sources.joining.keyed import JsonTable, Keyed, join_table, open_keyed, read_array
+from jat_pipeline.sources.joining.nodes import Nodes
+from jat_pipeline.sources.source import SPLITS, Matrix, Reading, Source
+from jat_pipeline.tables.cells import among, as_integers, as_text, fold
+from jat_pipeline.tables.header import LABEL_NAMES
+from jat_pipeline.tables.numbers import periods
+from jat_pipeline.tables.table import Column
+
+
+@dataclass
+class NodeData:
+    """The node table and the side files, joined to the nodes."""
+
+    reading: Reading
+    node_table: Keyed | None = None
+    label_table: Keyed | None = None
+    feature_table: Keyed | None = None
+    arrays: dict[str, tuple[Path, Matrix]] = field(default_factory=dict)
+    _roles: dict[tuple[Path, str], str] = field(default_factory=dict)
+
+    def join_files(self, files: dict[str, Path], nodes: Nodes) -> None:
+        data = self.reading.data
+        claimed = [data.label_column, data.split_column, data.time_column]
+        for part, header in (("features", "nodes_header"), ("labels", "labels_header")):
+            if part not in files:
+                continue
+            if (array := read_array(files[part])) is not None:
+                self.arrays[part] = files[part], array
+                continue
+            table = open_keyed(files[part], self.reading, [data.id_column, *claimed], "label")
+            keyed = join_table(table, nodes, header, claimed if part == "labels" else [], unique=part == "features")
+            setattr(self, "label_table" if part == "labels" else "feature_table", keyed)
+
+    def fill(self, source: Source, has_own_order: bool) -> None:
+        """`has_own_order` says that an array's rows may follow the order of the nodes."""
+        for keyed in self._tables():
+            self._roles[keyed.table.path, keyed.id_column] = "id"
+        self._fill_split(source)
+        self._fill_labels(source, has_own_order)
+        self._fill_features(source, has_own_order)
+        source.roles = {name: role for (_, name), role in self._roles.items()}
+
+    def _tables(self) -> list[Keyed]:
+        return [keyed for keyed in (self.label_table, self.node_table, self.feature_table) if keyed is not None]
+
+    def _free(self) -> list[tuple[Keyed, Column]]:
+        ignored = {fold(name) for name in self.reading.data.ignore_columns}
+        return [
+            (keyed, column)
+            for keyed in self._tables()
+            for name, column in keyed.table.columns.items()
+            if (keyed.table.path, name) not in self._roles and fold(name) not in ignored
+        ]
+
+    def _claim(self, setting: str, role: str, guess: Callable[[Keyed, Column], bool]) -> tuple[Keyed, Column] | None:
+        """The column that a setting names or, if it names none, the only one that `guess` accepts."""
+        wanted, tables = (
+            getattr(self.reading.data, setting),
+            [k for k in self._tables() if not isinstance(k.table, JsonTable)],
+        )
+        if wanted is None:
+            found = [(keyed, column) for keyed, column in self._free() if guess(keyed, column)]
+            found = [pair for pair in found if pair[0] is found[0][0]]
+            if len(found) > 1:
+                raise InputError(
+                    f"Columns {listed(c.name for _, c in found)} could each be the {role}. Set data.{setting}."
+                )
+        else:
+            found = [(k, k.table.columns[name]) for k in tables if (name := k.table.lookup(wanted)) is not None]
+            if not found and setting not in self.reading.optional:
+                if not tables:
+                    raise InputError(f"data.{setting} needs a table to look in. Set data.nodes or data.labels.")
+                tables[0].table.find(wanted, setting)
+        if not found:
+            return None
+        keyed, column = found[0]
+        if taken := self._roles.get((keyed.table.path, column.name)):
+            raise InputError(f"Column {column.name!r} of {keyed.table.path} cannot be both the {taken} and the {role}.")
+        self._roles[keyed.table.path, column.name] = role
+        for other, twin in self._free():  # The same column in another file must not become a feature.
+            if other.table.has_header and keyed.table.has_header and fold(twin.name) == fold(column.name):
+                self._roles[other.table.path, twin.name] = role
+        self.reading.used_columns[setting] = column.name
+        return keyed, column
+
+    def _fill_split(self, source: Source) -> None:
+        data, count = self.reading.data, len(source.ids)
+        if source.periods is None and (found := self._claim("time_column", "time", lambda keyed, column: False)):
+            assert data.valid_from is not None and data.test_from is not None
+            source.periods = periods(
+                found[0].by_node(found[1].name, count), (data.valid_from, data.test_from), data.decimal
+            )
+
+        def is_split(keyed: Keyed, column: Column) -> bool:
+            is_label = data.label_column is not None and keyed.table.lookup(data.label_column) == column.name
+            return not is_label and (fold(column.name) == "split" or splits.looks_like_split(column))
+
+        if found := self._claim("split_column", "split", is_split):
+            source.split = splits.from_cells(found[1], found[0].nodes, source.ids, self.reading)
+        masks = {}
+        for keyed, column in self._free():
+            for split, words in zip(SPLITS, splits.SPLIT_WORDS, strict=True):
+                if fold(column.name) in {form.format(word) for word in words for form in ("{}mask", "is{}", "in{}")}:
+                    text = pc.utf8_lower(as_text(keyed.by_node(column.name, count).values))
+                    masks[split] = keyed, column, among(text, ("1", "true", "yes", "t", "y"))
+        if "train" in masks:
+            self._roles |= {(keyed.table.path, column.name): "split" for keyed, column, _ in masks.values()}
+            if not found:
+                chosen, where = ({split: mask for split, (_, _, mask) in masks.items()}, masks["train"][0].table.path)
+                source.split = splits.from_masks(chosen, where, lambda n: repr(source.ids[n].as_py()), self.reading)
+
+    def _fill_labels(self, source: Source, has_own_order: bool) -> None:
+        count, own = len(source.ids), self.label_table
+        if own is not None and isinstance(own.table, JsonTable):
+            own.table.load_labels()
+            source.labels = labels.from_cells(own.table.columns["label"], own.nodes, count, self.reading)
+            self._roles[own.table.path, "label"] = "label"
+        elif "labels" in self.arrays:
+            path, array = self.arrays["labels"]
+            array = self._by_node(
+                array if isinstance(array, np.ndarray) else array.toarray(), path, source, has_own_order
+            )
+            source.labels = labels.from_array(np.array(array), count, path)
+        else:
+            free = [column.name for keyed, column in self._free() if keyed is own and not is_row_counter(column.name)]
+
+            def is_label(keyed: Keyed, column: Column) -> bool:
+                named = fold(column.name) in LABEL_NAMES
+                if fold(column.name) == "y" and keyed.table.lookup("x"):
+                    named = False  # A coordinate.
+                return (keyed is own and (named or free == [column.name])) if own else named
+
+            if found := self._claim("label_column", "label", is_label):
+                source.labels = labels.from_cells(found[1], found[0].nodes, count, self.reading)
+            elif own is not None:
+                raise InputError(
+                    f"Cannot tell which column of {own.table.path} holds the labels. Set data.label_column."
+                )
+            return
+        if self.node_table is not None:
+            self._claim("label_column", "ignored (the label file replaces it)", lambda keyed, column: False)
+
+    def _fill_features(self, source: Source, has_own_order: bool) -> None:
+        count, own = len(source.ids), self.feature_table
+        if "features" in self.arrays:
+            path, array = self.arrays["features"]
+            source.matrix = checked_features(self._by_node(array, path, source, has_own_order), count, path)
+        elif own is not None:
+            rows = np.flatnonzero(own.nodes >= 0)
+            if len(rows) < count:
+                self.reading.note(f"{count - len(rows):,} node(s) have no entry in {own.table.path.name}.")
+            source.matrix = None
+            if isinstance(own.table, JsonTable):
+                matrix, source.matrix_is_indices = own.table.as_matrix()
+                scatter = sparse.csr_array(
+                    (np.ones(len(rows), np.float32), (own.nodes[rows], rows)), (count, len(own.nodes))
+                )
+                source.matrix = checked_features(scatter @ matrix, count, own.table.path)
+        for keyed in self._tables():
+            for name in keyed.table.columns:
+                if (keyed.table.path, name) in self._roles:
+                    continue
+                if keyed is self.label_table:
+                    self._roles[keyed.table.path, name] = "ignored (in the label file)"
+                elif any(column.name == name for column in source.columns):
+                    raise InputError(f"The node table and {keyed.table.path} both have a column {name!r}. Rename one.")
+                else:
+                    source.columns.append(keyed.by_node(name, count))
+
+    def _by_node(self, array: Matrix, path: Path, source: Source, has_own_order: bool) -> Matrix:
+        """An array's rows in the order of the nodes."""
+        count, order = len(source.ids), self.reading.data.feature_order
+        if not array.ndim or array.shape[0] != count:
+            if self.node_table is not None and len(self.node_table.nodes) < count:
+                raise InputError(f"{path} has no rows for the nodes that were added. Set data.unknown_nodes to drop.")
+            return array  # The caller reports its height.
+        ids = source.ids if pa.types.is_integer(source.ids.type) else as_integers(source.ids)
+        numbers = np.empty(0, int) if ids is None else ids.to_numpy()
+        are_row_numbers = len(numbers) == count and numbers.min() == 0 and numbers.max() == count - 1
+        if are_row_numbers and np.array_equal(numbers, np.arange(count)):
+            return array
+        if are_row_numbers and order is None:
+            raise InputError(
+                f"The rows of {path} could follow the node table, or row i could be node i. "
+                "Set data.feature_order to table or id."
+            )
+        if not are_row_numbers and (order == "id" or not has_own_order):
+            raise InputError(
+                f"{path} has no ids, and the nodes are not numbered 0 to {count - 1:,}. "
+                "Give a node table (data.nodes) in the order of its rows."
+            )
+        return array[numbers] if order == "id" else array

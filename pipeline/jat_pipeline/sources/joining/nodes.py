@@ -1,0 +1,62 @@
+"""The set of nodes, and what happens when another file names one that is not in it."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from jat_pipeline.errors import InputError, listed
+from jat_pipeline.sources.joining.edges import Edges
+from jat_pipeline.sources.joining.ids import IdIndex, as_stored
+from jat_pipeline.sources.source import Reading
+from jat_pipeline.tables.cells import places_in
+
+
+class Nodes:
+    """`listed_in` is the file that lists all nodes. Without one, any file may add to them."""
+
+    def __init__(self, ids: pa.Array, listed_in: Path | None, reading: Reading, can_grow: bool = True) -> None:
+        self.index, self.listed_in, self.reading, self.can_grow = IdIndex(ids), listed_in, reading, can_grow
+
+    def __len__(self) -> int:
+        return len(self.index.text)
+
+    def stored_ids(self, keep_text: bool) -> pa.Array:
+        return as_stored(self.index.text, keep_text)
+
+    def join(self, ids: pa.Array, path: Path, where: Callable[[np.ndarray], tuple[str, int]]) -> np.ndarray:
+        """Each id's node, or -1 for one that is dropped. `where(unknown)` gives the first one's place and number."""
+        places = places_in(ids, self.index.text)
+        unknown, policy = places < 0, self.reading.data.unknown_nodes
+        count = len(ids.filter(unknown).unique())
+        if not count:
+            return places
+        few_match = 2 * np.count_nonzero(unknown) > len(ids)
+        if self.listed_in is None and not (few_match and len(self) and policy == "error"):
+            return self.index.add(ids)
+        owner = self.listed_in or "the edge list"
+        if policy == "add" and self.can_grow:
+            self.reading.note(f"Added {count:,} node(s) that {path.name} names and {Path(owner).name} does not.")
+            return self.index.add(ids)
+        if policy == "drop":
+            self.reading.note(f"Dropped {count:,} unknown node(s) of {path.name}, with their rows.")
+            return places
+        place, number = where(unknown)
+        fix = f"Add them there, or set data.unknown_nodes to drop{' or add' * self.can_grow}."
+        if few_match:
+            fix = (
+                f"Most ids do not match: that file has {listed(self.index.text[:3].to_pylist())}. Export both with "
+                "the same ids, leading zeros and case included, or set data.id_column."
+            )
+        raise InputError(f"{place}: node {ids[number].as_py()!r} is not in {owner} ({count:,} unknown in all). {fix}")
+
+    def join_edges(self, edges: Edges) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
+        """The edges' ends as nodes, and their periods."""
+        places = self.join(edges.ids, edges.table.path, edges.first_use)
+        first, second = places[edges.first], places[edges.second]
+        if (places >= 0).all():
+            return first, second, edges.periods
+        kept = (first >= 0) & (second >= 0)
+        self.reading.note(f"Dropped {np.count_nonzero(~kept):,} edge(s) to unknown nodes.")
+        return first[kept], second[kept], None if edges.periods is None else edges.periods[kept]

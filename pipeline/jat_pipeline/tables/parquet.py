@@ -1,0 +1,65 @@
+"""Parquet files and folders of them."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.dataset as ds
+
+from jat_pipeline.errors import InputError
+from jat_pipeline.tables.table import BATCH_ROWS, Table
+
+
+def parts_of(path: Path) -> list[Path]:
+    """A table's files. Names that start with `_` or `.` are other tools' notes."""
+    if not path.is_dir():
+        return [path]
+    files = (file for file in path.rglob("*") if file.is_file())
+    return sorted(file for file in files if not any(part[0] in "_." for part in file.relative_to(path).parts))
+
+
+class ParquetTable(Table):
+    typed = True
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        files = [str(file) for file in parts_of(path)]
+        if not files:
+            raise InputError(f"{path} is a folder with no Parquet files, nor any other layout that jat reads.")
+        options = {"partitioning": "hive", "partition_base_dir": str(path)} if path.is_dir() else {}
+        with self._reporting_damage():
+            dataset = ds.dataset(files, format="parquet", **options)
+            # By default the first part's columns and types would stand for all.
+            schemas = [dataset.schema, *(part.physical_schema for part in dataset.get_fragments())]
+            schema = pa.unify_schemas(schemas, promote_options="permissive")
+            self._dataset = ds.dataset(files, schema, format="parquet", **options)
+        self.names = schema.names
+
+    def batches(self, names: Sequence[str], rows: int = BATCH_ROWS) -> Iterator[pa.Table]:
+        with self._reporting_damage():
+            batches = self._dataset.to_batches(list(names), batch_size=rows, batch_readahead=1, fragment_readahead=1)
+            yield from gathered(batches, rows)
+
+    @contextmanager
+    def _reporting_damage(self) -> Iterator[None]:
+        try:
+            yield
+        except (pa.ArrowException, OSError) as error:
+            raise InputError(
+                f"{self.path} cannot be read as Parquet. If it is truncated or damaged, export it again; "
+                f"a folder must hold only Parquet parts with the same columns. ({error})"
+            ) from None
+
+
+def gathered(batches: Iterator[pa.RecordBatch], rows: int) -> Iterator[pa.Table]:
+    """Small batches joined into tables of at least `rows` rows."""
+    waiting, count = [], 0
+    for batch in batches:
+        waiting.append(batch)
+        count += len(batch)
+        if count >= rows:
+            yield pa.Table.from_batches(waiting)
+            waiting, count = [], 0
+    if count:
+        yield pa.Table.from_batches(waiting)
