@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 from warnings import catch_warnings, filterwarnings
 
 import numpy as np
@@ -45,8 +45,11 @@ class Pattern:
     def to(self, device: torch.device) -> Self:
         if self.indptr.device == device:
             return self
-        values = {field.name: getattr(self, field.name) for field in fields(self)}
-        return replace(self, **{name: move(v, device) for name, v in values.items() if isinstance(v, Tensor)})  # type: ignore[arg-type]
+        moved: dict[str, Any] = {}
+        for field in fields(self):
+            if isinstance(value := getattr(self, field.name), Tensor):
+                moved[field.name] = move(value, device)
+        return replace(self, **moved)
 
 
 @dataclass(eq=False)
@@ -82,6 +85,10 @@ def move(tensor: Tensor, device: torch.device) -> Tensor:
     if tensor.device.type == "cpu" and device.type == "cuda":
         return tensor.pin_memory().to(device, non_blocking=True)
     return tensor.to(device)
+
+
+def move_rows(rows: Tensor | SparseRows, device: torch.device) -> Tensor | SparseRows:
+    return move(rows, device) if isinstance(rows, Tensor) else rows.to(device)
 
 
 def block_from_edges(

@@ -101,9 +101,9 @@ class JointAttention(nn.Module):
         vectors = torch.cat([own_head * self.att_src, own_head * self.att_dst])
         return nn.functional.linear(values, vectors.flatten(1))
 
-    def scores(self, block: Block, both: Tensor, c: Tensor | None) -> Scores:
+    def scores(self, block: Block, node_scores: Tensor, c: Tensor | None) -> Scores:
         count = block.num_targets
-        both = both.to(torch.promote_types(both.dtype, torch.float32))
+        node_scores = node_scores.to(torch.promote_types(node_scores.dtype, torch.float32))
         mix, bonus = self.feature_share(), None
         if self.node_gate is not None and self.gate is not None:
             nodes = block.node_ids[:count]
@@ -112,18 +112,18 @@ class JointAttention(nn.Module):
         if self.epsilon_logit is not None:
             bonus = torch.sigmoid(self.epsilon_logit) / block.size[:count]
         elif self.epsilon:
-            bonus = float(self.epsilon) / block.size[:count].to(both.dtype)
+            bonus = float(self.epsilon) / block.size[:count].to(node_scores.dtype)
         return Scores(
-            source=both[:, : self.heads],
-            target=both[:count, self.heads :],
+            source=node_scores[:, : self.heads],
+            target=node_scores[:count, self.heads :],
             c=c if self.needs_c else None,
             mix=None if mix is None else mix.expand(count),
             bonus=bonus,
         )
 
-    def weigh(self, block: Block, both: Tensor, c: Tensor | None, key: int) -> Tensor:
+    def weigh(self, block: Block, node_scores: Tensor, c: Tensor | None, key: int) -> Tensor:
         """The attention weights [E, H], from `score`'s result for the block's sources."""
-        scores = self.scores(block, both, c)
+        scores = self.scores(block, node_scores, c)
         return select(self.backend, scores.source).weigh(block, scores, self.dropout * self.training, key)
 
     def whole_graph(

@@ -18,7 +18,7 @@ class JATConv(JointAttention):
         h_i = sum over j in N_i of alpha_ij W x_j  +  epsilon / |N_i| W x_i  +  bias
 
     N_i is i's neighbours and i itself. With f = softmax(LeakyReLU(a_src . W x_j + a_dst . W x_i)) and
-    s = softmax(C_ij), both over N_i, `attention` sets alpha:
+    s = softmax(C_ij), node_scores over N_i, `attention` sets alpha:
 
         implicit    r f + (1 - r) s, where (r, 1 - r) = softmax(gate)
         explicit    f s, normalised to sum to one
@@ -125,8 +125,8 @@ class JATConv(JointAttention):
         return with_thin_product(x, self.score(self.lin.weight.T).T.contiguous())
 
     def _aggregate_first(self, x: Tensor, block: Block, c: Tensor | None, key: int) -> tuple[Tensor, Tensor]:
-        values, both = self.score_inputs(x)
-        weights = self.weigh(block, both, c, key)
+        values, node_scores = self.score_inputs(x)
+        weights = self.weigh(block, node_scores, c, key)
         sums = select(self.backend, x).aggregate(block, weights, values[:, None])
         weight = self.lin.weight.unflatten(0, (self.heads, -1))
         out = self._join_heads(project_heads(sums.to(weight.dtype), weight))

@@ -1,15 +1,15 @@
 """The paper's network."""
 
-from collections.abc import Sequence
+from functools import partial
 from typing import cast
 
 from torch import Tensor, nn
 
-from jat.graph.block import Block, SparseRows
-from jat.kernels.dense import dropout, elu_dropout_
-from jat.nn.attention import JointAttention, fresh_key
+from jat.kernels.dense import elu_dropout_
+from jat.nn.attention import fresh_key
 from jat.nn.conv import JATConv
 from jat.nn.network import Network
+from jat.nn.steps import BlockStep, Dropout, Hop, Nodes, Rows, Step, embedding
 from jat.runtime.draws import derive
 
 
@@ -44,7 +44,6 @@ class JAT(Network):
             raise ValueError(f"num_layers must be at least 1, not {num_layers}")
         if not (0 <= self.dropout < 1 and 0 <= self.input_dropout < 1):
             raise ValueError(f"dropout must be at least 0 and below 1, not {dropout} and {input_dropout}")
-        self.depth, self.embedding_layer = num_layers, max(num_layers - 2, 0)
         self.convs = nn.ModuleList()
         for layer in range(num_layers):
             last = layer == num_layers - 1
@@ -77,51 +76,59 @@ class JAT(Network):
     ) -> Tensor:
         """Logits [N, out_channels]. The arguments are `JATConv.forward`'s."""
         block, c = self._conv(0).whole_graph(x, edge_index, c, degree, n_id)
-        return self.run(x, [block] * self.depth, [c] * self.depth, fresh_key() if self.training else 0)
+        return self.run(x, [block] * len(self.convs), [c] * len(self.convs), fresh_key() if self.training else 0)
 
-    def run(self, x: Tensor | SparseRows, blocks: Sequence[Block], c: Sequence[Tensor | None], key: int) -> Tensor:
-        out = dropout(x, blocks[0].node_ids, self.input_dropout * self.training, derive(key, "input"))
-        for layer, block in enumerate(blocks):
-            out, _ = self._conv(layer).convolve(out, block, c[layer], derive(key, "attention", layer))
-            out = self._activate(layer, out, block, derive(key, "hidden", layer))
-        return out
-
-    def must_encode(self, sparse: bool) -> bool:
-        return sparse or self._narrows(0)
-
-    def encode(self, x: Tensor | SparseRows) -> Tensor:
-        return self._conv(0).project(x)
-
-    def advance(self, layer: int, rows: Tensor, block: Block, c: Tensor | None, encoded: bool) -> tuple[Tensor, Tensor]:
-        conv = self._conv(layer)
-        convolve = conv.convolve_projected if self._is_projected(layer, encoded) else conv.convolve
-        out = self._activate(layer, convolve(rows, block, c, 0)[0], block, 0)
-        narrows = layer + 1 < self.depth and self._narrows(layer + 1)
-        return self._conv(layer + 1).project(out) if narrows else out, out
-
-    def attention_inputs(self, layer: int, rows: Tensor, encoded: bool) -> tuple[JointAttention, Tensor]:
-        conv = self._conv(layer)
-        if self._is_projected(layer, encoded):
-            return conv, conv.score(rows[:, : conv.lin.out_features])
-        return conv, conv.score_inputs(rows)[1]
-
-    def widths(self, layer: int, encoded: bool) -> tuple[int, int]:
-        conv = self._conv(layer)
-        if self._is_projected(layer, encoded):
-            return conv.projected_width, conv.projected_width
-        return conv.in_channels, conv.heads * conv.in_channels + conv.projected_width
+    def steps(self) -> list[Step]:
+        steps: list[Step] = [Dropout(self.input_dropout, "input")]
+        last = len(self.convs) - 1
+        for layer in range(last + 1):
+            steps.append(_Convolve(self._conv(layer), layer))
+            steps.append(self._logits if layer == last else partial(self._activate, layer))
+            if layer == max(last - 1, 0):
+                steps.append(embedding)
+        return steps
 
     def _conv(self, layer: int) -> JATConv:
         return cast(JATConv, self.convs[layer])
 
-    def _narrows(self, layer: int) -> bool:
-        return self._conv(layer).projected_width <= self._conv(layer).in_channels
+    def _activate(self, layer: int, rows: Rows, nodes: Nodes) -> Rows:
+        bias, rate = cast(Tensor, self._conv(layer).bias), self.dropout * nodes.training
+        return (elu_dropout_(rows[0], bias, nodes.ids, rate, derive(nodes.key, "hidden", layer)),)
 
-    def _is_projected(self, layer: int, encoded: bool) -> bool:
-        return self._narrows(layer) if layer else encoded
+    def _logits(self, rows: Rows, nodes: Nodes) -> Rows:
+        return (rows[0] + self._conv(-1).bias,)
 
-    def _activate(self, layer: int, out: Tensor, block: Block, key: int) -> Tensor:
-        bias = cast(Tensor, self._conv(layer).bias)
-        if layer == self.depth - 1:
-            return out + bias
-        return elu_dropout_(out, bias, block.node_ids, self.dropout * self.training, key)
+
+class _Convolve(BlockStep):
+    """A layer without its bias. It projects before or after it aggregates, whichever the block makes cheaper."""
+
+    attention: JATConv
+
+    def __init__(self, conv: JATConv, layer: int) -> None:
+        self.attention, self.layer, self.title = conv, layer, f"layer {layer + 1}"
+        self.widths = (conv.in_channels,)
+        self.floats_a_target = conv.heads * conv.in_channels + conv.projected_width
+
+    def __call__(self, rows: Rows, hop: Hop) -> Rows:
+        return self.attention.convolve(rows[0], hop.block, hop.c, derive(hop.key, "attention", self.layer))[:1]
+
+    def node_scores(self, rows: Rows) -> Tensor:
+        return self.attention.score_inputs(rows[0])[1]
+
+    def for_inference(self, sparse: bool) -> list[Step]:
+        conv = self.attention
+        if sparse or conv.projected_width <= conv.in_channels:
+            return [lambda rows, nodes: (conv.project(rows[0]),), _ConvolveProjected(conv, self.layer)]
+        return [self]
+
+
+class _ConvolveProjected(_Convolve):
+    def __init__(self, conv: JATConv, layer: int) -> None:
+        super().__init__(conv, layer)
+        self.widths, self.floats_a_target = (conv.projected_width,), conv.projected_width
+
+    def __call__(self, rows: Rows, hop: Hop) -> Rows:
+        return self.attention.convolve_projected(rows[0], hop.block, hop.c, hop.key)[:1]
+
+    def node_scores(self, rows: Rows) -> Tensor:
+        return self.attention.score(rows[0][:, : self.attention.lin.out_features])

@@ -1,15 +1,12 @@
 """A network that applies one joint attention over many hops."""
 
-from collections.abc import Sequence
-
 import torch
 from torch import Tensor, nn
 
-from jat.graph.block import Block, SparseRows
 from jat.kernels.backends import select
-from jat.kernels.dense import dropout
 from jat.nn.attention import JointAttention, glorot_, linear
 from jat.nn.network import Network
+from jat.nn.steps import BlockStep, Dropout, Hop, Nodes, Rows, Step, embedding
 from jat.runtime.draws import derive
 
 
@@ -19,7 +16,6 @@ class MultiHop(Network):
         H = ReLU(sum over k = 0..hops of w_k D^(1/2) alpha^k D^(-1/2) Z + bias),    logits = classifier(H)
 
     w_k is proportional to `hop_decay`^k and sums to one. Training drops whole rows of Z (`node_dropout`).
-    Between hops, inference keeps [alpha^k D^(-1/2) Z | the sum so far | Z's scores] for each node.
     """
 
     def __init__(
@@ -41,7 +37,7 @@ class MultiHop(Network):
         backend: str = "auto",
     ) -> None:
         super().__init__()
-        self.depth, self.embedding_layer, self.width = hops, hops - 1, heads * hidden_channels
+        self.width = heads * hidden_channels
         self.dropout, self.input_dropout, self.node_dropout = dropout, input_dropout, node_dropout
         total = sum(hop_decay**hop for hop in range(hops + 1))
         self.hop_weights = [hop_decay**hop / total for hop in range(hops + 1)]
@@ -54,53 +50,49 @@ class MultiHop(Network):
         glorot_(self.classifier.weight)
         nn.init.zeros_(self.classifier.bias)
 
-    def run(self, x: Tensor | SparseRows, blocks: Sequence[Block], c: Sequence[Tensor | None], key: int) -> Tensor:
-        nodes, count = blocks[0].node_ids, blocks[-1].num_targets
-        z = self.encode(dropout(x, nodes, self.input_dropout * self.training, derive(key, "input")))
-        scores = self.attend.score(z)
-        scale = blocks[0].size.rsqrt()[:, None]
-        spread = z * dropout(scale, nodes, self.node_dropout * self.training, derive(key, "node"))
-        total = self.hop_weights[0] * _first(spread, count)
-        for hop, block in enumerate(blocks):
-            if not hop or block is not blocks[hop - 1]:
-                weights = self.attend.weigh(block, _first(scores, block.num_sources), c[hop], derive(key, "edge"))
-            spread = self._spread(block, weights, spread)
-            total = total.add(_first(spread, count), alpha=self.hop_weights[hop + 1])
-        hidden = self._hidden(total, blocks[-1])
-        return self.classifier(dropout(hidden, nodes, self.dropout * self.training, derive(key, "hidden")))
+    def steps(self) -> list[Step]:
+        return [
+            Dropout(self.input_dropout, "input"),
+            self._start,
+            *(_Spread(self.attend, self.width, weight) for weight in self.hop_weights[1:]),
+            self._hidden,
+            embedding,
+            Dropout(self.dropout, "hidden"),
+            lambda rows, nodes: (self.classifier(rows[0]),),
+        ]
 
-    def must_encode(self, sparse: bool) -> bool:
-        return True
+    def _start(self, rows: Rows, nodes: Nodes) -> Rows:
+        z = linear(rows[0], self.lin.weight, self.attend.backend)
+        node_scores = self.attend.score(z)
+        spread = z * nodes.dropout(nodes.size.rsqrt()[:, None], self.node_dropout, "node")
+        return spread, self.hop_weights[0] * spread, node_scores
 
-    def encode(self, x: Tensor | SparseRows) -> Tensor:
-        return linear(x, self.lin.weight, self.attend.backend)
+    def _hidden(self, rows: Rows, nodes: Nodes) -> Rows:
+        _, total, _ = rows
+        return (torch.relu(total * nodes.size[:, None].sqrt() + self.bias),)
 
-    def advance(self, layer: int, rows: Tensor, block: Block, c: Tensor | None, encoded: bool) -> tuple[Tensor, Tensor]:
-        count, (_, scores) = block.num_targets, self.attention_inputs(layer, rows, encoded)
-        if layer:
-            spread, total = rows[:, : self.width], rows[:count, self.width : 2 * self.width]
-        else:
-            spread = rows * block.size.rsqrt()[:, None]
-            total = self.hop_weights[0] * spread[:count]
-        spread = self._spread(block, self.attend.weigh(block, scores, c, 0), spread)
-        total = total.add(spread, alpha=self.hop_weights[layer + 1])
-        if layer < self.depth - 1:
-            return torch.cat([spread, total, scores[:count]], dim=1), total
-        hidden = self._hidden(total, block)
-        return self.classifier(hidden), hidden
 
-    def attention_inputs(self, layer: int, rows: Tensor, encoded: bool) -> tuple[JointAttention, Tensor]:
-        return self.attend, rows[:, 2 * self.width :] if layer else self.attend.score(rows)
+class _Spread(BlockStep):
+    """One hop. Its rows are (alpha^k D^(-1/2) Z, the weighted sum so far, Z's scores)."""
 
-    def widths(self, layer: int, encoded: bool) -> tuple[int, int]:
-        return 3 * self.width, 4 * self.width
+    title = "every hop"
 
-    def _spread(self, block: Block, weights: Tensor, rows: Tensor) -> Tensor:
-        values = rows.unflatten(1, (self.attend.heads, -1))
-        return select(self.attend.backend, rows).aggregate(block, weights, values).flatten(1)
+    def __init__(self, attention: JointAttention, width: int, hop_weight: float) -> None:
+        self.attention, self.hop_weight = attention, hop_weight
+        self.widths, self.floats_a_target = (width, width, 2 * attention.heads), 4 * width
 
-    def _hidden(self, total: Tensor, block: Block) -> Tensor:
-        return torch.relu(total * block.size[: len(total), None].sqrt() + self.bias)
+    def __call__(self, rows: Rows, hop: Hop) -> Rows:
+        spread, total, node_scores = rows
+        attention, block = self.attention, hop.block
+        if attention not in hop.weights:
+            hop.weights[attention] = attention.weigh(block, node_scores, hop.c, derive(hop.key, "edge"))
+        values = spread.unflatten(1, (attention.heads, -1))
+        spread = select(attention.backend, spread).aggregate(block, hop.weights[attention], values).flatten(1)
+        total = _first(total, block.num_targets).add(spread, alpha=self.hop_weight)
+        return spread, total, _first(node_scores, block.num_targets)
+
+    def node_scores(self, rows: Rows) -> Tensor:
+        return rows[2]
 
 
 def _first(rows: Tensor, count: int) -> Tensor:

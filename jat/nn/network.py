@@ -1,41 +1,33 @@
-"""What training, layer-wise inference and explanation need of a network."""
+"""What every network is."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
 from torch import Tensor, nn
 
 from jat.graph.block import Block, SparseRows
 from jat.nn.attention import JointAttention
+from jat.nn.steps import BlockStep, Hop, Nodes, Step, walk
 
 
-class Network(nn.Module):
-    """Passes messages `depth` times. Between two passes, inference keeps one row of floats a node."""
+class Network(nn.Module, ABC):
+    @abstractmethod
+    def steps(self) -> list[Step]:
+        """From (features,) to (logits,), with `embedding` among them."""
 
-    depth: int
-    embedding_layer: int  # The pass whose `advance` gives the embedding.
+    @property
+    def depth(self) -> int:
+        return len(self.block_steps())
 
-    def run(self, x: Tensor | SparseRows, blocks: Sequence[Block], c: Sequence[Tensor | None], key: int) -> Tensor:
-        """Logits [T, classes] for the last block's targets, from the first block's sources."""
-        raise NotImplementedError
-
-    def must_encode(self, sparse: bool) -> bool:
-        """False when `advance(0, ...)` takes the features as they are."""
-        raise NotImplementedError
-
-    def encode(self, x: Tensor | SparseRows) -> Tensor:
-        raise NotImplementedError
-
-    def advance(self, layer: int, rows: Tensor, block: Block, c: Tensor | None, encoded: bool) -> tuple[Tensor, Tensor]:
-        """(the targets' next rows, their embedding). The last layer's rows are the logits."""
-        raise NotImplementedError
-
-    def attention_inputs(self, layer: int, rows: Tensor, encoded: bool) -> tuple[JointAttention, Tensor]:
-        """The layer's attention, and its `score` of the rows that `advance` takes."""
-        raise NotImplementedError
-
-    def widths(self, layer: int, encoded: bool) -> tuple[int, int]:
-        """The floats that `advance` holds for (each source, each target)."""
-        raise NotImplementedError
+    def block_steps(self) -> list[BlockStep]:
+        return [step for step in self.steps() if isinstance(step, BlockStep)]
 
     def attentions(self) -> list[JointAttention]:
         return [module for module in self.modules() if isinstance(module, JointAttention)]
+
+    def run(self, x: Tensor | SparseRows, blocks: Sequence[Block], c: Sequence[Tensor | None], key: int) -> Tensor:
+        """Logits [T, classes] for the last block's targets, from the first block's sources."""
+        hops = {block: Hop(block, values, key) for block, values in zip(blocks, c, strict=True)}
+        sources = Nodes(blocks[0].node_ids, blocks[0].size, key, self.training)
+        (logits,), _ = walk(self.steps(), (x,), sources, [hops[block] for block in blocks])
+        return logits

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 from numba.extending import models, register_model
 
 from jat.runtime.compiled import intrinsic, kernel
@@ -44,7 +43,8 @@ def _repeat(builder: Any, value: Any) -> Any:
 
 def _call(builder: Any, name: str, result: Any, *args: Any, **options: Any) -> Any:
     kind = ir.FunctionType(result, [arg.type for arg in args])
-    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), args, **options)
+    declared = builder.module.globals.get(name) or ir.Function(builder.module, kind, name)
+    return builder.call(declared, args, **options)
 
 
 def _first_lanes(context: Any, builder: Any, kind: Any, array: Any, offset: Any, count: Any) -> Any:
@@ -123,7 +123,7 @@ def prefetch(_: Any, array: Any, offset: Any) -> Any:
     """Start loading the cache line of `array`'s flat element `offset`. Any offset is safe."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        address = builder.bitcast(_address(context, builder, array, *args), cgutils.voidptr_t)
+        address = builder.bitcast(_address(context, builder, array, *args), ir.IntType(8).as_pointer())
         _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, _INT32(0), _INT32(3), _INT32(1))
 
     return types.void(array, types.int64), generate

@@ -1,5 +1,7 @@
 """numba's threads follow torch's setting, so that the two never ask for more cores than there are."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 
 import numba
@@ -9,6 +11,16 @@ import torch
 from jat.runtime.compiled import kernel
 
 _WORK_WORTH_A_THREAD = 20_000
+
+
+@contextmanager
+def torch_threads(count: int) -> Iterator[None]:
+    before = torch.get_num_threads()
+    torch.set_num_threads(count)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
 
 
 @cache

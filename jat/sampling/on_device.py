@@ -15,6 +15,7 @@ class TorchSampler(Sampler):
     def __init__(self, graph: Graph, device: torch.device) -> None:
         super().__init__(graph, device)
         self.indices = as_tensor(graph.indices).to(device)
+        self._order = torch.arange(graph.num_nodes, device=device, dtype=torch.int32)
 
     def _draw(self, targets: Tensor, fanout: int, key: int) -> tuple[Tensor, ...]:
         firsts = self.indptr[targets]
@@ -29,9 +30,10 @@ class TorchSampler(Sampler):
         edge_ids = firsts[rows] + offsets
 
         # Shifting the targets below zero numbers them first, in their own order.
-        order = torch.arange(self.graph.num_nodes, device=rows.device, dtype=torch.int32)
+        order = self._order
         order[targets] = torch.arange(-len(targets), 0, device=rows.device, dtype=torch.int32)
         shifted, places = torch.cat([order[targets], order[self.indices[edge_ids]]]).unique(return_inverse=True)
+        order[targets] = targets.int()
         indptr, sources, edge_ids = self._with_self_loops(targets, rows, places[len(targets) :], edge_ids)
         return indptr, sources, torch.cat([targets, shifted[len(targets) :].long()]), edge_ids
 

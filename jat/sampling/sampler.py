@@ -33,10 +33,13 @@ class Sampler:
 
     def block(self, targets: Tensor, fanout: int = ALL, key: int = 0) -> Block:
         indptr, sources, node_ids, edge_ids = self._draw(targets, fanout, key)
-        degrees = (self.indptr[1:].index_select(0, node_ids) - self.indptr.index_select(0, node_ids)).float()
+        degrees = self.degrees(node_ids)
         # Each of k neighbours out of d stands for d / k of them in the softmax.
         boost = (degrees[: len(targets)] / (indptr.diff() - 1).clamp(min=1)).clamp(min=1).log()
         return Block(indptr, sources, len(node_ids), node_ids, edge_ids, degrees + 1, boost)
+
+    def degrees(self, nodes: Tensor) -> Tensor:
+        return (self.indptr[1:].index_select(0, nodes) - self.indptr.index_select(0, nodes)).float()
 
     def _draw(self, targets: Tensor, fanout: int, key: int) -> tuple[Tensor, ...]:
         """A block's (indptr, sources, node_ids, edge_ids)."""

@@ -1,1 +1,1 @@
-"""The training loop, layer-wise inference and metrics."""
+"""The training loop, its batches and its ranks."""

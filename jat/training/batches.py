@@ -1,5 +1,6 @@
 """An epoch's steps. They depend on the seed and the epoch; the number of workers only shares them out."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -7,10 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from jat.graph.block import Block, SparseRows, move
+from jat.graph.block import Block, SparseRows, move, move_rows
 from jat.runtime.draws import derive, draw_tensor, threshold
 from jat.sampling.sampler import ALL
-from jat.tasks.task import Task
 from jat.training.hyperparameters import Hyperparameters
 from jat.training.loader import GraphLoader, prefetched
 from jat.training.ranks import Ranks
@@ -42,37 +42,36 @@ class Batches:
     def __init__(
         self,
         loader: GraphLoader,
-        task: Task,
         labels: np.ndarray,
         train: np.ndarray,
         visible: np.ndarray,
-        plan: Hyperparameters,
+        hyper: Hyperparameters,
         device: torch.device,
         ranks: Ranks,
     ) -> None:
-        self.loader, self.task, self.labels, self.train, self.visible = loader, task, labels, train, visible
-        self.plan, self.device, self.ranks = plan, device, ranks
-        self.num_steps = 1 if plan.batch_size == ALL else -(-len(train) // plan.batch_size)
+        self.loader, self.labels, self.train, self.visible = loader, labels, train, visible
+        self.hyper, self.device, self.ranks = hyper, device, ranks
+        self.num_steps = 1 if hyper.batch_size == ALL else math.ceil(len(train) / hyper.batch_size)
         if loader.inputs.takes_labels:
             # A step hides its own labels, so a single step would leave none to read.
             self.num_steps = min(max(self.num_steps, 2), len(train))
-        self._never_changes = self.num_steps == 1 and set(plan.fanouts) == {ALL} and not loader.inputs.takes_labels
+        self._never_changes = self.num_steps == 1 and set(hyper.fanouts) == {ALL} and not loader.inputs.takes_labels
         self._kept: Batch | None = None
 
     def steps(self, epoch: int) -> list[Step]:
         count, none = self.num_steps, self.train[:0]
         labelled, others = [self.train], [self.visible]
         if count > 1:
-            shuffle = np.random.default_rng(derive(self.plan.seed, epoch, "order")).permutation
+            shuffle = np.random.default_rng(derive(self.hyper.seed, epoch, "order")).permutation
             labelled = np.array_split(shuffle(self.train), count)
-            used = self.plan.consistency or self.plan.structure_weight
+            used = self.hyper.consistency or self.hyper.structure_weight
             others = np.array_split(shuffle(self.visible) if used else none, count)
-        most = None if count == 1 or self.plan.batch_size == ALL else self.plan.batch_size
+        most = None if count == 1 or self.hyper.batch_size == ALL else self.hyper.batch_size
         return [
             Step(
-                key=derive(self.plan.seed, epoch, number),
+                key=derive(self.hyper.seed, epoch, number),
                 labelled=np.sort(labelled[number]),
-                consistent=np.sort(others[number][:most]) if self.plan.consistency else none,
+                consistent=np.sort(others[number][:most]) if self.hyper.consistency else none,
                 structure_rows=others[number],
             )
             for number in range(count)
@@ -93,23 +92,28 @@ class Batches:
     def prepare(self, step: Step) -> Batch:
         labelled, consistent = self.share(step.labelled), self.share(step.consistent)
         seeds = np.union1d(labelled, consistent)
-        blocks = self.loader.sampler.sample(self.loader.tensor(seeds), self.plan.fanouts, step.key)
+        blocks = self.loader.sampler.sample(self.loader.tensor(seeds), self.hyper.fanouts, step.key)
         nodes = blocks[0].node_ids
         x = self.loader.inputs.take(nodes, self._shown(nodes, step) if self.loader.inputs.takes_labels else None)
         moved = {block: block.to(self.device) for block in dict.fromkeys(blocks)}
-        c = {block: self.loader.c(block) for block in moved}
-        c = {block: None if values is None else move(values, self.device) for block, values in c.items()}
-        arrays = np.searchsorted(seeds, labelled), self.labels[labelled], np.searchsorted(seeds, consistent)
+        c = {block: self.loader.c(block, self.device) for block in moved}
+
+        def on_device(array: np.ndarray) -> Tensor:
+            return move(torch.from_numpy(array), self.device)
+
         return Batch(
-            move(x, self.device) if isinstance(x, Tensor) else x.to(self.device),
-            [moved[block] for block in blocks],
-            [c[block] for block in blocks],
-            *(move(torch.from_numpy(array), self.device) for array in arrays),
+            x=move_rows(x, self.device),
+            blocks=[moved[block] for block in blocks],
+            c=[c[block] for block in blocks],
+            labelled=on_device(np.searchsorted(seeds, labelled)),
+            labels=on_device(self.labels[labelled]),
+            consistent=on_device(np.searchsorted(seeds, consistent)),
         )
 
     def _shown(self, nodes: Tensor, step: Step) -> Tensor:
         """Hides the labels of the whole step, on every worker, and a random share of the rest."""
-        hidden = torch.zeros(self.loader.graph.num_nodes, dtype=torch.bool, device=nodes.device)
-        hidden.index_fill_(0, self.loader.tensor(step.labelled), True)
-        kept = draw_tensor(derive(step.key, "labels"), nodes) >= threshold(self.plan.label_dropout)
-        return (kept & ~hidden[nodes]).float()
+        # The last entry is above every node, so that each search ends inside the list.
+        in_loss = self.loader.tensor(np.append(step.labelled, self.loader.graph.num_nodes))
+        hidden = in_loss[torch.searchsorted(in_loss, nodes)] == nodes
+        kept = draw_tensor(derive(step.key, "labels"), nodes) >= threshold(self.hyper.label_dropout)
+        return (kept & ~hidden).float()

@@ -51,8 +51,11 @@ class GraphLoader:
     def tensor(self, nodes: np.ndarray) -> Tensor:
         return move(torch.from_numpy(np.array(nodes, np.int64)), self.data_device)
 
-    def c(self, block: Block) -> Tensor | None:
-        return None if self._coefficients is None else self._coefficients.index_select(0, block.edge_ids)
+    def c(self, block: Block, device: torch.device = CPU) -> Tensor | None:
+        """One value for each entry of a block that is still at `data_device`."""
+        if self._coefficients is None:
+            return None
+        return move(self._coefficients.index_select(0, block.edge_ids), device)
 
 
 def prefetched(prepare: Callable[[Job], Prepared], jobs: Iterable[Job], device: torch.device) -> Iterator[Prepared]:

@@ -6,6 +6,7 @@ from torch import Tensor, nn
 from jat.nn.learned_structure import LearnedStructure
 from jat.nn.network import Network
 from jat.runtime.draws import derive
+from jat.tasks.task import Task
 from jat.training.batches import Batch, Batches, Step
 
 TEMPERATURE = 0.1
@@ -19,32 +20,32 @@ class Objective(nn.Module):
 
     class_weights: Tensor | None
 
-    def __init__(self, network: Network, structure: LearnedStructure | None, batches: Batches) -> None:
+    def __init__(self, network: Network, structure: LearnedStructure | None, task: Task, batches: Batches) -> None:
         super().__init__()
-        self.network, self.structure, self.batches = network, structure, batches
-        weights = batches.task.class_weights
+        self.network, self.structure, self.task, self.batches = network, structure, task, batches
+        weights = task.class_weights
         self.register_buffer("class_weights", None if weights is None else torch.tensor(weights), persistent=False)
 
     def forward(self, step: Step, batch: Batch, epoch: int) -> tuple[Tensor, Tensor]:
         """(this worker's part of the whole loss, its part of the cross-entropy alone)."""
-        batches, plan, c = self.batches, self.batches.plan, batch.c
+        batches, hyper, c = self.batches, self.batches.hyper, batch.c
         if self.structure is not None:
             learned = {block: self.structure(block) for block in dict.fromkeys(batch.blocks)}
             c = [learned[block] for block in batch.blocks]
-        with torch.autocast(batches.device.type, torch.bfloat16, enabled=plan.bf16):
+        with torch.autocast(batches.device.type, torch.bfloat16, enabled=hyper.bf16):
             passes = [
                 self.network.run(batch.x, batch.blocks, c, derive(step.key, number)).float()
-                for number in range(2 if plan.consistency else 1)
+                for number in range(2 if hyper.consistency else 1)
             ]
-        losses = [batches.task.summed_loss(z[batch.labelled], batch.labels, self.class_weights) for z in passes]
-        weight = batches.task.total_weight(batches.labels[step.labelled]) or 1.0
+        losses = [self.task.summed_loss(z[batch.labelled], batch.labels, self.class_weights) for z in passes]
+        weight = self.task.total_weight(batches.labels[step.labelled]) or 1.0
         loss = supervised = torch.stack(losses).mean() / weight
-        if plan.consistency:
-            ramp = min(1.0, epoch / max(plan.consistency_ramp, 1))
-            loss = loss + ramp * plan.consistency * self._consistency([z[batch.consistent] for z in passes])
+        if hyper.consistency:
+            ramp = min(1.0, epoch / max(hyper.consistency_ramp, 1))
+            loss = loss + ramp * hyper.consistency * self._consistency([z[batch.consistent] for z in passes])
         if self.structure is not None:
             rows = batches.share(step.structure_rows)
-            loss = loss + plan.structure_weight * self.structure.loss(rows, batches.num_steps, batches.ranks.count)
+            loss = loss + hyper.structure_weight * self.structure.loss(rows, batches.num_steps, batches.ranks.count)
         return loss, supervised.detach()
 
     def _consistency(self, passes: list[Tensor]) -> Tensor:
@@ -53,7 +54,7 @@ class Objective(nn.Module):
         logs = torch.stack([z.T for z in passes]).log_softmax(1)
         with torch.no_grad():
             mean = logs.exp().mean(0)
-            confident = (mean.amax(0) > self.batches.plan.consistency_threshold).float()
+            confident = (mean.amax(0) > self.batches.hyper.consistency_threshold).float()
             goal = (mean.clamp(min=1e-3).log() / TEMPERATURE).softmax(0) * confident
             count = self.batches.ranks.sum_(confident.sum())
         return -(goal * logs.mean(0)).sum() / count.clamp(min=1)

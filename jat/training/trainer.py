@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import torch
@@ -12,11 +12,11 @@ from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
 from jat.graph.csr import Graph
-from jat.inference.layerwise import Evaluation, Layerwise
 from jat.nn.learned_structure import LearnedStructure
 from jat.nn.network import Network
 from jat.tasks.task import Metrics, Task
 from jat.training.batches import Batches, Step
+from jat.training.history import Epoch, History
 from jat.training.hyperparameters import Hyperparameters
 from jat.training.inputs import Inputs
 from jat.training.loader import CPU, GraphLoader, choose_data_device
@@ -49,6 +49,14 @@ class TrainingData:
     visible: np.ndarray  # Every node that training may see.
 
 
+class Validation(Protocol):
+    """Exact logits for fixed nodes: `jat.inference.evaluation.Evaluation`."""
+
+    loader: GraphLoader
+
+    def logits(self) -> Tensor: ...
+
+
 class Trainer:
     """Holds all that a run needs to go on: `state` and `restore` lose nothing."""
 
@@ -56,116 +64,99 @@ class Trainer:
         self,
         network: Network,
         data: TrainingData,
-        plan: Hyperparameters,
+        hyper: Hyperparameters,
+        evaluation: Callable[[Network, GraphLoader, np.ndarray, torch.device, Ranks], Validation],
         structure: LearnedStructure | None = None,
         device: torch.device = CPU,
         ranks: Ranks | None = None,
         sampler: str = "auto",
         placement: str = "auto",
     ) -> None:
-        self.data, self.plan, self.device, self.ranks = data, plan, device, ranks or Ranks()
+        self.data, self.hyper, self.device, self.ranks = data, hyper, device, ranks or Ranks()
         graph_bytes = sum(8 * len(view.graph.indices) + 12 * view.graph.num_nodes for view in (data.train, data.valid))
         data_device = choose_data_device(placement, sampler, device, data.inputs.nbytes + graph_bytes)
         loader = GraphLoader(data.train.graph, data.inputs, data.train.coefficients, data_device, sampler)
-        self.batches = Batches(loader, data.task, data.labels, data.train.nodes, data.visible, plan, device, self.ranks)
-        self.objective = Objective(network, structure, self.batches).to(device)
-        layerwise = Layerwise(
-            network, GraphLoader(data.valid.graph, data.inputs, data.valid.coefficients, data_device), device
-        )
-        self.validation = Evaluation(layerwise, data.valid.nodes, self.ranks)
+        self.batches = Batches(loader, data.labels, data.train.nodes, data.visible, hyper, device, self.ranks)
+        self.objective = Objective(network, structure, data.task, self.batches).to(device)
+        valid_loader = GraphLoader(data.valid.graph, data.inputs, data.valid.coefficients, data_device)
+        self.validation = evaluation(network, valid_loader, data.valid.nodes, device, self.ranks)
         self.optimizer = self._optimizer()
         self._loss: nn.Module = self._distribute() if self.ranks.count > 1 else self.objective
-        self.history: list[dict[str, Any]] = []
-        self.best_epoch = 0
+        self.history = History()
         self.best_weights: dict[str, Tensor] = {}
 
     @property
     def finished(self) -> bool:
-        return len(self.history) >= self.plan.epochs or self.stopped_early
+        done = len(self.history.epochs)
+        return done >= self.hyper.epochs or 0 < self.hyper.patience <= done - self.history.best_epoch
 
-    @property
-    def stopped_early(self) -> bool:
-        return 0 < self.plan.patience <= len(self.history) - self.best_epoch
-
-    @property
-    def best_row(self) -> dict[str, Any]:
-        return self.history[self.best_epoch - 1]
-
-    def run_epoch(self, on_step: Callable[[], None] = lambda: None) -> dict[str, Any]:
-        """Train, validate, and keep the weights if they are the best so far. Returns the history's new row."""
-        started = time.perf_counter()
-        loss = self.train_epoch(len(self.history) + 1, on_step)
+    def run_epoch(self, on_step: Callable[[float], None] = lambda share: None) -> Epoch:
+        """Train, validate, and keep the weights if they are the best so far."""
+        number, started = len(self.history.epochs) + 1, time.perf_counter()
+        loss = self.train_epoch(number, on_step)
         trained = time.perf_counter()
         if not math.isfinite(loss):
-            raise DivergedError(f"the loss became {loss} in epoch {len(self.history) + 1}")
+            raise DivergedError(f"the loss became {loss} in epoch {number}")
         metrics, threshold = self.validate()
-        row = {"epoch": len(self.history) + 1, "loss": loss} | {f"valid_{k}": v for k, v in metrics.items()}
-        row |= {} if threshold is None else {"threshold": threshold}
-        row |= {"train_seconds": trained - started, "valid_seconds": time.perf_counter() - trained}
-        self.history.append(row)
-        if not self.best_epoch or self._merit(row) > self._merit(self.best_row):
-            self.best_epoch = len(self.history)
+        epoch = Epoch(number, loss, metrics, threshold, trained - started, time.perf_counter() - trained)
+        self.history.add(epoch, self.hyper.metric)
+        if self.history.best is epoch:
             self.best_weights = {name: value.to(CPU, copy=True) for name, value in self.objective.state_dict().items()}
-        return row
+        return epoch
 
-    def train_epoch(self, epoch: int, on_step: Callable[[], None] = lambda: None) -> float:
+    def train_epoch(self, epoch: int, on_step: Callable[[float], None] = lambda share: None) -> float:
         """The mean cross-entropy of the epoch's steps."""
         self.objective.train()
         total = torch.zeros((), device=self.device)
-        for step, batch in self.batches.epoch(epoch):
-            if self.device.type != "cpu" or self.plan.bf16:
+        for done, (step, batch) in enumerate(self.batches.epoch(epoch), 1):
+            if self.device.type != "cpu" or self.hyper.bf16:
                 torch.manual_seed(step.key + self.ranks.rank)  # These use torch's own dropout.
             self.optimizer.zero_grad()
             loss, supervised = self._loss(step, batch, epoch)
             (loss * self.ranks.count).backward()  # DDP averages, and the parts must add.
             self.optimizer.step()
             total += supervised
-            on_step()
+            on_step(done / self.batches.num_steps)
         return float(self.ranks.sum_(total)) / self.batches.num_steps
 
     def validate(self) -> tuple[Metrics, float | None]:
         task, valid = self.data.task, self.data.valid
         if self.objective.structure is not None and valid.coefficients is not None:
             learned = self.objective.structure.overlay(valid.graph, valid.coefficients)
-            self.validation.layerwise.loader.use_coefficients(learned)
+            self.validation.loader.use_coefficients(learned)
         probabilities, labels = task.probabilities(self.validation.logits()), self.data.labels[valid.nodes]
         threshold = task.choose_threshold(probabilities, labels)
         return task.score(probabilities, labels, threshold), threshold
 
-    def state(self) -> tuple[dict[str, Tensor], dict[str, Any]]:
+    def state(self) -> tuple[dict[str, Tensor], History]:
         tensors = {f"now/{name}": value for name, value in self.objective.state_dict().items()}
         tensors |= {f"best/{name}": value for name, value in self.best_weights.items()}
         for number, moments in self.optimizer.state_dict()["state"].items():
             tensors |= {f"adam/{number}/{name}": value for name, value in moments.items()}
-        facts = {"history": self.history, "best_epoch": self.best_epoch}
-        return {name: value.cpu().contiguous() for name, value in tensors.items()}, facts
+        return {name: value.cpu().contiguous() for name, value in tensors.items()}, self.history
 
-    def restore(self, tensors: dict[str, Tensor], facts: dict[str, Any]) -> None:
+    def restore(self, tensors: dict[str, Tensor], history: History) -> None:
         self.objective.load_state_dict(under("now/", tensors))
         moments: dict[int, dict[str, Tensor]] = {}
         for name, value in under("adam/", tensors).items():
-            moments.setdefault(int(name.split("/")[0]), {})[name.split("/")[1]] = value.clone()
+            number, moment = name.split("/")
+            moments.setdefault(int(number), {})[moment] = value.clone()
         self.optimizer.load_state_dict({**self.optimizer.state_dict(), "state": moments})
-        self.history, self.best_epoch = list(facts["history"]), facts["best_epoch"]
+        self.history = History(list(history.epochs), history.best_epoch)
         self.best_weights = under("best/", tensors)
 
-    def _merit(self, row: dict[str, Any]) -> tuple[float, float]:
-        """The metric, then the validation loss. With no validation data at all, later is better."""
-        chosen = None if self.plan.metric == "loss" else row[f"valid_{self.plan.metric}"]
-        return chosen or 0.0, row["epoch"] if row["valid_loss"] is None else -row["valid_loss"]
-
     def _optimizer(self) -> torch.optim.Optimizer:
-        plan = self.plan
+        hyper = self.hyper
         attention, others = list[Tensor](), list[Tensor]()
         for name, parameter in self.objective.network.named_parameters():
             (attention if name.endswith(_ATTENTION_PARAMETERS) else others).append(parameter)
-        decay = plan.weight_decay if plan.attention_weight_decay is None else plan.attention_weight_decay
+        decay = hyper.weight_decay if hyper.attention_weight_decay is None else hyper.attention_weight_decay
         groups: list[dict[str, Any]] = [
-            {"params": others, "weight_decay": plan.weight_decay},
-            {"params": attention, "weight_decay": decay, "lr": plan.attention_lr or plan.lr},
+            {"params": others, "weight_decay": hyper.weight_decay},
+            {"params": attention, "weight_decay": decay, "lr": hyper.attention_lr or hyper.lr},
             {"params": list(self.objective.structure.parameters()) if self.objective.structure else []},
         ]
-        return torch.optim.Adam([group for group in groups if group["params"]], lr=plan.lr, fused=True)
+        return torch.optim.Adam([group for group in groups if group["params"]], lr=hyper.lr, fused=True)
 
     def _distribute(self) -> nn.Module:
         devices = [self.device] if self.device.type == "cuda" else None

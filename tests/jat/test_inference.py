@@ -5,7 +5,7 @@ from scipy import sparse
 
 from jat import JAT
 from jat.inference import layerwise as inference
-from jat.inference.layerwise import Evaluation, Layerwise
+from jat.inference.evaluation import Evaluation
 from jat.nn.attention import MODES
 from jat.nn.multi_hop import MultiHop
 from jat.training.inputs import Inputs
@@ -26,8 +26,8 @@ def assert_every_way_gives(expected, network, is_sparse, monkeypatch):
         blocks = loader.sampler.sample(loader.tensor(nodes), [-1] * network.depth, 0)
         batch = network.run(loader.inputs.take(blocks[0].node_ids), blocks, [loader.c(b) for b in blocks], 0)
         torch.testing.assert_close(batch, expected[nodes], rtol=1e-3, atol=1e-4)
-        evaluation = Evaluation(Layerwise(network, loader), nodes)
-        assert len(evaluation.chunks[0]) > 1
+        evaluation = Evaluation(network, loader, nodes)
+        assert max(map(len, evaluation.chunks)) > 1
         torch.testing.assert_close(evaluation.logits(), expected[nodes], rtol=1e-3, atol=1e-4)
 
 

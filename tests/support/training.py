@@ -6,10 +6,12 @@ import torch
 from jat import JAT
 from jat.graph.csr import Graph
 from jat.graph.generate import citation_graph, noisy_features
+from jat.inference.evaluation import Evaluation
 from jat.nn.learned_structure import LearnedEdges, LearnedFactors
 from jat.nn.multi_hop import MultiHop
 from jat.structure.low_rank import FACTORIZATION, factor
-from jat.tasks.task import Task
+from jat.tasks import task_for
+from jat.tasks.task import Target
 from jat.training.hyperparameters import Hyperparameters
 from jat.training.inputs import Inputs
 from jat.training.trainer import Trainer, TrainingData, View
@@ -22,20 +24,20 @@ C = np.random.default_rng(0).standard_normal(len(GRAPH.indices) + NODES, np.floa
 
 
 def make_trainer(
-    train=60, valid=40, model=None, learned=None, weights=None, inputs=None, labels=None, where=None, **plan
+    train=60, valid=40, model=None, learned=None, weights=None, inputs=None, labels=None, where=None, **hyper
 ):
-    """`model` holds the network's options, `where` the trainer's, and the other keywords the plan's."""
+    """`model` holds the network's options, `where` the trainer's, and the other keywords the hyperparameters."""
     model, inputs = dict(model or {}), inputs or Inputs(FEATURES)
     torch.manual_seed(0)
     kind, depth = (MultiHop, model.pop("hops")) if "hops" in model else (JAT, 2)
     network = kind(inputs.width, 4, 3, depth, **{"heads": 2, "epsilon": "learned", "num_nodes": NODES} | model)
     views = View(GRAPH, C, np.arange(train)), View(GRAPH, C, np.arange(train, train + valid))
     labels = PAPERS.labels if labels is None else labels
-    data = TrainingData(Task(3, class_weights=weights), inputs, labels, *views, np.arange(NODES))
+    data = TrainingData(task_for(Target(3), weights), inputs, labels, *views, np.arange(NODES))
     structure = None
     if learned == "edges":
         structure = LearnedEdges(GRAPH, C, 5.0, False)
     elif learned == "factors":
         structure = LearnedFactors(GRAPH, factor(GRAPH, FACTORIZATION, 3), FACTORIZATION, np.arange(NODES))
-    plan = {"fanouts": (-1,) * depth, "structure_weight": 0.01 * bool(learned)} | plan
-    return Trainer(network, data, Hyperparameters(**plan), structure, **where or {})
+    hyper = {"fanouts": (-1,) * depth, "structure_weight": 0.01 * bool(learned)} | hyper
+    return Trainer(network, data, Hyperparameters(**hyper), Evaluation, structure, **where or {})

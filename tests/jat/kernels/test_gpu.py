@@ -108,11 +108,11 @@ def test_a_step_stays_on_its_device_and_never_waits_for_it(options, backend, mon
 def test_the_graph_goes_to_the_device_only_if_it_fits(monkeypatch):
     gpu = torch.device("cuda", 0)
     monkeypatch.setattr(torch.cuda, "mem_get_info", lambda device: (1000, 2000))
-    homes = [
+    places = [
         choose_data_device(p, "auto", gpu, n).type
         for p, n in (("auto", 400), ("auto", 600), ("host", 1), ("device", 600))
     ]
-    assert homes == ["cuda", "cpu", "cpu", "cuda"]
+    assert places == ["cuda", "cpu", "cpu", "cuda"]
 
 
 @needs_gpu
@@ -126,6 +126,6 @@ def test_a_gpu_trains_as_the_cpu_does_and_its_weights_predict_on_one(placement, 
     )
     assert backends.choose(torch.zeros(1, device=DEVICE)) == "triton"
     for _ in range(3):
-        assert on_gpu.run_epoch()["loss"] == pytest.approx(on_cpu.run_epoch()["loss"], rel=0.05 if bf16 else 1e-3)
+        assert on_gpu.run_epoch().loss == pytest.approx(on_cpu.run_epoch().loss, rel=0.05 if bf16 else 1e-3)
     on_cpu.restore(*on_gpu.state())
     torch.testing.assert_close(on_cpu.validation.logits(), on_gpu.validation.logits().cpu(), rtol=1e-3, atol=1e-3)

@@ -33,8 +33,10 @@ CASES = {mode: {"model": {"attention": mode}, "batch_size": 25} for mode in MODE
 def outcome(case, ranks):
     """Every step's gradients, the epoch's loss, and the validation scores."""
     trainer, steps = make_trainer(lr=1e-6, where={"ranks": ranks}, **CASES[case]), []
-    row = trainer.run_epoch(lambda: steps.append(torch.cat([p.grad.flatten() for p in trainer.objective.parameters()])))
-    return torch.cat([*steps, torch.tensor([row["loss"], row["valid_loss"], row["valid_accuracy"]])])
+    epoch = trainer.run_epoch(
+        lambda _: steps.append(torch.cat([p.grad.flatten() for p in trainer.objective.parameters()]))
+    )
+    return torch.cat([*steps, torch.tensor([epoch.loss, epoch.valid["loss"], epoch.valid["accuracy"]])])
 
 
 @pytest.fixture(scope="module")

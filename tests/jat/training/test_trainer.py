@@ -21,7 +21,7 @@ def finish(trainer):
 def test_it_learns_from_sampled_batches(sampler):
     trainer = finish(make_trainer(epochs=25, where={"sampler": sampler}, **NOISY))
     majority = np.bincount(PAPERS.labels[60:100]).max() / 40
-    assert trainer.best_row["valid_accuracy"] > majority + 0.2
+    assert trainer.history.best.valid["accuracy"] > majority + 0.2
 
 
 def test_each_training_node_counts_once_an_epoch_in_a_new_order():
@@ -33,8 +33,8 @@ def test_each_training_node_counts_once_an_epoch_in_a_new_order():
 
 def test_the_best_epoch_is_kept_and_patience_ends_the_run():
     trainer = finish(make_trainer(epochs=300, patience=5, metric="loss", lr=0.1))
-    losses = [row["valid_loss"] for row in trainer.history]
-    assert trainer.best_epoch == np.argmin(losses) + 1 == len(losses) - 5
+    losses = [epoch.valid["loss"] for epoch in trainer.history.epochs]
+    assert trainer.history.best_epoch == np.argmin(losses) + 1 == len(losses) - 5
     trainer.objective.load_state_dict(trainer.best_weights)
     assert trainer.validate()[0]["loss"] == min(losses)
 
@@ -75,5 +75,5 @@ def test_divergence_is_reported():
 
 
 def test_bf16_tracks_float32():
-    exact, short = (finish(make_trainer(epochs=3, bf16=bf16)).history[-1]["loss"] for bf16 in (False, True))
+    exact, short = (finish(make_trainer(epochs=3, bf16=bf16)).history.epochs[-1].loss for bf16 in (False, True))
     assert short == pytest.approx(exact, rel=0.03) and short != exact

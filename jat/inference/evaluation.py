@@ -1,0 +1,78 @@
+"""Exact logits for some nodes, in memory."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from jat.graph.block import Block, move
+from jat.inference.layerwise import Features, Layerwise, Lookup
+from jat.nn.network import Network
+from jat.training.loader import CPU, GraphLoader
+from jat.training.ranks import Ranks
+
+_MOST_CACHED_ENTRIES = 4_000_000
+
+
+class Evaluation:
+    """Computes each pass only where `nodes` (ascending) need it.
+
+    The ranks share each pass's chunks and then exchange their rows.
+    """
+
+    def __init__(
+        self,
+        network: Network,
+        loader: GraphLoader,
+        nodes: np.ndarray,
+        device: torch.device = CPU,
+        ranks: Ranks | None = None,
+    ) -> None:
+        self.layerwise, self.loader, self.ranks = Layerwise(network, loader, device), loader, ranks or Ranks()
+        self.needed = [np.asarray(nodes, np.int64)]  # By pass.
+        while len(self.needed) < len(self.layerwise.passes):
+            self.needed.insert(0, loader.graph.neighborhood(self.needed[0]))
+        self.chunks = [self.layerwise.chunks(number, needed) for number, needed in enumerate(self.needed)]
+        entries = sum(int(loader.graph.degrees()[needed].sum()) + len(needed) for needed in self.needed)
+        if self.layerwise.passes[0].block_step is None:
+            entries += loader.inputs.nbytes // 32
+        self._keeps_prepared = entries <= _MOST_CACHED_ENTRIES
+        self._prepared: dict[tuple[int, int], Block | Features] = {}
+
+    def logits(self) -> Tensor:
+        last = len(self.needed) - 1
+        return self._pass(last, self.before(last))
+
+    def before(self, stop: int) -> Lookup:
+        """The rows that pass `stop` reads."""
+        self.layerwise.network.eval()
+        lookup: Lookup = torch.empty(0).__getitem__
+        for number in range(stop):
+            lookup = self._lookup(number, self._pass(number, lookup))
+        return lookup
+
+    def _lookup(self, number: int, rows: Tensor) -> Lookup:
+        device = self.loader.data_device
+        places = torch.empty(self.loader.graph.num_nodes, dtype=torch.int32, device=device)
+        places[self.loader.tensor(self.needed[number])] = torch.arange(len(rows), dtype=torch.int32, device=device)
+        return lambda nodes: rows.index_select(0, move(places.index_select(0, nodes), rows.device))
+
+    def _pass(self, number: int, earlier: Lookup) -> Tensor:
+        chunks, count = self.chunks[number], self.ranks.count
+        if len(chunks) == 1:
+            return self._chunk(number, 0, earlier)  # Too little to be worth an exchange.
+        starts = np.cumsum([0, *map(len, chunks)])
+        no_rows, _ = self.layerwise.run(number, self.layerwise.prepare(number, self.needed[number][:0]), earlier)
+        rows = no_rows.new_empty(int(starts[-1]), no_rows.shape[1])
+        shares = [len(chunks) * rank // count for rank in range(count + 1)]
+        for chunk in range(shares[self.ranks.rank], shares[self.ranks.rank + 1]):
+            rows[starts[chunk] : starts[chunk + 1]] = self._chunk(number, chunk, earlier)
+        for owner in range(count):
+            if shares[owner] < shares[owner + 1]:
+                self.ranks.broadcast_(rows[starts[shares[owner]] : starts[shares[owner + 1]]], owner)
+        return rows
+
+    def _chunk(self, number: int, chunk: int, earlier: Lookup) -> Tensor:
+        prepared = self._prepared.get((number, chunk)) or self.layerwise.prepare(number, self.chunks[number][chunk])
+        if self._keeps_prepared:
+            self._prepared[number, chunk] = prepared
+        return self.layerwise.run(number, prepared, earlier)[0]

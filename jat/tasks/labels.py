@@ -1,0 +1,58 @@
+"""The nodes' labels, in the two forms that tasks take."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+ClassName = bool | int | str
+
+
+@dataclass(frozen=True)
+class Labels:
+    """`values` are places in `names` [N], or 0/1 [N, K] for several labels a node; -1 is no label."""
+
+    names: list[ClassName]
+    values: np.ndarray
+
+    @property
+    def multilabel(self) -> bool:
+        return self.values.ndim == 2
+
+    @property
+    def present(self) -> np.ndarray:
+        return (self.values[:, 0] if self.multilabel else self.values) >= 0
+
+    def of(self, nodes: np.ndarray | slice) -> "Labels":
+        return Labels(self.names, self.values[nodes])
+
+    def pairs(self) -> tuple[np.ndarray, np.ndarray]:
+        """(node, class) for each label that a node has, by node."""
+        if self.multilabel:
+            nodes, classes = np.nonzero(self.values == 1)
+            return nodes, classes
+        nodes = np.flatnonzero(self.present)
+        return nodes, self.values[nodes]
+
+    def counts(self) -> np.ndarray:
+        """Each class's number of nodes."""
+        return np.bincount(self.pairs()[1], minlength=len(self.names))
+
+    def as_indicators(self) -> "Labels":
+        """In the form [N, K]."""
+        matrix = np.zeros((len(self.values), len(self.names)), np.int8)
+        matrix[self.pairs()] = 1
+        matrix[~self.present] = -1
+        return Labels(self.names, matrix)
+
+    def renumbered(self, first: list[ClassName]) -> "Labels":
+        """With these classes first, matched as text, and any others after them."""
+        known = set(map(str, first))
+        names = [*first, *(name for name in self.names if str(name) not in known)]
+        places = {str(name): place for place, name in enumerate(names)}
+        numbers = np.array([*(places[str(name)] for name in self.names), -1])
+        if not self.multilabel:
+            return Labels(names, numbers[self.values])
+        matrix = np.zeros((len(self.values), len(names)), np.int8)
+        matrix[:, numbers[:-1]] = self.values
+        matrix[~self.present] = -1
+        return Labels(names, matrix)

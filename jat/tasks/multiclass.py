@@ -1,0 +1,70 @@
+"""One class a node: softmax and cross-entropy."""
+
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+
+from jat.tasks.labels import Labels
+from jat.tasks.task import Decisions, Metrics, Predictor, Target, Task
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+
+class Multiclass(Task):
+    metric_names: ClassVar[tuple[str, ...]] = ("accuracy", "macro_f1")
+
+    @classmethod
+    def applies(cls, target: Target) -> bool:
+        return not target.multilabel
+
+    def balanced_weights(self, labels: np.ndarray) -> tuple[float, ...]:
+        """n / (K n_k), where K counts the classes that occur."""
+        counts = np.bincount(labels, minlength=self.target.num_classes)
+        return tuple((len(labels) / (np.count_nonzero(counts) * np.maximum(counts, 1))).tolist())
+
+    def summed_loss(self, logits: "Tensor", labels: "Tensor", class_weights: "Tensor | None") -> "Tensor":
+        from torch.nn.functional import cross_entropy
+
+        return cross_entropy(logits, labels.long(), weight=class_weights, reduction="sum")
+
+    def total_weight(self, labels: np.ndarray) -> float:
+        return float(len(labels) if self.class_weights is None else np.asarray(self.class_weights)[labels].sum())
+
+    def probabilities(self, logits: "Tensor") -> np.ndarray:
+        return logits.softmax(1).cpu().numpy()
+
+    def decide(self, probabilities: np.ndarray, threshold: float | None) -> Decisions:
+        return Decisions(probabilities.argmax(1))
+
+    def likelihoods(self, probabilities: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        return np.take_along_axis(probabilities, labels[:, None], 1)
+
+    def measure(self, labels: np.ndarray, decisions: Decisions) -> Metrics:
+        # Counted here, since scikit-learn's input checks would cost a small graph as much as its epoch.
+        correct, count = labels == decisions.predictions, max(self.target.num_classes, int(labels.max()) + 1)
+        sizes = np.bincount(labels, minlength=count) + np.bincount(decisions.predictions, minlength=count)
+        f1 = 2 * np.bincount(labels[correct], minlength=count) / np.maximum(sizes, 1)
+        return {"accuracy": float(correct.mean()), "macro_f1": float(f1[sizes > 0].mean())}
+
+    def output_columns(self, probabilities: np.ndarray, decisions: Decisions) -> dict[str, np.ndarray]:
+        return {"confidence": self.likelihoods(probabilities, decisions.predictions)[:, 0]}
+
+    def comparable(self, labels: Labels) -> Labels | None:
+        return None if labels.multilabel else labels
+
+    def fit_linear(self, x: Any, labels: np.ndarray, penalty: float) -> Predictor:
+        from sklearn.linear_model import LogisticRegression
+
+        classes = np.unique(labels)
+        weights = None if self.class_weights is None else np.asarray(self.class_weights)[labels]
+        model = LogisticRegression(C=1 / (penalty * len(labels)), max_iter=50)
+        if len(classes) > 1:
+            model.fit(x, labels, weights)
+
+        def predict(rows: Any) -> np.ndarray:
+            probabilities = np.zeros((rows.shape[0], self.target.num_classes), np.float32)
+            probabilities[:, classes] = model.predict_proba(rows) if len(classes) > 1 else 1
+            return probabilities
+
+        return predict

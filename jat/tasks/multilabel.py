@@ -1,0 +1,72 @@
+"""Several labels a node: one sigmoid for each, and one threshold for all."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from jat.tasks.labels import Labels
+from jat.tasks.task import Decisions, Metrics, Predictor, Target, Task
+from jat.tasks.threshold import best_threshold, passes, unweighted
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+
+class Multilabel(Task):
+    metric_names = ("micro_f1", "macro_f1", "accuracy")
+    classes_exclude_each_other = False
+
+    @classmethod
+    def applies(cls, target: Target) -> bool:
+        return target.multilabel
+
+    def balanced_weights(self, labels: np.ndarray) -> tuple[float, ...]:
+        """Each label's negatives over its positives."""
+        counts = np.maximum(labels.sum(0), 1)
+        return tuple((np.maximum(len(labels) - counts, 1) / counts).tolist())
+
+    def summed_loss(self, logits: "Tensor", labels: "Tensor", class_weights: "Tensor | None") -> "Tensor":
+        from torch.nn.functional import binary_cross_entropy_with_logits as cross_entropy
+
+        return cross_entropy(logits, labels.to(logits.dtype), pos_weight=class_weights, reduction="sum")
+
+    def probabilities(self, logits: "Tensor") -> np.ndarray:
+        return unweighted(logits, self.class_weights).sigmoid().cpu().numpy()
+
+    def choose_threshold(self, probabilities: np.ndarray, labels: np.ndarray) -> float:
+        return best_threshold(probabilities.ravel(), labels.ravel() == 1)
+
+    def decide(self, probabilities: np.ndarray, threshold: float | None) -> Decisions:
+        return Decisions(passes(probabilities, threshold).astype(np.int8))
+
+    def likelihoods(self, probabilities: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        return np.where(labels == 1, probabilities, 1 - probabilities)
+
+    def measure(self, labels: np.ndarray, decisions: Decisions) -> Metrics:
+        """`labels` may have further classes, which the model never predicts."""
+        from scipy.sparse import csr_array
+        from sklearn.metrics import f1_score
+
+        truth, said = csr_array(labels), csr_array(decisions.predictions)
+        for matrix in (truth, said):
+            matrix.resize(len(labels), labels.shape[1] + 1)  # scikit-learn takes a lone column for two classes.
+        options = {"labels": np.arange(labels.shape[1]), "zero_division": 0}
+        return {
+            "micro_f1": float(f1_score(truth, said, average="micro", **options)),
+            "macro_f1": float(f1_score(truth, said, average="macro", **options)),
+            "accuracy": float(np.mean((truth != said).sum(1) == 0)),
+        }
+
+    def output_columns(self, probabilities: np.ndarray, decisions: Decisions) -> dict[str, np.ndarray]:
+        return {"confidence": np.ma.masked_array(probabilities, decisions.predictions == 0)}
+
+    def comparable(self, labels: Labels) -> Labels:
+        return labels if labels.multilabel else labels.as_indicators()
+
+    def fit_linear(self, x: Any, labels: np.ndarray, penalty: float) -> Predictor:
+        """Without a hidden layer, this is one logistic regression a label, all fitted at once."""
+        from sklearn.neural_network import MLPClassifier
+
+        model = MLPClassifier((), solver="lbfgs", alpha=penalty * len(labels), max_iter=50, random_state=0)
+        model.fit(x, np.pad(labels, ((0, 0), (0, 1))))  # Again no lone column.
+        return lambda rows: model.predict_proba(rows)[:, :-1]
