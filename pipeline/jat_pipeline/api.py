@@ -8,40 +8,55 @@ import os
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from jat_pipeline.artifacts.coefficients import StoredCoefficients
 from jat_pipeline.artifacts.graph import StoredGraph
 from jat_pipeline.artifacts.model import StoredModel
-from jat_pipeline.cluster.runner import Runner, make_runner
+from jat_pipeline.artifacts.predictions import PredictionsManifest
+from jat_pipeline.artifacts.run import STAGES
+from jat_pipeline.cluster.local import LocalRunner
+from jat_pipeline.cluster.runner import Runner
 from jat_pipeline.errors import InputError
+from jat_pipeline.inspection.report.ownership import check_report_is_ours
 from jat_pipeline.results import ModelResult, PredictionsResult, RunResult, StageResult
 from jat_pipeline.settings.choices import Choices, flatten
 from jat_pipeline.settings.resolve import check_choices, needs_coefficients, resolve
-from jat_pipeline.settings.schema import PATH_KEYS
+from jat_pipeline.settings.schema import PATH_KEYS, Cluster
 from jat_pipeline.sources.in_memory import as_file
 from jat_pipeline.stages import ingest as ingesting
 from jat_pipeline.stages import solve as solving
+from jat_pipeline.stages.compatibility import check_fits, without_effect
 from jat_pipeline.storage.folder import Folder
-from jat_pipeline.storage.manifest import COMMANDS, Manifest
-from jat_pipeline.storage.output import check_ours
+from jat_pipeline.storage.manifest import MANIFEST, stage_in
+from jat_pipeline.storage.output import WORK, check_ours
 
 Location = str | os.PathLike
 Given = Mapping[str, Any] | None
 
 
 @contextmanager
-def prepared_call(
+def _call(
     source: Any, preset: str | None, config: Location | None, settings: Given, **data: Any
-) -> Iterator[tuple[str, Choices]]:
-    """The source and the choices, with any Python objects among them saved to scratch files."""
+) -> Iterator[tuple[str, Choices, Runner]]:
+    """The source and the choices, with any Python objects among them saved to scratch files, and where to run."""
     with tempfile.TemporaryDirectory(prefix="jat-") as scratch:
         flat = flatten(settings or {}) | {f"data.{name}": value for name, value in data.items() if value is not None}
         for key in (key for key in PATH_KEYS if flat.get(key) is not None):
             flat[key] = as_file(flat[key], Path(scratch), key.partition(".")[2])
-        yield as_file(source, Path(scratch), "source"), Choices.gather(preset, config, flat)
+        path, choices = as_file(source, Path(scratch), "source"), Choices.gather(preset, config, flat)
+        with _runner(choices.given.cluster) as runner:
+            yield path, choices, runner
+
+
+def _runner(cluster: Cluster) -> Runner:
+    if cluster.address is None and cluster.workers == 1:
+        return LocalRunner(cluster)
+    from jat_pipeline.cluster.ray_runner import RayRunner
+
+    return RayRunner(cluster)
 
 
 def ingest(
@@ -60,12 +75,9 @@ def ingest(
 
     `nodes`, `features` and `labels` are the `data` settings of those names: paths, data frames, arrays or dicts.
     """
-    with prepared_call(source, preset, config, settings, nodes=nodes, features=features, labels=labels) as (
-        path,
-        choices,
-    ):
+    with _call(source, preset, config, settings, nodes=nodes, features=features, labels=labels) as (path, choices, _):
         check_choices(Choices(values=choices.section("data")))
-        return ingesting.ingest(path, Folder.at(out), choices, overwrite)
+        return StageResult._of(ingesting.ingest(path, Folder.at(out), choices, overwrite))
 
 
 def solve(
@@ -78,8 +90,9 @@ def solve(
     overwrite: bool = False,
 ) -> StageResult:
     """Compute the coefficients C of an ingested graph."""
-    with prepared_call(graph, preset, config, settings) as (_, choices), make_runner(choices.given.cluster) as runner:
-        return solving.solve(StoredGraph(Folder.at(graph), runner.cache), Folder.at(out), choices, runner, overwrite)
+    with _call(graph, preset, config, settings) as (_, choices, runner):
+        stored = StoredGraph(Folder.at(graph), runner.cache)
+        return StageResult._of(solving.solve(stored, Folder.at(out), choices, runner, overwrite))
 
 
 def train(
@@ -93,11 +106,11 @@ def train(
     overwrite: bool = False,
 ) -> ModelResult:
     """Train a model, or go on from its last checkpoint."""
-    with prepared_call(graph, preset, config, settings) as (_, choices), make_runner(choices.given.cluster) as runner:
+    with _call(graph, preset, config, settings) as (_, choices, runner):
         stored = StoredGraph(Folder.at(graph), runner.cache), _coefficients(coefficients, runner)
         from jat_pipeline.stages.train import train as train_stage
 
-        return train_stage(*stored, Folder.at(out), choices, runner, overwrite)
+        return ModelResult._of(train_stage(*stored, Folder.at(out), choices, runner, overwrite))
 
 
 def predict(
@@ -118,24 +131,26 @@ def predict(
 
     Without `coefficients`, C is solved with the model's own settings.
     """
-    call = prepared_call(source, preset, config, settings, nodes=nodes, features=features, labels=labels)
-    with call as (path, choices), make_runner(choices.given.cluster) as runner:
+    with _call(source, preset, config, settings, nodes=nodes, features=features, labels=labels) as call:
+        path, choices, runner = call
         stored, folder, given = StoredModel(Folder.at(model), runner.cache), Folder.at(out), Folder.at(path)
-        check_ours(folder, "predictions")
+        check_ours(folder, PredictionsManifest)
         ingested = None
-        if given.has() or not {"_manifest.json", "_work", "graph"} & set(given.entries()):
-            ingested = ingesting.ingest(path, folder / "_graph", choices, overwrite, stored)
+        if given.has() or not {MANIFEST, WORK, "graph"} & set(given.entries()):
+            ingested = StageResult._of(ingesting.ingest(path, folder / "_graph", choices, overwrite, stored))
         graph = StoredGraph(Folder.at(ingested or given), runner.cache)
-        from jat_pipeline.stages.predict import check_fits
-        from jat_pipeline.stages.predict import predict as predict_stage
-
         if coefficients is None and needs_coefficients(stored.settings):
             check_fits(stored, graph, None)
-            files = {key: value for key, value in choices.values.items() if key.startswith("data.") or key in PATH_KEYS}
-            own = Choices(values=files | stored.description["structure"])
-            coefficients = solving.solve(graph, folder / "_coefficients", own, runner, overwrite)
+            own = Choices(values=choices.section("data", *PATH_KEYS) | stored.description.structure)
+            coefficients = solving.solve(graph, folder / "_coefficients", own, runner, overwrite).folder.location
+        from jat_pipeline.stages.predict import predict as predict_stage
+
         solved = _coefficients(coefficients, runner)
-        return replace(predict_stage(stored, graph, solved, folder, choices.given, runner, overwrite), graph=ingested)
+        finished = predict_stage(stored, graph, solved, folder, choices.given, runner, overwrite)
+        # These notes are about this call, so they are not stored.
+        notes = finished.manifest.notes + without_effect(choices, stored, None if ingested else graph)
+        manifest = finished.manifest.model_copy(update={"notes": notes})
+        return PredictionsResult(folder.location, finished.skipped, manifest, ingested)
 
 
 def run(
@@ -151,31 +166,28 @@ def run(
     overwrite: bool = False,
 ) -> RunResult:
     """All stages into `out`/{graph,coefficients,model,predictions}, then report.html. See `ingest` for sources."""
-    call = prepared_call(source, preset, config, settings, nodes=nodes, features=features, labels=labels)
-    with call as (path, choices), make_runner(choices.given.cluster) as runner:
+    with _call(source, preset, config, settings, nodes=nodes, features=features, labels=labels) as call:
+        path, choices, runner = call
         check_choices(choices)
         root = Folder.at(out)
         _check_run_folder(root)
-        if not all(Manifest.find(root / stage) for stage in ("model", "predictions")):
+        if not (stage_in(root / "model") and stage_in(root / "predictions")):
             runner.check([root], trains=True)
-        ingested = ingesting.ingest(
-            path, root / "graph", choices, overwrite, check=lambda traits: resolve(choices, traits)
-        )
+        ingested = ingesting.ingest(path, root / "graph", choices, overwrite, check=partial(resolve, choices))
         graph, solved = StoredGraph(root / "graph", runner.cache), None
         if needs_coefficients(choices.given):
-            solved = solving.solve(graph, root / "coefficients", choices, runner, overwrite)
+            solved = StageResult._of(solving.solve(graph, root / "coefficients", choices, runner, overwrite))
         coefficients = _coefficients(solved, runner)
         from jat_pipeline.inspection.report.page import write_report
         from jat_pipeline.stages.predict import predict as predict_stage
         from jat_pipeline.stages.train import train as train_stage
 
-        trained = train_stage(graph, coefficients, root / "model", choices, runner, overwrite)
+        trained = ModelResult._of(train_stage(graph, coefficients, root / "model", choices, runner, overwrite))
         model = StoredModel(root / "model", runner.cache)
-        # Predictions of a model that this run has just replaced are stale by the user's own wish.
-        predicted = predict_stage(
-            model, graph, coefficients, root / "predictions", choices.given, runner, overwrite or not trained.skipped
-        )
-        return RunResult(ingested, solved, trained, predicted, write_report(root, runner.cache, again=False))
+        overwrite |= not trained.skipped  # Predictions of a model that was just replaced are stale by the user's wish.
+        predicted = predict_stage(model, graph, coefficients, root / "predictions", choices.given, runner, overwrite)
+        report = write_report(root, runner.cache, again=False)
+        return RunResult(StageResult._of(ingested), solved, trained, PredictionsResult._of(predicted), report)
 
 
 def _coefficients(location: Location | None, runner: Runner) -> StoredCoefficients | None:
@@ -185,10 +197,8 @@ def _coefficients(location: Location | None, runner: Runner) -> StoredCoefficien
 def _check_run_folder(root: Folder) -> None:
     if root.has():
         raise InputError(f"{root} is a file. Give a folder as --out.")
-    if manifest := Manifest.find(root):
-        raise InputError(f"{root} holds {manifest.stage}, so a run cannot go there. Choose another --out.")
-    for stage in COMMANDS:
-        check_ours(root / stage, stage)
-    from jat_pipeline.inspection.report.ownership import check_report_is_ours
-
+    if stage := stage_in(root):
+        raise InputError(f"{root} holds {stage}, so a run cannot go there. Choose another --out.")
+    for kind in STAGES:
+        check_ours(root / kind.STAGE, kind)
     check_report_is_ours(root)

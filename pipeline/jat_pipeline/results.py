@@ -1,7 +1,7 @@
 """What the Python functions return."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Self
 
 import pyarrow as pa
 
@@ -9,6 +9,7 @@ from jat_pipeline.artifacts.model import StoredModel
 from jat_pipeline.artifacts.predictions import StoredPredictions
 from jat_pipeline.storage.folder import Folder
 from jat_pipeline.storage.manifest import Manifest
+from jat_pipeline.storage.output import Finished
 
 
 @dataclass(frozen=True)
@@ -19,13 +20,17 @@ class StageResult:
     skipped: bool  # It was already finished.
     _manifest: Manifest = field(repr=False)
 
+    @classmethod
+    def _of(cls, finished: Finished) -> Self:
+        return cls(finished.folder.location, finished.skipped, finished.manifest)
+
     def __fspath__(self) -> str:
         return self.path
 
     @property
     def facts(self) -> dict[str, Any]:
         """The counts that the manifest records."""
-        return self._manifest.facts
+        return self._manifest.facts.to_json()
 
     @property
     def notes(self) -> list[str]:

@@ -1,1 +1,1 @@
-"""The four folders' contents: one module writes and reads each. docs/formats.md describes them."""
+"""The four folders as typed records, each with its own format version. docs/formats.md describes them."""

@@ -3,15 +3,16 @@
 import hashlib
 import json
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from safetensors import SafetensorError
 from safetensors.numpy import load, save
 
-from jat_pipeline.storage.folder import Checksum, Folder
+from jat.training.history import Epoch, History
+from jat_pipeline.storage.folder import Folder
+from jat_pipeline.storage.records import Checksum
 
-NAME = "checkpoint.safetensors"
+CHECKPOINT = "checkpoint.safetensors"
 
 
 def _digest(arrays: dict[str, np.ndarray]) -> np.ndarray:
@@ -25,19 +26,21 @@ def _digest(arrays: dict[str, np.ndarray]) -> np.ndarray:
 @dataclass
 class Checkpoint:
     arrays: dict[str, np.ndarray]
-    facts: dict[str, Any]
+    history: History
 
     def save(self, folder: Folder) -> Checksum:
-        arrays = self.arrays | {"facts": np.frombuffer(json.dumps(self.facts).encode(), np.uint8)}
-        return folder.write(NAME, save(arrays | {"sha256": _digest(arrays)}))
+        facts = {"history": [epoch.row() for epoch in self.history.epochs], "best_epoch": self.history.best_epoch}
+        arrays = self.arrays | {"facts": np.frombuffer(json.dumps(facts).encode(), np.uint8)}
+        return folder.write(CHECKPOINT, save(arrays | {"sha256": _digest(arrays)}))
 
     @classmethod
     def load(cls, folder: Folder) -> "Checkpoint | None":
         """None if it is missing or damaged."""
         try:
-            arrays = load(folder.read(NAME))
+            arrays = load(folder.read(CHECKPOINT))
             if not np.array_equal(arrays.pop("sha256"), _digest(arrays)):
                 return None
         except (FileNotFoundError, SafetensorError, KeyError):
             return None
-        return cls(arrays, json.loads(arrays.pop("facts").tobytes()))
+        facts = json.loads(arrays.pop("facts").tobytes())
+        return cls(arrays, History([Epoch.from_row(row) for row in facts["history"]], facts["best_epoch"]))

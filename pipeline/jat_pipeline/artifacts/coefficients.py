@@ -8,17 +8,42 @@ import pyarrow.parquet as pq
 
 from jat.graph.csr import Graph
 from jat.structure.rows import Rows, align
-from jat_pipeline.artifacts.artifact import Stored
+from jat_pipeline.artifacts.artifact import Artifact
 from jat_pipeline.artifacts.graph import WHOLE, StoredGraph
 from jat_pipeline.errors import InputError
 from jat_pipeline.settings.choices import Choices
-from jat_pipeline.settings.values import show
+from jat_pipeline.settings.schema import Values
 from jat_pipeline.storage.encoding import table_bytes
+from jat_pipeline.storage.manifest import Manifest
+from jat_pipeline.storage.pieces import Receipt
+from jat_pipeline.storage.records import Record
 
 
-def view_prefix(view: str) -> str:
+class PartReceipt(Receipt):
+    nonzeros: int = 0
+    filled_rows: int = 0
+    objective: float | None = None  # These three are the lasso's.
+    worst_violation: float = 0.0
+    unsolved_rows: int = 0
+
+
+class CoefficientFacts(Record):
+    nonzeros: int
+    empty_row_share: float
+    objective: float | None = None
+    worst_violation: float = 0.0
+    unsolved_rows: int = 0
+    pieces: dict[str, PartReceipt]  # So that a repair solves only the damaged ones.
+
+
+class CoefficientsManifest(Manifest):
+    STAGE, COMMAND = "coefficients", "solve"
+    facts: CoefficientFacts
+
+
+def part_prefix(view: str) -> str:
     """Parquet readers skip names that start with `_`, so the folder reads as the whole graph's C."""
-    return f"_{view}-" if view else ""
+    return f"_{view}-part-" if view else "part-"
 
 
 def factors_name(view: str) -> str:
@@ -30,12 +55,12 @@ def part_bytes(rows: Rows) -> bytes:
     return table_bytes(pa.table(columns))
 
 
-class StoredCoefficients(Stored):
-    stage = "coefficients"
+class StoredCoefficients(Artifact[CoefficientsManifest]):
+    manifest_type = CoefficientsManifest
 
     def check_matches(self, graph: StoredGraph) -> None:
         identity = self.manifest.identity
-        same_ids = identity.get("input.node_ids") in (None, graph.facts["ids_fingerprint"])
+        same_ids = identity.get("input.node_ids") in (None, graph.facts.ids_fingerprint)
         if identity["input.topology"] != graph.topology_fingerprint() or not same_ids:
             raise InputError(
                 f"{self.folder} was solved for another graph than {graph.folder}: the edges or the order of the "
@@ -43,25 +68,18 @@ class StoredCoefficients(Stored):
             )
 
     @property
-    def structure(self) -> dict[str, object]:
+    def structure(self) -> Values:
         """The settings that shaped C."""
         return {key: value for key, value in self.manifest.identity.items() if key.startswith("structure.")}
 
     def settle(self, choices: Choices) -> Choices:
         """A later stage's choices, with what solve fixed. One that says otherwise is refused."""
-        for key, made in self.structure.items():
-            if choices.values.get(key, made) != made:
-                raise InputError(
-                    f"{self.folder} was solved with {key} {show(made)}, not {show(choices.values[key])}. "
-                    "Run `jat solve` with that setting, or leave it out here."
-                )
-        return choices.over(
-            {key: value for key, value in self.manifest.settings.items() if key.startswith("structure.")}
-        )
+        self.refuse_other("solved", self.structure, choices.section(*self.structure))
+        return choices.over(self.manifest.settings)
 
     def parts(self, view: str = WHOLE) -> Iterator[Rows]:
         for name in self.manifest.files:
-            if name.startswith(f"{view_prefix(view)}part-"):
+            if name.startswith(part_prefix(view)):
                 table = pq.read_table(self.file(name))
                 yield Rows(*(table[column].to_numpy() for column in ("row", "col", "value")))
 

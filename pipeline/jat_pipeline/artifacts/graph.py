@@ -1,74 +1,188 @@
 """`graph/`."""
 
-from dataclasses import replace
+import hashlib
+from collections.abc import Iterable
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+from pydantic import ConfigDict
 from scipy import sparse
 
 from jat.graph.csr import Graph
-from jat_pipeline.artifacts.artifact import Stored
-from jat_pipeline.errors import InputError
+from jat.tasks.labels import ClassName, Labels
+from jat.tasks.splits import SPLITS, TRAIN
+from jat_pipeline.artifacts.artifact import Artifact
+from jat_pipeline.runtime.arrow import TEXT, as_lists
 from jat_pipeline.settings.choices import Choices
 from jat_pipeline.settings.presets import GraphTraits
-from jat_pipeline.settings.schema import PATH_KEYS
-from jat_pipeline.settings.values import show
-from jat_pipeline.sources.source import SPLITS, Labels, Matrix
-from jat_pipeline.storage.encoding import save_array
+from jat_pipeline.settings.schema import PATH_KEYS, Values
+from jat_pipeline.storage.encoding import save_rows
+from jat_pipeline.storage.folder import checksum_file
+from jat_pipeline.storage.manifest import Manifest
+from jat_pipeline.storage.records import Checksum, Record, json_bytes
 
 WHOLE = ""
 INDUCTIVE_VIEWS = ("train", "valid")  # The graph as it stood by the end of each period.
+_SPARSE_PARTS = ("features_values", "features_indices", "features_indptr")
 
 
-def topology_names(view: str) -> tuple[str, str]:
-    prefix = f"{view}_" if view else ""
-    return f"{prefix}indptr.npy", f"{prefix}indices.npy"
+class GraphSummary(Record):
+    nodes: int
+    edges: int
+    self_loops_dropped: int
+    duplicates_dropped: int
+    isolated_nodes: int
+    largest_degree: int
+    classes: int
+    labelled_nodes: int
+    split: dict[str, int]
+    protocol: str
+    columns: dict[str, str]  # What was done with each, in words.
+    features: int
+    spectral_features: int
+    multilabel: bool
+    positive_label: ClassName | None
 
 
-def save_topology(directory: Path, view: str, graph: Graph) -> None:
-    for name, array in zip(topology_names(view), (graph.indptr, graph.indices), strict=True):
-        save_array(directory / name, array)
+class GraphFacts(GraphSummary):
+    traits: GraphTraits
+    ids_fingerprint: str
 
 
-def label_column(names: list[Any], values: np.ndarray) -> pa.Array:
-    """Class numbers, or rows of 0/1, as the user's own names."""
-    options = pa.array(names, None if names else pa.string())
-    if values.ndim == 1:
-        return options.take(pa.array(values, mask=values < 0))
-    offsets = np.concatenate([[0], np.cumsum((values == 1).sum(1))]).astype(np.int32)
-    return pa.ListArray.from_arrays(offsets, options.take(np.nonzero(values == 1)[1]), mask=pa.array(values[:, 0] < 0))
+class GraphManifest(Manifest):
+    STAGE, COMMAND = "graph", "ingest"
+    facts: GraphFacts
+
+
+class ColumnTransform(Record):
+    """The encoder of this `kind` gives the further fields their meaning."""
+
+    model_config = ConfigDict(extra="allow")
+    column: str
+    kind: str
+
+
+class Transforms(Record):
+    matrix_width: int
+    columns: list[ColumnTransform]
+
+
+class Spectrum(Record):
+    values: list[float]
+    regularizer: float
+    scale: float
+
+
+class GraphDescription(Record):
+    """`graph.json`."""
+
+    classes: list[ClassName]
+    positive: int | None
+    transforms: Transforms
+    spectral: Spectrum | None
+    norm_width: int  # The columns that a row norm covers.
+    carried_settings: Values  # For reading a later graph.
+
+
+def label_column(labels: Labels) -> pa.Array | pa.ChunkedArray:
+    """Labels under the user's own names."""
+    names = pa.array(labels.names, None if labels.names else pa.string())
+    if not labels.multilabel:
+        return names.take(pa.array(labels.values, mask=~labels.present))
+    return as_lists(names.take(labels.pairs()[1]), (labels.values == 1).sum(1), ~labels.present)
 
 
 def split_column(split: np.ndarray) -> pa.Array:
-    return label_column(list(SPLITS), split)
+    return label_column(Labels(list(SPLITS), split))
 
 
-class StoredGraph(Stored):
-    stage = "graph"
+def _topology_names(view: str) -> list[str]:
+    return [f"{view}_{part}" if view else part for part in ("indptr", "indices")]
+
+
+@dataclass
+class GraphContent:
+    """All of a graph folder but its features."""
+
+    ids: pa.Array
+    views: dict[str, Graph]
+    labels: Labels
+    split: np.ndarray
+    periods: np.ndarray | None  # Set when training is inductive.
+    spectral: np.ndarray | None = None
 
     @property
-    def num_nodes(self) -> int:
-        return int(self.facts["nodes"])
+    def seen(self) -> np.ndarray:
+        """Marks the nodes that training may see."""
+        return np.ones(len(self.ids), bool) if self.periods is None else self.periods == TRAIN
+
+    @property
+    def train(self) -> np.ndarray:
+        """The labelled training nodes."""
+        return np.flatnonzero(self.labels.present & (self.split == TRAIN))
+
+    def ids_fingerprint(self) -> str:
+        text = self.ids.cast(TEXT)
+        _, offsets, characters = text.buffers()
+        offsets = np.frombuffer(offsets, np.int64)[text.offset :][: len(text) + 1]
+        digest = hashlib.sha256(np.diff(offsets).data)
+        digest.update(characters[offsets[0] : offsets[-1]])
+        return digest.hexdigest()[:16]
+
+    def save(
+        self,
+        directory: Path,
+        description: GraphDescription,
+        features: sparse.csr_array | Iterable[np.ndarray],
+        scaling: np.ndarray,
+    ) -> dict[str, Checksum]:
+        """Dense `features` come as blocks of rows."""
+        for leftover in directory.glob("[!_]*"):
+            leftover.unlink()
+        arrays = {"labels": self.labels.values, "split": self.split, "periods": self.periods}
+        arrays |= {"spectral": self.spectral, "scaling": scaling}
+        for view, graph in self.views.items():
+            arrays |= zip(_topology_names(view), (graph.indptr, graph.indices), strict=True)
+        if isinstance(features, sparse.csr_array):
+            arrays |= zip(_SPARSE_PARTS, (features.data, features.indices, features.indptr), strict=True)
+        else:
+            save_rows(directory / "features.npy", (len(self.ids), scaling.shape[1]), np.float32, features)
+        for name, array in arrays.items():
+            if array is not None:
+                save_rows(directory / f"{name}.npy", array.shape, array.dtype, [array])
+        columns = [np.arange(len(self.ids)), self.ids, label_column(self.labels), split_column(self.split)]
+        with (directory / "nodes.parquet").open("wb") as stream:
+            pq.write_table(pa.table(columns, ["index", "id", "label", "split"]), stream)
+        (directory / "graph.json").write_bytes(json_bytes(description))
+        return {path.name: checksum_file(path) for path in directory.glob("[!_]*")}
+
+
+class StoredGraph(Artifact[GraphManifest]):
+    manifest_type = GraphManifest
+
+    @property
+    def facts(self) -> GraphFacts:
+        return self.manifest.facts
 
     @property
     def is_inductive(self) -> bool:
         return self.has("periods.npy")
 
     @property
+    def is_sparse(self) -> bool:
+        return not self.has("features.npy")
+
+    @property
     def views(self) -> tuple[str, ...]:
         return (WHOLE, *INDUCTIVE_VIEWS) if self.is_inductive else (WHOLE,)
 
-    @property
-    def traits(self) -> GraphTraits:
-        return GraphTraits(**self.facts["traits"])
-
     @cached_property
-    def description(self) -> dict[str, Any]:
-        return self.json("graph")
+    def description(self) -> GraphDescription:
+        return self.record("graph.json", GraphDescription)
 
     @cached_property
     def ids(self) -> pa.Array:
@@ -76,42 +190,36 @@ class StoredGraph(Stored):
 
     @cached_property
     def labels(self) -> Labels:
-        return Labels(self.description["classes"], self.array("labels"))
+        return Labels(self.description.classes, self.array("labels"))
 
     @cached_property
     def split(self) -> np.ndarray:
         return self.array("split")
 
     def labelled(self, split: str) -> np.ndarray:
-        return np.flatnonzero(self.labels.present & (self.split == SPLITS.index(split)))
+        """The labelled nodes of a split, or of "all"."""
+        inside = True if split == "all" else self.split == SPLITS.index(split)
+        return np.flatnonzero(self.labels.present & inside)
 
     def visible(self) -> np.ndarray:
         """The nodes that training may see."""
-        return np.flatnonzero(self.array("periods") == 0) if self.is_inductive else np.arange(self.num_nodes)
+        return np.flatnonzero(self.array("periods") == TRAIN) if self.is_inductive else np.arange(self.facts.nodes)
 
     def topology(self, view: str = WHOLE) -> Graph:
-        return Graph(*(self.array(name.removesuffix(".npy")) for name in topology_names(view)))
+        return Graph(*map(self.array, _topology_names(view)))
 
     def topology_fingerprint(self) -> str:
-        return self.manifest.content(*(name for view in self.views for name in topology_names(view)))
+        return self.manifest.content(*(f"{name}.npy" for view in self.views for name in _topology_names(view)))
 
-    def features(self) -> Matrix:
-        if self.has("features.npy"):
+    def features(self) -> np.ndarray | sparse.csr_array:
+        if not self.is_sparse:
             return self.array("features")
-        parts = tuple(self.array(f"features_{part}") for part in ("values", "indices", "indptr"))
-        return sparse.csr_array(parts, shape=(self.num_nodes, self.facts["features"]))
+        return sparse.csr_array(tuple(map(self.array, _SPARSE_PARTS)), shape=(self.facts.nodes, self.facts.features))
 
     def settle(self, choices: Choices) -> Choices:
         """A later stage's choices, with what ingest fixed. One that says otherwise is refused."""
         made = self.manifest.settings | {"train.inductive": self.is_inductive}
-        asked = choices.given.flat("data") | {"train.inductive": choices.values.get("train.inductive")}
-        for key in (key for key in asked if key in choices.values and key not in (*PATH_KEYS, "data.normalize")):
-            if asked[key] != made.get(key):
-                raise InputError(
-                    f"{self.folder} was ingested with {key} {show(made.get(key))}, not {show(asked[key])}. "
-                    "Run `jat ingest` with that setting, or leave it out here."
-                )
-        inherited = {key: made.get(key) for key in ("data.normalize", "train.inductive")}
-        return replace(
-            choices, values={k: v for k, v in choices.values.items() if k not in asked or k in inherited}
-        ).over(inherited)
+        asked = choices.section("data", "train.inductive")
+        self.refuse_other("ingested", made, {k: v for k, v in asked.items() if k not in (*PATH_KEYS, "data.normalize")})
+        rest = {key: value for key, value in choices.values.items() if key not in asked or key == "data.normalize"}
+        return Choices(choices.preset, rest).over({key: made.get(key) for key in ("data.normalize", "train.inductive")})

@@ -1,27 +1,61 @@
 """`predictions/`."""
 
-from collections.abc import Iterator
-from pathlib import Path
-
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from jat_pipeline.artifacts.artifact import Stored
+from jat.tasks.labels import ClassName, Labels
+from jat.tasks.task import Decisions
+from jat_pipeline.artifacts.artifact import Artifact
+from jat_pipeline.artifacts.graph import StoredGraph, label_column, split_column
+from jat_pipeline.runtime.arrow import as_column, places_in
+from jat_pipeline.storage.manifest import Manifest
+from jat_pipeline.storage.records import Record
 
 METRICS = "_metrics.json"
 
 
+class PredictionFacts(Record):
+    nodes: int
+    metrics: dict[str, dict[str, int | float | None]]  # By split and then by name; `nodes` counts those scored.
+
+
+class PredictionsManifest(Manifest):
+    STAGE, COMMAND = "predictions", "predict"
+    facts: PredictionFacts
+
+
 def part_name(number: int, hidden: bool) -> str:
     """Beside a CSV file the parts are `hidden`, so that the folder shows one thing to open."""
-    return f"{'_' * hidden}part-{number:05d}.parquet"
+    return f"{'_' if hidden else ''}part-{number:05d}.parquet"
 
 
-class StoredPredictions(Stored):
-    stage = "predictions"
+def prediction_table(graph: StoredGraph, nodes: slice, predictions: Labels, outputs: dict[str, np.ndarray]) -> pa.Table:
+    """`outputs` follow the split, but for `confidence`."""
+    predicted = label_column(predictions)
+    known = label_column(graph.labels.of(nodes)) if graph.labels.names else pa.nulls(len(predicted), predicted.type)
+    columns = {"id": graph.ids[nodes], "prediction": predicted, "confidence": None, "label": known}
+    columns |= {"split": split_column(graph.split[nodes])} | {name: as_column(v) for name, v in outputs.items()}
+    return pa.table({name: column for name, column in columns.items() if column is not None})
 
-    def parts(self) -> Iterator[Path]:
-        return (self.file(name) for name in self.manifest.files if name.lstrip("_").startswith("part-"))
+
+class StoredPredictions(Artifact[PredictionsManifest]):
+    manifest_type = PredictionsManifest
 
     def table(self, columns: list[str] | None = None) -> pa.Table:
         """One row for each node, in the graph's order."""
-        return pa.concat_tables(pq.ParquetFile(part).read(columns) for part in self.parts())
+        parts = (self.file(name) for name in self.manifest.files if name.lstrip("_").startswith("part-"))
+        return pa.concat_tables(pq.read_table(part, columns=columns, partitioning=None) for part in parts)
+
+    def decisions(self, nodes: np.ndarray, classes: list[ClassName]) -> Decisions:
+        """What was written for these nodes, in class numbers again."""
+        first = next(name for name in self.manifest.files if name.lstrip("_").startswith("part-"))
+        wanted = [name for name in pq.read_schema(self.file(first)).names if name in ("prediction", "score")]
+        rows = self.table(wanted).take(nodes)
+        cells, names = rows["prediction"].combine_chunks(), pa.array(classes)
+        if not pa.types.is_list(cells.type):
+            return Decisions(places_in(cells, names), rows["score"].to_numpy() if "score" in wanted else None)
+        matrix = np.zeros((len(nodes), len(names)), np.int8)
+        matrix[pc.list_parent_indices(cells).to_numpy(), places_in(cells.flatten(), names)] = 1
+        return Decisions(matrix)

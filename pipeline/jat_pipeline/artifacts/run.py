@@ -2,32 +2,37 @@
 
 from dataclasses import dataclass
 
-from jat_pipeline.artifacts.coefficients import StoredCoefficients
-from jat_pipeline.artifacts.graph import StoredGraph
-from jat_pipeline.artifacts.model import StoredModel
-from jat_pipeline.artifacts.predictions import StoredPredictions
+from jat_pipeline.artifacts.coefficients import CoefficientsManifest, StoredCoefficients
+from jat_pipeline.artifacts.graph import GraphManifest, StoredGraph
+from jat_pipeline.artifacts.model import ModelManifest, StoredModel
+from jat_pipeline.artifacts.predictions import PredictionsManifest, StoredPredictions
 from jat_pipeline.errors import InputError
 from jat_pipeline.settings.resolve import needs_coefficients
 from jat_pipeline.storage.folder import Folder
-from jat_pipeline.storage.manifest import COMMANDS, Manifest
+from jat_pipeline.storage.manifest import Manifest
 from jat_pipeline.storage.node_cache import NodeCache
 
+STAGES: tuple[type[Manifest], ...] = (GraphManifest, CoefficientsManifest, ModelManifest, PredictionsManifest)
 
-def stale_stages(root: Folder, manifests: dict[str, Manifest]) -> dict[str, str]:
+
+def stale_stages(root: Folder, manifests: list[Manifest]) -> dict[str, str]:
     """For each stage that was made from something other than what now stands beside it, the reason."""
-    now = {}
-    if graph := manifests.get("graph"):
-        now["topology"] = "graph", StoredGraph(root / "graph", manifest=graph).topology_fingerprint()
-        now["node_ids"] = "graph", graph.facts["ids_fingerprint"]
-    now |= {stage: (stage, manifests[stage].content()) for stage in ("graph", "coefficients") if stage in manifests}
-    if model := manifests.get("model"):
-        now["weights"] = "model", StoredModel(root / "model", manifest=model).fingerprint()
+    now: dict[str, tuple[str, str]] = {}  # By input: the stage that supplies it, and its fingerprint.
     stale: dict[str, str] = {}
-    for stage in (stage for stage in COMMANDS if stage in manifests):
+    for manifest in manifests:
         for key, (source, content) in now.items():
-            used = manifests[stage].identity.get(f"input.{key}")
+            used = manifest.identity.get(f"input.{key}")
             if used is not None and (used != content or source in stale):
-                stale.setdefault(stage, f"{source}/ has changed since" if used != content else f"{source}/ is stale")
+                stale.setdefault(
+                    manifest.stage, f"{source}/ " + ("is stale" if used == content else "has changed since")
+                )
+        if isinstance(manifest, GraphManifest):
+            now["topology"] = "graph", StoredGraph(root / "graph", manifest=manifest).topology_fingerprint()
+            now["node_ids"] = "graph", manifest.facts.ids_fingerprint
+        if isinstance(manifest, ModelManifest):
+            now["weights"] = "model", StoredModel(root / "model", manifest=manifest).fingerprint()
+        else:
+            now[manifest.stage] = manifest.stage, manifest.content()
     return stale
 
 
@@ -50,5 +55,5 @@ class StoredRun:
         return run
 
     @property
-    def manifests(self) -> dict[str, Manifest]:
-        return {stage: stored.manifest for stage in COMMANDS if (stored := getattr(self, stage)) is not None}
+    def manifests(self) -> list[Manifest]:
+        return [stage.manifest for stage in (self.graph, self.coefficients, self.model, self.predictions) if stage]

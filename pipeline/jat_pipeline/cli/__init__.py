@@ -8,14 +8,14 @@ import threading
 import traceback
 from collections.abc import Sequence
 from contextlib import redirect_stdout, suppress
-from typing import Any
 
 from jat_pipeline.cli.parser import parse_arguments
 from jat_pipeline.errors import InputError, RunError
 from jat_pipeline.runtime import progress
+from jat_pipeline.settings.schema import Values
 
 
-def main(words: Sequence[str] | None = None, defaults: dict[str, Any] | None = None) -> int:
+def main(words: Sequence[str] | None = None, defaults: Values | None = None) -> int:
     """`defaults` are settings that yield to the settings file and the flags."""
     try:
         arguments = parse_arguments(sys.argv[1:] if words is None else words)
@@ -30,7 +30,11 @@ def main(words: Sequence[str] | None = None, defaults: dict[str, Any] | None = N
         with redirect_stdout(sys.stderr):  # Ray prints some warnings there, and stdout is for the summary.
             content, text = dispatch(arguments, defaults or {})
         with suppress(BrokenPipeError):  # As under `| head`. The work is done.
-            print(json.dumps(content, indent=1) if arguments.json else _encodable(progress.printable(text)))
+            print(
+                json.dumps(content, indent=1, default=lambda record: record.to_json())
+                if arguments.json
+                else _encodable(progress.printable(text))
+            )
         return 0
     except InputError as error:
         return _fail(str(error), 2)

@@ -4,7 +4,7 @@ import argparse
 import shutil
 import textwrap
 from collections.abc import Sequence
-from typing import Any, NoReturn
+from typing import NoReturn
 
 from jat_pipeline.errors import InputError, nearest
 from jat_pipeline.settings.choices import PRESETS
@@ -111,7 +111,7 @@ def _add_options(command: argparse.ArgumentParser, name: str, takes_settings: bo
     add("--verbose", action="store_true", help="show Ray's own output, and tracebacks")
 
 
-def _take_settings(words: Sequence[str]) -> tuple[list[str], dict[str, Any]]:
+def _take_settings(words: Sequence[str]) -> tuple[list[str], dict[str, str]]:
     """Dotted flags are taken out by hand: argparse would mistake `-1,-1` for a flag."""
     rest, settings, queue = [], {}, list(words)
     while queue:

@@ -2,12 +2,14 @@
 
 import math
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import psutil
 import yaml
+
+from jat_pipeline.cluster.ray_internals import autoscaler_flags
 
 
 @dataclass(frozen=True)
@@ -53,7 +55,7 @@ def _fitting(kind: NodeKind, cpus: int, gpus: int) -> float:
     return share if share == math.inf else math.floor(share)
 
 
-def from_config(config: dict[str, Any]) -> list[NodeKind]:
+def from_config(config: Mapping[str, Any]) -> list[NodeKind]:
     """The limits in a cluster launcher's configuration."""
     kinds = []
     for name, kind in config.get("available_node_types", {}).items():
@@ -67,18 +69,13 @@ def from_config(config: dict[str, Any]) -> list[NodeKind]:
 
 
 def autoscaler_limits(gcs_port: str) -> list[NodeKind] | None:
-    """Run on the head. Ray has no call for this, so read the file that its autoscaler was started with."""
-    for process in psutil.process_iter(["cmdline"]):
-        words = process.info["cmdline"] or []
-        flags = dict(word.split("=", 1) for word in words if word.startswith("--") and "=" in word)
-        if any(word.endswith("monitor.py") and "autoscaler" in word for word in words) and flags.get(
-            "--gcs-address", ""
-        ).endswith(f":{gcs_port}"):
-            if "--autoscaling-config" not in flags:
-                return None
-            try:
-                return from_config(yaml.safe_load(Path(flags["--autoscaling-config"]).expanduser().read_text())) or None
-            except (OSError, yaml.YAMLError):
-                return [UNKNOWN]
-    # KubeRay's autoscaler runs in another container, in place of the head's own.
-    return [UNKNOWN] if "KUBERNETES_SERVICE_HOST" in os.environ else None
+    """Run on the head, where it reads the file that the autoscaler was started with."""
+    if (flags := autoscaler_flags(gcs_port)) is None:
+        # KubeRay's autoscaler runs in another container, in place of the head's own.
+        return [UNKNOWN] if "KUBERNETES_SERVICE_HOST" in os.environ else None
+    if "--autoscaling-config" not in flags:
+        return None
+    try:
+        return from_config(yaml.safe_load(Path(flags["--autoscaling-config"]).expanduser().read_text())) or None
+    except (OSError, yaml.YAMLError):
+        return [UNKNOWN]

@@ -1,18 +1,17 @@
 """Starting or joining Ray."""
 
-import json
 import logging
 import os
-import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
-from typing import Any
 
 import ray
+from joblib import cpu_count
 
-from jat_pipeline.cluster.runner import usable_cores
+from jat_pipeline.cluster.ray_internals import bound_to_loopback, submitted_runtime_env
 from jat_pipeline.errors import InputError
 from jat_pipeline.runtime import progress
 from jat_pipeline.runtime.code import PACKAGES
@@ -27,34 +26,31 @@ _LOOPBACK_ONLY = {
 
 
 @contextmanager
+def environment(variables: dict[str, str]) -> Iterator[None]:
+    """Ray and Ray Tune take some of their settings in no other way."""
+    before = {name: os.environ[name] for name in variables if name in os.environ}
+    os.environ.update(variables)
+    try:
+        yield
+    finally:
+        for name in variables:
+            os.environ.pop(name, None)
+        os.environ.update(before)
+
+
+@contextmanager
 def loopback_only() -> Iterator[None]:
     """A Ray head started inside this contacts nothing outside the machine. Keep it open while the head runs.
 
     A head asks the cloud metadata addresses which provider it is on, even with usage statistics off, unless
     `~/ray_bootstrap_config.yaml` exists. So it gets a home of its own, which shares the user's Ray token.
     """
-    from ray._private import ray_constants
-    from ray._private.authentication.authentication_token_setup import ensure_token_if_auth_enabled
-
-    before = {name: os.environ.get(name) for name in (*_LOOPBACK_ONLY, "HOME")}
-    was_enabled = ray_constants.ENABLE_RAY_CLUSTER  # Read from the environment when Ray was imported.
     with tempfile.TemporaryDirectory(prefix="jat-ray-home-") as home:
         Path(home, "ray_bootstrap_config.yaml").write_text("{}\n")
-        ensure_token_if_auth_enabled()  # As `ray.init` would, but in the real home, where workers look.
-        if (token := Path.home() / ".ray" / "auth_token").exists():
-            Path(home, ".ray").mkdir(mode=0o700)
-            shutil.copy(token, Path(home, ".ray"))
-        os.environ.update(_LOOPBACK_ONLY, HOME=home)
-        ray_constants.ENABLE_RAY_CLUSTER = False
-        try:
+        (Path.home() / ".ray").mkdir(mode=0o700, parents=True, exist_ok=True)
+        Path(home, ".ray").symlink_to(Path.home() / ".ray")
+        with environment(_LOOPBACK_ONLY | {"HOME": home}), bound_to_loopback():
             yield
-        finally:
-            ray_constants.ENABLE_RAY_CLUSTER = was_enabled
-            for name, value in before.items():
-                if value is None:
-                    os.environ.pop(name, None)
-                else:
-                    os.environ[name] = value
 
 
 def connect(address: str, closing: ExitStack) -> None:
@@ -65,37 +61,31 @@ def connect(address: str, closing: ExitStack) -> None:
     # glibc serves other threads from small heaps that it cannot be told to keep, and Ray trains on one.
     variables["MALLOC_ARENA_MAX"] = "1"
     verbose = progress.verbosity > 1
-    options: dict[str, Any] = {"log_to_driver": verbose, "logging_level": logging.INFO if verbose else logging.ERROR}
+    start = partial(ray.init, log_to_driver=verbose, logging_level=logging.INFO if verbose else logging.ERROR)
     if address == "local":
         paths = [*(str(package.parent) for package in PACKAGES), *filter(None, [os.environ.get("PYTHONPATH")])]
         variables |= {"HOME": str(Path.home()), "PYTHONPATH": os.pathsep.join(paths)}
         closing.enter_context(loopback_only())
         closing.callback(ray.shutdown)
-        ray.init(
+        start(
             address="local",
-            num_cpus=usable_cores(),
+            num_cpus=cpu_count(),
             include_dashboard=False,
             object_store_memory=2**28,  # Arrays travel through files.
             runtime_env={"env_vars": variables},
-            **options,
         )
         os.environ["HOME"] = variables["HOME"]
         return
     if address.startswith("ray://"):
         raise InputError("Ray Client addresses cannot run Ray Train. Use `ray job submit` or `ray submit`.")
     closing.callback(ray.shutdown)
+    submitted = submitted_runtime_env()  # Ray refuses a driver that sets any of this again.
+    variables = {name: value for name, value in variables.items() if name not in (submitted.get("env_vars") or {})}
+    code = {} if submitted.get("py_modules") else {"py_modules": [str(package) for package in PACKAGES]}
     try:
-        code = {"py_modules": [str(package) for package in PACKAGES], "env_vars": variables}
-        ray.init(address=address, runtime_env=_without_the_jobs_own(code), **options)
+        start(address=address, runtime_env={"env_vars": variables, **code})
     except (ConnectionError, ray.exceptions.AuthenticationError, ValueError) as error:
         raise InputError(
             f"Cannot join Ray at {address!r}: {' '.join(str(error).split())} "
             "To run on this machine instead, use `--cluster.address local`."
         ) from None
-
-
-def _without_the_jobs_own(runtime_env: dict[str, Any]) -> dict[str, Any]:
-    """Ray refuses a driver that sets again what `ray job submit` has set."""
-    given = json.loads(os.environ.get("RAY_JOB_CONFIG_JSON_ENV_VAR", "{}")).get("runtime_env") or {}
-    variables = {name: v for name, v in runtime_env["env_vars"].items() if name not in (given.get("env_vars") or {})}
-    return {key: value for key, value in runtime_env.items() if not given.get(key)} | {"env_vars": variables}

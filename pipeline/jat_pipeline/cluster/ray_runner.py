@@ -1,23 +1,25 @@
 """Running a stage's work on Ray."""
 
 import os
-import socket
 import time
 import uuid
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, suppress
 from functools import partial
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from jat_pipeline.cluster.capacity import Capacity, NodeKind, autoscaler_limits
 from jat_pipeline.cluster.connect import connect
-from jat_pipeline.cluster.runner import Runner
+from jat_pipeline.cluster.ray_checks import require_same_code, require_visible, timed_out, unseen_folder
+from jat_pipeline.cluster.ray_internals import HEAD_RESOURCE
+from jat_pipeline.cluster.ray_train import train_on_ray
+from jat_pipeline.cluster.runner import J, Loop, Runner, T
 from jat_pipeline.errors import InputError, RunError
-from jat_pipeline.runtime.code import PACKAGES, code_hash
+from jat_pipeline.runtime.code import code_hash
 from jat_pipeline.runtime.progress import log
 from jat_pipeline.settings.schema import Cluster
 from jat_pipeline.storage.folder import Folder
@@ -26,37 +28,12 @@ _SECONDS_FOR_NODES_TO_JOIN = 15  # A cluster started by hand may still be coming
 _MOST_TASKS = 1024
 
 
-def require_same_code(expected: str) -> None:
-    if code_hash() != expected:
-        raise InputError(
-            f"A worker on {socket.gethostname()} loaded code {code_hash()} from {PACKAGES[1]}, but code {expected} "
-            "was submitted. Install the same jat-gnn there, or let jat call ray.init, which sends its code along."
-        )
-
-
-def unseen_folder(location: str, hosts: str) -> InputError:
-    return InputError(
-        f"{location} is a local path that {hosts} cannot see: the nodes do not share this disk. "
-        "Use an s3:// URL, or a folder that every node mounts at the same path."
-    )
-
-
-def require_visible(folder: Folder) -> None:
-    """For nodes that joined after the run's first check."""
-    if folder.is_local and not folder.path().exists():
-        raise unseen_folder(folder.location, socket.gethostname())
-
-
-def _run(task: Callable[[Any], Any], job: Any, code: str) -> Iterator[Any]:
+def _run(task: Callable[[J], T], job: J, code: str) -> Iterator[T | None]:
     """Yields once on starting, so that the driver can tell a slow task from one that waits for a node."""
     yield None
     require_same_code(code)
     require_visible(job.work)
     yield task(job)
-
-
-def _call(task: Callable[[], Any]) -> Any:
-    return task()
 
 
 def _missing(paths: list[str]) -> list[str]:
@@ -68,8 +45,6 @@ def _missing(paths: list[str]) -> list[str]:
 
 class RayRunner(Runner):
     """Connects on first use, so that a run whose stages are all finished never starts Ray."""
-
-    uses_ray = True
 
     def __init__(self, settings: Cluster) -> None:
         super().__init__(settings)
@@ -91,12 +66,12 @@ class RayRunner(Runner):
         self._connected = True
         if self.address != "local":
             port = str(ray.get_runtime_context().gcs_address).rpartition(":")[2]
-            heads = [node for node in _nodes() if "node:__internal_head__" in node["Resources"]]
-            self._limits = next(iter(self._on(heads, partial(autoscaler_limits, port)).values()), None)
+            heads = [node for node in _nodes() if HEAD_RESOURCE in node.resources]
+            self._limits = next(iter(_on(heads, partial(autoscaler_limits, port)).values()), None)
 
     def capacity(self) -> Capacity:
         self.start()
-        now = [NodeKind(node["Resources"].get("CPU", 0), node["Resources"].get("GPU", 0), 1) for node in _nodes()]
+        now = [NodeKind(node.resources.get("CPU", 0), node.resources.get("GPU", 0), 1) for node in _nodes()]
         return Capacity(now, self._limits)
 
     def check(self, folders: Sequence[Folder], trains: bool = False) -> None:
@@ -121,7 +96,7 @@ class RayRunner(Runner):
                 except OSError:
                     probe = place  # A read-only input; its checksums tell whether it is the same one.
                 probes[str(probe)] = folder
-            for host, missing in self._on(_nodes(), partial(_missing, list(probes))).items():
+            for host, missing in _on(_nodes(), partial(_missing, list(probes))).items():
                 if missing:
                     raise unseen_folder(probes[missing[0]].location, f"the node {host}")
 
@@ -142,19 +117,16 @@ class RayRunner(Runner):
         return "cuda" if self.capacity().has_gpus else "cpu"
 
     def threads(self) -> int:
-        return self.settings.cpus_per_worker or self.capacity().fair_cpus(
-            self.settings.workers, self.device() == "cuda"
-        )
+        settings = self.settings
+        return settings.cpus_per_worker or self.capacity().fair_cpus(settings.workers, self.device() == "cuda")
 
-    def map(
-        self, task: Callable[[Any], Any], jobs: Sequence[Any], uses_torch: bool = False
-    ) -> Iterator[tuple[Any, Any]]:
+    def map(self, task: Callable[[J], T], jobs: Sequence[J], uses_torch: bool = False) -> Iterator[tuple[J, T]]:
         if not jobs:
             return
         cpus, gpus = (self.threads(), int(self.device() == "cuda")) if uses_torch else (1, 0)
         self.require(1, cpus, bool(gpus))
-        remote = ray.remote(num_cpus=cpus, num_gpus=gpus, max_retries=0, max_calls=0)(_run)
-        waiting, running = deque((job, 0) for job in jobs), dict[Any, tuple[Any, int]]()
+        remote: Any = ray.remote(num_cpus=cpus, num_gpus=gpus, max_retries=0, max_calls=0)(_run)
+        waiting, running = deque((job, 0) for job in jobs), dict[Any, tuple[J, int]]()
         started: set[Any] = set()
         last_active = time.monotonic()
         try:
@@ -167,9 +139,8 @@ class RayRunner(Runner):
                     try:
                         result = ray.get(next(stream))
                     except ray.exceptions.RayTaskError as error:
-                        raise (
-                            error.cause if isinstance(error.cause, InputError | RunError | OSError) else error
-                        ) from None
+                        is_ours = isinstance(error.cause, InputError | RunError | OSError)
+                        raise (error.cause if is_ours else error) from None
                     except (ray.exceptions.RayError, StopIteration) as error:
                         self._lost(losses + 1, error)
                         waiting.appendleft((job, losses + 1))
@@ -182,7 +153,7 @@ class RayRunner(Runner):
                     started.discard(stream)
                     last_active = time.monotonic()
                 if not started and time.monotonic() - last_active > self.settings.wait_timeout:
-                    raise self.timed_out(f"{cpus} free CPUs and {gpus} GPUs on one node")
+                    raise timed_out(self.settings, f"{cpus} free CPUs and {gpus} GPUs on one node")
         finally:
             for stream in running:
                 with suppress(Exception):
@@ -196,33 +167,34 @@ class RayRunner(Runner):
             )
         log(f"a task was lost ({type(error).__name__}); starting it again")
 
-    def timed_out(self, wanted: str) -> RunError:
-        free = ray.available_resources()
-        return RunError(
-            f"Waited {self.settings.wait_timeout:g} s for {wanted}; {free.get('CPU', 0):g} CPUs and "
-            f"{free.get('GPU', 0):g} GPUs are free. Raise cluster.wait_timeout, or run again later to resume."
-        )
+    def train(self, loop: Loop[J, T], job: J, report: Callable[[T], None]) -> int:
+        return train_on_ray(self.settings, self.threads(), self.device() == "cuda", loop, job, report)
 
-    def everywhere(self, task: Callable[[], Any]) -> None:
+    def everywhere(self, task: Callable[[], object]) -> None:
         if self._connected and self.address != "local":
-            self._on(_nodes(), task)
+            _on(_nodes(), task)
         task()
 
-    def _on(self, nodes: list[dict[str, Any]], task: Callable[[], Any]) -> dict[str, Any]:
-        """Results by node, from those that answer."""
-        remote, results = ray.remote(num_cpus=0, max_retries=0)(_call), {}
-        calls = {
-            f"{node['NodeManagerHostname']} ({node['NodeID'][:8]})": remote.options(
-                scheduling_strategy=NodeAffinitySchedulingStrategy(node["NodeID"], soft=False)
-            ).remote(task)
-            for node in nodes
-        }
-        deadline = time.monotonic() + 60
-        for name, call in calls.items():
-            with suppress(ray.exceptions.RayError):
-                results[name] = ray.get(call, timeout=max(deadline - time.monotonic(), 0.1))
-        return results
+
+class _Node(NamedTuple):
+    id: str
+    host: str
+    resources: dict[str, float]
 
 
-def _nodes() -> list[dict[str, Any]]:
-    return [node for node in ray.nodes() if node["Alive"]]
+def _nodes() -> list[_Node]:
+    return [_Node(n["NodeID"], n["NodeManagerHostname"], n["Resources"]) for n in ray.nodes() if n["Alive"]]
+
+
+def _on(nodes: list[_Node], task: Callable[[], T]) -> dict[str, T]:
+    """Results by node, from those that answer."""
+    remote: Any = ray.remote(num_cpus=0, max_retries=0)(lambda task: task())
+    calls, results = {}, {}
+    for node in nodes:
+        there = NodeAffinitySchedulingStrategy(node.id, soft=False)
+        calls[f"{node.host} ({node.id[:8]})"] = remote.options(scheduling_strategy=there).remote(task)
+    deadline = time.monotonic() + 60
+    for name, call in calls.items():
+        with suppress(ray.exceptions.RayError):
+            results[name] = ray.get(call, timeout=max(deadline - time.monotonic(), 0.1))
+    return results

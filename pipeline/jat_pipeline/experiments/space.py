@@ -4,13 +4,13 @@ import math
 import random
 import re
 from collections.abc import Sequence
-from typing import Any
 
 from jat_pipeline.errors import InputError
 from jat_pipeline.settings.choices import flatten, read_yaml
+from jat_pipeline.settings.schema import Value, Values
 from jat_pipeline.settings.values import check_key, parse
 
-Space = dict[str, list[Any]]
+Space = dict[str, list[Value]]
 MOST_TRIALS = 10_000
 _FIXED = {
     "train.seed": "Use --seeds.",
@@ -23,11 +23,11 @@ def read_space(file: str | None, flags: Sequence[str]) -> Space:
     """From a YAML file of lists, then from `KEY=A,B` flags, in which a list-valued choice is `[15,10]`."""
     given = flatten(read_yaml(file)) if file else {}
     for flag in flags:
-        key, _, values = flag.partition("=")
-        given[check_key(key.strip())] = [value.strip() for value in re.findall(r"\s*\[[^]]*\]|[^,]+", values)]
+        key, _, text = flag.partition("=")
+        given[check_key(key.strip())] = [value.strip() for value in re.findall(r"\s*\[[^]]*\]|[^,]+", text)]
     if not given:
         raise InputError("A sweep needs something to vary, such as `--vary train.lr=0.003,0.01`.")
-    space = {}
+    space: Space = {}
     for key, values in given.items():
         if key in _FIXED or not (key.startswith(("structure.", "model.", "train.")) or key == "data.normalize"):
             reason = _FIXED.get(key, "Choose among data.normalize and the structure, model and train settings.")
@@ -40,13 +40,13 @@ def read_space(file: str | None, flags: Sequence[str]) -> Space:
     return space
 
 
-def combinations(space: Space, trials: int | None, seed: int) -> list[dict[str, Any]]:
+def combinations(space: Space, trials: int | None, seed: int) -> list[Values]:
     """In a seeded random order, so that asking for more `trials` later keeps the earlier ones."""
     total = math.prod(map(len, space.values()))
     count = total if trials is None else min(trials, total)
     if not 0 < count <= MOST_TRIALS:
         raise InputError(f"A sweep runs 1 to {MOST_TRIALS:,} trials, not {count:,}. Set --trials.")
-    generator, chosen = random.Random(seed), dict[tuple[Any, ...], None]()
+    generator, chosen = random.Random(seed), dict[tuple[Value, ...], None]()
     while len(chosen) < count:
         chosen[tuple(generator.choice(values) for values in space.values())] = None
     return [dict(zip(space, values, strict=True)) for values in chosen]

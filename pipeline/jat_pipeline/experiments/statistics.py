@@ -1,19 +1,34 @@
 """Summaries of scores over seeds."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 
 import numpy as np
 from scipy import stats
 
-
-def spread(scores: Sequence[float]) -> dict[str, float]:
-    """The mean, and the sample standard deviation."""
-    return {"mean": float(np.mean(scores)), "deviation": float(np.std(scores, ddof=len(scores) > 1))}
+from jat_pipeline.storage.records import Record
 
 
-def paired_interval(first: Sequence[float], second: Sequence[float], level: float = 0.95) -> dict[str, float]:
-    """Student's interval for the mean of first - second, seed by seed. It covers the seeds, not the split."""
-    differences = np.subtract(first, second)
+class Spread(Record):
+    mean: float
+    deviation: float  # Of the sample.
+    scores: list[float]
+
+
+class Difference(Record):
+    model: str
+    against: str
+    mean: float
+    low: float
+    high: float
+
+
+def spread(scores: list[float]) -> Spread:
+    return Spread(mean=float(np.mean(scores)), deviation=float(np.std(scores, ddof=len(scores) > 1)), scores=scores)
+
+
+def paired_interval(scores: Mapping[str, list[float]], model: str, against: str, level: float = 0.95) -> Difference:
+    """Student's interval for the mean difference, seed by seed. It covers the seeds, not the split."""
+    differences = np.subtract(scores[model], scores[against])
     count, mean = len(differences), float(differences.mean())
     half = float(stats.t.ppf((1 + level) / 2, count - 1) * differences.std(ddof=1) / np.sqrt(count))
-    return {"mean": mean, "low": mean - half, "high": mean + half}
+    return Difference(model=model, against=against, mean=mean, low=mean - half, high=mean + half)

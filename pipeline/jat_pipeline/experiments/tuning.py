@@ -3,31 +3,33 @@
 import io
 import logging
 import math
-import os
 import sys
 import tempfile
 import time
 from collections.abc import Callable
 from contextlib import redirect_stdout
 from typing import Any
-from unittest import mock
 
 from ray import tune
 
-from jat.training.trainer import DivergedError
-from jat_pipeline.cluster.ray_runner import RayRunner, require_same_code
+from jat.tasks.task import merit
+from jat.training.trainer import DivergedError, Trainer
+from jat_pipeline.cluster.connect import environment
+from jat_pipeline.cluster.local import local_device
+from jat_pipeline.cluster.ray_checks import require_same_code, timed_out
+from jat_pipeline.cluster.ray_runner import RayRunner
 from jat_pipeline.errors import RunError
 from jat_pipeline.experiments.statistics import spread
 from jat_pipeline.experiments.workbench import Setup
 from jat_pipeline.runtime import progress
 from jat_pipeline.runtime.code import code_hash
-from jat_pipeline.stages.builders import build_trainer, local_device, network_conditions
+from jat_pipeline.stages.builders import build_trainer, network_conditions
+from jat_pipeline.storage.records import Record
 
 COMPLETE, STOPPED, DIVERGED = "complete", "stopped", "diverged"
 # A trial reports after each eighth of its epochs. The worse half stops at a quarter, and again at a half.
 _REPORTS, _GRACE = 8, 2
 _SECONDS_TO_START = 60
-Record = Callable[[int, dict[str, Any]], None]
 _QUIET_TUNE = {
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
     "TUNE_DISABLE_SIGINT_HANDLER": "1",
@@ -35,52 +37,69 @@ _QUIET_TUNE = {
 }
 
 
+class Outcome(Record):
+    valid: float | None  # The mean over the seeds.
+    deviation: float | None
+    epochs: int
+    state: str
+
+
+OnEnd = Callable[[int, Outcome], None]
+
+
 def _trial(config: dict[str, int], trials: dict[int, list[Setup]], device: str, threads: int, code: str) -> None:
     """The seeds advance together, so that it is their mean that is judged."""
     require_same_code(code)
     setups = trials[config["number"]]
     train = setups[0].settings.train
+    metric = str(train.metric)
     with network_conditions(threads):
         trainers = [build_trainer(s.graph, s.coefficients, s.settings, local_device(device)) for s in setups]
         for report in range(1, _REPORTS + 1):
-            state, scores = STOPPED, []
-            try:
-                for trainer in trainers:
-                    while not trainer.finished and len(trainer.history) < (train.epochs or 1) * report / _REPORTS:
-                        trainer.run_epoch()
-                    scores.append(trainer.best_row[f"valid_{train.metric}"])
-            except DivergedError:
-                state = DIVERGED
-            result: dict[str, Any] = {"valid": None, "deviation": None, "merit": -1e30}
-            if state != DIVERGED and None not in scores and all(map(math.isfinite, scores)):
-                mean, deviation = spread(scores).values()
-                result = {"valid": mean, "deviation": deviation, "merit": -mean if train.metric == "loss" else mean}
-            if state != DIVERGED and all(trainer.finished for trainer in trainers):
-                state = COMPLETE
-            tune.report(result | {"epochs": max(len(trainer.history) for trainer in trainers), "state": state})
-            if state != STOPPED:
+            outcome = _advance(trainers, (train.epochs or 1) * report / _REPORTS)
+            signed = -1e30 if outcome.valid is None else merit({metric: outcome.valid}, metric)
+            tune.report(outcome.to_json() | {"merit": signed})
+            if outcome.state != STOPPED:
                 return
 
 
+def _advance(trainers: list[Trainer], epochs: float) -> Outcome:
+    state, scores = STOPPED, []
+    try:
+        for trainer in trainers:
+            while not trainer.finished and len(trainer.history.epochs) < epochs:
+                trainer.run_epoch()
+            scores.append(trainer.history.best.valid[trainer.hyper.metric])
+        if all(trainer.finished for trainer in trainers):
+            state = COMPLETE
+    except DivergedError:
+        state = DIVERGED
+    done = max(len(trainer.history.epochs) for trainer in trainers)
+    defined = [score for score in scores if score is not None and math.isfinite(score)]
+    if len(defined) < len(trainers):
+        return Outcome(valid=None, deviation=None, epochs=done, state=state)
+    return Outcome(valid=spread(defined).mean, deviation=spread(defined).deviation, epochs=done, state=state)
+
+
 class _Recorder(tune.Callback):
-    def __init__(self, runner: RayRunner, record: Record) -> None:
+    def __init__(self, runner: RayRunner, record: OnEnd) -> None:
         self.runner, self.record, self.ended, self.last_active = runner, record, set[int](), time.monotonic()
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         return {}  # Tune pickles its callbacks, for a way of resuming that is not used here.
 
     def on_trial_complete(self, iteration: int, trials: list[Any], trial: Any, **info: Any) -> None:
         self.ended.add(number := trial.config["number"])
-        self.record(number, {key: trial.last_result[key] for key in ("valid", "deviation", "epochs", "state")})
+        self.record(number, Outcome.model_validate(trial.last_result))
 
     def on_step_end(self, iteration: int, trials: list[Any], **info: Any) -> None:
         if any(trial.status == "RUNNING" for trial in trials):
             self.last_active = time.monotonic()
         elif time.monotonic() - self.last_active > self.runner.settings.wait_timeout + _SECONDS_TO_START:
-            raise self.runner.timed_out("room for a trial")
+            raise timed_out(self.runner.settings, "room for a trial")
 
 
-def run_on_tune(runner: RayRunner, trials: dict[int, list[Setup]], record: Record) -> None:
+def run_on_tune(runner: RayRunner, trials: dict[int, list[Setup]], record: OnEnd) -> None:
     """Calls `record` as each trial ends. Tune's own state is pickled, so it is never kept or read back."""
     recorder = _Recorder(runner, record)
     device, threads, verbose = runner.device(), runner.threads(), progress.verbosity > 1
@@ -88,7 +107,7 @@ def run_on_tune(runner: RayRunner, trials: dict[int, list[Setup]], record: Recor
     logging.getLogger("ray.tune").setLevel(logging.INFO if verbose else logging.CRITICAL)
     with (
         tempfile.TemporaryDirectory(prefix="jat-tune-") as scratch,
-        mock.patch.dict(os.environ, _QUIET_TUNE),
+        environment(_QUIET_TUNE),
         redirect_stdout(sys.stderr if verbose else io.StringIO()),  # Tune prints even when told to be silent.
     ):
         results = tune.Tuner(

@@ -1,7 +1,7 @@
 """One ingested graph, one C for each structure setting, and a record of each finished run."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Generic, TypeVar
 
 import numpy as np
 
@@ -10,16 +10,19 @@ from jat_pipeline.artifacts.coefficients import StoredCoefficients
 from jat_pipeline.artifacts.graph import WHOLE, StoredGraph
 from jat_pipeline.cluster.runner import Runner
 from jat_pipeline.errors import InputError
+from jat_pipeline.runtime.code import code_hash
 from jat_pipeline.settings.choices import Choices
 from jat_pipeline.settings.resolve import needs_coefficients, resolve, resolve_structure, structure_identity
-from jat_pipeline.settings.schema import Settings
+from jat_pipeline.settings.schema import Settings, Values
 from jat_pipeline.stages.ingest import ingest
 from jat_pipeline.stages.solve import solve
 from jat_pipeline.stages.train import settings_for
 from jat_pipeline.storage.folder import Folder
-from jat_pipeline.storage.manifest import FORMAT, FORMAT_VERSION, fingerprint
+from jat_pipeline.storage.manifest import FORMAT, Identity
+from jat_pipeline.storage.records import Record, fingerprint
 
 _MARK = "_experiment.json"
+_FORMAT_VERSION = 1
 
 
 class _Zeroed(StoredCoefficients):
@@ -40,17 +43,24 @@ class Setup:
         c = self.coefficients
         return Setup(self.graph, c and _Zeroed(c.folder, c.cache, c.manifest), self.settings)
 
-    def identity(self) -> dict[str, Any]:
-        c = self.coefficients
-        return self.settings.flat("model", "train") | {
-            "data.normalize": self.settings.data.normalize,
+    def identity(self) -> Identity:
+        solved = self.coefficients.manifest.content() if self.coefficients else None
+        return self.settings.for_training() | {
             "input.graph": self.graph.manifest.content(),
-            "input.coefficients": c and ("zero" if isinstance(c, _Zeroed) else c.manifest.content()),
+            "input.coefficients": "zero" if isinstance(self.coefficients, _Zeroed) else solved,
+            "input.code": code_hash(),
         }
 
 
+R = TypeVar("R", bound=Record)
+
+
+class _Remembered(Record, Generic[R]):
+    result: R
+
+
 class Workbench:
-    """Records are named by what made them, so other settings add to the folder and replace nothing."""
+    """Records are named by what made them, so other settings or code add to the folder and replace nothing."""
 
     def __init__(self, source: str, out: Folder, choices: Choices, runner: Runner, overwrite: bool = False) -> None:
         self.out, self.choices, self.runner, self.overwrite = out, choices, runner, overwrite
@@ -58,18 +68,18 @@ class Workbench:
             raise InputError(f"{out} holds other things than a sweep or a comparison. Choose another --out.")
         reading = {key: value for key, value in choices.values.items() if key != "data.normalize"}
         ingest(source, out / "graph", Choices(values=reading), overwrite, check=lambda t: resolve(choices, t))
-        out.write_json(_MARK, {"format": FORMAT, "format_version": FORMAT_VERSION})
+        out.write_json(_MARK, {"format": FORMAT, "format_version": _FORMAT_VERSION})
         self.graph = StoredGraph(out / "graph", runner.cache)
         self._solved: dict[str, StoredCoefficients] = {}
 
-    def setup(self, changes: dict[str, Any]) -> Setup:
+    def setup(self, changes: Values) -> Setup:
         """The workbench's choices with `changes`. Solves C if nothing has needed this one before."""
         choices = self.choices.but(changes)
         coefficients = self._coefficients(choices) if needs_coefficients(choices.given) else None
         return Setup(self.graph, coefficients, settings_for(self.graph, coefficients, choices))
 
     def _coefficients(self, choices: Choices) -> StoredCoefficients:
-        structure = resolve_structure(choices, self.graph.facts["classes"])
+        structure = resolve_structure(choices, self.graph.facts.classes)
         name = fingerprint([structure_identity(structure), structure.scores, structure.embeddings])
         if name not in self._solved:
             folder = self.out / "coefficients" / name
@@ -77,9 +87,9 @@ class Workbench:
             self._solved[name] = StoredCoefficients(folder, self.runner.cache)
         return self._solved[name]
 
-    def recall(self, identity: Any) -> dict[str, Any] | None:
-        record = self.out.read_json(f"records/{fingerprint(identity)}.json")
-        return record.get("result") if isinstance(record, dict) else None
+    def recall(self, identity: Identity | list[Identity], kind: type[R]) -> R | None:
+        record = self.out.read_json(f"records/{fingerprint(identity)}.json", _Remembered[kind])  # type: ignore[valid-type]
+        return record.result if record else None
 
-    def remember(self, identity: Any, result: dict[str, Any]) -> None:
+    def remember(self, identity: Identity | list[Identity], result: Record) -> None:
         self.out.write_json(f"records/{fingerprint(identity)}.json", {"identity": identity, "result": result})

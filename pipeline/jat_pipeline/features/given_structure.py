@@ -7,26 +7,33 @@ import pyarrow as pa
 
 from jat.graph.csr import Graph
 from jat_pipeline.errors import InputError, listed
-from jat_pipeline.features.columns import numbers_of
-from jat_pipeline.features.screening import kind_of
-from jat_pipeline.sources.arrays import checked_features
+from jat_pipeline.features.encoders import encoder_for
+from jat_pipeline.features.encoders.encoder import Cells
+from jat_pipeline.features.encoders.levels import Category
+from jat_pipeline.features.encoders.numeric import Date, Number, Vector
+from jat_pipeline.runtime.arrow import TEXT
+from jat_pipeline.sources.arrays import as_dense, checked_features
 from jat_pipeline.sources.joining.edges import choose_ends
 from jat_pipeline.sources.joining.ids import is_row_counter, require_ids
 from jat_pipeline.sources.joining.keyed import JsonTable, join_table, open_keyed, read_array
 from jat_pipeline.sources.joining.nodes import Nodes
-from jat_pipeline.sources.source import Reading
-from jat_pipeline.tables.cells import TEXT, fold
+from jat_pipeline.tables.cells import fold
 from jat_pipeline.tables.numbers import as_numbers
-from jat_pipeline.tables.opening import open_table, settle_header
+from jat_pipeline.tables.opening import open_table
+from jat_pipeline.tables.reading import Reading
 from jat_pipeline.tables.table import Table
 
 _SCORE_NAMES = ("score", "value", "weight", "similarity", "coefficient")
 
 
+def _nodes(ids: pa.Array, reading: Reading) -> Nodes:
+    return Nodes(ids.cast(TEXT), Path("the graph"), reading, can_grow=False)
+
+
 def read_scores(path: Path, ids: pa.Array, pairs: Graph, reading: Reading) -> np.ndarray:
     """One value for each entry of `pairs`, the graph with its diagonal. A pair given one way counts both ways."""
-    table, nodes = (open_table(path, reading), Nodes(ids.cast(TEXT), Path("the graph"), reading, can_grow=False))
-    settle_header(table, reading, "edges_header", nodes.index.text)
+    table, nodes = open_table(path, reading), _nodes(ids, reading)
+    table.settle_header("edges_header", nodes.index.text)
     if len(table.names) < 3:
         raise InputError(f"{path} needs three columns: source id, target id and score.")
     ends = choose_ends(table, None, Reading(reading.data))
@@ -37,8 +44,7 @@ def read_scores(path: Path, ids: pa.Array, pairs: Graph, reading: Reading) -> np
     column = table.columns[named[0]]
     with np.errstate(over="ignore"):
         scores = np.asarray(as_numbers(column, reading.data.decimal, required=True)).astype(np.float32)
-    if not np.isfinite(scores).all():
-        raise InputError(f"{column.at(int(np.isfinite(scores).argmin()))} is empty or infinite. Give a number.")
+    column.refuse(~np.isfinite(scores), "is empty or infinite. Give a number.")
 
     def places(name: str) -> np.ndarray:
         end = table.columns[name]
@@ -62,12 +68,9 @@ def read_scores(path: Path, ids: pa.Array, pairs: Graph, reading: Reading) -> np
 def read_embeddings(path: Path, ids: pa.Array, reading: Reading) -> np.ndarray:
     """[N, K] from an array in the graph's order, or from a table or JSON by id."""
     if (array := read_array(path)) is not None:
-        array = checked_features(array, len(ids), path)
-        return (array if isinstance(array, np.ndarray) else array.toarray()).astype(np.float32)
+        return as_dense(checked_features(array, len(ids), path)).astype(np.float32)
     table = open_keyed(path, reading, [], "vector")
-    keyed = join_table(
-        table, Nodes(ids.cast(TEXT), Path("the graph"), reading, can_grow=False), "nodes_header", [], True
-    )
+    keyed = join_table(table, _nodes(ids, reading), "nodes_header", [], unique=True)
     if isinstance(table, JsonTable):
         rows, are_indices = table.as_matrix()
         if are_indices:
@@ -82,15 +85,15 @@ def read_embeddings(path: Path, ids: pa.Array, reading: Reading) -> np.ndarray:
 
 
 def _numeric_columns(table: Table, id_column: str, reading: Reading) -> np.ndarray:
-    parts, decimal = [], reading.data.decimal
+    parts = []
     for name, column in table.columns.items():
-        kind = None if name == id_column or is_row_counter(name) else kind_of(column, False, decimal)
-        if kind in ("category", "date"):
+        cells = Cells(column, reading.data.decimal)
+        kind = None if name == id_column or is_row_counter(name) else encoder_for(cells)
+        if kind in (Category, Date):
             reading.note(f"Column {name!r} of {table.path.name} holds no numbers, and was ignored.")
         elif kind is not None:
-            parts.append(numbers_of(column, "vector" if kind == "vector" else "number", decimal))
-            if (empty := np.isnan(parts[-1]).any(1)).any():
-                raise InputError(f"{column.at(int(empty.argmax()))} is empty. Fill it in, or remove the row.")
+            parts.append((Vector if kind is Vector else Number).numbers(cells))
+            column.refuse(np.isnan(parts[-1]).any(1), "is empty. Fill it in, or remove the row.")
     if not parts:
         raise InputError(f"{table.path} has no vectors. Add a list column, or one column for each dimension.")
     return np.hstack(parts)

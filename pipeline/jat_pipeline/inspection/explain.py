@@ -1,81 +1,81 @@
 """One node's prediction, and the attention that its neighbours got in each layer."""
 
-from typing import Any
-
 import numpy as np
 import pyarrow as pa
-import torch
-from torch import Tensor
+from pydantic import Field
 
-from jat.inference.layerwise import Evaluation, Layerwise
-from jat.kernels import reference
-from jat.kernels.scores import Scores
+from jat.inference.attention import Neighborhood, neighborhoods
+from jat.inference.evaluation import Evaluation
+from jat.tasks.labels import ClassName
 from jat_pipeline.artifacts.run import StoredRun
 from jat_pipeline.errors import InputError, listed
+from jat_pipeline.runtime.arrow import TEXT, places_in
 from jat_pipeline.stages.builders import build_predictor
 from jat_pipeline.storage.folder import Folder
-from jat_pipeline.tables.cells import TEXT, places_in
+from jat_pipeline.storage.records import Record
 
 _LIKELIEST = 3
 
 
-def explain(root: Folder, node_id: str, top: int = 10) -> dict[str, Any]:
-    """The feature score is f_ij (Eq. 4) and the structural one s_ij (Eq. 5); attention includes epsilon's term.
+class _Node(Record):
+    id: int | str
+    label: ClassName | list[ClassName] | None
+    prediction: ClassName | list[ClassName]
 
-    All three are means over the heads.
-    """
+
+class Neighbor(_Node):
+    """`jat.inference.attention.Neighborhood` says what the scores are."""
+
+    is_self: bool
+    c: float | None
+    feature_score: float | None
+    structural_score: float | None
+    attention: float
+
+
+class Layer(Record):
+    name: str
+    feature_share: float | None
+    neighbors: list[Neighbor]
+
+
+class Likely(Record):
+    name: ClassName = Field(serialization_alias="class")
+    probability: float
+
+
+class Explanation(_Node):
+    split: str | None
+    degree: int
+    likeliest: list[Likely]
+    layers: list[Layer]
+
+
+def explain(root: Folder, node_id: str, top: int = 10) -> Explanation:
     if top < 1:
         raise InputError(f"--top must be at least 1, not {top}.")
     run = StoredRun.open(root)
-    ids = run.graph.ids
+    ids, names = run.graph.ids, run.model.description.classes
     node = int(places_in(pa.array([node_id], TEXT), ids.cast(TEXT))[0])
     if node < 0:
         raise InputError(f"{root} has no node {node_id!r}. Its ids look like {listed(ids[:3].to_pylist())}.")
-    layerwise = build_predictor(run.model, run.graph, run.coefficients)
+    predictor = build_predictor(run.model, run.graph, run.coefficients)
+    network, loader = predictor.network, predictor.loader
     table = run.predictions.table(["id", "label", "prediction", "split"])
-    logits = Evaluation(layerwise, np.array([node])).logits()
-    probabilities, names = run.model.task.probabilities(logits)[0], run.model.description["classes"]
-    shared = bool(run.model.settings.model.hops)  # One attention serves every hop.
-    layers = []
-    for layer in range(1 if shared else layerwise.network.depth):
-        nodes, share, columns = _attention(layerwise, layer, node)
-        heaviest = np.argsort(-columns["attention"], kind="stable")[:top]
-        rows = table.take(nodes[heaviest]).drop_columns("split").to_pylist()
-        for row, entry in zip(rows, heaviest, strict=True):
-            row["is_self"] = bool(nodes[entry] == node)
-            row |= {name: None if values is None else float(values[entry]) for name, values in columns.items()}
-        layers.append(
-            {"name": "every hop" if shared else f"layer {layer + 1}", "feature_share": share, "neighbors": rows}
-        )
+    probabilities = run.model.task.probabilities(Evaluation(network, loader, np.array([node])).logits())[0]
     likeliest = np.argsort(-probabilities, kind="stable")[:_LIKELIEST]
-    return table.slice(node, 1).to_pylist()[0] | {
-        "degree": len(nodes) - 1,
-        "likeliest": [{"class": names[k], "probability": float(probabilities[k])} for k in likeliest],
-        "layers": layers,
-    }
-
-
-@torch.no_grad()
-def _attention(layerwise: Layerwise, layer: int, node: int) -> tuple[np.ndarray, float | None, dict[str, Any]]:
-    """(the node and its neighbours, r_f, each score for each of them)."""
-    block = layerwise.prepare(layer, np.array([node]))
-    earlier = Evaluation(layerwise, np.array([node]), last=layer).through(layer - 1)[1]
-    rows = layerwise.rows(layer, block, earlier)
-    attention, both = layerwise.network.attention_inputs(layer, rows, layerwise.encoded)
-    scores = attention.scores(block, both, layerwise.loader.c(block))
-
-    def weights(chosen: Scores) -> Tensor:
-        return reference.weigh(block, chosen, 0.0, 0).mean(1)
-
-    features_alone = Scores(scores.source, scores.target, None, None, None)
-    columns = {
-        "c": scores.c,
-        "feature_score": None if attention.att_src is None else weights(features_alone),
-        "structural_score": None if scores.c is None else scores.c.softmax(0),
-        "attention": weights(scores),
-    }
-    return (
-        block.node_ids[block.sources].numpy(),
-        None if scores.mix is None else float(scores.mix[0]),
-        {name: None if values is None else values.numpy() for name, values in columns.items()},
+    return Explanation(
+        **table.slice(node, 1).to_pylist()[0],
+        degree=int(loader.graph.degrees()[node]),
+        likeliest=[Likely(name=names[k], probability=probabilities[k]) for k in likeliest],
+        layers=[_layer(found, table, top) for found in neighborhoods(network, loader, node)],
     )
+
+
+def _layer(found: Neighborhood, table: pa.Table, top: int) -> Layer:
+    heaviest, neighbors = np.argsort(-found.attention, kind="stable")[:top], []
+    for entry, row in zip(heaviest, table.take(found.nodes[heaviest]).to_pylist(), strict=True):
+        for name in ("c", "feature_score", "structural_score", "attention"):
+            row[name] = None if (values := getattr(found, name)) is None else values[entry]
+        neighbors.append(Neighbor(**row, is_self=bool(entry == 0)))
+    return Layer(name=found.title, feature_share=found.feature_share, neighbors=neighbors)

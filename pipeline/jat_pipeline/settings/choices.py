@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from jat_pipeline.errors import InputError, nearest
-from jat_pipeline.settings.schema import SECTIONS, Settings
+from jat_pipeline.settings.schema import SECTIONS, Settings, Value, Values
 from jat_pipeline.settings.values import check_key, parse
 
 PRESETS = ("default", "paper", "tuned")
@@ -16,21 +16,21 @@ PRESETS = ("default", "paper", "tuned")
 @dataclass(frozen=True)
 class Choices:
     preset: str = "default"
-    values: dict[str, Any] = field(default_factory=dict)
+    values: Values = field(default_factory=dict)
 
     @classmethod
     def gather(
         cls,
         preset: str | None = None,
         config: str | os.PathLike | None = None,
-        settings: Mapping[str, Any] | None = None,
+        settings: Mapping[str, object] | None = None,
     ) -> "Choices":
         from_file = read_yaml(config) if config is not None else {}
         preset_in_file = from_file.pop("preset", None)
-        preset = preset or preset_in_file or "default"
+        preset = str(preset or preset_in_file or "default")
         if preset not in PRESETS:
             raise InputError(
-                f"There is no preset {preset!r}; choose from {', '.join(PRESETS)}.{nearest(str(preset), PRESETS)}"
+                f"There is no preset {preset!r}; choose from {', '.join(PRESETS)}.{nearest(preset, PRESETS)}"
             )
         try:
             values = {key: parse(key, value) for key, value in flatten(from_file).items()}
@@ -44,19 +44,21 @@ class Choices:
         """The choices over the declared defaults, with nothing taken from a preset or a graph."""
         return Settings.from_flat(self.values)
 
-    def section(self, name: str) -> dict[str, Any]:
-        return {key: value for key, value in self.values.items() if key.startswith(name + ".")}
+    def section(self, *names: str) -> Values:
+        """The choices in these sections, or under these keys, in JSON's types."""
+        given = self.given.flat()
+        return {key: given[key] for key in self.values if key in names or key.partition(".")[0] in names}
 
-    def over(self, defaults: Mapping[str, Any]) -> "Choices":
+    def over(self, defaults: Mapping[str, Value]) -> "Choices":
         return Choices(self.preset, {key: v for key, v in defaults.items() if v is not None} | self.values)
 
-    def but(self, values: Mapping[str, Any]) -> "Choices":
+    def but(self, values: Mapping[str, Value]) -> "Choices":
         return Choices(self.preset, self.values | dict(values))
 
 
-def flatten(settings: Mapping[str, Any]) -> dict[str, Any]:
+def flatten(settings: Mapping[str, object]) -> dict[str, object]:
     """Checked dotted keys, from dotted keys or from sections."""
-    flat: dict[str, Any] = {}
+    flat: dict[str, object] = {}
     for key, value in settings.items():
         if isinstance(value, Mapping) and "." not in str(key):
             flat |= {check_key(f"{key}.{name}"): inner for name, inner in value.items()}
@@ -65,7 +67,7 @@ def flatten(settings: Mapping[str, Any]) -> dict[str, Any]:
     return flat
 
 
-def read_yaml(path: str | os.PathLike) -> dict[str, Any]:
+def read_yaml(path: str | os.PathLike) -> dict[str, object]:
     """Scalars stay text, so that `007`, `no` and `1e-3` mean what they would as flags."""
     import yaml
 

@@ -2,7 +2,10 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
+
+from jat.tasks import task_for
+from jat.tasks.task import Target, Task
+from jat_pipeline.settings.schema import Values
 
 
 @dataclass(frozen=True)
@@ -17,12 +20,16 @@ class GraphTraits:
     multilabel: bool = False
     rarest_share: float = 0.5  # Of the training nodes, in the rarest class.
 
+    def task(self) -> Task:
+        """Of the right kind, but without the positive class or weights that training gives it."""
+        return task_for(Target(self.classes, self.multilabel, 0 if self.classes == 2 else None))
+
 
 # By (nodes, classes), so that a data set is known under any file name or split.
 _KNOWN = {(2708, 7): "cora", (3327, 6): "citeseer", (3312, 6): "citeseer", (19717, 3): "pubmed"}
 _SMALL = 50_000  # Nodes.
 
-_PLAIN = {
+_PLAIN: Values = {
     "model.layers": 2,
     "model.hops": 0,
     "model.output_heads": 1,
@@ -37,21 +44,21 @@ _PLAIN = {
     "train.consistency_threshold": 0.0,
     "train.consistency_ramp": 0,
 }
-_FULL_BATCH = {"train.batch_size": -1, "train.fanout": (-1,)}
-_SAMPLED = {"train.batch_size": 1024, "train.fanout": (15, 10)}
+_FULL_BATCH: Values = {"train.batch_size": -1, "train.fanout": (-1,)}
+_SAMPLED: Values = {"train.batch_size": 1024, "train.fanout": (15, 10)}
 
 
-def preset_values(preset: str, graph: GraphTraits) -> dict[str, Any]:
-    by_task = {
+def preset_values(preset: str, graph: GraphTraits) -> Values:
+    by_task: Values = {
         "data.normalize": {"sparse": "l2", "dense": "standard"}.get(graph.feature_kind, "none"),
         "model.label_inputs": graph.feature_kind == "none",
-        "train.metric": "micro_f1" if graph.multilabel else "roc_auc" if graph.classes == 2 else "accuracy",
+        "train.metric": graph.task().metric_names[0],
         "train.class_weight": "balanced" if graph.classes == 2 and graph.rarest_share < 0.25 else "none",
     }
     return _PLAIN | by_task | {"default": _default, "paper": _paper, "tuned": _tuned}[preset](graph)
 
 
-def _paper(graph: GraphTraits) -> dict[str, Any]:
+def _paper(graph: GraphTraits) -> Values:
     """Appendix D.2: its citation settings for small graphs, and its ogbn-arxiv settings for large ones."""
     if graph.nodes > _SMALL:
         return _SAMPLED | {
@@ -77,11 +84,11 @@ def _paper(graph: GraphTraits) -> dict[str, Any]:
     return values | ({"data.normalize": "l1"} if graph.feature_kind == "sparse" else {})
 
 
-def _default(graph: GraphTraits) -> dict[str, Any]:
+def _default(graph: GraphTraits) -> Values:
     """docs/accuracy.md has the validation scores behind these choices."""
     small = graph.train_nodes <= 2048 and graph.edges <= 200_000
     steps = 1 if small else math.ceil(graph.train_nodes / 1024)
-    values = (_FULL_BATCH if small else _SAMPLED) | {
+    values: Values = (_FULL_BATCH if small else _SAMPLED) | {
         "model.dropout": 0.5,
         "train.lr": 0.01,
         "train.epochs": min(500, max(10, 3000 // steps)),
@@ -98,10 +105,12 @@ def _default(graph: GraphTraits) -> dict[str, Any]:
             "train.weight_decay": 5e-4,
         }
     values |= {"model.heads": 4, "model.hidden": 32, "model.residual": True, "model.input_dropout": 0.0}
-    return values | ({"model.dropout": 0.3, "train.lr": 0.005} if graph.nodes > _SMALL else {})
+    if graph.nodes > _SMALL:
+        values |= {"model.dropout": 0.3, "train.lr": 0.005}
+    return values
 
 
-def _tuned(graph: GraphTraits) -> dict[str, Any]:
+def _tuned(graph: GraphTraits) -> Values:
     values = _FULL_BATCH | {
         "data.normalize": "l1",
         "model.hops": 8,
@@ -124,7 +133,7 @@ def _tuned(graph: GraphTraits) -> dict[str, Any]:
     return values | _TUNED.get(_KNOWN.get((graph.nodes, graph.classes), ""), {})
 
 
-_TUNED: dict[str, dict[str, Any]] = {
+_TUNED: dict[str, Values] = {
     "citeseer": {
         "model.hidden": 64,
         "model.hops": 6,

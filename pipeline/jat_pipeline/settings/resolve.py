@@ -2,16 +2,15 @@
 
 from dataclasses import replace
 from importlib.util import find_spec
-from typing import Any
 
+from jat.tasks.task import Task
 from jat_pipeline.errors import InputError
 from jat_pipeline.settings.choices import Choices
+from jat_pipeline.settings.networks import NETWORKS, networks_in
 from jat_pipeline.settings.presets import GraphTraits, preset_values
-from jat_pipeline.settings.schema import Settings, Structure
+from jat_pipeline.settings.schema import Settings, Structure, Values
 
 LOW_RANK = ("low-rank-factorization", "low-rank-self-expression")
-_ONLY_WITH_HOPS = ("model.node_dropout", "model.hop_decay")
-_ONLY_WITH_LAYERS = ("model.output_heads", "model.residual")
 
 
 def needs_coefficients(settings: Settings) -> bool:
@@ -27,7 +26,7 @@ def resolve_structure(choices: Choices, classes: int) -> Structure:
     return structure
 
 
-def structure_identity(structure: Structure) -> dict[str, Any]:
+def structure_identity(structure: Structure) -> Values:
     """The settings that this method reads, other than paths."""
     read = {"self-expression": ("beta", "support", "self_loops", "tolerance"), "given": ()}
     names = read.get(structure.method, ("rank",) if structure.method in LOW_RANK else ("self_loops",))
@@ -41,8 +40,9 @@ def check_choices(choices: Choices) -> None:
     files = (structure.scores is not None) + (structure.embeddings is not None)
     if files != (structure.method == "given"):
         raise InputError("structure.method given goes with exactly one of structure.scores and structure.embeddings.")
-    if settings.model.layers and settings.model.hops:
-        raise InputError("model.layers and model.hops choose different networks. Set only one of them.")
+    if len(networks := networks_in(settings.model)) > 1:
+        keys = " and ".join(f"model.{kind.depth}" for kind in reversed(networks))
+        raise InputError(f"{keys} choose different networks. Set only one of them.")
     if len({data.time_column is None, data.valid_from is None, data.test_from is None}) > 1:
         raise InputError("A split by time needs all of data.time_column, data.valid_from and data.test_from.")
     if (data.time_column is not None) + (data.split_column is not None) + (data.train_per_class is not None) > 1:
@@ -54,11 +54,8 @@ def check_choices(choices: Choices) -> None:
     if settings.model.backend == "triton" and not find_spec("triton"):
         raise InputError("model.backend is triton, which is not installed. Install a CUDA build of torch, or use auto.")
     if settings.train.joint_structure:
-        trainable = structure.method in LOW_RANK or (structure.method, structure.support) == (
-            "self-expression",
-            "neighbors",
-        )
-        if not trainable or not needs_coefficients(settings):
+        on_edges = structure.method == "self-expression" and structure.support == "neighbors"
+        if not (on_edges or structure.method in LOW_RANK) or not needs_coefficients(settings):
             raise InputError(
                 "train.joint_structure needs attention that reads C, and a C with a loss to train on: "
                 "self-expression with structure.support neighbors, or a low-rank method."
@@ -71,8 +68,6 @@ def resolve(choices: Choices, graph: GraphTraits) -> Settings:
     _check_labels(graph)
     chosen = choices.values
     values = preset_values(choices.preset, graph)
-    if "model.layers" in chosen:
-        values["model.hops"] = 0
     if not needs_coefficients(choices.given):
         values["model.epsilon"] = 0.0
     if "model.dropout" in chosen and values.get("model.input_dropout") != 0:
@@ -82,23 +77,22 @@ def resolve(choices: Choices, graph: GraphTraits) -> Settings:
     values.setdefault("train.inductive", False)
     values.setdefault("train.structure_weight", 0.0025 if choices.given.structure.method in LOW_RANK else 1.0)
 
-    hops, neutral = values["model.hops"], {"model.node_dropout": 0, "model.residual": False}
-    for key in _ONLY_WITH_LAYERS if hops else _ONLY_WITH_HOPS:
-        if chosen.get(key, neutral.get(key, 1)) != neutral.get(key, 1):
-            raise InputError(
-                f"{key} has no effect on this network. Set {'model.layers' if hops else 'model.hops'} too."
-            )
-        values[key] = neutral.get(key, 1)
-    values["model.layers"] = None if hops else values["model.layers"]
+    preset = Settings.from_flat(values)
+    network = (networks_in(choices.given.model) or networks_in(preset.model))[0]
+    for other in (kind for kind in NETWORKS if kind is not network):
+        for name, unused in other.own.items():
+            if chosen.get(f"model.{name}", unused) != unused:
+                raise InputError(f"model.{name} has no effect on this network. Set model.{other.depth} too.")
+            values[f"model.{name}"] = unused
 
-    depth, fanout = hops or values["model.layers"], values["train.fanout"]
+    depth, fanout = getattr(preset.model, network.depth), preset.train.fanout or ()
     if "train.fanout" in chosen and len(fanout) > depth:
         raise InputError(
             f"train.fanout has {len(fanout)} hops but the network has {depth}. Shorten it, or set model.layers."
         )
-    values["train.fanout"] = (*fanout, *fanout[-1:] * depth)[:depth]
+    values["train.fanout"] = (fanout + fanout[-1:] * depth)[:depth]
     settings = Settings.from_flat(values)
-    _check_task(settings, graph)
+    _check_task(settings, graph.task())
     return settings
 
 
@@ -114,13 +108,11 @@ def _check_labels(graph: GraphTraits) -> None:
         raise InputError("The training nodes all have a single class. Label nodes of at least two classes.")
 
 
-def _check_task(settings: Settings, graph: GraphTraits) -> None:
-    from jat.tasks.task import Task
-
-    names = Task(graph.classes, graph.multilabel, 0 if graph.classes == 2 else None).metric_names
+def _check_task(settings: Settings, task: Task) -> None:
+    names = (*task.metric_names, "loss")
     if settings.train.metric not in names:
         raise InputError(
             f"train.metric {settings.train.metric} does not apply to these labels. Choose from {', '.join(names)}."
         )
-    if settings.train.consistency and graph.multilabel:
+    if settings.train.consistency and not task.classes_exclude_each_other:
         raise InputError("train.consistency needs one label a node. Set it to 0.")

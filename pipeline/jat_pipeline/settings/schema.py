@@ -3,10 +3,13 @@
 A default of None is either "not set" or, where the help says "auto", chosen from the graph by `presets`.
 """
 
+from collections.abc import Sequence
 from dataclasses import Field, asdict, dataclass, field, fields
 from typing import Any, Literal
 
 Names = tuple[str, ...]
+Value = bool | int | float | str | Sequence[int] | Sequence[str] | None
+Values = dict[str, Value]  # By dotted key: the form in which settings are given, compared and stored.
 
 
 def setting(default: Any, help: str, **bounds: float) -> Any:
@@ -58,7 +61,7 @@ class Data:
     nodes_header: bool | None = setting(None, "The same for the node file, and for a table of features.")
     labels_header: bool | None = setting(None, "The same for the label file.")
     decimal: Literal["point", "comma"] | None = setting(None, "The decimal mark. Auto: from the file's numbers.")
-    encoding: str | None = setting(None, "Of text files. Auto: UTF-8, UTF-16 or UTF-32, else Windows Latin-1.")
+    encoding: str | None = setting(None, "Of text files. Auto: UTF-8, UTF-16 or UTF-32, else Windows-1252.")
 
 
 @dataclass(frozen=True)
@@ -154,7 +157,8 @@ class Predict:
 
 @dataclass(frozen=True)
 class Cluster:
-    """Where the work runs. No result depends on these beyond rounding."""
+    """Where the work runs. On the CPU, in float32 and with the built-in sampler, these change results only by
+    rounding. A GPU, bf16 or pyg-lib draws dropout or samples differently for each device or number of workers."""
 
     address: str | None = setting(None, "Unset: this process. local: start Ray here. auto or an address: join Ray.")
     workers: int = setting(1, "Training ranks. Above 1, every stage uses Ray.", least=1)
@@ -182,15 +186,15 @@ class Settings:
     cluster: Cluster = Cluster()
 
     @classmethod
-    def from_flat(cls, values: dict[str, Any]) -> "Settings":
+    def from_flat(cls, values: Values) -> "Settings":
         """From checked values under dotted keys."""
-        sections: dict[str, dict[str, Any]] = {name: {} for name in SECTIONS}
+        sections: dict[str, Values] = {name: {} for name in SECTIONS}
         for key, value in values.items():
             section, name = key.split(".")
             sections[section][name] = tuple(value) if isinstance(value, list) else value
         return cls(**{name: SECTIONS[name](**given) for name, given in sections.items()})
 
-    def flat(self, *sections: str) -> dict[str, Any]:
+    def flat(self, *sections: str) -> Values:
         """Dotted keys and JSON's types."""
         return {
             f"{section}.{name}": list(value) if isinstance(value, tuple) else value
@@ -198,15 +202,19 @@ class Settings:
             for name, value in asdict(getattr(self, section)).items()
         }
 
+    def for_training(self) -> Values:
+        return self.flat("model", "train") | {"data.normalize": self.data.normalize}
 
-SECTIONS: dict[str, Any] = {section.name: section.type for section in fields(Settings)}
+
+SECTIONS: dict[str, type] = {section.name: type(section.default) for section in fields(Settings)}
 FIELDS: dict[str, Field] = {f"{name}.{f.name}": f for name, section in SECTIONS.items() for f in fields(section)}
+DURATION_KEYS = ("train.epochs", "train.patience")
 PATH_KEYS = ("data.nodes", "data.features", "data.labels", "structure.scores", "structure.embeddings")
 
 
-def nested(flat: dict[str, Any]) -> dict[str, dict[str, Any]]:
+def nested(flat: Values) -> dict[str, Values]:
     """The form of a settings file."""
-    sections: dict[str, dict[str, Any]] = {}
+    sections: dict[str, Values] = {}
     for key, value in flat.items():
         section, name = key.split(".")
         sections.setdefault(section, {})[name] = list(value) if isinstance(value, tuple) else value

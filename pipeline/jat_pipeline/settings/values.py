@@ -1,21 +1,16 @@
 """Turning what the user typed into a setting's value, by the setting's annotation."""
 
-import math
-import operator
 import os
+from collections.abc import Callable
+from functools import cache
 from types import NoneType, UnionType
-from typing import Any, Literal, Union, get_args, get_origin
+from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 from jat_pipeline.errors import InputError, nearest
-from jat_pipeline.settings.schema import FIELDS
+from jat_pipeline.settings.schema import FIELDS, Value
 
-_BOUNDS = {
-    "least": (operator.ge, "at least"),
-    "above": (operator.gt, "above"),
-    "below": (operator.lt, "below"),
-    "most": (operator.le, "at most"),
-}
-_BOOLEANS = {"true": True, "yes": True, "1": True, "on": True, "false": False, "no": False, "0": False, "off": False}
+# Our name for each bound, pydantic's, and its words.
+_BOUNDS = (("least", "ge", "at least"), ("above", "gt", "above"), ("below", "lt", "below"), ("most", "le", "at most"))
 
 
 def kinds(key: str) -> tuple[Any, ...]:
@@ -38,7 +33,7 @@ def describe(key: str) -> str:
     return " or ".join(parts)
 
 
-def show(value: Any) -> str:
+def show(value: object) -> str:
     """A value as a flag takes it."""
     if isinstance(value, list | tuple):
         return ",".join(map(show, value))
@@ -54,45 +49,50 @@ def check_key(key: str) -> str:
     return key
 
 
-def parse(key: str, given: Any) -> Any:
+def parse(key: str, given: object) -> Value:
     """The checked value, or None where `given` leaves the choice to the defaults."""
+    from pydantic import ValidationError
+
     takes_text = str in kinds(key) or tuple[str, ...] in kinds(key)
     if given is None or (isinstance(given, str) and given in ("auto", "null") and not takes_text):
         return "auto" if given == "auto" == FIELDS[key].default else None
     for kind in kinds(key):
         try:
-            value = _convert(kind, given)
-        except (ValueError, TypeError, KeyError):
+            value = _validator(key, kind)(_as_typed(kind, given))
+        except ValidationError as error:
+            problem = error.errors()[0]
+            for name, theirs, words in _BOUNDS:
+                if theirs in problem.get("ctx", ()):
+                    bound = FIELDS[key].metadata[name]
+                    raise InputError(f"{key} must be {words} {bound}, not {problem['input']}.") from None
             continue
-        _check_bounds(key, value)
+        if (key, value) in (("train.batch_size", 0), ("train.fanout", ())):
+            raise InputError(f"{key} cannot be {show(value) or 'empty'}: give a positive number, or -1 for all.")
         return value
-    words = [word for kind in kinds(key) if get_origin(kind) is Literal for word in get_args(kind)]
-    raise InputError(f"{key} cannot be {given!r}: it takes {describe(key)}.{nearest(str(given), words)}")
+    options = [word for kind in kinds(key) if get_origin(kind) is Literal for word in get_args(kind)]
+    raise InputError(f"{key} cannot be {given!r}: it takes {describe(key)}.{nearest(str(given), options)}")
 
 
-def _convert(kind: Any, given: Any) -> Any:
+@cache
+def _validator(key: str, kind: Any) -> Callable[[object], Value]:
+    from pydantic import ConfigDict, Field, TypeAdapter
+
+    bounds = {theirs: FIELDS[key].metadata[name] for name, theirs, _ in _BOUNDS if name in FIELDS[key].metadata}
+    if kind in (int, float):
+        kind = Annotated[kind, Field(**bounds)]
+    elif kind == tuple[int, ...]:
+        kind = tuple[Annotated[int, Field(**bounds)], ...]
+    return TypeAdapter(kind, config=ConfigDict(allow_inf_nan=False)).validate_python
+
+
+def _as_typed(kind: Any, given: object) -> object:
+    """As the text of a flag, so that a value means the same from Python, a file or the command line."""
     if get_origin(kind) is tuple:
         if isinstance(given, str):
             given = [item.strip() for item in given.strip().removeprefix("[").removesuffix("]").split(",")]
-        items = given if isinstance(given, list | tuple) else [given]
-        return tuple(_convert(get_args(kind)[0], item) for item in items if item != "")
+        return [_as_typed(str, item) for item in (given if isinstance(given, list | tuple) else [given]) if item != ""]
     if isinstance(given, list | tuple | dict):
-        raise TypeError
+        return given
     text = os.fspath(given) if isinstance(given, os.PathLike) else show(given)
-    if get_origin(kind) is Literal:
-        return {word.replace("_", "-"): word for word in get_args(kind)}[text.lower().replace("_", "-")]
-    if kind is bool:
-        return _BOOLEANS[text.lower()]
-    value = kind(text)
-    if kind is float and not math.isfinite(value):
-        raise ValueError
-    return value
-
-
-def _check_bounds(key: str, value: Any) -> None:
-    for number in value if isinstance(value, tuple) else [value]:
-        for name, bound in FIELDS[key].metadata.items():
-            if name in _BOUNDS and not isinstance(number, str) and not _BOUNDS[name][0](number, bound):
-                raise InputError(f"{key} must be {_BOUNDS[name][1]} {bound}, not {number}.")
-    if (key, value) in (("train.batch_size", 0), ("train.fanout", ())):
-        raise InputError(f"{key} cannot be {show(value) or 'empty'}: give a positive number, or -1 for all.")
+    spellings = {word.replace("_", "-"): word for word in get_args(kind)}
+    return spellings.get(text.lower().replace("_", "-"), text)

@@ -17,6 +17,10 @@ _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, ValueError, OSError, NotImp
 _PICKLED = "holds pickled objects, which could run code. Save it as an array of numbers or text."
 
 
+def as_dense(matrix: Matrix) -> np.ndarray:
+    return matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
+
+
 def read_npy(path: Path) -> np.ndarray:
     try:
         return np.lib.format.open_memmap(path, mode="r").view(np.ndarray)

@@ -1,16 +1,14 @@
 """Labels, from cells or from arrays."""
 
-from typing import Any
-
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from jat.tasks.labels import ClassName, Labels
 from jat_pipeline.errors import InputError, listed
+from jat_pipeline.runtime.arrow import TEXT, places_in
 from jat_pipeline.runtime.limits import check_limit, check_memory
-from jat_pipeline.sources.source import Labels, Reading
 from jat_pipeline.tables.cells import (
-    TEXT,
     WHOLE_NUMBER,
     all_match,
     among,
@@ -21,11 +19,11 @@ from jat_pipeline.tables.cells import (
     flags,
     is_text,
     matches,
-    places_in,
     plain,
     with_items,
     without_missing_words,
 )
+from jat_pipeline.tables.reading import Reading
 from jat_pipeline.tables.table import Column
 
 _NEVER_CLASSES = ("nan", "null", "n/a", "<na>", "#n/a", "\\n", "?", "-")
@@ -68,7 +66,7 @@ def _from_indicators(values: np.ndarray, where: object) -> Labels:
     missing = np.count_nonzero(values >= 0, 1) == 0
     if not np.isin(values[~missing], (0, 1)).all():
         raise InputError(f"{where}: a matrix of labels must hold only 0 and 1, or whole rows of -1 for no label.")
-    counts, names = np.where(missing, 0, np.nansum(values, 1)), list(range(values.shape[1]))
+    counts, names = np.where(missing, 0, np.nansum(values, 1)), list[ClassName](range(values.shape[1]))
     if counts.max(initial=0) <= 1:
         return Labels(names, np.where(counts == 1, np.nan_to_num(values).argmax(1), -1).astype(np.int32))
     return Labels(names, np.where(missing[:, None], -1, values).astype(np.int8))
@@ -82,9 +80,9 @@ def from_cells(column: Column, nodes: np.ndarray, num_nodes: int, reading: Readi
         parts = pc.split_pattern(as_text(values), str(data.label_separator))
         lists = with_items(parts, pc.utf8_trim_whitespace(parts.flatten()))
     if lists is not None:
-        if (indicators := _as_indicators(lists)) is not None:
-            matrix = np.full((num_nodes, indicators.shape[1]), -1, np.int8)
-            matrix[nodes[nodes >= 0]] = indicators[nodes >= 0]
+        if (zeros_and_ones := _as_indicators(lists)) is not None:
+            matrix = np.full((num_nodes, zeros_and_ones.shape[1]), -1, np.int8)
+            matrix[nodes[nodes >= 0]] = zeros_and_ones[nodes >= 0]
             return _from_indicators(matrix, column.table.path)
         values, rows = plain(lists.flatten()), pc.list_parent_indices(lists).to_numpy()
     if pa.types.is_nested(values.type):
@@ -150,7 +148,7 @@ def _without_missing(text: pa.Array, column: Column, reading: Reading) -> pa.Arr
     return blanked(text, missing)
 
 
-def _typed_names(found: pa.Array, values: pa.Array, typed: bool) -> list[Any]:
+def _typed_names(found: pa.Array, values: pa.Array, typed: bool) -> list[ClassName]:
     if pa.types.is_boolean(values.type):
         return [name == "true" for name in found.to_pylist()]
     integers = None if typed and is_text(values) else as_integers(found)

@@ -7,16 +7,19 @@ from functools import partial
 from pathlib import Path
 
 from jat_pipeline.errors import InputError, nearest
+from jat_pipeline.runtime.arrow import TEXT
 from jat_pipeline.settings.schema import Data
+from jat_pipeline.sources import edge_table
 from jat_pipeline.sources.datasets import catalog, demo
-from jat_pipeline.sources.formats import edge_table, linqs, npz, ogb, planetoid
+from jat_pipeline.sources.formats import FORMATS
 from jat_pipeline.sources.joining.node_data import NodeData
 from jat_pipeline.sources.joining.nodes import Nodes
-from jat_pipeline.sources.source import Reading, Source
-from jat_pipeline.storage.folder import Folder
-from jat_pipeline.storage.manifest import NAME, fingerprint
-from jat_pipeline.tables.cells import TEXT
+from jat_pipeline.sources.source import Source
+from jat_pipeline.storage.folder import Folder, checksum_file
+from jat_pipeline.storage.manifest import MANIFEST
+from jat_pipeline.storage.records import fingerprint
 from jat_pipeline.tables.parquet import parts_of
+from jat_pipeline.tables.reading import Reading
 
 _TABLE_SETTINGS = ("nodes", "source_column", "target_column", "edge_time_column", "edges_header")
 
@@ -61,7 +64,7 @@ def content_of(*paths: Path) -> str:
             raise InputError(f"{path} is missing. Fetch the data set again.")
         for file in parts_of(path):
             # A partition's folder name is data too.
-            found.append([str(file.relative_to(path).parent), Folder.at(file.parent).checksum(file.name)])
+            found.append([str(file.relative_to(path).parent), checksum_file(file)])
     return fingerprint(found)
 
 
@@ -78,38 +81,15 @@ def locate(source: str, data: Data, scratch: Path) -> Located:
     else:
         path = local_path(source, scratch, "the source")
 
-    if (layout := _whole_graph(path, data)) is None or ("nodes" in side and path.suffix == ".cites"):
-        if (path / NAME).exists() or (path / "graph" / NAME).exists():
-            raise InputError(
-                f"{source} is a folder that jat wrote, not a source. Give it to `jat solve` or `jat train`."
-            )
-        return Located(partial(edge_table.read, {"edges": path} | side), {"source": content_of(path)} | prints)
-    read, files = layout
-    return Located(partial(_with_side_files, read, side, path), {"source": content_of(*files)} | prints)
-
-
-def _whole_graph(path: Path, data: Data) -> tuple[Callable[[Reading], Source], list[Path]] | None:
-    """The reader and files of a layout that holds nodes as well as edges."""
-    if path.suffix == ".npz":
-        return partial(npz.read, path), [path]
-    if path.name.startswith("ind.") and path.suffix == ".graph":
-        files: dict[str, Path] | None = planetoid.files_beside(path)
-    else:
-        files = planetoid.find_files(path) if path.is_dir() else None
-    if files:
-        return partial(planetoid.read, files), list(files.values())
-    if path.is_dir() and (files := ogb.find_files(path, data.split_index)):
-        return partial(ogb.read, files), list(files.values())
-    if files := linqs.find_files(path):
-        return partial(linqs.read, files), list(files.values())
-    archives = sorted([*path.glob("*.npz"), *path.glob("raw/*.npz")]) if path.is_dir() else []
-    if len(archives) > 1:
-        raise InputError(f"{path} holds several .npz files. Give one of them as the source.")
-    if archives:
-        return partial(npz.read, archives[0]), archives
+    for layout in FORMATS:
+        if files := layout.find_files(path, data):
+            read = partial(_with_side_files, partial(layout.read, files), side, path)
+            return Located(read, {"source": content_of(*files.values())} | prints)
     if texts := [file.name for file in parts_of(path) if path.is_dir() and {".csv", ".tsv", ".txt"} & {*file.suffixes}]:
         raise InputError(f"{path} is a folder of text files, such as {texts[0]}. Give the one edge file as the source.")
-    return None
+    if (path / MANIFEST).exists() or (path / "graph" / MANIFEST).exists():
+        raise InputError(f"{source} is a folder that jat wrote, not a source. Give it to `jat solve` or `jat train`.")
+    return Located(partial(edge_table.read, {"edges": path} | side), {"source": content_of(path)} | prints)
 
 
 def _with_side_files(read: Callable[[Reading], Source], files: dict[str, Path], path: Path, reading: Reading) -> Source:

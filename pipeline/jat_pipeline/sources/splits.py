@@ -1,4 +1,4 @@
-"""Splits into train, valid and test: read from cells or masks, or made."""
+"""Splits into train, valid and test: read from cells or masks."""
 
 from collections.abc import Callable, Mapping
 
@@ -6,9 +6,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from jat.tasks.splits import NO_SPLIT, SPLITS, TEST, TRAIN, VALID
 from jat_pipeline.errors import InputError
-from jat_pipeline.sources.source import NO_SPLIT, SPLITS, Labels, Reading
 from jat_pipeline.tables.cells import MISSING_WORDS, among, as_text, flags, is_text
+from jat_pipeline.tables.reading import Reading
 from jat_pipeline.tables.table import Column
 
 SPLIT_WORDS = (
@@ -39,12 +40,8 @@ def looks_like_split(column: Column) -> bool:
 def from_cells(column: Column, nodes: np.ndarray, ids: pa.Array, reading: Reading) -> np.ndarray:
     """Cell r belongs to node `nodes[r]`, or to none if that is -1."""
     cells, unknown = _read(column.values)
-    if unknown.any():
-        row = int(unknown.argmax())
-        raise InputError(
-            f"{column.at(row)}: {column.values[row].as_py()!r} is not train, valid or test. Correct or empty the "
-            "cell, or list the column in data.ignore_columns."
-        )
+    fix = "Correct or empty the cell, or list the column in data.ignore_columns."
+    column.refuse_value(unknown, f"is not train, valid or test. {fix}")
     masks = {
         name: np.bincount(nodes[(cells == n) & (nodes >= 0)], minlength=len(ids)) > 0 for n, name in enumerate(SPLITS)
     }
@@ -58,54 +55,17 @@ def from_masks(
     empty = np.zeros_like(next(iter(masks.values())))
     train, valid, test = (masks.get(split, empty) for split in SPLITS)
     for other, mask in (("valid", valid), ("test", test)):
-        if (both := train & mask).any():
+        if (overlap := train & mask).any():
             raise InputError(
-                f"{where}: node {name(int(both.argmax()))} is in both train and {other} ({both.sum():,} in all). "
+                f"{where}: node {name(int(overlap.argmax()))} is in both train and {other} ({overlap.sum():,} in all). "
                 "Put each node in one split."
             )
     if shared := np.count_nonzero(valid & test):
         reading.note(f"{shared:,} nodes were in both valid and test, and were dropped from valid.")
-    return np.select([train, test, valid], [0, 2, 1], NO_SPLIT).astype(np.int8)
+    return np.select([train, test, valid], [TRAIN, TEST, VALID], NO_SPLIT).astype(np.int8)
 
 
 def mask_of(places: np.ndarray, num_nodes: int, where: object) -> np.ndarray:
     if places.dtype.kind not in "iu" or (len(places) and not 0 <= places.min() <= places.max() < num_nodes):
         raise InputError(f"{where} must list node numbers from 0 to {num_nodes - 1:,}, and holds others.")
     return np.bincount(places.astype(np.int64), minlength=num_nodes) > 0
-
-
-def _shuffled_strata(labels: Labels, among_nodes: np.ndarray, ids: pa.Array, seed: int) -> list[np.ndarray]:
-    """Each class's nodes in a random order that depends on their ids, not on the order of the rows."""
-    by_id = pc.sort_indices(ids.cast(pa.large_string())).to_numpy().astype(np.int64)
-    nodes = np.random.default_rng(seed).permutation(by_id[among_nodes[by_id]])
-    strata = labels.values[nodes]
-    if strata.ndim == 2:  # By each node's rarest label.
-        rarity = np.argsort((strata == 1).sum(0), kind="stable")
-        strata = strata[:, rarity].argmax(1)
-    order = np.argsort(strata, kind="stable")
-    return np.split(nodes[order], np.flatnonzero(np.diff(strata[order])) + 1)
-
-
-def make_split(labels: Labels, ids: pa.Array, seed: int, train_per_class: int | None) -> np.ndarray:
-    """60/20/20 within each class, or so many a class with 500 and 1,000 of the rest."""
-    split = np.full(len(ids), NO_SPLIT, np.int8)
-    strata = _shuffled_strata(labels, labels.present, ids, seed)
-    if train_per_class is None:
-        for nodes in strata:
-            held = max(round(0.2 * len(nodes)), len(nodes) >= 3)
-            split[nodes] = 0
-            split[nodes[:held]], split[nodes[held : 2 * held]] = 1, 2
-        return split
-    rest = np.random.default_rng([seed, 1]).permutation(np.concatenate([nodes[train_per_class:] for nodes in strata]))
-    valid = min(500, len(rest) // 3)
-    split[np.concatenate([nodes[:train_per_class] for nodes in strata])] = 0
-    split[rest[:valid]], split[rest[valid : valid + 1000]] = 1, 2
-    return split
-
-
-def carve_validation(split: np.ndarray, labels: Labels, ids: pa.Array, seed: int) -> int:
-    """Move a fifth of each class's training nodes to valid. Returns how many moved."""
-    strata = _shuffled_strata(labels, labels.present & (split == 0), ids, seed)
-    moved = np.concatenate([nodes[: round(0.2 * len(nodes))] for nodes in strata])
-    split[moved] = 1
-    return len(moved)

@@ -2,9 +2,10 @@
 
 import tempfile
 import time
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
+from jat.training.history import Epoch
 from jat_pipeline.storage.folder import Folder
 
 _SECONDS_BETWEEN_UPLOADS = 10
@@ -20,7 +21,7 @@ class Curves:
         self._path = (self.folder.path() if self.folder.is_local else Path(self._scratch.name)) / self._name
         self._written, self._uploaded = 0, time.monotonic()
 
-    def update(self, history: list[dict[str, Any]]) -> None:
+    def update(self, history: Sequence[Epoch]) -> None:
         if len(history) <= self._written:
             return
         from tensorboardX.proto.event_pb2 import Event
@@ -33,11 +34,11 @@ class Curves:
                 if name.startswith("events.out.tfevents.") and name.endswith(".jat"):
                     self.folder.remove(name)
             events.append(Event(wall_time=time.time(), file_version="brain.Event:2"))
-        for row in history[self._written :]:
-            for name, value in row.items():
+        for epoch in history[self._written :]:
+            for name, value in epoch.row().items():
                 if name != "epoch" and value is not None:
                     tag = name.replace("_", "/", 1) if name.startswith(("valid_", "train_")) else f"train/{name}"
-                    events.append(Event(wall_time=time.time(), step=row["epoch"], summary=scalar(tag, value)))
+                    events.append(Event(wall_time=time.time(), step=epoch.number, summary=scalar(tag, value)))
         # tensorboardX's own writer has a thread that hides a full disk and then blocks for ever.
         self._path.parent.mkdir(parents=True, exist_ok=True)
         with self._path.open("ab") as file:

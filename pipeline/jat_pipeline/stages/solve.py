@@ -3,7 +3,6 @@
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -11,21 +10,30 @@ from jat.graph.csr import Graph, cut_by_cost
 from jat.structure import similarity
 from jat.structure.rows import RowSolver
 from jat.structure.self_expression import SelfExpression, row_costs
-from jat_pipeline.artifacts.coefficients import factors_name, part_bytes, view_prefix
+from jat_pipeline.artifacts.coefficients import (
+    CoefficientFacts,
+    CoefficientsManifest,
+    PartReceipt,
+    factors_name,
+    part_bytes,
+    part_prefix,
+)
 from jat_pipeline.artifacts.graph import WHOLE, StoredGraph
 from jat_pipeline.cluster import per_process
 from jat_pipeline.cluster.runner import Runner
 from jat_pipeline.errors import InputError
-from jat_pipeline.results import StageResult
-from jat_pipeline.runtime.memory import PeakMemory
-from jat_pipeline.runtime.progress import Progress, log
+from jat_pipeline.features.given_structure import read_embeddings, read_scores
+from jat_pipeline.runtime.progress import log
 from jat_pipeline.settings.choices import Choices
 from jat_pipeline.settings.resolve import LOW_RANK, check_choices, resolve_structure, structure_identity
 from jat_pipeline.settings.schema import Data, Settings, Structure
+from jat_pipeline.sources.locate import content_of, local_path
 from jat_pipeline.storage.encoding import array_bytes, map_array
-from jat_pipeline.storage.folder import Checksum, Folder
-from jat_pipeline.storage.output import Output
-from jat_pipeline.storage.pieces import Receipt, finished_pieces, is_intact, save_piece
+from jat_pipeline.storage.folder import Folder
+from jat_pipeline.storage.output import Finished, Output
+from jat_pipeline.storage.pieces import finished_pieces, make_piece, save_piece
+from jat_pipeline.storage.records import Checksum
+from jat_pipeline.tables.reading import Reading
 
 _COST_OF_A_SHARD = 1.5e8  # A fraction of a second.
 _FEWEST_SHARDS, _MOST_SHARDS, _LEAST_COST = 16, 512, 2e5
@@ -45,21 +53,21 @@ class Shard:
     array: tuple[str, Checksum] | None  # V, or the user's scores or embeddings.
 
 
-def solve(graph: StoredGraph, out: Folder, choices: Choices, runner: Runner, overwrite: bool = False) -> StageResult:
+def solve(
+    graph: StoredGraph, out: Folder, choices: Choices, runner: Runner, overwrite: bool = False
+) -> Finished[CoefficientsManifest]:
     check_choices(choices)
-    structure = resolve_structure(choices, graph.facts["classes"])
+    structure = resolve_structure(choices, graph.facts.classes)
     with tempfile.TemporaryDirectory(prefix="jat-") as scratch:
-        identity = {"input.topology": graph.topology_fingerprint()} | structure_identity(structure)
+        identity = {"input.topology": graph.topology_fingerprint(), **structure_identity(structure)}
         given = None
         if location := structure.scores or structure.embeddings:
-            from jat_pipeline.sources.locate import content_of, local_path
-
             kind = "scores" if structure.scores else "embeddings"
             given = local_path(location, Path(scratch), f"structure.{kind}")
-            identity |= {f"input.{kind}_file": content_of(given), "input.node_ids": graph.facts["ids_fingerprint"]}
-        with Output(out, "coefficients", identity, overwrite) as output:
+            identity |= {f"input.{kind}_file": content_of(given), "input.node_ids": graph.facts.ids_fingerprint}
+        with Output(out, CoefficientsManifest, identity, overwrite) as output:
             if output.finished:
-                return StageResult(out.location, True, output.finished)
+                return output.finished
             notes = _read_given(given, graph, structure, choices.given.data, output.work) if given else []
             runner.check([graph.folder, output.work])
             try:
@@ -67,21 +75,13 @@ def solve(graph: StoredGraph, out: Folder, choices: Choices, runner: Runner, ove
             finally:
                 per_process.forget()
                 runner.everywhere(runner.cache.trim)
-            pieces.pop(_GIVEN, None)
-            files = {name: checksum for receipt in pieces.values() for name, checksum in receipt["files"].items()}
-            facts = _facts(graph, pieces)
-            memory = max(receipt.pop("memory", 0) for receipt in pieces.values())
-            notes += _warnings(structure, facts)
+            files = {name: checksum for receipt in pieces.values() for name, checksum in receipt.files.items()}
+            facts, memory = _facts(graph, pieces), max(receipt.memory for receipt in pieces.values())
             settings = Settings(structure=structure).flat("structure")
-            return StageResult(
-                out.location, False, output.commit(files, settings, facts | {"pieces": pieces}, notes, memory)
-            )
+            return output.commit(files, settings, facts, notes + _warnings(structure, facts), memory)
 
 
 def _read_given(path: Path, graph: StoredGraph, structure: Structure, data: Data, work: Folder) -> list[str]:
-    from jat_pipeline.features.given_structure import read_embeddings, read_scores
-    from jat_pipeline.sources.source import Reading
-
     reading = Reading(Data(unknown_nodes=data.unknown_nodes, decimal=data.decimal, encoding=data.encoding))
     if structure.scores:
         array = read_scores(path, graph.ids, graph.topology().with_diagonal(), reading)
@@ -89,7 +89,7 @@ def _read_given(path: Path, graph: StoredGraph, structure: Structure, data: Data
         array = read_embeddings(path, graph.ids, reading)
         if not np.isfinite(np.einsum("ij,ij->i", array, array)).all():
             raise InputError(f"The inner products of {path} overflow. Scale the vectors down.")
-    save_piece(work, _GIVEN, {f"{_GIVEN}.npy": array_bytes(array)})
+    save_piece(work, _GIVEN, {f"{_GIVEN}.npy": array_bytes(array)}, PartReceipt())
     return reading.notes
 
 
@@ -102,13 +102,14 @@ def cut_into_shards(graph: Graph, structure: Structure) -> list[tuple[int, int, 
     return [(start, stop, float(costs[start:stop].sum())) for start, stop in cut_by_cost(costs, budget)]
 
 
-def _solve_all(graph: StoredGraph, structure: Structure, output: Output, runner: Runner) -> dict[str, Receipt]:
-    work, done = output.work, finished_pieces(output.work)
-    for piece, receipt in (output.previous.facts["pieces"] if output.previous else {}).items():
-        if piece not in done and is_intact(output.folder, receipt):
-            files = {name: output.folder.read(name) for name in receipt["files"]}
-            done[piece] = save_piece(work, piece, files, **{key: v for key, v in receipt.items() if key != "files"})
-    if structure.method == "self-expression" and structure.support == "all" and graph.facts["edges"] > 100_000:
+def _solve_all(
+    graph: StoredGraph, structure: Structure, output: Output[CoefficientsManifest], runner: Runner
+) -> dict[str, PartReceipt]:
+    work, done = output.work, finished_pieces(output.work, PartReceipt)
+    for piece, receipt in (output.previous.facts.pieces if output.previous else {}).items():
+        if piece not in done and not output.folder.damaged(receipt.files):
+            done[piece] = save_piece(work, piece, {name: output.folder.read(name) for name in receipt.files}, receipt)
+    if structure.method == "self-expression" and structure.support == "all" and graph.facts.edges > 100_000:
         log(
             "solve: structure.support all reads nodes up to four hops from each row. On a graph this large that is "
             "far slower than `neighbors`, and attention reads only the neighbours' entries."
@@ -121,21 +122,20 @@ def _solve_all(graph: StoredGraph, structure: Structure, output: Output, runner:
 
             log(f"solve: factorising at rank {structure.rank}")
             factors = factor(topology, structure.method, structure.rank or 1)
-            done[piece] = save_piece(work, piece, {f"{piece}.npy": array_bytes(factors)})
-        array = next(iter(done[piece]["files"].items())) if piece in done else None
+            done[piece] = save_piece(work, piece, {f"{piece}.npy": array_bytes(factors)}, PartReceipt())
+        array = next(iter(done[piece].files.items())) if piece in done else None
         for number, cut in enumerate(cut_into_shards(topology, structure)):
-            shards.append(Shard(graph, structure, work, view, f"{view_prefix(view)}part-{number:05d}", *cut, array))
+            shards.append(Shard(graph, structure, work, view, f"{part_prefix(view)}{number:05d}", *cut, array))
 
     # Largest first, so that no worker ends alone on a hub.
     waiting = sorted((shard for shard in shards if shard.name not in done), key=lambda shard: (shard.view, -shard.cost))
     total = sum(shard.cost for shard in shards)
     log(f"solve: {len(waiting)} of {len(shards)} shards to do")
-    with Progress("solve", total, total - sum(shard.cost for shard in waiting)) as progress:
+    with output.progress(total, total - sum(shard.cost for shard in waiting)) as progress:
         for shard, receipt in runner.map(solve_shard, waiting):
             done[shard.name] = receipt
             progress.advance(shard.cost)
-            output.lease.progress = progress.done / progress.total
-    return dict(sorted(done.items()))
+    return {name: done[name] for name in sorted(done) if name != _GIVEN}
 
 
 def _solver(shard: Shard) -> RowSolver:
@@ -150,48 +150,49 @@ def _solver(shard: Shard) -> RowSolver:
     return similarity.Overlap(graph, structure.method, structure.self_loops)
 
 
-def solve_shard(shard: Shard) -> Receipt:
-    memory = PeakMemory()
-    try:
+def solve_shard(shard: Shard) -> PartReceipt:
+    def make() -> tuple[dict[str, bytes], PartReceipt]:
         rows = per_process.once((shard.work, shard.view), lambda: _solver(shard)).solve(shard.start, shard.stop)
         off_diagonal = rows.row[rows.row != rows.col]
-        facts: dict[str, Any] = {
-            "nonzeros": len(rows.value),
-            "filled_rows": int(np.count_nonzero(np.diff(off_diagonal, prepend=-1))),
-        }
+        counts = {"nonzeros": len(rows.value), "filled_rows": np.count_nonzero(np.diff(off_diagonal, prepend=-1))}
         if rows.violations is not None and rows.objectives is not None:
-            facts["objective"], facts["worst_violation"] = (float(rows.objectives.sum()), float(rows.violations.max()))
-            facts["unsolved_rows"] = int(np.count_nonzero(rows.violations > shard.structure.tolerance))
-        content = part_bytes(rows)
-    finally:
-        peak = memory.stop()
-    return save_piece(shard.work, shard.name, {f"{shard.name}.parquet": content}, memory=peak, **facts)
+            counts["objective"], counts["worst_violation"] = rows.objectives.sum(), rows.violations.max()
+            counts["unsolved_rows"] = np.count_nonzero(rows.violations > shard.structure.tolerance)
+        return {f"{shard.name}.parquet": part_bytes(rows)}, PartReceipt.model_validate(counts)
+
+    return make_piece(shard.work, shard.name, make)
 
 
-def _facts(graph: StoredGraph, pieces: dict[str, Receipt]) -> dict[str, Any]:
-    parts = [receipt for name, receipt in pieces.items() if name.startswith(f"{view_prefix(WHOLE)}part-")]
-    facts = {
-        "nonzeros": sum(part["nonzeros"] for part in parts),
-        "empty_row_share": 1 - sum(part["filled_rows"] for part in parts) / graph.num_nodes,
+def _facts(graph: StoredGraph, pieces: dict[str, PartReceipt]) -> CoefficientFacts:
+    parts = [receipt for name, receipt in pieces.items() if name.startswith(part_prefix(WHOLE))]
+    facts = CoefficientFacts(
+        nonzeros=sum(part.nonzeros for part in parts),
+        empty_row_share=1 - sum(part.filled_rows for part in parts) / graph.facts.nodes,
+        pieces={
+            name: PartReceipt(**r.model_dump(exclude={"memory"}, exclude_unset=True)) for name, r in pieces.items()
+        },
+    )
+    if parts[0].objective is None:
+        return facts
+    lasso = {
+        "objective": sum(part.objective or 0.0 for part in parts),
+        "worst_violation": max(receipt.worst_violation for receipt in pieces.values()),
+        "unsolved_rows": sum(receipt.unsolved_rows for receipt in pieces.values()),
     }
-    if solved := [receipt for receipt in pieces.values() if "objective" in receipt]:
-        facts["objective"] = sum(part["objective"] for part in parts)
-        facts["worst_violation"] = max(receipt["worst_violation"] for receipt in solved)
-        facts["unsolved_rows"] = sum(receipt["unsolved_rows"] for receipt in solved)
-    return facts
+    return facts.model_copy(update=lasso)
 
 
-def _warnings(structure: Structure, facts: dict[str, Any]) -> list[str]:
+def _warnings(structure: Structure, facts: CoefficientFacts) -> list[str]:
     notes = []
-    if facts.get("unsolved_rows"):
+    if facts.unsolved_rows:
         notes.append(
-            f"{facts['unsolved_rows']:,} rows did NOT reach the tolerance (worst violation "
-            f"{facts['worst_violation']:.3g}). C is stored as float32: raise structure.tolerance, or "
+            f"{facts.unsolved_rows:,} rows did NOT reach the tolerance (worst violation "
+            f"{facts.worst_violation:.3g}). C is stored as float32: raise structure.tolerance, or "
             "lower structure.beta."
         )
-    if facts["empty_row_share"] > 0.9 and structure.method in ("self-expression", "cosine", "jaccard"):
+    if facts.empty_row_share > 0.9 and structure.method in ("self-expression", "cosine", "jaccard"):
         remedy = "" if structure.self_loops else " Set structure.self_loops to true to give them values."
         notes.append(
-            f"C is nearly empty: {facts['empty_row_share']:.0%} of nodes are in no triangle, or have no entry.{remedy}"
+            f"C is nearly empty: {facts.empty_row_share:.0%} of nodes are in no triangle, or have no entry.{remedy}"
         )
     return notes

@@ -1,36 +1,31 @@
 """graph/ and coefficients/ -> model/"""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import dataclass
-from typing import Any
+from typing import cast
 
 import torch
 
+from jat.training.history import Epoch
 from jat.training.ranks import Ranks
 from jat.training.trainer import DivergedError
-from jat_pipeline.artifacts.checkpoint import Checkpoint
+from jat_pipeline.artifacts.checkpoint import CHECKPOINT, Checkpoint
 from jat_pipeline.artifacts.coefficients import StoredCoefficients
 from jat_pipeline.artifacts.graph import StoredGraph
-from jat_pipeline.artifacts.model import save_model
+from jat_pipeline.artifacts.model import ModelFacts, ModelManifest, save_model
 from jat_pipeline.cluster.runner import Runner
 from jat_pipeline.errors import InputError, RunError
-from jat_pipeline.results import ModelResult
-from jat_pipeline.runtime.memory import lifetime_peak
-from jat_pipeline.runtime.progress import Progress, log
+from jat_pipeline.runtime.progress import log
 from jat_pipeline.settings.choices import Choices
 from jat_pipeline.settings.resolve import needs_coefficients, resolve
-from jat_pipeline.settings.schema import Settings
-from jat_pipeline.stages.builders import build_task, build_trainer, local_device, network_conditions
+from jat_pipeline.settings.schema import DURATION_KEYS, Settings
+from jat_pipeline.stages.builders import backend_runs_on, build_task, build_trainer, network_conditions
 from jat_pipeline.stages.curves import Curves
 from jat_pipeline.storage.folder import Folder
 from jat_pipeline.storage.manifest import Identity, changes
-from jat_pipeline.storage.output import Output
-from jat_pipeline.artifacts import checkpoint as checkpoints
-
-DURATION_KEYS = ("train.epochs", "train.patience")
-Report = Callable[[dict[str, Any]], None]
+from jat_pipeline.storage.output import Finished, Output
 
 
 @dataclass(frozen=True)
@@ -40,6 +35,12 @@ class TrainJob:
     settings: Settings
     work: Folder
     threads: int
+
+
+@dataclass(frozen=True)
+class News:
+    epochs: Sequence[Epoch]  # The finished ones.
+    share: float  # Of the next one's steps.
 
 
 def settings_for(graph: StoredGraph, coefficients: StoredCoefficients | None, choices: Choices) -> Settings:
@@ -52,12 +53,16 @@ def settings_for(graph: StoredGraph, coefficients: StoredCoefficients | None, ch
             )
         coefficients.check_matches(graph)
         choices = coefficients.settle(choices)
-    return resolve(choices, graph.traits)
+    return resolve(choices, graph.facts.traits)
 
 
 def _continues(old: Identity, new: Identity) -> bool:
     """Whether `new` only lets the same run go on for longer."""
-    longer = all((new[key] or math.inf) >= (old.get(key) or math.inf) for key in DURATION_KEYS)
+
+    def limit(identity: Identity, key: str) -> float:
+        return cast(int | None, identity.get(key)) or math.inf
+
+    longer = all(limit(new, key) >= limit(old, key) for key in DURATION_KEYS)
     return longer and set(changes(old, new)) <= set(DURATION_KEYS)
 
 
@@ -68,28 +73,27 @@ def train(
     choices: Choices,
     runner: Runner,
     overwrite: bool = False,
-) -> ModelResult:
+) -> Finished[ModelManifest]:
     settings = settings_for(graph, coefficients, choices)
     coefficients = coefficients if needs_coefficients(settings) else None
-    chosen = settings.flat("model", "train") | {"data.normalize": settings.data.normalize}
-    identity = {"input.graph": graph.manifest.content()} | chosen
+    resolved, structure = settings.for_training(), coefficients.structure if coefficients else {}
+    identity = {"input.graph": graph.manifest.content(), **resolved}
     del identity["model.backend"]  # The back ends agree to rounding.
     if coefficients:
-        identity |= {"input.coefficients": coefficients.manifest.content()} | coefficients.structure
+        identity |= {"input.coefficients": coefficients.manifest.content(), **structure}
 
-    with Output(out, "model", identity, overwrite, lambda old: _continues(old, identity)) as output:
+    with Output(out, ModelManifest, identity, overwrite, lambda old: _continues(old, identity)) as output:
         if output.finished:
-            return ModelResult(out.location, True, output.finished)
+            return output.finished
         runner.check([graph.folder, output.work, *([coefficients.folder] if coefficients else [])], trains=True)
-        if settings.model.backend == {"cpu": "triton", "cuda": "numba"}[runner.device()]:
-            raise InputError(f"model.backend {settings.model.backend} does not run on {runner.device()}. Use auto.")
+        device, workers = runner.device(), settings.cluster.workers
+        if not backend_runs_on(settings.model.backend, device):
+            raise InputError(f"model.backend {settings.model.backend} does not run on {device}. Use auto.")
         earlier = _adopt_checkpoint(output)
         job = TrainJob(graph, coefficients, settings, output.work, runner.threads())
-        ranks = f"{settings.cluster.workers} worker(s) of {job.threads} thread(s) on {runner.device()}"
-        log(
-            f"train: up to {settings.train.epochs} epochs, {ranks}"
-            + f", resuming after epoch {len(earlier)}" * bool(earlier)
-        )
+        ranks = f"{workers} worker(s) of {job.threads} thread(s) on {device}"
+        resuming = f", resuming after epoch {len(earlier)}" if earlier else ""
+        log(f"train: up to {settings.train.epochs} epochs, {ranks}{resuming}")
         try:
             memory = _run(job, runner, output, len(earlier))
         finally:
@@ -98,106 +102,86 @@ def train(
         checkpoint = Checkpoint.load(output.work)
         if checkpoint is None:
             raise RunError(f"The checkpoint in {output.work} is damaged. Check the disk, and run again.")
-        structure = coefficients.structure if coefficients else {}
         files = save_model(output.work, checkpoint, graph, settings, build_task(graph, settings), structure)
-        files[checkpoints.NAME] = output.work.checksum(checkpoints.NAME) or {}
-        facts = _facts(checkpoint, settings) | {"workers": settings.cluster.workers, "device": runner.device()}
-        facts["preset"], facts["chosen"] = (choices.preset, sorted(key for key in choices.values if key in chosen))
-        before = sum(row["train_seconds"] + row["valid_seconds"] for row in earlier)
-        manifest = output.commit(
-            files, chosen | structure, facts, _notes(facts, settings, len(earlier)), memory, before
+        history, metric = checkpoint.history, str(settings.train.metric)
+        facts = ModelFacts(
+            epochs=len(history.epochs),
+            best_epoch=history.best_epoch,
+            metric=metric,
+            best_valid=history.best.valid[metric],
+            has_validation=history.best.valid["loss"] is not None,
+            threshold=history.best.threshold,
+            stopped_early=len(history.epochs) < (settings.train.epochs or 0),
+            workers=workers,
+            device=device,
+            preset=choices.preset,
+            chosen=sorted(key for key in choices.values if key in resolved),
         )
-        return ModelResult(out.location, False, manifest)
+        before = sum(epoch.train_seconds + epoch.valid_seconds for epoch in earlier)
+        return output.commit(files, resolved | structure, facts, _notes(facts, settings, len(earlier)), memory, before)
 
 
-def _adopt_checkpoint(output: Output) -> list[dict[str, Any]]:
-    """Put the furthest sound checkpoint of this run in its work folder, and return its history."""
+def _adopt_checkpoint(output: Output) -> list[Epoch]:
+    """Put the furthest sound checkpoint of this run in its work folder, and return its epochs."""
     places = [output.work, *output.earlier, *([output.folder] if output.previous else [])]
     found = [checkpoint for place in places if (checkpoint := Checkpoint.load(place))]
     if not found:
-        if output.work.has(checkpoints.NAME):
+        if output.work.has(CHECKPOINT):
             log("train: the checkpoint is damaged; starting from the first epoch")
         return []
-    furthest = max(found, key=lambda checkpoint: len(checkpoint.facts["history"]))
+    furthest = max(found, key=lambda checkpoint: len(checkpoint.history.epochs))
     furthest.save(output.work)
-    return furthest.facts["history"]
+    return furthest.history.epochs
 
 
 def _run(job: TrainJob, runner: Runner, output: Output, done: int) -> int:
-    """Returns rank 0's peak memory, where that is another process."""
-    metric, latest = job.settings.train.metric, dict[str, Any]()
-    with Progress("train", job.settings.train.epochs or 1, done) as progress, closing(Curves(output.folder)) as curves:
+    metric = str(job.settings.train.metric)
+    with output.progress(job.settings.train.epochs or 1, done) as progress, closing(Curves(output.folder)) as curves:
 
-        def report(news: dict[str, Any]) -> None:
-            latest.update(news)
-            history, detail = latest.get("history", []), ""
-            curves.update(history)
-            if history:
-                score = history[-1][f"valid_{metric}"]
-                detail = f"epoch {len(history)}, loss {history[-1]['loss']:.3f}"
-                detail += "" if score is None else f", valid {metric} {score:.4f}"
-            progress.reach(latest.get("epochs", done), detail)
-            output.lease.progress = progress.done / progress.total
+        def report(news: News) -> None:
+            curves.update(news.epochs)
+            detail = ""
+            if news.epochs:
+                last = news.epochs[-1]
+                score = "" if last.valid[metric] is None else f", valid {metric} {last.valid[metric]:.4f}"
+                detail = f"epoch {last.number}, loss {last.loss:.3f}{score}"
+            progress.reach(len(news.epochs) + news.share, detail)
 
-        if runner.uses_ray:
-            from jat_pipeline.cluster.ray_train import train_on_ray
-
-            train_on_ray(runner, training_loop, job, report)  # type: ignore[arg-type]
-        else:
-            training_loop(job, local_device(runner.device()), Ranks(), report)
+        memory = runner.train(training_loop, job, report)
         curves.upload()
-    return latest.get("memory", 0) if runner.uses_ray else 0
+    return memory
 
 
-def training_loop(job: TrainJob, device: torch.device, ranks: Ranks, report: Report) -> None:
+def training_loop(job: TrainJob, device: torch.device, ranks: Ranks, report: Callable[[News], None]) -> None:
     """What every rank runs, from the last checkpoint on."""
     with network_conditions(job.threads):
         trainer = build_trainer(job.graph, job.coefficients, job.settings, device, ranks)
-        if checkpoint := Checkpoint.load(job.work):
-            trainer.restore({name: torch.tensor(array) for name, array in checkpoint.arrays.items()}, checkpoint.facts)
-        steps = 0
+        if saved := Checkpoint.load(job.work):
+            trainer.restore({name: torch.tensor(array) for name, array in saved.arrays.items()}, saved.history)
 
-        def on_step() -> None:
-            nonlocal steps
-            steps += 1
-            report({"epochs": len(trainer.history) + steps / trainer.batches.num_steps})
+        def report_share(share: float) -> None:
+            report(News(tuple(trainer.history.epochs), share))
 
-        while True:
-            report({"epochs": len(trainer.history), "history": list(trainer.history), "memory": lifetime_peak()})
-            if trainer.finished:
-                return
-            steps = 0
+        report_share(0)
+        while not trainer.finished:
             try:
-                trainer.run_epoch(on_step)
+                trainer.run_epoch(report_share)
             except DivergedError as error:
-                raise RunError(
-                    f"Training diverged: {error}. Lower train.lr, or set data.normalize to standard."
-                ) from None
+                fix = "Lower train.lr, or set data.normalize to standard."
+                raise RunError(f"Training diverged: {error}. {fix}") from None
             if ranks.rank == 0:
-                tensors, facts = trainer.state()
-                Checkpoint({name: tensor.numpy() for name, tensor in tensors.items()}, facts).save(job.work)
+                tensors, history = trainer.state()
+                Checkpoint({name: tensor.numpy() for name, tensor in tensors.items()}, history).save(job.work)
+            report_share(0)
 
 
-def _facts(checkpoint: Checkpoint, settings: Settings) -> dict[str, Any]:
-    history, best = checkpoint.facts["history"], checkpoint.facts["best_epoch"]
-    return {
-        "epochs": len(history),
-        "best_epoch": best,
-        "metric": settings.train.metric,
-        "best_valid": history[best - 1][f"valid_{settings.train.metric}"],
-        "has_validation": history[best - 1]["valid_loss"] is not None,
-        "threshold": history[best - 1].get("threshold"),
-        "stopped_early": len(history) < (settings.train.epochs or 0),
-    }
-
-
-def _notes(facts: dict[str, Any], settings: Settings, resumed_at: int) -> list[str]:
+def _notes(facts: ModelFacts, settings: Settings, resumed_at: int) -> list[str]:
     notes = []
-    if not facts["has_validation"]:
+    if not facts.has_validation:
         notes.append("There are no validation nodes, so the last epoch was kept.")
-    elif facts["best_valid"] is None:
-        notes.append(f"{facts['metric']} is undefined on validation nodes of one class, so their loss chose the epoch.")
-    if facts["stopped_early"] and resumed_at == facts["epochs"]:
+    elif facts.best_valid is None:
+        notes.append(f"{facts.metric} is undefined on validation nodes of one class, so their loss chose the epoch.")
+    if facts.stopped_early and resumed_at == facts.epochs:
         notes.append("Training had already stopped early. Raise train.patience as well to go on.")
     if settings.model.label_inputs:
         notes.append("Training labels are inputs, so scores on the training nodes are no measure of fit.")

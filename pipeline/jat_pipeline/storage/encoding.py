@@ -18,9 +18,9 @@ def write_rows(stream: BinaryIO, shape: tuple[int, ...], dtype: Any, blocks: Ite
         stream.write(np.ascontiguousarray(block, dtype).reshape(-1).data)
 
 
-def save_array(path: Path, array: np.ndarray) -> None:
+def save_rows(path: Path, shape: tuple[int, ...], dtype: Any, blocks: Iterable[np.ndarray]) -> None:
     with path.open("wb") as stream:
-        write_rows(stream, array.shape, array.dtype, [array])
+        write_rows(stream, shape, dtype, blocks)
 
 
 def array_bytes(array: np.ndarray) -> bytes:
@@ -35,16 +35,6 @@ def map_array(path: Path) -> np.ndarray:
 
 def table_bytes(table: pa.Table) -> bytes:
     sink = pa.BufferOutputStream()
-    pq.write_table(table, sink)
+    # A reader makes one array of a row group's list items, and its offsets have 32 bits.
+    pq.write_table(table, sink, row_group_size=min(2**20, max(1, 2**32 * len(table) // max(table.nbytes, 1))))
     return sink.getvalue().to_pybytes()
-
-
-def as_lists(matrix: np.ndarray) -> pa.Array:
-    """A column with one row of `matrix` in each cell."""
-    offsets = np.arange(len(matrix) + 1, dtype=np.int32) * matrix.shape[1]
-    return pa.ListArray.from_arrays(offsets, pa.array(matrix.ravel()))
-
-
-def as_matrix(column: pa.ChunkedArray) -> np.ndarray:
-    values = column.combine_chunks().flatten().to_numpy()
-    return values.reshape(len(column), len(values) // len(column))

@@ -1,7 +1,6 @@
 """A local or S3 folder. A write is seen whole or not at all."""
 
 import hashlib
-import json
 import os
 import shutil
 import tempfile
@@ -13,18 +12,21 @@ from pathlib import Path
 from typing import Any, BinaryIO, TypeVar
 
 from pyarrow import fs
+from pydantic import ValidationError
 
 from jat_pipeline.errors import InputError
-from jat_pipeline.storage import s3
+from jat_pipeline.storage.records import Checksum, Record, json_bytes
+from jat_pipeline.storage.s3 import endpoint, file_system, patiently
+from jat_pipeline.storage.stamps import stamped
 
-Checksum = dict[str, Any]  # bytes and sha256
 _BLOCK = 8 * 2**20
 
 T = TypeVar("T")
+R = TypeVar("R", bound=Record)
 
 
 def checksum_of(data: bytes) -> Checksum:
-    return {"bytes": len(data), "sha256": hashlib.sha256(data).hexdigest()}
+    return Checksum(bytes=len(data), sha256=hashlib.sha256(data).hexdigest())
 
 
 def checksum_stream(stream: Any, copy_to: BinaryIO | None = None) -> Checksum:
@@ -34,7 +36,14 @@ def checksum_stream(stream: Any, copy_to: BinaryIO | None = None) -> Checksum:
         size += len(block)
         if copy_to is not None:
             copy_to.write(block)
-    return {"bytes": size, "sha256": digest.hexdigest()}
+    return Checksum(bytes=size, sha256=digest.hexdigest())
+
+
+def checksum_file(path: Path) -> Checksum:
+    with path.open("rb") as stream:
+        status = os.fstat(stream.fileno())
+        place = f"{path.absolute()} {status.st_dev} {status.st_ino}"
+        return stamped(place, status.st_size, status.st_ctime_ns, lambda: checksum_stream(stream))
 
 
 @contextmanager
@@ -85,7 +94,7 @@ class Folder:
         path = f"{self.location}/{name}".rstrip("/").removeprefix("s3://")
         if self.is_local:
             return action(fs.LocalFileSystem(), path or "/")
-        return s3.patiently(lambda: action(s3.file_system(path.split("/")[0]), path), self.location)
+        return patiently(lambda: action(file_system(path.split("/")[0]), path), self.location)
 
     def info(self, name: str = "") -> fs.FileInfo:
         return self._do(lambda store, path: store.get_file_info(path), name)
@@ -106,25 +115,33 @@ class Folder:
     def read(self, name: str) -> bytes:
         return self._do(lambda store, path: store.open_input_stream(path, compression=None).read(), name)
 
-    def read_json(self, name: str) -> Any:
-        """None for a file that is missing or is no JSON."""
+    def read_json(self, name: str, kind: type[R]) -> R | None:
+        """None for a file that is missing or is no such record."""
         try:
-            return json.loads(self.read(name))
-        except (FileNotFoundError, NotADirectoryError, json.JSONDecodeError, UnicodeDecodeError):
+            return kind.model_validate_json(self.read(name))
+        except (FileNotFoundError, NotADirectoryError, ValidationError):
             return None
 
     def checksum(self, name: str) -> Checksum | None:
-        try:
+        def read_through() -> Checksum:
             return self._do(lambda store, path: checksum_stream(store.open_input_stream(path, compression=None)), name)
-        except FileNotFoundError:
-            return None
+
+        with suppress(FileNotFoundError):
+            if self.is_local:
+                return checksum_file(self.path(name))
+            if (info := self.info(name)).is_file:
+                return stamped(f"{endpoint()} {info.path}", info.size, info.mtime_ns, read_through)
+        return None
+
+    def damaged(self, files: dict[str, Checksum]) -> list[str]:
+        return [name for name, checksum in files.items() if self.checksum(name) != checksum]
 
     def write(self, name: str, data: bytes) -> Checksum:
         self._put(name, lambda stream: stream.write(data))
         return checksum_of(data)
 
-    def write_json(self, name: str, content: Any) -> Checksum:
-        return self.write(name, json.dumps(content, indent=1, allow_nan=False).encode())
+    def write_json(self, name: str, content: object) -> Checksum:
+        return self.write(name, json_bytes(content))
 
     def upload(self, file: Path, name: str) -> None:
         def copy(stream: Any) -> None:

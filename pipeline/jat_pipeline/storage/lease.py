@@ -13,13 +13,13 @@ import time
 import uuid
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 import psutil
 
 from jat_pipeline.errors import InputError, RunError
-from jat_pipeline.runtime.progress import log
+from jat_pipeline.runtime.progress import Progress, log
 from jat_pipeline.storage.folder import Folder
+from jat_pipeline.storage.records import Record
 
 RENEWAL, LIFETIME = 2.0, 30.0
 _PREFIX = "lease-"
@@ -33,37 +33,49 @@ def _machine() -> str:
         return f"{socket.gethostname()} {psutil.boot_time():.0f}"
 
 
-def _is_running(note: dict[str, Any]) -> bool | None:
+class Note(Record):
+    host: str
+    machine: str
+    pid: int
+    progress: float  # For `jat status`.
+    started: float
+    written: float = 0.0  # Not stored, but told by the store.
+
+
+def _is_running(note: Note) -> bool | None:
     """None for a holder on another machine."""
-    if note.get("machine") != _machine():
+    if note.machine != _machine():
         return None
     try:
-        process = psutil.Process(note["pid"])
-        return abs(process.create_time() - note["started"]) < 2 and process.status() != psutil.STATUS_ZOMBIE
+        process = psutil.Process(note.pid)
+        return abs(process.create_time() - note.started) < 2 and process.status() != psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
         return False
 
 
-def _notes(work: Folder) -> dict[str, dict[str, Any]]:
-    found = {name: info for name, info in work.entries().items() if name.startswith(_PREFIX)}
-    notes = {name: work.read_json(name) for name in found}
-    return {name: note | {"written": found[name].mtime_ns / 1e9} for name, note in notes.items() if note}
+def _holds(note: Note, now: float) -> bool:
+    running = _is_running(note)
+    return now - note.written < LIFETIME if running is None else running
 
 
-def holder(work: Folder) -> dict[str, Any] | None:
+def _notes(work: Folder) -> dict[str, Note]:
+    return {
+        name: note.model_copy(update={"written": info.mtime_ns / 1e9})
+        for name, info in work.entries().items()
+        if name.startswith(_PREFIX) and (note := work.read_json(name, Note))
+    }
+
+
+def holder(work: Folder) -> Note | None:
     """The note of whoever seems to be writing now."""
-    for note in _notes(work).values():
-        running = _is_running(note)
-        if running or (running is None and time.time() - note["written"] < LIFETIME):
-            return note
-    return None
+    return next((note for note in _notes(work).values() if _holds(note, time.time())), None)
 
 
 class Lease:
     def __init__(self, work: Folder, owner: Folder) -> None:
         self.work, self.owner = work, owner
         self.name = f"{_PREFIX}{uuid.uuid4().hex}.json"
-        self.progress = 0.0  # For `jat status`.
+        self.progress: Progress | None = None
         self._released = threading.Event()
         self._renewing = threading.Thread(target=self._renew, daemon=True)
 
@@ -74,24 +86,23 @@ class Lease:
             name, note = rival
             self.work.remove(self.name)
             if name not in first_seen and _is_running(note) is None:
-                log(f"{self.owner} was last written from {note['host']}; checking that it has stopped")
-            renewed = first_seen.setdefault(name, note["written"]) != note["written"]
+                log(f"{self.owner} was last written from {note.host}; checking that it has stopped")
+            renewed = first_seen.setdefault(name, note.written) != note.written
             collisions += bool(_is_running(note)) or renewed
             if collisions > 3:
                 raise InputError(
-                    f"{self.owner} is being written by process {note['pid']} on {note['host']}. "
+                    f"{self.owner} is being written by process {note.pid} on {note.host}. "
                     "Wait for it, stop it, or choose another --out."
                 )
             time.sleep(random.uniform(0.05, 0.5))
         self._renewing.start()
 
-    def _rival(self) -> tuple[str, dict[str, Any]] | None:
+    def _rival(self) -> tuple[str, Note] | None:
         self._write()
         notes = _notes(self.work)
-        now = notes.pop(self.name, {"written": 0.0})["written"]
+        own = notes.pop(self.name, None)
         for name, note in notes.items():
-            running = _is_running(note)
-            if running or (running is None and now - note["written"] < LIFETIME):
+            if _holds(note, own.written if own else 0.0):
                 return name, note
             self.work.remove(name)
         return None
@@ -107,8 +118,10 @@ class Lease:
         self.work.remove(self.name)
 
     def _write(self) -> None:
-        note = {"host": socket.gethostname(), "machine": _machine(), "pid": os.getpid(), "progress": self.progress}
-        self.work.write_json(self.name, note | {"started": psutil.Process().create_time()})
+        host, started = socket.gethostname(), psutil.Process().create_time()
+        share = self.progress.done / self.progress.total if self.progress else 0.0
+        note = Note(host=host, machine=_machine(), pid=os.getpid(), progress=share, started=started)
+        self.work.write_json(self.name, note)
 
     def _renew(self) -> None:
         while not self._released.wait(RENEWAL):

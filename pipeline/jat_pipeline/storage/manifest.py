@@ -1,26 +1,21 @@
 """`_manifest.json`: what a finished folder holds and what it was made from."""
 
-import hashlib
 import json
-from dataclasses import asdict, dataclass, field, fields
+from collections.abc import Callable
 from pathlib import PurePosixPath
-from typing import Any
+from typing import Any, ClassVar, Literal, Self
 
 from jat_pipeline.errors import InputError
-from jat_pipeline.settings.schema import Settings
+from jat_pipeline.settings.schema import Settings, Values
 from jat_pipeline.settings.values import show
-from jat_pipeline.storage.folder import Checksum, Folder
+from jat_pipeline.storage.folder import Folder
+from jat_pipeline.storage.records import Checksum, Record, fingerprint
 
-NAME = "_manifest.json"
+MANIFEST = "_manifest.json"
 FORMAT = "jat-gnn"
-FORMAT_VERSION = 1
-COMMANDS = {"graph": "ingest", "coefficients": "solve", "model": "train", "predictions": "predict"}
 
-Identity = dict[str, Any]  # Settings by dotted key, and content fingerprints under `input.`
-
-
-def fingerprint(content: Any) -> str:
-    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:16]
+Identity = Values  # Settings by dotted key, and content fingerprints under `input.`
+Migration = Callable[[str, Any], Any]  # From a JSON file's name and content to its content in the next version.
 
 
 def changes(old: Identity, new: Identity) -> dict[str, str]:
@@ -35,65 +30,85 @@ def changes(old: Identity, new: Identity) -> dict[str, str]:
     return found
 
 
-@dataclass(frozen=True)
-class Manifest:
+class _Heading(Record):
+    """What a manifest has in every version."""
+
+    format: Literal["jat-gnn"]
+    format_version: Any = None
+    stage: str
+
+
+def stage_in(folder: Folder) -> str | None:
+    """What the folder's manifest says that it holds."""
+    heading = None if folder.has() else folder.read_json(MANIFEST, _Heading)
+    return heading.stage if heading else None
+
+
+class Manifest(Record):
+    """Each artifact has a subclass, which gives `facts` their type and owns the folder's format."""
+
+    STAGE: ClassVar[str]
+    COMMAND: ClassVar[str]
+    MIGRATIONS: ClassVar[tuple[Migration, ...]] = ()  # The first is from version 1 to 2.
+
     stage: str
     identity: Identity
     files: dict[str, Checksum]
-    settings: dict[str, Any] = field(default_factory=dict)
-    facts: dict[str, Any] = field(default_factory=dict)
-    notes: list[str] = field(default_factory=list)
-    seconds: float = 0.0
-    peak_memory_bytes: int = 0
-    finished_at: str = ""
-    code_hash: str = ""
-    format: str = FORMAT
-    format_version: int = FORMAT_VERSION
-
-    def to_json(self) -> dict[str, Any]:
-        return asdict(self)
-
-    def content(self, *names: str) -> str:
-        """A fingerprint of these files, or of all."""
-        return fingerprint({name: self.files[name]["sha256"] for name in names or self.files if name in self.files})
+    settings: Values
+    facts: Record
+    notes: list[str]
+    seconds: float
+    peak_memory_bytes: int
+    finished_at: str
+    code_hash: str
+    format: str
+    format_version: int  # As stored.
 
     @classmethod
-    def find(cls, folder: Folder, name: str = NAME) -> "Manifest | None":
-        """None if there is no manifest of ours that can be read."""
-        content = folder.read_json(name)
-        if not isinstance(content, dict) or content.get("format") != FORMAT:
+    def version(cls) -> int:
+        return 1 + len(cls.MIGRATIONS)
+
+    @classmethod
+    def migrated(cls, name: str, content: Any, version: int) -> Any:
+        for migration in cls.MIGRATIONS[version - 1 :]:
+            content = migration(name, content)
+        return content
+
+    @classmethod
+    def find(cls, folder: Folder, name: str = MANIFEST) -> Self | None:
+        """None if there is no manifest of this stage that can be read."""
+        heading = folder.read_json(name, _Heading)
+        if heading is None or heading.stage != cls.STAGE:
             return None
-        version = content.get("format_version")
-        if not isinstance(version, int) or version > FORMAT_VERSION:
+        if heading.format_version not in range(1, cls.version() + 1):
             raise InputError(
-                f"{folder} has format version {version}, and this jat-gnn reads up to version {FORMAT_VERSION}. "
-                "Upgrade jat-gnn."
+                f"{folder} has format version {heading.format_version}, and this jat-gnn reads up to version "
+                f"{cls.version()}. Upgrade jat-gnn."
             )
         try:
-            manifest = cls(**{f.name: content[f.name] for f in fields(cls) if f.name in content})
-            paths = [PurePosixPath(file) for file in manifest.files]
-        except TypeError:
+            manifest = cls.model_validate(cls.migrated(MANIFEST, json.loads(folder.read(name)), heading.format_version))
+        except ValueError:
             return None
-        if any(path.is_absolute() or ".." in path.parts for path in paths):
+        if any(path.is_absolute() or ".." in path.parts for path in map(PurePosixPath, manifest.files)):
             raise InputError(f"{folder}/{name} lists a file outside its folder. Make the folder again.")
         return manifest
 
     @classmethod
-    def require(cls, folder: Folder, stage: str) -> "Manifest":
-        manifest = None if folder.has() else cls.find(folder)
-        if manifest is not None and manifest.stage == stage:
+    def require(cls, folder: Folder) -> Self:
+        stage, command = stage_in(folder), f"`jat {cls.COMMAND}`"
+        if stage not in (None, cls.STAGE):
+            raise InputError(f"{folder} holds {stage}, not {cls.STAGE}. Pass the folder that {command} wrote.")
+        if stage and (manifest := cls.find(folder)):
             return manifest
-        command = f"`jat {COMMANDS[stage]}`"
-        if manifest is not None:
-            raise InputError(f"{folder} holds {manifest.stage}, not {stage}. Pass the folder that {command} wrote.")
         entries = {} if folder.has() else folder.entries()
-        if stage in entries:
-            raise InputError(f"{folder} is a whole run. Pass {folder / stage}.")
-        if NAME in entries:
-            raise InputError(f"{folder}/{NAME} is damaged. Delete the folder and run {command} again.")
+        if cls.STAGE in entries:
+            raise InputError(f"{folder} is a whole run. Pass {folder / cls.STAGE}.")
+        if MANIFEST in entries:
+            raise InputError(f"{folder}/{MANIFEST} is damaged. Delete the folder and run {command} again.")
         if "_work" in entries:
             raise InputError(f"{folder} is unfinished. Wait for {command}, or run it again to resume.")
-        raise InputError(f"There is no finished {stage} folder at {folder}. {command} writes one.")
+        raise InputError(f"There is no finished {cls.STAGE} folder at {folder}. {command} writes one.")
 
-    def damaged(self, folder: Folder) -> list[str]:
-        return [name for name, checksum in self.files.items() if folder.checksum(name) != checksum]
+    def content(self, *names: str) -> str:
+        """A fingerprint of these files, or of all."""
+        return fingerprint({name: self.files[name].sha256 for name in names or self.files if name in self.files})

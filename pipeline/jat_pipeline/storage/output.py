@@ -5,37 +5,60 @@ linked into the folder and the manifest is written last. A crash before the seal
 resumable work. A crash after it is rolled forward by the next run.
 """
 
+import json
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Any, Self
+from typing import Generic, Self, TypeVar
 
 from jat_pipeline.errors import InputError, RunError
 from jat_pipeline.runtime.code import code_hash
 from jat_pipeline.runtime.memory import PeakMemory
-from jat_pipeline.runtime.progress import log
-from jat_pipeline.storage.folder import Checksum, Folder
+from jat_pipeline.runtime.progress import Progress, log
+from jat_pipeline.settings.schema import Values
+from jat_pipeline.storage.folder import Folder
 from jat_pipeline.storage.lease import Lease
-from jat_pipeline.storage.manifest import COMMANDS, NAME, Identity, Manifest, changes, fingerprint
+from jat_pipeline.storage.manifest import FORMAT, MANIFEST, Identity, Manifest, changes, stage_in
+from jat_pipeline.storage.records import Checksum, Record, fingerprint
 
 WORK = "_work"
-PLAN = "_plan.json"
+INTENT = "_plan.json"
 _SEALED = "_sealed.json"
 _REPLACES = "_replaces.json"
 _HARMLESS = (WORK, "_graph", "_coefficients", "tensorboard", ".DS_Store", "lost+found")
 
 
-def check_ours(folder: Folder, stage: str) -> None:
+M = TypeVar("M", bound=Manifest)
+
+
+class Intent(Record):
+    """What a work folder is to become."""
+
+    stage: str
+    identity: Identity
+
+
+@dataclass(frozen=True)
+class Finished(Generic[M]):
+    folder: Folder
+    manifest: M
+    skipped: bool  # It was there already.
+
+
+def check_ours(folder: Folder, kind: type[Manifest]) -> None:
     """Refuse a place that holds anything but this stage's result or work."""
     if folder.has():
         raise InputError(f"{folder} is a file. Give a folder as --out.")
-    manifest, entries = Manifest.find(folder), folder.entries()
-    if manifest is not None and manifest.stage != stage:
-        raise InputError(f"{folder} holds {manifest.stage}, so {stage} cannot go there. Choose another --out.")
-    if manifest is None and not any((folder / WORK).has(f"{name}/{_SEALED}") for name in work_names(folder)):
-        if NAME in entries:
-            raise InputError(f"{folder}/{NAME} is damaged or not jat's. Delete the folder, or choose another --out.")
+    if (stage := stage_in(folder)) not in (None, kind.STAGE):
+        raise InputError(f"{folder} holds {stage}, so {kind.STAGE} cannot go there. Choose another --out.")
+    if not kind.find(folder) and not any(work.has(_SEALED) for work in work_folders(folder)):
+        entries = folder.entries()
+        if MANIFEST in entries:
+            raise InputError(
+                f"{folder}/{MANIFEST} is damaged or not jat's. Delete the folder, or choose another --out."
+            )
         if foreign := [name for name in entries if name not in _HARMLESS]:
             raise InputError(
                 f"{folder} holds files that jat has no record of writing, such as {foreign[0]}. "
@@ -43,11 +66,11 @@ def check_ours(folder: Folder, stage: str) -> None:
             )
 
 
-def work_names(folder: Folder) -> list[str]:
-    return [name for name, info in (folder / WORK).entries().items() if not info.is_file]
+def work_folders(folder: Folder) -> list[Folder]:
+    return [folder / WORK / name for name, info in (folder / WORK).entries().items() if not info.is_file]
 
 
-class Output:
+class Output(Generic[M]):
     """Inside `with`: either `finished` is the result already there, or the stage fills `work` and commits.
 
     `renews(old)` says that a result with that other identity may be replaced without `overwrite`.
@@ -57,24 +80,24 @@ class Output:
     def __init__(
         self,
         folder: Folder,
-        stage: str,
+        kind: type[M],
         identity: Identity,
         overwrite: bool = False,
         renews: Callable[[Identity], bool] = lambda old: False,
     ) -> None:
-        self.folder, self.stage, self.identity = folder, stage, identity
+        self.folder, self.kind, self.identity = folder, kind, identity
         self.overwrite, self.renews = overwrite, renews
         self.work = folder / WORK / fingerprint(identity)
         self.lease = Lease(folder / WORK, folder)
-        self.finished: Manifest | None = None
-        self.previous: Manifest | None = None  # A reusable result in the folder itself.
+        self.finished: Finished[M] | None = None
+        self.previous: M | None = None  # A reusable result in the folder itself.
         self.earlier: list[Folder] = []
         self._created = [p for p in (folder.path(), *folder.path().parents) if folder.is_local and not p.exists()]
 
     def __enter__(self) -> Self:
         self._started, self._memory = time.perf_counter(), PeakMemory()
         try:
-            check_ours(self.folder, self.stage)
+            check_ours(self.folder, self.kind)
             self.lease.acquire()
             self._take_stock()
         except BaseException:
@@ -99,28 +122,26 @@ class Output:
         return any(name.endswith((".done", ".safetensors", _SEALED)) for name in work.entries())
 
     def _take_stock(self) -> None:
-        for name in work_names(self.folder):
-            if sealed := Manifest.find(self.folder / WORK / name, _SEALED):
-                self._publish(self.folder / WORK / name, sealed)
-        manifest = Manifest.find(self.folder)
+        for work in work_folders(self.folder):
+            if sealed := self.kind.find(work, _SEALED):
+                self._publish(work, sealed)
+        manifest = self.kind.find(self.folder)
         if manifest is not None and self._accepts(manifest.identity, "was made"):
-            same = not changes(manifest.identity, self.identity)
-            damaged = manifest.damaged(self.folder)
-            if same and not damaged:
-                self.finished = manifest
+            if damaged := self.folder.damaged(manifest.files):
+                log(f"{self.kind.COMMAND}: {self.folder}/{damaged[0]} is damaged or missing; making it again")
+            elif not changes(manifest.identity, self.identity):
+                self.finished = Finished(self.folder, manifest, skipped=True)
                 return
-            if damaged:
-                log(f"{COMMANDS[self.stage]}: {self.folder}/{damaged[0]} is damaged or missing; making it again")
             self.previous = manifest
-        for work in (self.folder / WORK / name for name in work_names(self.folder)):
-            plan = work.read_json(PLAN)
-            if plan is None or not self._holds_results(work) or not self._accepts(plan["identity"], "was begun"):
+        for work in work_folders(self.folder):
+            intent = work.read_json(INTENT, Intent)
+            if intent is None or not self._holds_results(work) or not self._accepts(intent.identity, "was begun"):
                 work.remove_all()
-            elif not changes(plan["identity"], self.identity):
+            elif not changes(intent.identity, self.identity):
                 self.work = work
             else:
                 self.earlier.append(work)
-        self.work.write_json(PLAN, {"stage": self.stage, "identity": self.identity})
+        self.work.write_json(INTENT, Intent(stage=self.kind.STAGE, identity=self.identity))
 
     def _accepts(self, old: Identity, verb: str) -> bool:
         """Whether what has the identity `old` is of use now. Raises if it is in the way."""
@@ -135,17 +156,22 @@ class Output:
             "Pass --overwrite to replace it, or choose another --out."
         )
 
+    def progress(self, total: float, done: float = 0) -> Progress:
+        """Shown here, and through the lease by `jat status`."""
+        self.lease.progress = Progress(self.kind.COMMAND, total, done)
+        return self.lease.progress
+
     def commit(
         self,
         files: dict[str, Checksum],
-        settings: dict[str, Any],
-        facts: dict[str, Any],
+        settings: Values,
+        facts: Record,
         notes: list[str],
         worker_memory: int = 0,
         earlier_seconds: float = 0.0,
-    ) -> Manifest:
-        manifest = Manifest(
-            stage=self.stage,
+    ) -> Finished[M]:
+        manifest = self.kind(
+            stage=self.kind.STAGE,
             identity=self.identity,
             files=dict(sorted(files.items())),
             settings=settings,
@@ -155,23 +181,25 @@ class Output:
             peak_memory_bytes=max(self._memory.stop(), worker_memory),
             finished_at=datetime.now(UTC).isoformat(timespec="seconds"),
             code_hash=code_hash(),
+            format=FORMAT,
+            format_version=self.kind.version(),
         )
         self.lease.check()
-        old = Manifest.find(self.folder)
+        old = self.kind.find(self.folder)
         self.work.write_json(_REPLACES, [name for name in (old.files if old else ()) if name not in files])
-        self.work.write_json(_SEALED, manifest.to_json())
+        self.work.write_json(_SEALED, manifest)
         self._publish(self.work, manifest)
-        return manifest
+        return Finished(self.folder, manifest, skipped=False)
 
     def _publish(self, work: Folder, manifest: Manifest) -> None:
         for name in manifest.files:
             work.link(name, self.folder)
-        for name in work.read_json(_REPLACES) or ():
+        for name in json.loads(work.read(_REPLACES)) if work.has(_REPLACES) else ():
             if ".." not in name.split("/"):
                 self.folder.remove(name)
         # Written inside the work folder first, so that a crash leaves no stray file in the result.
-        work.write_json(NAME, manifest.to_json())
-        work.link(NAME, self.folder)
+        work.write(MANIFEST, work.read(_SEALED))
+        work.link(MANIFEST, self.folder)
         work.remove(_SEALED)
-        for name in work_names(self.folder):
-            (self.folder / WORK / name).remove_all()
+        for finished in work_folders(self.folder):
+            finished.remove_all()

@@ -19,10 +19,13 @@ _LASTING_FAULTS = ("ACCESS_DENIED", "NO_SUCH_BUCKET", "INVALID_ACCESS_KEY_ID", "
 T = TypeVar("T")
 
 
+def endpoint() -> str | None:
+    return os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL")
+
+
 def file_system(bucket: str) -> fs.S3FileSystem:
-    endpoint = os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL")
     region = os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION")
-    return _client(bucket, endpoint, region, os.environ.get("AWS_ACCESS_KEY_ID"))
+    return _client(bucket, endpoint(), region, os.environ.get("AWS_ACCESS_KEY_ID"))
 
 
 @cache

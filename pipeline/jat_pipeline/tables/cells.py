@@ -1,30 +1,16 @@
 """Small operations on columns of cells."""
 
 import re
-from typing import Any
+from collections.abc import Iterable
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-TEXT = pa.large_string()
-MISSING_WORDS = (
-    "na",
-    "n/a",
-    "nan",
-    "null",
-    "none",
-    "nil",
-    "<na>",
-    "#n/a",
-    "\\n",
-    "-",
-    "--",
-    "?",
-    ".",
-    "\u2013",
-    "\u2014",
-)
+from jat_pipeline.runtime.arrow import TEXT
+
+_MISSING_MARKS = ("-", "--", "?", ".", "\u2013", "\u2014")
+MISSING_WORDS = ("na", "n/a", "nan", "null", "none", "nil", "<na>", "#n/a", "\\n", *_MISSING_MARKS)
 WHOLE_NUMBER = r"^[-+]?\d+([.,]0+)?$"
 
 
@@ -69,7 +55,7 @@ def all_match(text: pa.Array, pattern: str) -> bool:
     return len(text) > 0 and all(matches(part, pattern).all() for part in (text[:64], text))
 
 
-def among(text: pa.Array, words: Any) -> np.ndarray:
+def among(text: pa.Array, words: Iterable[str]) -> np.ndarray:
     return flags(pc.is_in(text, pa.array(list(words), text.type)))
 
 
@@ -104,10 +90,11 @@ def as_integers(text: pa.Array) -> pa.Array | None:
     return integers if integers.cast(text.type).equals(text) else None
 
 
-def places_in(values: pa.Array, options: pa.Array) -> np.ndarray:
-    """int32 places of `values` among `options`; -1 for a null or an unknown value."""
-    found = pc.index_in(values, value_set=options.cast(values.type), skip_nulls=True)
-    return np.array(pc.fill_null(found, -1).to_numpy())
+def as_booleans(values: pa.Array) -> tuple[np.ndarray, np.ndarray]:
+    """(1, 0 or NaN, the cells that are none of those)."""
+    text = pc.utf8_lower(without_missing_words(as_text(values)))
+    true, false = among(text, ("1", "true", "t", "yes", "y")), among(text, ("0", "false", "f", "no", "n"))
+    return np.select([true, false], [1.0, 0.0], np.nan), flags(text.is_valid()) & ~true & ~false
 
 
 def as_list_cells(values: pa.Array) -> pa.Array | None:

@@ -2,12 +2,8 @@
 
 import re
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING
 
 from jat_pipeline.tables.cells import MISSING_WORDS, fold, words_of
-
-if TYPE_CHECKING:
-    from jat_pipeline.tables.layout import Record
 
 # The words that mark an edge's two ends, as whole names or as parts of them.
 END_WORDS = (
@@ -35,8 +31,8 @@ def is_number(cell: str) -> bool:
     return re.fullmatch(r"[-+]?(\d[\d.,]*|[.,]\d+)([eE][-+]?\d+)?", cell) is not None
 
 
-def _below(rows: Sequence["Record"], column: int, first: list[str]) -> list[str]:
-    cells = (row.cells[column] for row in rows if column < len(row.cells) and row.cells != first)
+def _below(rows: Sequence[list[str]], column: int, first: list[str]) -> list[str]:
+    cells = (row[column] for row in rows if column < len(row) and row != first)
     return [cell for cell in cells if cell and cell.lower() not in MISSING_WORDS]
 
 
@@ -44,7 +40,7 @@ def _shape(cell: str) -> str:
     return re.sub(r"\d+", "0", cell)
 
 
-def names_columns(first: list[str], rows: Sequence["Record"], named: Sequence[str]) -> bool:
+def names_columns(first: list[str], rows: Sequence[list[str]], named: Sequence[str]) -> bool:
     """Whether the row holds a name that the user gave, or that headers commonly have."""
     wanted = {fold(name) for name in named if not name.isdecimal()}
     for column, cell in enumerate(first):
@@ -63,7 +59,7 @@ def names_columns(first: list[str], rows: Sequence["Record"], named: Sequence[st
 
 
 def has_header(
-    first: list[str], rows: Sequence["Record"], named: Sequence[str], is_id: Callable[[list[str]], bool | None]
+    first: list[str], rows: Sequence[list[str]], named: Sequence[str], is_id: Callable[[list[str]], bool | None]
 ) -> bool | None:
     """None when the file does not say. `is_id` tells whether any of some cells is a node in the other file."""
     if names_columns(first, rows, named):
@@ -76,7 +72,7 @@ def has_header(
     words = [cell for cell in first if cell and not is_number(cell)]
     if not words:
         return False
-    elsewhere = {cell for row in rows if row.cells != first for cell in row.cells}
+    elsewhere = {cell for row in rows if row != first for cell in row}
     if any(cell in elsewhere for cell in words):
         return False
     known = is_id(words)

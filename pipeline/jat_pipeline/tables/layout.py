@@ -15,11 +15,12 @@ SPACES = " "  # As a delimiter: any run of white space.
 _DELIMITERS = ("\t", ";", "|", ",", SPACES)
 _SAMPLE_CHARACTERS = 2**20
 _MOST_TITLE_LINES = 30
+_MARKUP = r"(?i)\s*(<\?xml|<!doctype|<html|<graphml|\{\s*\"|\[\s*[\[{])"
 PADDING = " \t\ufeff\u00a0\x1a"
 
 
 @dataclass(frozen=True)
-class Record:
+class Row:
     line: int  # Lines before it.
     end: int  # Lines up to its own last one.
     cells: list[str]
@@ -33,8 +34,8 @@ class Record:
 class Layout:
     delimiter: str
     width: int
-    records: list[Record]  # A sample, from the header or the first row on.
-    titles: list[Record]
+    records: list[Row]  # A sample, from the header or the first row on.
+    titles: list[Row]
     comment: list[str] | None  # The last comment above the table, in cells.
 
 
@@ -43,8 +44,8 @@ def is_comment(first_cell: str) -> bool:
     return re.match(r"[#%]+(\s|$)", first_cell) is not None
 
 
-def records_of(lines: Iterable[str], delimiter: str) -> Iterator[Record]:
-    """Records that are not blank."""
+def records_of(lines: Iterable[str], delimiter: str) -> Iterator[Row]:
+    """Rows that are not blank."""
     csv.field_size_limit(2**30)
     if delimiter == SPACES:
         rows: Iterator[tuple[int, list[str]]] = ((n, line.split()) for n, line in enumerate(lines, 1))
@@ -53,7 +54,7 @@ def records_of(lines: Iterable[str], delimiter: str) -> Iterator[Record]:
         rows = ((reader.line_num, cells) for cells in reader)
     start = 0
     for end, cells in rows:
-        record = Record(start, end, [unquoted(cell.strip(PADDING)) for cell in cells])
+        record = Row(start, end, [unquoted(cell.strip(PADDING)) for cell in cells])
         start = end
         if record.filled:
             yield record
@@ -68,9 +69,7 @@ def find_layout(file: TextFile, named: Iterable[str]) -> Layout | None:
     with file.lines() as stream:
         lines = stream.readlines(_SAMPLE_CHARACTERS)
         lines += islice(stream, max(0, 50 - len(lines)))
-    if lines and re.match(
-        r"\s*(<\?xml|<!doctype|<html|<graphml|\{\s*\"|\[\s*[\[{])", "".join(lines[:3]), re.IGNORECASE
-    ):
+    if re.match(_MARKUP, "".join(lines[:3])):
         raise InputError(f"{file.path} looks like JSON, XML or a web page, not a table. Save it as CSV or Parquet.")
     if lines and lines[0].startswith("%%MatrixMarket"):
         raise InputError(f"{file.path} is a Matrix Market file. Remove its line of sizes, and its first line.")
@@ -78,7 +77,7 @@ def find_layout(file: TextFile, named: Iterable[str]) -> Layout | None:
     if lines and (hint := re.fullmatch(r'"?sep=(.)"?\s*', lines[0], re.IGNORECASE)):
         delimiters, lines[0] = (hint[1],), "\n"
 
-    best: tuple[float, str, int, list[Record]] | None = None
+    best: tuple[float, str, int, list[Row]] | None = None
     for delimiter in delimiters:
         records = list(islice(records_of(lines, delimiter), 2000))
         widths = [len(record.cells) for record in records if not is_comment(record.cells[0])]
@@ -94,23 +93,25 @@ def find_layout(file: TextFile, named: Iterable[str]) -> Layout | None:
     return _below_titles(file, *best[1:], list(named))
 
 
-def _below_titles(file: TextFile, delimiter: str, width: int, records: list[Record], named: list[str]) -> Layout:
-    def is_remark(record: Record) -> bool:
+def _below_titles(file: TextFile, delimiter: str, width: int, records: list[Row], named: list[str]) -> Layout:
+    def is_remark(record: Row) -> bool:
         first = record.cells[0]
         return is_comment(first) or (first[:1] in ("#", "%") and len(record.cells) != width)
 
     remarks = [record for record in records if is_remark(record)]
     records = [record for record in records if not is_remark(record)]
 
-    def may_be_title(record: Record) -> bool:
+    rows = [record.cells for record in records]
+
+    def may_be_title(record: Row) -> bool:
         return len(record.cells) != width or (width > 1 and record.filled == 1 and bool(record.cells[0]))
 
     start = next((n for n, record in enumerate(records) if not may_be_title(record)), 0)
     for n, record in enumerate(records[:_MOST_TITLE_LINES]):
         after_gap = n > 0 and record.line > records[n - 1].end
         fits = len(record.cells) == width or (record.filled > 1 and abs(len(record.cells) - width) == 1)
-        if (n <= start or after_gap) and fits and names_columns(record.cells, records[n + 1 :], named):
-            if n < start and (record.filled < 2 or names_columns(records[start].cells, records[start + 1 :], named)):
+        if (n <= start or after_gap) and fits and names_columns(record.cells, rows[n + 1 :], named):
+            if n < start and (record.filled < 2 or names_columns(rows[start], rows[start + 1 :], named)):
                 continue
             if not any(all(map(is_number, filter(None, title.cells))) for title in records[:n]):
                 start = n
@@ -130,6 +131,6 @@ def _below_titles(file: TextFile, delimiter: str, width: int, records: list[Reco
     return Layout(delimiter, width, records[start:], records[:start], comment)
 
 
-def _reads_as_data(record: Record, width: int) -> bool:
+def _reads_as_data(record: Row, width: int) -> bool:
     """A full row with only its first cell filled, and that a single word."""
     return len(record.cells) == width and " " not in record.cells[0]

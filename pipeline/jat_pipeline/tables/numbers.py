@@ -7,16 +7,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from jat_pipeline.errors import InputError
-from jat_pipeline.tables.cells import (
-    TEXT,
-    all_match,
-    as_text,
-    blanked,
-    flags,
-    is_text,
-    matches,
-    without_missing_words,
-)
+from jat_pipeline.runtime.arrow import TEXT
+from jat_pipeline.tables.cells import all_match, as_text, blanked, flags, is_text, matches, without_missing_words
 from jat_pipeline.tables.table import Column
 
 _SIGNS = r"^[$€£¥]\s*|\s*[$€£¥%]$"
@@ -93,11 +85,8 @@ def as_numbers(column: Column, decimal: str | None, required: bool = False) -> n
     text = pc.replace_substring(text, mark, ".")
     misfit = misfit | (flags(text.is_valid()) & ~matches(text, _NUMBER))
     if misfit.any() and (required or misfit.sum() <= (1 - _MOSTLY) * (len(text) - text.null_count)):
-        row = int(misfit.argmax())
-        raise InputError(
-            f"{column.at(row)}: {values[row].as_py()!r} is not a number like the others. Correct or empty the cell, "
-            "or list the column in data.categorical_columns or data.ignore_columns."
-        )
+        fix = "Correct or empty the cell, or list the column in data.categorical_columns or data.ignore_columns."
+        column.refuse_value(misfit, f"is not a number like the others. {fix}")
     return None if misfit.any() else text.cast(pa.float64()).to_numpy(zero_copy_only=False)
 
 
@@ -129,11 +118,9 @@ def as_seconds(column: Column) -> np.ndarray:
     try:
         return _seconds(values)
     except pa.ArrowInvalid as error:
-        wrong = np.flatnonzero(flags(values.is_valid()) & ~matches(values, ISO_DATE))
-        cause = (
-            f"{column.at(wrong[0])}: {values[wrong[0]].as_py()!r}" if len(wrong) else f"{column.at(0)}: {error}, so it"
-        )
-        raise InputError(f"{cause} is not a date that can be read only one way. Write dates as 2024-02-01.") from None
+        complaint = "is not a date that can be read only one way. Write dates as 2024-02-01."
+        column.refuse_value(flags(values.is_valid()) & ~matches(values, ISO_DATE), complaint)
+        raise InputError(f"{column.at(0)}: {error}, so it {complaint}") from None
 
 
 def periods(column: Column, cutoffs: tuple[str, str], decimal: str | None) -> np.ndarray:
@@ -144,8 +131,7 @@ def periods(column: Column, cutoffs: tuple[str, str], decimal: str | None) -> np
         raise InputError(
             f"{column.at(0)}: {column.values[0].as_py()!r} is no time. Use numbers, or dates as 2024-02-01."
         )
-    if np.isnan(times).any():
-        raise InputError(f"{column.at(int(np.isnan(times).argmax()))} has no time. Fill it in, or remove the row.")
+    column.refuse(np.isnan(times), "has no time. Fill it in, or remove the row.")
     return periods_of(times, cutoffs, dated)
 
 

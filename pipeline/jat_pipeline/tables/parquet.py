@@ -8,7 +8,8 @@ import pyarrow as pa
 import pyarrow.dataset as ds
 
 from jat_pipeline.errors import InputError
-from jat_pipeline.tables.table import BATCH_ROWS, Table
+from jat_pipeline.tables.reading import Reading
+from jat_pipeline.tables.table import BATCH_ROWS, Table, gathered, starts_with
 
 
 def parts_of(path: Path) -> list[Path]:
@@ -20,10 +21,12 @@ def parts_of(path: Path) -> list[Path]:
 
 
 class ParquetTable(Table):
-    typed = True
+    @classmethod
+    def accepts(cls, path: Path) -> bool:
+        return path.is_dir() or starts_with(path, 4) == b"PAR1" or path.suffix.lower() in (".parquet", ".pq")
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, path: Path, reading: Reading, named: Sequence[str] = ()) -> None:
+        super().__init__(path, reading, named)
         files = [str(file) for file in parts_of(path)]
         if not files:
             raise InputError(f"{path} is a folder with no Parquet files, nor any other layout that jat reads.")
@@ -50,16 +53,3 @@ class ParquetTable(Table):
                 f"{self.path} cannot be read as Parquet. If it is truncated or damaged, export it again; "
                 f"a folder must hold only Parquet parts with the same columns. ({error})"
             ) from None
-
-
-def gathered(batches: Iterator[pa.RecordBatch], rows: int) -> Iterator[pa.Table]:
-    """Small batches joined into tables of at least `rows` rows."""
-    waiting, count = [], 0
-    for batch in batches:
-        waiting.append(batch)
-        count += len(batch)
-        if count >= rows:
-            yield pa.Table.from_batches(waiting)
-            waiting, count = [], 0
-    if count:
-        yield pa.Table.from_batches(waiting)

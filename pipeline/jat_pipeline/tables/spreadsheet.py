@@ -39,12 +39,11 @@ def write_csv(tables: Iterable[pa.Table], stream: BinaryIO, list_names: dict[str
                 columns |= {title: pc.list_element(column, place) for place, title in enumerate(list_names[name])}
             elif pa.types.is_floating(column.type):
                 columns[name] = column
-            elif pa.types.is_list(column.type) and pa.types.is_floating(column.type.value_type):
-                columns[name] = pc.binary_join(column.cast(pa.list_(pa.string())), "; ")
             else:
                 is_list = pa.types.is_list(column.type)
                 text = pc.binary_join(column.cast(pa.list_(pa.string())), "; ") if is_list else column.cast(pa.string())
-                columns[name], guards = guarded(text)
+                holds_numbers = is_list and pa.types.is_floating(column.type.value_type)
+                columns[name], guards = (text, 0) if holds_numbers else guarded(text)
                 count += guards
         csv.write_csv(pa.table(columns), stream, csv.WriteOptions(include_header=number == 0))
     return count

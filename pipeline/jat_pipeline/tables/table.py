@@ -5,10 +5,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 
 from jat_pipeline.errors import InputError, listed, nearest
 from jat_pipeline.tables.cells import fold, plain
+from jat_pipeline.tables.reading import Reading
 
 BATCH_ROWS = 2_000_000
 
@@ -16,14 +18,24 @@ BATCH_ROWS = 2_000_000
 class Table:
     """Columns without a header are named by their number, from 0."""
 
-    path: Path
     names: list[str]
-    typed: bool  # False when every cell is text.
-    has_header: bool = True
+    typed = True  # False when every cell is text.
+    has_header = True
     delimiter: str | None = None
+
+    def __init__(self, path: Path, reading: Reading, named: Sequence[str] = ()) -> None:
+        self.path, self.reading, self.named = path, reading, named
+
+    @classmethod
+    def accepts(cls, path: Path) -> bool:
+        """Whether the file is in this format."""
+        raise NotImplementedError
 
     def batches(self, names: Sequence[str], rows: int = BATCH_ROWS) -> Iterator[pa.Table]:
         raise NotImplementedError
+
+    def settle_header(self, setting: str, ids: "Table | pa.Array | None") -> None:
+        """For formats that may lack a header. `ids` is where else the nodes are named."""
 
     def where(self, row: int) -> str:
         """The file and place of data row `row`, for a message."""
@@ -58,11 +70,9 @@ class Table:
             return name
         if not self.names:
             raise InputError(f"{self.path} is empty. Export it again.")
-        about = (
-            f"Its columns are {listed(self.names, 20)}."
-            if self.has_header
-            else (f"It seems to have no header, so give a number from 0 to {len(self.names) - 1}.")
-        )
+        about = f"Its columns are {listed(self.names, 20)}."
+        if not self.has_header:
+            about = f"It seems to have no header, so give a number from 0 to {len(self.names) - 1}."
         raise InputError(f"{self.path} has no column {wanted!r} (data.{setting}).{nearest(wanted, self.names)} {about}")
 
 
@@ -79,8 +89,36 @@ class Column:
         row = place if self.rows is None else self.rows[place].as_py() or 0
         return f"{self.table.where(row)}, column {self.name!r}"
 
+    def refuse(self, wrong: np.ndarray, complaint: str) -> None:
+        """Raises for the first cell that is marked `wrong`."""
+        if wrong.any():
+            raise InputError(f"{self.at(int(wrong.argmax()))} {complaint}")
+
+    def refuse_value(self, wrong: np.ndarray, complaint: str) -> None:
+        """The same, quoting the cell."""
+        if wrong.any():
+            place = int(wrong.argmax())
+            raise InputError(f"{self.at(place)}: {self.values[place].as_py()!r} {complaint}")
+
     def reordered(self, rows: pa.Array) -> "Column":
         """A null in `rows` gives an empty cell."""
-        return Column(
-            self.name, self.values.take(rows), self.table, rows if self.rows is None else self.rows.take(rows)
-        )
+        in_table = rows if self.rows is None else self.rows.take(rows)
+        return Column(self.name, self.values.take(rows), self.table, in_table)
+
+
+def gathered(batches: Iterator[pa.RecordBatch], rows: int) -> Iterator[pa.Table]:
+    """Small batches joined into tables of at least `rows` rows."""
+    waiting, count = [], 0
+    for batch in batches:
+        waiting.append(batch)
+        count += len(batch)
+        if count >= rows:
+            yield pa.Table.from_batches(waiting)
+            waiting, count = [], 0
+    if count:
+        yield pa.Table.from_batches(waiting)
+
+
+def starts_with(path: Path, count: int = 8) -> bytes:
+    with path.open("rb") as file:
+        return file.read(count)

@@ -1,7 +1,9 @@
 """CSV, TSV and whitespace-separated text. Every cell is read as text, so that no id passes through a float."""
 
 import io
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
@@ -11,11 +13,11 @@ import pyarrow.compute as pc
 from pyarrow import csv
 
 from jat_pipeline.errors import InputError
-from jat_pipeline.tables.cells import blanked, flags, matches
+from jat_pipeline.tables.cells import among, blanked, flags, is_text, matches, plain
 from jat_pipeline.tables.header import has_header, names_columns
-from jat_pipeline.tables.layout import PADDING, SPACES, Record, find_layout, is_comment, records_of
-from jat_pipeline.tables.parquet import gathered
-from jat_pipeline.tables.table import BATCH_ROWS, Table
+from jat_pipeline.tables.layout import PADDING, SPACES, Row, find_layout, is_comment, records_of
+from jat_pipeline.tables.reading import Reading
+from jat_pipeline.tables.table import BATCH_ROWS, Table, gathered
 from jat_pipeline.tables.text_file import TextFile
 
 
@@ -24,20 +26,30 @@ class TextTable(Table):
 
     typed = False
 
-    def __init__(self, path: Path, encoding: str | None = None, named: Sequence[str] = ()) -> None:
-        self.path, self.file, self._named = path, TextFile(path, encoding), named
+    @classmethod
+    def accepts(cls, path: Path) -> bool:
+        return True  # It is tried last, and says what else a file seems to be.
+
+    def __init__(self, path: Path, reading: Reading, named: Sequence[str] = ()) -> None:
+        super().__init__(path, reading, named)
+        self.file = TextFile(path, reading)
         self.layout = find_layout(self.file, named)
+        if self.layout and self.layout.titles:
+            reading.note(f"{path.name}: skipped {len(self.layout.titles)} line(s) above the table.")
         self.delimiter = self.layout.delimiter if self.layout else None
-        self._first = self.layout.records[0] if self.layout else Record(0, 0, [])
+        self._first = self.layout.records[0] if self.layout else Row(0, 0, [])
         self._skipped_lines = self._first.end
         self._header: list[str] | None = None
         self.names = [str(number) for number in range(self.layout.width if self.layout else 0)]
 
-    def settle_header(self, given: bool | None, setting: str, is_id: Callable[[list[str]], bool | None]) -> None:
+    def settle_header(self, setting: str, ids: Table | pa.Array | None) -> None:
+        self.use_header(getattr(self.reading.data, setting), setting, ids)
+
+    def use_header(self, given: bool | None, setting: str = "", ids: Table | pa.Array | None = None) -> None:
         if self.layout is None:
             return
-        first, rows, width = self._first.cells, self.layout.records[1:], self.layout.width
-        found = has_header(first, rows, self._named, is_id) if given is None else given
+        first, rows, width = self._first.cells, [row.cells for row in self.layout.records[1:]], self.layout.width
+        found = has_header(first, rows, self.named, partial(self._is_id, ids)) if given is None else given
         if found is None:
             raise InputError(
                 f"{self.path}: cannot tell whether line {self._first.line + 1} ({', '.join(first[:4])}) is a header "
@@ -48,8 +60,18 @@ class TextTable(Table):
             self._header, self.names = first, self._names_from(first)
             return
         self._skipped_lines = self._first.line
-        if given is None and comment and len(comment) == width and names_columns(comment, rows, self._named):
+        if given is None and comment and len(comment) == width and names_columns(comment, rows, self.named):
             self.has_header, self.names = True, self._names_from(comment)
+
+    def _is_id(self, ids: Table | pa.Array | None, cells: list[str]) -> bool | None:
+        """A first row that holds an id is data."""
+        if isinstance(ids, pa.Array):
+            return bool(among(ids, cells).any())
+        for other in filter(None, (ids, self)):
+            for batch in other.batches(other.names):
+                if any(among(plain(column), cells).any() for column in batch.columns if is_text(plain(column[:0]))):
+                    return True
+        return None if ids is None else False
 
     def _names_from(self, cells: list[str]) -> list[str]:
         assert self.layout is not None
@@ -75,15 +97,18 @@ class TextTable(Table):
             return all(line.startswith('"') for line in islice(lines, self._first.line, self._first.line + 2))
 
     def where(self, row: int) -> str:
-        if row > 2_000_000:
-            return super().where(row)  # Counting lines here would take longer than the read did.
-        with self.file.lines() as lines:
-            records = records_of(islice(lines, self._skipped_lines, None), self.delimiter or ",")
-            data = (r for r in records if r.cells != self._header and not self._is_remark(r))
-            record = next(islice(data, row, None), None)
-        return super().where(row) if record is None else f"{self.path}, line {self._skipped_lines + record.line + 1:,}"
+        if row <= 2_000_000:  # Beyond that, counting lines would take longer than the read did.
+            with closing(self._data_rows()) as rows:
+                if found := next(islice(rows, row, None), None):
+                    return f"{self.path}, line {self._skipped_lines + found.line + 1:,}"
+        return super().where(row)
 
-    def _is_remark(self, record: Record) -> bool:
+    def _data_rows(self) -> Generator[Row, None, None]:
+        with self.file.lines() as lines:
+            rows = records_of(islice(lines, self._skipped_lines, None), self.delimiter or ",")
+            yield from (row for row in rows if row.cells != self._header and not self._is_remark(row))
+
+    def _is_remark(self, record: Row) -> bool:
         return is_comment(record.cells[0]) or (len(record.cells) != len(self.names) and record.cells[0][:1] == "#")
 
     def batches(self, names: Sequence[str], rows: int = BATCH_ROWS) -> Iterator[pa.Table]:
@@ -93,9 +118,9 @@ class TextTable(Table):
     def _tidy_batches(self, rows: int) -> Iterator[pa.RecordBatch]:
         for cells in self._cells(2**24 if rows >= BATCH_ROWS else 2**22):
             cells = [self._tidy(column) for column in cells]
-            dropped = (
-                matches(cells[0], r"^[#%]+(\s|$)") if self._may_hold(cells[0], "#%") else np.zeros(len(cells[0]), bool)
-            )
+            dropped = np.zeros(len(cells[0]), bool)
+            if self._may_hold(cells[0], "#%"):
+                dropped = matches(cells[0], r"^[#%]+(\s|$)")
             if all(column.null_count for column in cells):
                 dropped = dropped | np.logical_and.reduce([flags(column.is_null()) for column in cells])
             if self._header and len(self._header) == len(cells) and flags(pc.equal(cells[-1], self._header[-1])).any():
@@ -177,12 +202,10 @@ class TextTable(Table):
         return [pc.list_element(parts, number) for number in range(len(self.names))]
 
     def _misfit(self, text: str) -> InputError:
-        with self.file.lines() as lines:
-            records = records_of(islice(lines, self._skipped_lines, None), self.delimiter or ",")
-            wrong = next((r for r in records if len(r.cells) != len(self.names) and not self._is_remark(r)), None)
-        place = (
-            f", line {self._skipped_lines + wrong.line + 1:,} has {len(wrong.cells)} cell(s)" if wrong else " has a row"
-        )
+        place = " has a row"
+        with closing(self._data_rows()) as rows:
+            if wrong := next((row for row in rows if len(row.cells) != len(self.names)), None):
+                place = f", line {self._skipped_lines + wrong.line + 1:,} has {len(wrong.cells)} cell(s)"
         return InputError(
             f"{self.path}{place} where the table has {len(self.names)}: {text[:80]!r}. "
             "Complete or remove that row, and quote any cell that holds the delimiter."

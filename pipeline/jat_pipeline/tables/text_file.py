@@ -2,13 +2,17 @@
 
 import codecs
 import io
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+import charset_normalizer
 import pyarrow as pa
 
 from jat_pipeline.errors import InputError
+from jat_pipeline.tables.reading import Reading
+from jat_pipeline.tables.table import starts_with
 
 _COMPRESSIONS = {b"\x1f\x8b": "gzip", b"BZh91": "bz2", b"\x28\xb5\x2f\xfd": "zstd"}
 _NOT_TEXT = {
@@ -19,23 +23,14 @@ _NOT_TEXT = {
     b"ARROW1": "an Arrow file. Save it as Parquet",
     **{b"\x80" + bytes([version]): "a pickle, which could run code. Save it as Parquet" for version in (2, 3, 4, 5)},
 }
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
-
-
-def starts_with(path: Path, count: int = 8) -> bytes:
-    with path.open("rb") as file:
-        return file.read(count)
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+_BLOCK = 2**16
 
 
 class TextFile:
     """Reads the file through once on opening, so that a truncated archive or a late accent shows at once."""
 
-    def __init__(self, path: Path, encoding: str | None = None) -> None:
+    def __init__(self, path: Path, reading: Reading) -> None:
         self.path = path
         start = starts_with(path)
         self.compression = next((name for magic, name in _COMPRESSIONS.items() if start.startswith(magic)), None)
@@ -44,16 +39,16 @@ class TextFile:
         for magic, kind in _NOT_TEXT.items():
             if head.startswith(magic):
                 raise InputError(f"{path} is not a text table but {kind}.")
-        if encoding is not None:
-            try:
-                "a".encode(encoding)
-            except LookupError:
-                raise InputError(f"data.encoding {encoding!r} is no encoding. Try utf-8, cp1252 or utf-16.") from None
-        candidates = [encoding] if encoding else self._candidates(head)
-        found = next((codecs.lookup(name).name for name in candidates if self._decodes(name)), None)
-        if found is None:
-            raise InputError(f"{path} is not text in {candidates[0]}. If it is not truncated, set data.encoding.")
-        self.encoding = found
+        given = reading.data.encoding
+        try:
+            "a".encode(given or "utf-8")
+        except LookupError:
+            raise InputError(f"data.encoding {given!r} is no encoding. Try utf-8, cp1252 or utf-16.") from None
+        self.encoding = codecs.lookup(given or self._guess()).name
+        if not self._decodes():
+            raise InputError(f"{path} is not text in {self.encoding}. If it is not truncated, set data.encoding.")
+        if self.encoding == "cp1252" and not given:
+            reading.note(f"{path.name} is not UTF-8 and was read as Latin-1; data.encoding changes that.")
 
     @contextmanager
     def open(self) -> Iterator[pa.NativeFile]:
@@ -68,16 +63,21 @@ class TextFile:
         with self.open() as stream:
             yield io.TextIOWrapper(stream, "utf-8-sig" if self.encoding == "utf-8" else self.encoding, newline="")
 
-    @staticmethod
-    def _candidates(head: bytes) -> list[str]:
-        if marked := [name for mark, name in _MARKS.items() if head.startswith(mark)]:
-            return marked[:1]
-        if head.count(0) > len(head) // 4:
-            return ["utf-16-le" if head[1::2].count(0) > head[::2].count(0) else "utf-16-be"]
-        return ["utf-8"] if head.startswith(codecs.BOM_UTF8) else ["utf-8", "cp1252", "latin-1"]
+    def _guess(self) -> str:
+        """From the first block that is not plain ASCII."""
+        with self.open() as stream:
+            while (block := stream.read(_BLOCK)).isascii() and b"\0" not in block:
+                if not block:
+                    return "utf-8"
+            while (more := stream.read(4)) and not block[-4:].isascii():
+                block += more  # So that it ends with a whole character.
+        # Its scores are for prose, and misjudge tables of ids: take the first listed encoding that gives lines.
+        found = charset_normalizer.from_bytes(block, cp_isolation=_ENCODINGS, threshold=100, preemptive_behaviour=False)
+        texts = sorted((match for match in found if "\0" not in str(match)), key=lambda m: _ENCODINGS.index(m.encoding))
+        return next((match.encoding for match in texts if re.search(r"[\r\n,]", str(match))), "utf-8")
 
-    def _decodes(self, encoding: str) -> bool:
-        decoder = codecs.getincrementaldecoder(encoding)()
+    def _decodes(self) -> bool:
+        decoder = codecs.getincrementaldecoder(self.encoding)()
         try:
             with self.open() as stream:
                 while block := stream.read(2**22):

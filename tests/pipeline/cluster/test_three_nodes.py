@@ -17,7 +17,6 @@ from jat_pipeline.artifacts.checkpoint import Checkpoint
 from jat_pipeline.runtime.code import code_hash
 from jat_pipeline.storage.folder import Folder
 from jat_pipeline.storage.manifest import Manifest
-from jat_pipeline.storage.output import work_names
 from tests.support.processes import JAT, ROOT, addresses, end_tree, finish, free_ports, start, traced, wait_for
 
 pytestmark = pytest.mark.slow

@@ -7,6 +7,7 @@ from scipy import stats
 
 import jat_pipeline
 from jat_pipeline.experiments.compare import verdict
+from jat_pipeline.experiments.statistics import Difference
 from tests.support.tables import flags
 
 
@@ -53,5 +54,6 @@ def test_it_finds_structure_that_does_help(jat):
 def test_beating_gat_is_not_credited_to_structure(zero, gat, expected):
     intervals = {"JAT-I (C = 0)": zero, "GAT": gat}
     assert (
-        verdict([{"model": "JAT-I", "against": k, "low": v[0], "high": v[1]} for k, v in intervals.items()]) == expected
+        verdict([Difference(model="JAT-I", against=k, mean=0, low=v[0], high=v[1]) for k, v in intervals.items()])
+        == expected
     )

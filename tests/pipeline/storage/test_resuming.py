@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 import jat_pipeline
+from jat_pipeline.runtime.progress import Progress
 from jat_pipeline.storage.folder import Folder
 from jat_pipeline.storage.lease import Lease
 from tests.support.tables import flags, user_tables
@@ -98,7 +99,7 @@ def test_what_jat_did_not_write_is_never_touched(name, own, jat):
 
 def test_a_folder_being_written_is_refused_and_shown_as_running(again, jat):
     lease = Lease(Folder.at("run/model/_work"), Folder.at("run/model"))
-    lease.progress = 0.4
+    lease.progress = Progress("train", 10, 4)
     lease.acquire()
     try:
         assert "is being written by process" in again(status=2)

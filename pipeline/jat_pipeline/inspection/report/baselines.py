@@ -1,73 +1,61 @@
 """What the model is measured against: the features without the graph, and always the commonest answer."""
 
+import warnings
+
 import numpy as np
 import torch
+from scipy import sparse
+from sklearn.exceptions import ConvergenceWarning
 
-from jat.nn.attention import linear
-from jat.tasks.task import Task
+from jat.tasks.task import Decisions, Predictor, merit
+from jat.training.inputs import Inputs
 from jat_pipeline.artifacts.run import StoredRun
 from jat_pipeline.stages.builders import build_inputs
 
 _MOST_NODES, _FEWEST_NODES = 50_000, 2_000
-_PRODUCTS_A_STEP, _MOST_WEIGHTS = 2e8, 2e7
-_PENALTIES = (1e-2, 1e-3, 1e-4, 1e-5)
-Guess = tuple[np.ndarray, np.ndarray | None]  # Predictions in the form of labels, and the positive's scores.
+_PRODUCTS_A_STEP, _MOST_WEIGHTS = 2e8, 5e6
+_PENALTIES = (1e-5, 1e-4, 1e-3, 1e-2)
 
 
 def sample(values: np.ndarray, most: int) -> np.ndarray:
     return values if len(values) <= most else np.sort(np.random.default_rng(0).choice(values, most, False))
 
 
-def _guess(task: Task, probabilities: np.ndarray, threshold: float | None) -> Guess:
-    return task.decide(probabilities, threshold), None if task.positive is None else probabilities[:, task.positive]
+def majority(run: StoredRun, count: int) -> Decisions:
+    counts = run.graph.labels.of(run.graph.labelled("train")).counts()
+    commonest = (np.arange(len(counts)) == counts.argmax()).astype(np.float32)
+    return run.model.task.decide(np.broadcast_to(commonest, (count, len(counts))), None)
 
 
-def majority(run: StoredRun, count: int) -> Guess:
-    task, labels = run.model.task, run.graph.labels.values[run.graph.labelled("train")]
-    counts = labels.sum(0) if task.multilabel else np.bincount(labels, minlength=task.num_classes)
-    commonest = np.zeros(task.num_classes, np.float32)
-    commonest[counts.argmax()] = 1
-    return _guess(task, np.broadcast_to(commonest, (count, len(counts))), None)
-
-
-def features_only(run: StoredRun, nodes: np.ndarray) -> tuple[Guess, int] | None:
+def features_only(run: StoredRun, nodes: np.ndarray) -> tuple[Decisions, int] | None:
     """Logistic regression, its penalty chosen on validation nodes, and how many nodes it was fitted on."""
-    graph, task, metric = run.graph, run.model.task, run.model.settings.train.metric or "loss"
-    inputs = build_inputs(graph, run.model.settings, graph.array("scaling"), None)
-    if inputs.width * task.num_classes > _MOST_WEIGHTS:
+    graph, task, metric, labels = run.graph, run.model.task, run.model.manifest.facts.metric, run.graph.labels.values
+    inputs = build_inputs(graph, run.model.settings, graph.array("scaling"), None, 0)
+    if inputs.width * graph.facts.classes > _MOST_WEIGHTS:
         return None
-    cost = max(inputs.nbytes / 4 / graph.num_nodes, 16) * task.num_classes
+    cost = max(inputs.nbytes / 4 / graph.facts.nodes, 16) * graph.facts.classes
     most = int(np.clip(_PRODUCTS_A_STEP / cost, _FEWEST_NODES, _MOST_NODES))
     train, valid = (sample(graph.labelled(split), most) for split in ("train", "valid"))
-    x, labels = inputs.take(torch.from_numpy(train)), graph.labels.values
-    values = x if isinstance(x, torch.Tensor) else x.values
-    scale = (len(train) / max(float(values.square().sum()), 1e-12)) ** 0.5  # Rows of about unit length.
-    weight = torch.zeros(task.num_classes, inputs.width, requires_grad=True)
-    bias, y = torch.zeros(task.num_classes, requires_grad=True), torch.from_numpy(labels[train])
-    class_weights = None if task.class_weights is None else torch.tensor(task.class_weights)
+    x = _rows(inputs, train)
+    scale = (len(train) / max(float((x * x).sum()), 1e-12)) ** 0.5  # Rows of about unit length.
 
-    def fit(penalty: float) -> None:
-        optimizer = torch.optim.LBFGS([weight, bias], max_iter=25, history_size=5, line_search_fn="strong_wolfe")
+    def probabilities(predict: Predictor, chosen: np.ndarray) -> np.ndarray:
+        parts = [predict(scale * _rows(inputs, chosen[start : start + 8192])) for start in range(0, len(chosen), 8192)]
+        return np.concatenate(parts) if parts else np.empty((0, graph.facts.classes))
 
-        def loss() -> torch.Tensor:
-            optimizer.zero_grad()
-            summed = task.summed_loss(linear(x, weight * scale, "auto") + bias, y, class_weights)
-            value = summed / len(train) + penalty / 2 * weight.square().sum()
-            value.backward()
-            return value.detach()
-
-        optimizer.step(loss)
-
-    def probabilities(chosen: np.ndarray) -> np.ndarray:
-        with torch.no_grad():
-            parts = (inputs.take(part) for part in torch.from_numpy(chosen).split(8192))
-            return task.probabilities(torch.cat([linear(rows, weight * scale, "auto") + bias for rows in parts]))
-
-    best: tuple[float, Guess] | None = None
+    fits = []
     for penalty in _PENALTIES:
-        fit(penalty)
-        threshold = task.choose_threshold(found := probabilities(valid), labels[valid])
-        merit = (task.score(found, labels[valid], threshold)[metric] or 0) * (-1 if metric == "loss" else 1)
-        if best is None or merit >= best[0]:
-            best = merit, _guess(task, probabilities(nodes), threshold)
-    return best and (best[1], len(train))
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            predict = task.fit_linear(scale * x, labels[train], penalty)
+        threshold = task.choose_threshold(found := probabilities(predict, valid), labels[valid])
+        fits.append((merit(task.score(found, labels[valid], threshold), metric), predict, threshold))
+    _, predict, threshold = max(fits, key=lambda fit: fit[0])
+    return task.decide(probabilities(predict, nodes), threshold), len(train)
+
+
+def _rows(inputs: Inputs, nodes: np.ndarray) -> np.ndarray | sparse.csr_array:
+    rows = inputs.take(torch.from_numpy(nodes))
+    if isinstance(rows, torch.Tensor):
+        return rows.numpy()
+    parts = rows.values.numpy(), rows.pattern.sources.numpy(), rows.pattern.indptr.numpy()
+    return sparse.csr_array(parts, (len(nodes), inputs.width))

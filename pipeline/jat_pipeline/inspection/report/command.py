@@ -12,16 +12,17 @@ def command(run: StoredRun) -> str:
     model, defaults = run.model.manifest, Settings().flat() | {"train.inductive": False}
     given = {
         key: value
-        for stage, manifest in run.manifests.items()
+        for manifest in run.manifests
         for key, value in manifest.settings.items()
-        if stage != "model" and key in defaults and value != defaults[key]
+        if manifest is not model and key in defaults and value != defaults[key]
     }
-    given |= {key: model.settings[key] for key in model.facts["chosen"]}
-    if model.facts["workers"] > 1:
-        given["cluster.workers"] = model.facts["workers"]
-    source = run.graph.manifest.settings["source"]
-    words = ["jat", "run", "./" * source.startswith("-") + source, "--out", "again"]
-    words += ["--preset", model.facts["preset"]] * (model.facts["preset"] != "default")
+    given |= {key: model.settings[key] for key in model.facts.chosen}
+    if model.facts.workers > 1:
+        given["cluster.workers"] = model.facts.workers
+    source = str(run.graph.manifest.settings["source"])
+    words = ["jat", "run", f"./{source}" if source.startswith("-") else source, "--out", "again"]
+    if model.facts.preset != "default":
+        words += ["--preset", model.facts.preset]
     for key, value in given.items():
         text = show(value)
         words += [f"--{key}={text}"] if text.startswith("--") else [f"--{key}", text]

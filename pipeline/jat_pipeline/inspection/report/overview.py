@@ -1,12 +1,17 @@
 """The graph, its C and the training run, in figures of bounded size."""
 
+import math
 from collections.abc import Iterator
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
+from sklearn.metrics import roc_auc_score
 
+from jat.graph.indicators import indicators
+from jat.tasks.labels import ClassName, Labels
 from jat_pipeline.artifacts.model import StoredModel
 from jat_pipeline.artifacts.run import StoredRun
+from jat_pipeline.stages.builders import saved_network
 
 MOST_CLASSES = 25
 _MOST_EDGES, _MOST_POINTS = 300_000, 300
@@ -19,72 +24,63 @@ def degree_bins(degrees: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
         yield str(number) if number < 2 else f"{2 ** (number - 1):,}\u2013{2**number - 1:,}", bins == number
 
 
-def distributions(run: StoredRun) -> dict[str, Any]:
-    labels = run.graph.labels
-    values = labels.values[labels.present]
-    sizes = values.sum(0) if values.ndim == 2 else np.bincount(values, minlength=len(labels.names))
+def class_sizes(labels: Labels) -> list[tuple[ClassName, int]]:
+    sizes = labels.counts()
     order = np.argsort(-sizes, kind="stable")
     classes = [(labels.names[k], int(sizes[k])) for k in order[:MOST_CLASSES]]
     if len(rest := order[MOST_CLASSES:]):
         classes.append((f"({len(rest):,} others)", int(sizes[rest].sum())))
-    degrees = [(name, int(inside.sum())) for name, inside in degree_bins(run.graph.topology().degrees())]
-    return {"degrees": degrees, "classes": classes}
+    return classes
 
 
-def separation(run: StoredRun) -> dict[str, Any] | None:
+class Separation(NamedTuple):
+    edges: int
+    homophily: float
+    auc: float
+    kinds: list[tuple[str, float, float]]  # (which edges, their mean C, the share of them with any)
+
+
+def separation(run: StoredRun) -> Separation | None:
     """Whether the solved C is higher on edges whose ends share a label. None if that cannot be told."""
     graph, labels = run.graph.topology(), run.graph.labels
     if run.coefficients is None or not graph.num_edges:
         return None
-    most = _MOST_EDGES // (len(labels.names) // 50 + 1 if labels.values.ndim == 2 else 1)
-    entries = np.arange(0, len(graph.indices), -(-len(graph.indices) // most))
-    ends = np.searchsorted(graph.indptr, entries, "right") - 1, graph.indices[entries]
-    known = labels.present[ends[0]] & labels.present[ends[1]]
-    first, second = (labels.values[end[known]] for end in ends)
-    same = (first & second).any(1) if first.ndim == 2 else first == second
+    entries = np.arange(0, len(graph.indices), math.ceil(len(graph.indices) / _MOST_EDGES))
+    first, second = np.searchsorted(graph.indptr, entries, "right") - 1, graph.indices[entries]
+    known = labels.present[first] & labels.present[second]
+    has_class = indicators(*labels.pairs(), (graph.num_nodes, len(labels.names)))
+    same = (has_class[first[known]] * has_class[second[known]]).sum(1) > 0
     if same.all() or not same.any():
         return None
     c = run.coefficients.aligned(graph)[entries[known]]
-    _, groups, sizes = np.unique(c, return_inverse=True, return_counts=True)
-    ranks = (np.cumsum(sizes) - (sizes - 1) / 2)[groups]  # Ties share their mean rank.
-    return {
-        "edges": len(c),
-        "homophily": same.mean(),
-        "auc": (ranks[same].mean() - (same.sum() + 1) / 2) / (~same).sum(),
-        "kinds": {
-            name: {"mean": c[kind].mean(), "nonzero": (c[kind] != 0).mean()}
-            for name, kind in (("Same label", same), ("Different labels", ~same))
-        },
-    }
+    kinds = {"Same label": c[same], "Different labels": c[~same]}
+    rows = [(name, values.mean(), np.mean(values != 0)) for name, values in kinds.items()]
+    return Separation(len(c), same.mean(), roc_auc_score(same, c), rows)
 
 
-def balance(model: StoredModel) -> list[tuple[str, float]]:
-    """r_f of Eq. 6 for each layer that has a gate."""
-    gates = {name: value for name, value in model.weights().items() if name.endswith(".gate")}
-    layers = model.settings.model.layers or 0
-    names = {f"convs.{n}.gate": f"Layer {n + 1}" for n in range(layers)} | {"attend.gate": "Every hop"}
-    return [
-        (title, float(0.5 + np.tanh((gates[name][0] - gates[name][1]) / 2) / 2))
-        for name, title in names.items()
-        if name in gates
-    ]
+def balance(model: StoredModel) -> dict[str, float]:
+    """r_f of Eq. 6 for each attention that has a gate."""
+    gates = {step.title.capitalize(): step.attention.gate for step in saved_network(model).block_steps()}
+    return {title: gate.softmax(0)[0].item() for title, gate in gates.items() if gate is not None}
 
 
-def curve(model: StoredModel, columns: dict[str, str]) -> dict[str, Any] | None:
-    """History columns as lines in a box of 100 by 100, with y downwards."""
-    history, best = model.history(), model.facts["best_epoch"]
-    count = len(history)
-    rows = np.union1d(np.linspace(0, count - 1, min(count, _MOST_POINTS)).round().astype(int), [best - 1])
+class Curve(NamedTuple):
+    lines: dict[str, str]  # Points in a box of 100 by 100, with y downwards.
+    low: float
+    high: float
+    kept: float  # The best epoch's x.
+
+
+def curve(model: StoredModel, columns: dict[str, str]) -> Curve | None:
+    history, best = model.history(), model.manifest.facts.best_epoch
+    last = len(history) - 1
+    rows = np.union1d(np.linspace(0, last, min(last + 1, _MOST_POINTS)).round().astype(int), [best - 1])
     series = {title: np.array(history[name].to_pylist(), float)[rows] for title, name in columns.items()}
     series = {title: values for title, values in series.items() if np.isfinite(values).all()}
     if not series:
         return None
-    low, high = min(map(np.min, series.values())), max(map(np.max, series.values()))
-    across = 100 * rows / max(count - 1, 1)
-    lines = {
-        title: " ".join(
-            f"{x:.1f},{y:.1f}" for x, y in zip(across, 100 * (high - values) / (high - low or 1), strict=True)
-        )
-        for title, values in series.items()
-    }
-    return {"lines": lines, "low": low, "high": high, "epochs": count, "kept": 100 * (best - 1) / max(count - 1, 1)}
+    low, high, lines = min(map(np.min, series.values())), max(map(np.max, series.values())), {}
+    for title, values in series.items():
+        points = zip(100 * rows / max(last, 1), 100 * (high - values) / (high - low or 1), strict=True)
+        lines[title] = " ".join(f"{x:.1f},{y:.1f}" for x, y in points)
+    return Curve(lines, low, high, 100 * (best - 1) / max(last, 1))

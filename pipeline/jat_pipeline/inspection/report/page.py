@@ -1,7 +1,6 @@
 """Filling in the page. Jinja escapes every value, so users' ids and labels stay text."""
 
 from pathlib import Path
-from typing import Any
 
 import jinja2
 
@@ -9,46 +8,48 @@ from jat_pipeline.artifacts.run import StoredRun
 from jat_pipeline.inspection.report import overview
 from jat_pipeline.inspection.report.command import command
 from jat_pipeline.inspection.report.ownership import NAME, check_report_is_ours
-from jat_pipeline.inspection.report.quality import quality
+from jat_pipeline.inspection.report.quality import Quality
 from jat_pipeline.runtime.progress import duration, log
 from jat_pipeline.storage.folder import Folder
-from jat_pipeline.storage.manifest import COMMANDS, fingerprint
 from jat_pipeline.storage.node_cache import NodeCache
+from jat_pipeline.storage.records import fingerprint
 
 
 def write_report(root: Folder, cache: NodeCache | None = None, again: bool = True) -> str:
     """Returns where the page is. Unless `again`, a page that shows these very folders is left as it is."""
     run = StoredRun.open(root, cache)
     check_report_is_ours(root)
-    stamp = fingerprint([manifest.to_json() for manifest in run.manifests.values()])
+    stamp = fingerprint(run.manifests)
     if again or not root.has(NAME) or stamp.encode() not in root.read(NAME)[:1000]:
         log("report: fitting the baselines")
-        root.write(NAME, _template().render(stamp=stamp, **_content(run)).encode(errors="backslashreplace"))
+        root.write(NAME, _render(run, stamp).encode(errors="backslashreplace"))
     return f"{root.location}/{NAME}"
 
 
-def _content(run: StoredRun) -> dict[str, Any]:
-    model, source = run.model, run.graph.manifest.settings["source"]
-    metric = model.facts["metric"]
-    return {
-        "source": source.rstrip("/").rpartition("/")[2],
-        "graph": run.graph.facts,
-        "c": run.coefficients and run.coefficients.facts,
-        "model": model.facts,
-        "settings": model.manifest.settings,
-        "metrics": {split: row for split, row in run.predictions.facts["metrics"].items() if row["nodes"]},
-        "stages": {COMMANDS[stage]: manifest for stage, manifest in run.manifests.items()},
-        "quality": quality(run),
-        "separation": overview.separation(run),
-        "balance": overview.balance(model),
-        "curves": {
+def _render(run: StoredRun, stamp: str) -> str:
+    model, given = run.model, run.graph.manifest.settings
+    metric, degrees = model.manifest.facts.metric, run.graph.topology().degrees()
+    return _template().render(
+        stamp=stamp,
+        source=str(given["source"]).rstrip("/").rpartition("/")[2],
+        graph=run.graph.facts,
+        c=run.coefficients and run.coefficients.manifest.facts,
+        model=model.manifest.facts,
+        settings=model.manifest.settings,
+        metrics={split: row for split, row in run.predictions.manifest.facts.metrics.items() if row["nodes"]},
+        stages=run.manifests,
+        quality=Quality(run),
+        separation=overview.separation(run),
+        balance=overview.balance(model),
+        curves={
             "Loss": overview.curve(model, {"training": "loss", "validation": "valid_loss"}),
             f"Validation {metric}": overview.curve(model, {"validation": f"valid_{metric}"}),
         },
-        "command": command(run),
-        "from_python": "(from Python)" in str(run.graph.manifest.settings),
-        **overview.distributions(run),
-    }
+        command=command(run),
+        from_python="(from Python)" in str(given),
+        classes=overview.class_sizes(run.graph.labels),
+        degrees=[(name, int(inside.sum())) for name, inside in overview.degree_bins(degrees)],
+    )
 
 
 def _template() -> jinja2.Template:

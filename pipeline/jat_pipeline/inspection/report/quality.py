@@ -1,83 +1,63 @@
 """How good the predictions are: beside the baselines, by class and by degree."""
 
-from typing import Any
+from collections.abc import Iterator
 
 import numpy as np
-import pyarrow.compute as pc
+from sklearn.metrics import confusion_matrix
 
-from jat_pipeline.artifacts.graph import label_column
+from jat.tasks.labels import ClassName, Labels
 from jat_pipeline.artifacts.run import StoredRun
 from jat_pipeline.inspection.report import baselines
 from jat_pipeline.inspection.report.overview import MOST_CLASSES, degree_bins
-from jat_pipeline.tables.cells import places_in
 
 _MOST_CELLS, _MOST_NODES = 20_000_000, 100_000
 _CONFUSION_CLASSES = 12
 
 
-def _model_guess(run: StoredRun, nodes: np.ndarray) -> baselines.Guess:
-    task, names = run.model.task, run.model.description["classes"]
-    rows = run.predictions.table(["prediction", *["score"] * (task.positive is not None)]).take(nodes)
-    cells, options = rows["prediction"].combine_chunks(), label_column(names, np.arange(len(names)))
-    if not task.multilabel:
-        return places_in(cells, options), None if task.positive is None else rows["score"].to_numpy()
-    matrix = np.zeros((len(nodes), len(names)), np.int8)
-    matrix[pc.list_parent_indices(cells).to_numpy(), places_in(cells.flatten(), options)] = 1
-    return matrix, None
-
-
-def quality(run: StoredRun) -> dict[str, Any]:
+class Quality:
     """On the test nodes, or failing those the validation or training ones; on a sample if they are many."""
-    graph, task = run.graph, run.model.task
-    split = next(name for name in ("test", "valid", "train") if len(graph.labelled(name)))
-    nodes = baselines.sample(graph.labelled(split), min(_MOST_NODES, _MOST_CELLS // task.num_classes))
-    labels, guesses = graph.labels.values[nodes], {"Model": _model_guess(run, nodes)}
-    fitted = baselines.features_only(run, nodes)
-    if fitted:
-        guesses["Features only"] = fitted[0]
-    guesses["Majority"] = baselines.majority(run, len(nodes))
-    right = {name: (guess[0] == labels).reshape(len(nodes), -1).all(1) for name, guess in guesses.items()}
-    predictions, names = guesses["Model"][0], run.model.description["classes"]
-    return {
-        "split": split,
-        "nodes": len(nodes),
-        "is_sample": len(nodes) < len(graph.labelled(split)),
-        "fitted_on": fitted and fitted[1],
-        "scores": {name: task.metrics(labels, *guess) for name, guess in guesses.items()},
-        "by_degree": [
-            {"name": name, "nodes": int(inside.sum()), "accuracy": {k: v[inside].mean() for k, v in right.items()}}
-            for name, inside in degree_bins(graph.topology().degrees()[nodes])
-        ],
-        "by_class": _by_class(names, labels, {name: guess[0] for name, guess in guesses.items()}),
-        "confusion": None if task.multilabel else _confusion(names, labels, predictions),
-    }
 
+    def __init__(self, run: StoredRun) -> None:
+        self.graph, self.task = graph, task = run.graph, run.model.task
+        self.split = next(name for name in ("test", "valid", "train") if len(graph.labelled(name)))
+        self.nodes = baselines.sample(graph.labelled(self.split), min(_MOST_NODES, _MOST_CELLS // graph.facts.classes))
+        self.is_sample = len(self.nodes) < len(graph.labelled(self.split))
+        self.labels, self.fitted_on = graph.labels.of(self.nodes), 0
+        decisions = {"Model": run.predictions.decisions(self.nodes, self.labels.names)}
+        if fitted := baselines.features_only(run, self.nodes):
+            decisions["Features only"], self.fitted_on = fitted
+        decisions["Majority"] = baselines.majority(run, len(self.nodes))
+        self.scores = {name: task.metrics(self.labels.values, made) for name, made in decisions.items()}
+        self.guesses = {name: Labels(self.labels.names, made.predictions) for name, made in decisions.items()}
 
-def _by_class(names: list[Any], labels: np.ndarray, guesses: dict[str, np.ndarray]) -> list[dict[str, Any]]:
-    def counts(values: np.ndarray) -> np.ndarray:
-        return values.sum(0) if values.ndim == 2 else np.bincount(values, minlength=len(names))
+    def by_degree(self) -> Iterator[tuple[str, int, list[float]]]:
+        """(degrees, nodes, each guess's accuracy)."""
+        shape = len(self.nodes), -1
+        right = [(guess.values == self.labels.values).reshape(shape).all(1) for guess in self.guesses.values()]
+        for name, inside in degree_bins(self.graph.topology().degrees()[self.nodes]):
+            yield name, int(inside.sum()), [marks[inside].mean() for marks in right]
 
-    hits = {
-        name: counts(guess & labels if labels.ndim == 2 else labels[guess == labels]) for name, guess in guesses.items()
-    }
-    sizes, said = counts(labels), {name: counts(guess) for name, guess in guesses.items()}
-    return [
-        {
-            "name": names[k],
-            "nodes": int(sizes[k]),
-            "precision": hits["Model"][k] / said["Model"][k] if said["Model"][k] else None,
-            "recall": hits["Model"][k] / sizes[k],
-            "f1": {name: 2 * hits[name][k] / (sizes[k] + said[name][k]) for name in guesses},
-        }
-        for k in np.argsort(-sizes, kind="stable")[:MOST_CLASSES]
-        if sizes[k]
-    ]
+    def by_class(self) -> list[tuple[ClassName, int, list[float | None]]]:
+        """(class, nodes, the model's precision and recall followed by each guess's F1), for the largest."""
+        truth, sizes = self.labels.as_indicators().values, self.labels.counts()
+        hits = np.array([(guess.as_indicators().values & truth).sum(0) for guess in self.guesses.values()])
+        said = np.array([guess.counts() for guess in self.guesses.values()])
+        rows = []
+        for k in np.argsort(-sizes, kind="stable")[: min(MOST_CLASSES, np.count_nonzero(sizes))]:
+            precision, recall = hits[0, k] / said[0, k] if said[0, k] else None, hits[0, k] / sizes[k]
+            rows.append(
+                (self.labels.names[k], sizes[k], [precision, recall, *2 * hits[:, k] / (sizes[k] + said[:, k])])
+            )
+        return rows
 
-
-def _confusion(names: list[Any], labels: np.ndarray, predictions: np.ndarray) -> dict[str, Any]:
-    """The largest classes, with all the others as one."""
-    shown = np.argsort(-np.bincount(labels, minlength=len(names)), kind="stable")[:_CONFUSION_CLASSES]
-    places, size = np.full(len(names), len(shown)), len(shown) + (len(shown) < len(names))
-    places[shown] = np.arange(len(shown))
-    matrix = np.bincount(places[labels] * size + places[predictions], minlength=size**2).reshape(size, size)
-    return {"names": [*(names[k] for k in shown), "(all others)"][:size], "rows": matrix.tolist()}
+    def confusion(self) -> list[tuple[ClassName, list[int]]]:
+        """(class, its row) for the largest classes, with all the others as one."""
+        if not self.task.classes_exclude_each_other:
+            return []
+        shown = np.argsort(-self.labels.counts(), kind="stable")[:_CONFUSION_CLASSES]
+        places = np.full(len(self.labels.names), len(shown))
+        places[shown] = np.arange(len(shown))
+        matrix = confusion_matrix(
+            places[self.labels.values], places[self.guesses["Model"].values], labels=np.unique(places)
+        )
+        return list(zip([*(self.labels.names[k] for k in shown), "(all others)"], matrix.tolist(), strict=False))

@@ -5,10 +5,10 @@ import os
 from importlib.util import find_spec
 from pathlib import Path
 
+from filelock import FileLock
+
 from jat.runtime.cache import cache_root
 from jat_pipeline.errors import InputError
-from jat_pipeline.sources.datasets.download import download, exclusively, unpack
-from jat_pipeline.sources.formats.planetoid import PARTS
 
 _PLANETOID = "https://github.com/kimiyoung/planetoid/raw/master/data"
 _COAUTHOR = "https://github.com/shchur/gnn-benchmark/raw/master/data/npz"
@@ -39,13 +39,17 @@ def find(name: str) -> Path:
         for place in (folder, f"Planetoid/{folder}", f"Coauthor/{folder}", name, f"{name}/{folder}"):
             if Path(root, place, "raw").expanduser().is_dir():
                 return Path(root, place).expanduser()
+    from jat_pipeline.sources.datasets.download import download, unpack  # pooch is slow to import.
+
     target = cache_root() / "data" / folder
-    with exclusively(target):
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(target.with_name(f".{folder}.lock")):
         if name == "coauthor-cs":
             download(f"{_COAUTHOR}/ms_academic_cs.npz", target / "raw" / "ms_academic_cs.npz")
         elif not name.startswith("ogbn-"):
-            for part in PARTS:
-                download(f"{_PLANETOID}/ind.{name}.{part}", target / "raw" / f"ind.{name}.{part}")
+            for file, sha256 in map(str.split, Path(__file__).with_name("checksums.txt").read_text().splitlines()):
+                if file.startswith(f"ind.{name}."):
+                    download(f"{_PLANETOID}/{file}", target / "raw" / file, sha256)
         elif not target.exists():
             download(_ogb_url(name), target.with_suffix(".zip"))
             unpack(target.with_suffix(".zip"), target)

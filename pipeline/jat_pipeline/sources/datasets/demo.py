@@ -4,7 +4,9 @@ import numpy as np
 import pyarrow as pa
 
 from jat.graph.generate import citation_graph, noisy_features
-from jat_pipeline.sources.source import Labels, Reading, Source
+from jat.tasks.labels import Labels
+from jat_pipeline.sources.source import Source
+from jat_pipeline.tables.reading import Reading
 
 FIELDS = ["algorithms", "databases", "graphics", "networks", "robotics", "security", "vision"]
 _PAPERS, _CITATIONS, _WIDTH = 5000, 5.0, 32

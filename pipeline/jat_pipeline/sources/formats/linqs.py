@@ -6,21 +6,26 @@ import numpy as np
 import pyarrow as pa
 from scipy import sparse
 
+from jat.tasks.splits import SPLITS
 from jat_pipeline.errors import InputError
+from jat_pipeline.settings.schema import Data
 from jat_pipeline.sources import labels, splits
 from jat_pipeline.sources.arrays import checked_features
 from jat_pipeline.sources.joining.edges import read_edges
 from jat_pipeline.sources.joining.ids import require_ids
 from jat_pipeline.sources.joining.nodes import Nodes
-from jat_pipeline.sources.source import SPLITS, Reading, Source
+from jat_pipeline.sources.source import Source
 from jat_pipeline.tables.numbers import as_numbers
+from jat_pipeline.tables.reading import Reading
 from jat_pipeline.tables.text import TextTable
 
 _SUFFIXES = {"content": "content", "cites": "cites", "train": "trainids", "valid": "validids", "test": "testids"}
 
 
-def find_files(path: Path) -> dict[str, Path] | None:
+def find_files(path: Path, data: Data) -> dict[str, Path] | None:
     """From the folder, or from either of the two main files."""
+    if path.suffix == ".cites" and data.nodes:
+        return None  # An edge table, with the user's own node table.
     found = sorted(path.glob("*.content*")) if path.is_dir() else [path]
     names = {file.with_name(file.name.removesuffix(".gz")) for file in found}
     stems = {name.with_suffix("") for name in names if name.suffix in (".content", ".cites")}
@@ -39,8 +44,8 @@ def find_files(path: Path) -> dict[str, Path] | None:
 
 
 def _open(path: Path, reading: Reading) -> TextTable:
-    table = TextTable(path, reading.data.encoding)
-    table.settle_header(False, "nodes_header", lambda cells: None)
+    table = TextTable(path, reading)
+    table.use_header(False)
     return table
 
 

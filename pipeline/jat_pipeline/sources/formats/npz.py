@@ -7,12 +7,15 @@ import numpy as np
 import pyarrow as pa
 from scipy import sparse
 
+from jat.tasks.splits import SPLITS
 from jat_pipeline.errors import InputError
 from jat_pipeline.runtime.limits import check_limit
+from jat_pipeline.settings.schema import Data
 from jat_pipeline.sources import labels, splits
 from jat_pipeline.sources.arrays import Npz, checked_csr, checked_ends, checked_features, read_scipy_npz
-from jat_pipeline.sources.source import SPLITS, Matrix, Reading, Source
+from jat_pipeline.sources.source import Matrix, Source
 from jat_pipeline.tables.cells import fold
+from jat_pipeline.tables.reading import Reading
 
 _ADJACENCY = ("adj", "adjmatrix", "adjacency", "a")
 _EDGES = ("edgeindex", "edges", "edgelist")
@@ -49,7 +52,15 @@ class _Entries:
         return self.array(*keys) if found is None else found
 
 
-def read(path: Path, reading: Reading) -> Source:
+def find_files(path: Path, data: Data) -> dict[str, Path] | None:
+    archives = [path] if path.suffix == ".npz" else sorted([*path.glob("*.npz"), *path.glob("raw/*.npz")])
+    if len(archives) > 1:
+        raise InputError(f"{path} holds several .npz files. Give one of them as the source.")
+    return {"graph": archives[0]} if archives else None
+
+
+def read(files: dict[str, Path], reading: Reading) -> Source:
+    path = files["graph"]
     entries = _Entries(path)
     features, classes = entries.matrix(*_FEATURES), entries.matrix(*_LABELS)
     if classes is not None and not isinstance(classes, np.ndarray):
@@ -105,9 +116,8 @@ def _split(entries: _Entries, num_nodes: int, reading: Reading) -> np.ndarray | 
         pattern = re.compile(f"{kinds}?({'|'.join(words)}){kinds}?")
         if key := next(filter(pattern.fullmatch, entries.names), None):
             where = f"{entries.file.path}, entry {entries.names[key]!r}"
-            masks[split] = _mask(
-                np.asarray(entries.array(key)), "mask" in key, num_nodes, reading.data.split_index, where
-            )
+            array = np.asarray(entries.array(key))
+            masks[split] = _mask(array, "mask" in key, num_nodes, reading.data.split_index, where)
     if masks and all(count == 1 for _, count in masks.values()) and reading.data.split_index:
         raise InputError(f"{entries.file.path} has one split, so data.split_index must be 0.")
     if masks and (count := max(count for _, count in masks.values())) > 1:

@@ -6,16 +6,19 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import csv
 
+from jat.tasks.splits import SPLITS
 from jat_pipeline.errors import InputError
+from jat_pipeline.settings.schema import Data
 from jat_pipeline.sources import labels, splits
 from jat_pipeline.sources.arrays import Npz, checked_ends, checked_features
-from jat_pipeline.sources.source import SPLITS, Reading, Source
+from jat_pipeline.sources.source import Source
 from jat_pipeline.tables.numbers import periods_of
+from jat_pipeline.tables.reading import Reading
 
 _RAW = ("edge", "num-node-list", "num-edge-list", "node-feat", "node-label", "node_year")
 
 
-def find_files(folder: Path, split_index: int) -> dict[str, Path] | None:
+def find_files(folder: Path, data: Data) -> dict[str, Path] | None:
     root = folder.parent if folder.name == "raw" else folder
     paths = {name: root / "raw" / f"{name}.csv.gz" for name in _RAW}
     paths |= {f"{name}.npz": root / "raw" / f"{name}.npz" for name in ("data", "node-label")}
@@ -25,9 +28,9 @@ def find_files(folder: Path, split_index: int) -> dict[str, Path] | None:
     if "data.npz" not in files:
         files |= {name: paths[name] for name in ("edge", "num-node-list")}
     kinds = sorted(path.parent for path in root.glob("split/*/train.csv.gz"))
-    if kinds and split_index >= len(kinds):
+    if kinds and data.split_index >= len(kinds):
         raise InputError(f"{root} has {len(kinds)} split(s), so data.split_index must be below that.")
-    return files | ({split: kinds[split_index] / f"{split}.csv.gz" for split in SPLITS} if kinds else {})
+    return files | ({split: kinds[data.split_index] / f"{split}.csv.gz" for split in SPLITS} if kinds else {})
 
 
 def _read_csv(path: Path, dtype: type) -> np.ndarray:
@@ -37,17 +40,14 @@ def _read_csv(path: Path, dtype: type) -> np.ndarray:
         names = csv.open_csv(path, options).schema.names
         types = csv.ConvertOptions(column_types=dict.fromkeys(names, pa.from_numpy_dtype(dtype)))
         # An empty line is a missing value in a file of one column.
-        reader = csv.open_csv(
-            path, options, csv.ParseOptions(ignore_empty_lines=len(names) > 1 or dtype is np.int64), types
-        )
+        parsing = csv.ParseOptions(ignore_empty_lines=len(names) > 1 or dtype is np.int64)
+        reader = csv.open_csv(path, options, parsing, types)
         blocks = [np.stack([column.to_numpy(zero_copy_only=False) for column in batch], 1) for batch in reader]
     except (pa.ArrowInvalid, OSError) as error:
         if "Empty CSV file" in str(error):
             return np.empty((0, 2), dtype)
         raise InputError(f"{path} is truncated or damaged ({error}). Fetch it again.") from None
-    whole = np.empty(
-        (sum(map(len, blocks)), len(names)), np.result_type(dtype, *blocks[:1], *{b.dtype for b in blocks})
-    )
+    whole = np.empty((sum(map(len, blocks)), len(names)), np.result_type(dtype, *{block.dtype for block in blocks}))
     end = len(whole)
     while blocks:  # Each block is freed as it is copied.
         block = blocks.pop()
@@ -63,11 +63,8 @@ def read(files: dict[str, Path], reading: Reading) -> Source:
         sizes, edges = binary["num_nodes_list"], binary["edge_index"]
         arrays = {name: binary[name] for name in ("node_feat", "node_year") if name in binary.names}
     else:
-        where, sizes, edges = (
-            files["edge"],
-            _read_csv(files["num-node-list"], np.int64),
-            _read_csv(files["edge"], np.int64).T,
-        )
+        where = files["edge"]
+        sizes, edges = _read_csv(files["num-node-list"], np.int64), _read_csv(where, np.int64).T
         if "num-edge-list" in files and (stated := _read_csv(files["num-edge-list"], np.int64).sum()) != edges.shape[1]:
             raise InputError(
                 f"{where} has {edges.shape[1]:,} edges, but num-edge-list says {stated:,}. Fetch it again."

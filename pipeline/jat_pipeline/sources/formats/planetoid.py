@@ -8,13 +8,15 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from numpy._core.multiarray import _reconstruct
 from scipy import sparse
 
+from jat.graph.indicators import indicators
 from jat_pipeline.errors import InputError
+from jat_pipeline.settings.schema import Data
 from jat_pipeline.sources import labels, splits
 from jat_pipeline.sources.arrays import checked_csr, checked_ends, checked_features
-from jat_pipeline.sources.source import Reading, Source
+from jat_pipeline.sources.source import Source
+from jat_pipeline.tables.reading import Reading
 
 PARTS = ("y", "tx", "ty", "allx", "ally", "graph", "test.index")
 _VALIDATION_NODES = 500
@@ -33,6 +35,7 @@ def _bytes_of(text: str, encoding: str) -> bytes:
     return codecs.latin_1_encode(text)[0]
 
 
+_reconstruct = np.empty(0).__reduce__()[0]  # The function that NumPy's own pickles call.
 _ALLOWED = {
     **{(module, "_reconstruct"): _reconstruct for module in ("numpy.core.multiarray", "numpy._core.multiarray")},
     **{(module, "csr_matrix"): _SparseState for module in ("scipy.sparse.csr", "scipy.sparse._csr")},
@@ -64,15 +67,11 @@ def _load(path: Path) -> Any:
         raise InputError(f"{path} is not a Planetoid file that is safe to read: {error}. Fetch it again.") from None
 
 
-def find_files(folder: Path) -> dict[str, Path] | None:
-    graphs = sorted([*folder.glob("ind.*.graph"), *folder.glob("raw/ind.*.graph")])
+def find_files(path: Path, data: Data) -> dict[str, Path] | None:
+    graphs = [path] if path.match("ind.*.graph") else sorted([*path.glob("ind.*.graph"), *path.glob("raw/ind.*.graph")])
     if len(graphs) > 1:
-        raise InputError(f"{folder} holds several Planetoid data sets. Give one's ind.NAME.graph file as the source.")
-    return files_beside(graphs[0]) if graphs else None
-
-
-def files_beside(graph: Path) -> dict[str, Path]:
-    return {part: graph.with_suffix(f".{part}") for part in PARTS}
+        raise InputError(f"{path} holds several Planetoid data sets. Give one's ind.NAME.graph file as the source.")
+    return {part: graphs[0].with_suffix(f".{part}") for part in PARTS} if graphs else None
 
 
 def read(files: dict[str, Path], reading: Reading) -> Source:
@@ -85,9 +84,7 @@ def read(files: dict[str, Path], reading: Reading) -> Source:
         nodes = np.concatenate([np.arange(allx.shape[0]), test])
         num_nodes = max(int(nodes.max()) + 1, len(neighbors))
         ends = checked_ends(edges.reshape(-1, 2).T, num_nodes, where)
-        scatter = sparse.csr_array(
-            (np.ones(len(nodes), np.float32), (nodes, np.arange(len(nodes)))), (num_nodes, len(nodes))
-        )
+        scatter = indicators(nodes, np.arange(len(nodes)), (num_nodes, len(nodes)))
         features, classes = scatter @ sparse.vstack([allx, tx]).tocsr(), scatter @ np.vstack([ally, ty])
         valid = np.arange(len(y), min(len(y) + _VALIDATION_NODES, allx.shape[0]))
     except InputError:

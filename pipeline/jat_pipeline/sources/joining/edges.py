@@ -7,22 +7,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from jat_pipeline.errors import InputError, listed
+from jat_pipeline.runtime.arrow import places_in
 from jat_pipeline.runtime.limits import check_limit
 from jat_pipeline.sources.joining.ids import IdIndex, id_text, is_row_counter
-from jat_pipeline.sources.source import Reading
-from jat_pipeline.tables.cells import (
-    all_match,
-    as_text,
-    flags,
-    fold,
-    is_list,
-    is_text,
-    places_in,
-    plain,
-    words_of,
-)
+from jat_pipeline.tables.cells import all_match, as_text, flags, fold, is_list, is_text, plain, words_of
 from jat_pipeline.tables.header import END_WORDS
 from jat_pipeline.tables.numbers import holds_dates, periods
+from jat_pipeline.tables.reading import Reading
 from jat_pipeline.tables.table import Column, Table
 
 _NEVER_ENDS = {"weight", "time", "timestamp", "date", "year", "type", "edge", "score", "amount", "count", "rating"}
@@ -121,9 +112,7 @@ def _guess_ends(table: Table, nodes: Table | None, chosen: list[str]) -> list[st
     possible = [name for name in table.names if name in chosen or _may_be_end(name, words[name], table.sample[name])]
     for pair in END_WORDS:
         found = [[name for name in possible if word in words[name]] for word in pair]
-        found = [
-            [name for name in names if {"id"} & words[name]] or names if len(names) > 1 else names for names in found
-        ]
+        found = [[name for name in names if "id" in words[name]] or names for names in found]
         if all(len(names) == 1 for names in found) and found[0] != found[1] and set(chosen) <= {*found[0], *found[1]}:
             return [*found[0], *found[1]]
     if len(possible) > 2 and table.has_header:
@@ -152,11 +141,8 @@ def _may_be_end(name: str, words: set[str], sample: pa.Array) -> bool:
         return False
     if pa.types.is_floating(sample.type):
         return not np.any(np.nan_to_num(sample.to_numpy(zero_copy_only=False)) % 1)
-    return (
-        _is_scalar(sample)
-        and not (len(sample) and sample.null_count == len(sample))
-        and not all_match(as_text(sample), r"^-?\d?[.,]\d+$")
-    )
+    is_empty = sample.null_count == len(sample) > 0
+    return _is_scalar(sample) and not is_empty and not all_match(as_text(sample), r"^-?\d?[.,]\d+$")
 
 
 def _starts_with_counter(table: Table) -> bool:

@@ -7,19 +7,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from jat_pipeline.errors import InputError, listed
-from jat_pipeline.sources.source import Reading
-from jat_pipeline.tables.cells import (
-    TEXT,
-    as_integers,
-    as_text,
-    flags,
-    fold,
-    is_list,
-    is_text,
-    matches,
-    places_in,
-    words_of,
-)
+from jat_pipeline.runtime.arrow import TEXT, places_in
+from jat_pipeline.tables.cells import as_integers, as_text, flags, fold, is_list, is_text, matches, words_of
+from jat_pipeline.tables.reading import Reading
 from jat_pipeline.tables.table import Column, Table
 
 _TOTALS = ("total", "totals", "grandtotal", "sum", "subtotal")
@@ -51,7 +41,9 @@ def id_text(values: pa.Array, where: Callable[[int], str]) -> pa.Array:
 def as_stored(text: pa.Array, keep_text: bool) -> pa.Array:
     """Integers where that loses nothing, unless the source's own type is text."""
     integers = None if keep_text else as_integers(text)
-    return text.cast(pa.string()) if integers is None else integers
+    if integers is not None:
+        return integers
+    return text.cast(pa.string()) if text.nbytes < 2**31 else text
 
 
 def first_repeat(text: pa.Array) -> tuple[int, int] | None:
@@ -63,12 +55,12 @@ def first_repeat(text: pa.Array) -> tuple[int, int] | None:
 
 def require_ids(column: Column, unique: bool) -> pa.Array:
     text = id_text(column.values, column.at)
-    if text.null_count:
-        raise InputError(f"{column.at(int(flags(text.is_null()).argmax()))} has no id. Fill it in, or remove the row.")
+    column.refuse(flags(text.is_null()), "has no id. Fill it in, or remove the row.")
     if unique and (repeat := first_repeat(text)):
+        first, again = repeat
+        earlier = column.table.where(first).removeprefix(f"{column.table.path}, ")
         raise InputError(
-            f"{column.at(repeat[1])}: the id {text[repeat[1]].as_py()!r} is repeated (first at "
-            f"{column.at(repeat[0]).removeprefix(str(column.table.path) + ', ').rpartition(', column')[0]}). "
+            f"{column.at(again)}: the id {text[again].as_py()!r} is repeated (first at {earlier}). "
             "Keep one row for each node."
         )
     return text
@@ -79,17 +71,13 @@ def is_row_counter(name: str) -> bool:
 
 
 def is_named_like_id(name: str) -> bool:
-    return bool({"id", "uuid", "guid", "key"}.intersection(words_of(name))) or fold(name) in (
-        "node",
-        "nodeid",
-        "vertex",
-    )
+    return fold(name) in ("node", "nodeid", "vertex") or not {"id", "uuid", "guid", "key"}.isdisjoint(words_of(name))
 
 
 def _coverage(column: Column, ends: pa.Array) -> int:
     """How many of `ends` the column holds."""
     values = column.values
-    if is_list(values) or pa.types.is_nested(values.type) or pa.types.is_boolean(values.type):
+    if pa.types.is_nested(values.type) or pa.types.is_boolean(values.type):
         return 0
     if pa.types.is_floating(values.type) and np.any(np.nan_to_num(values[:256].to_numpy(False)) % 1):
         return 0

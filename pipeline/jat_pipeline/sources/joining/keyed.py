@@ -8,18 +8,20 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from scipy import sparse
 
+from jat.graph.indicators import indicators
 from jat_pipeline.errors import InputError
+from jat_pipeline.runtime.arrow import TEXT
 from jat_pipeline.runtime.limits import check_limit
 from jat_pipeline.sources.arrays import Npz, read_npy, read_scipy_npz
 from jat_pipeline.sources.joining.ids import drop_total_row, find_id_column, require_ids
 from jat_pipeline.sources.joining.nodes import Nodes
-from jat_pipeline.sources.source import Matrix, Reading
-from jat_pipeline.tables.cells import TEXT, plain
-from jat_pipeline.tables.opening import open_table, settle_header
-from jat_pipeline.tables.table import Column, Table
-from jat_pipeline.tables.text_file import TextFile, starts_with
+from jat_pipeline.sources.source import Matrix
+from jat_pipeline.tables.cells import plain
+from jat_pipeline.tables.opening import open_table
+from jat_pipeline.tables.reading import Reading
+from jat_pipeline.tables.table import Column, Table, starts_with
+from jat_pipeline.tables.text_file import TextFile
 
 _MOST_ARRAY_ROWS = 200_000_000
 
@@ -44,12 +46,11 @@ class Keyed:
 class JsonTable(Table):
     """`{id: value}` as two columns."""
 
-    typed = True
-
-    def __init__(self, path: Path, encoding: str | None, name: str) -> None:
-        self.path, self.names = path, ["id", name]
+    def __init__(self, path: Path, reading: Reading, name: str) -> None:
+        super().__init__(path, reading)
+        self.names = ["id", name]
         try:
-            with TextFile(path, encoding).lines() as stream:
+            with TextFile(path, reading).lines() as stream:
                 pairs = json.load(stream, object_pairs_hook=tuple)
         except (json.JSONDecodeError, RecursionError) as error:
             raise InputError(f"{path} is truncated or not valid JSON: {error}.") from None
@@ -82,16 +83,10 @@ class JsonTable(Table):
             return items.reshape(len(lengths), -1), False
         if len(items) and (items.dtype.kind != "i" or items.min() < 0):
             raise InputError(f"{self.path}: lists of different lengths must hold feature indices, from 0 up.")
-        check_limit(
-            "feature columns", width := int(items.max(initial=0)) + 1, self.path, "Renumber the features from 0."
-        )
-        indptr = np.concatenate([[0], np.cumsum(lengths)])
-        matrix = sparse.csr_array(
-            (np.ones(len(items), np.float32), items.astype(np.int64), indptr), (len(lengths), width)
-        )
-        matrix.sum_duplicates()
-        matrix.data[:] = 1
-        return matrix, True
+        width = int(items.max(initial=0)) + 1
+        check_limit("feature columns", width, self.path, "Renumber the features from 0.")
+        rows = np.repeat(np.arange(len(lengths)), lengths)
+        return indicators(rows, items.astype(np.int64), (len(lengths), width)), True
 
 
 def read_array(path: Path) -> Matrix | None:
@@ -111,7 +106,7 @@ def read_array(path: Path) -> Matrix | None:
 
 def open_keyed(path: Path, reading: Reading, named: list[str | None], value_name: str) -> Table:
     if ".json" in path.suffixes[-2:]:
-        return JsonTable(path, reading.data.encoding, value_name)
+        return JsonTable(path, reading, value_name)
     return open_table(path, reading, named)
 
 
@@ -121,7 +116,7 @@ def join_table(table: Table, nodes: Nodes, header_setting: str, taken: list[str 
     if isinstance(table, JsonTable):
         column = table.columns["id"]
     else:
-        settle_header(table, reading, header_setting, nodes.index.text)
+        table.settle_header(header_setting, nodes.index.text)
         given = reading.data.id_column
         named = table.lookup(given) if given and not given.isdecimal() else None
         others = {found for name in taken if name and (found := table.lookup(name))}

@@ -6,19 +6,20 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
-from scipy import sparse
 
+from jat.graph.indicators import indicators
+from jat.tasks.splits import SPLITS
 from jat_pipeline.errors import InputError, listed
 from jat_pipeline.sources import labels, splits
-from jat_pipeline.sources.arrays import checked_features
+from jat_pipeline.sources.arrays import as_dense, checked_features
 from jat_pipeline.sources.joining.ids import is_row_counter
 from jat_pipeline.sources.joining.keyed import JsonTable, Keyed, join_table, open_keyed, read_array
 from jat_pipeline.sources.joining.nodes import Nodes
-from jat_pipeline.sources.source import SPLITS, Matrix, Reading, Source
-from jat_pipeline.tables.cells import among, as_integers, as_text, fold
+from jat_pipeline.sources.source import Matrix, Source
+from jat_pipeline.tables.cells import as_booleans, as_integers, fold
 from jat_pipeline.tables.header import LABEL_NAMES
 from jat_pipeline.tables.numbers import periods
+from jat_pipeline.tables.reading import Reading
 from jat_pipeline.tables.table import Column
 
 
@@ -44,7 +45,10 @@ class NodeData:
                 continue
             table = open_keyed(files[part], self.reading, [data.id_column, *claimed], "label")
             keyed = join_table(table, nodes, header, claimed if part == "labels" else [], unique=part == "features")
-            setattr(self, "label_table" if part == "labels" else "feature_table", keyed)
+            if part == "labels":
+                self.label_table = keyed
+            else:
+                self.feature_table = keyed
 
     def fill(self, source: Source, has_own_order: bool) -> None:
         """`has_own_order` says that an array's rows may follow the order of the nodes."""
@@ -69,10 +73,8 @@ class NodeData:
 
     def _claim(self, setting: str, role: str, guess: Callable[[Keyed, Column], bool]) -> tuple[Keyed, Column] | None:
         """The column that a setting names or, if it names none, the only one that `guess` accepts."""
-        wanted, tables = (
-            getattr(self.reading.data, setting),
-            [k for k in self._tables() if not isinstance(k.table, JsonTable)],
-        )
+        wanted = getattr(self.reading.data, setting)
+        tables = [keyed for keyed in self._tables() if not isinstance(keyed.table, JsonTable)]
         if wanted is None:
             found = [(keyed, column) for keyed, column in self._free() if guess(keyed, column)]
             found = [pair for pair in found if pair[0] is found[0][0]]
@@ -102,9 +104,8 @@ class NodeData:
         data, count = self.reading.data, len(source.ids)
         if source.periods is None and (found := self._claim("time_column", "time", lambda keyed, column: False)):
             assert data.valid_from is not None and data.test_from is not None
-            source.periods = periods(
-                found[0].by_node(found[1].name, count), (data.valid_from, data.test_from), data.decimal
-            )
+            times = found[0].by_node(found[1].name, count)
+            source.periods = periods(times, (data.valid_from, data.test_from), data.decimal)
 
         def is_split(keyed: Keyed, column: Column) -> bool:
             is_label = data.label_column is not None and keyed.table.lookup(data.label_column) == column.name
@@ -116,8 +117,7 @@ class NodeData:
         for keyed, column in self._free():
             for split, words in zip(SPLITS, splits.SPLIT_WORDS, strict=True):
                 if fold(column.name) in {form.format(word) for word in words for form in ("{}mask", "is{}", "in{}")}:
-                    text = pc.utf8_lower(as_text(keyed.by_node(column.name, count).values))
-                    masks[split] = keyed, column, among(text, ("1", "true", "yes", "t", "y"))
+                    masks[split] = keyed, column, as_booleans(keyed.by_node(column.name, count).values)[0] == 1
         if "train" in masks:
             self._roles |= {(keyed.table.path, column.name): "split" for keyed, column, _ in masks.values()}
             if not found:
@@ -132,9 +132,7 @@ class NodeData:
             self._roles[own.table.path, "label"] = "label"
         elif "labels" in self.arrays:
             path, array = self.arrays["labels"]
-            array = self._by_node(
-                array if isinstance(array, np.ndarray) else array.toarray(), path, source, has_own_order
-            )
+            array = self._by_node(as_dense(array), path, source, has_own_order)
             source.labels = labels.from_array(np.array(array), count, path)
         else:
             free = [column.name for keyed, column in self._free() if keyed is own and not is_row_counter(column.name)]
@@ -167,9 +165,7 @@ class NodeData:
             source.matrix = None
             if isinstance(own.table, JsonTable):
                 matrix, source.matrix_is_indices = own.table.as_matrix()
-                scatter = sparse.csr_array(
-                    (np.ones(len(rows), np.float32), (own.nodes[rows], rows)), (count, len(own.nodes))
-                )
+                scatter = indicators(own.nodes[rows], rows, (count, len(own.nodes)))
                 source.matrix = checked_features(scatter @ matrix, count, own.table.path)
         for keyed in self._tables():
             for name in keyed.table.columns:

@@ -7,10 +7,10 @@ import numpy as np
 import pyarrow as pa
 
 from jat_pipeline.errors import InputError, listed
+from jat_pipeline.runtime.arrow import places_in
 from jat_pipeline.sources.joining.edges import Edges
 from jat_pipeline.sources.joining.ids import IdIndex, as_stored
-from jat_pipeline.sources.source import Reading
-from jat_pipeline.tables.cells import places_in
+from jat_pipeline.tables.reading import Reading
 
 
 class Nodes:

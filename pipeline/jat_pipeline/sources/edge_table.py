@@ -7,15 +7,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from jat_pipeline.errors import InputError
+from jat_pipeline.runtime.arrow import TEXT
 from jat_pipeline.runtime.limits import check_limit
 from jat_pipeline.sources.joining.edges import Edges, read_edges
 from jat_pipeline.sources.joining.ids import drop_total_row, find_id_column, require_ids
 from jat_pipeline.sources.joining.keyed import Keyed
 from jat_pipeline.sources.joining.node_data import NodeData
 from jat_pipeline.sources.joining.nodes import Nodes
-from jat_pipeline.sources.source import Reading, Source
-from jat_pipeline.tables.cells import TEXT, as_integers, is_text, matches
-from jat_pipeline.tables.opening import open_table, settle_header
+from jat_pipeline.sources.source import Source
+from jat_pipeline.tables.cells import as_integers, is_text, matches
+from jat_pipeline.tables.opening import open_table
+from jat_pipeline.tables.reading import Reading
 from jat_pipeline.tables.table import Table
 
 
@@ -27,9 +29,9 @@ def read(files: dict[str, Path], reading: Reading) -> Source:
     if "nodes" in files:
         named = [data.id_column, *claimed, *(data.feature_columns or ()), *data.ignore_columns]
         table = open_table(files["nodes"], reading, named)
-    settle_header(edge_table, reading, "edges_header", table)
+    edge_table.settle_header("edges_header", table)
     if table is not None:
-        settle_header(table, reading, "nodes_header", edge_table)
+        table.settle_header("nodes_header", edge_table)
         _check_named_columns(table, reading, only_table=len(files) == 2)
     edges = read_edges(edge_table, table, reading)
 
@@ -47,10 +49,8 @@ def read(files: dict[str, Path], reading: Reading) -> Source:
         column = table.columns[name]
         check_limit("nodes", len(column.values), table.path)
         nodes = Nodes(require_ids(column, unique=True), table.path, reading)
-        node_data.node_table, keep_text = (
-            Keyed(table, name, np.arange(len(nodes))),
-            table.typed and is_text(column.values),
-        )
+        node_data.node_table = Keyed(table, name, np.arange(len(nodes)))
+        keep_text = table.typed and is_text(column.values)
         reading.used_columns["id_column"] = name
         first, second, edge_periods = nodes.join_edges(edges)
     node_data.join_files(files, nodes)
@@ -69,7 +69,7 @@ def read(files: dict[str, Path], reading: Reading) -> Source:
 
 def _check_named_columns(table: Table, reading: Reading, only_table: bool) -> None:
     """Before the edges are read, which may take minutes."""
-    for setting in ("id_column", "label_column", "split_column", "time_column")[: None if only_table else 1]:
+    for setting in ("id_column", "label_column", "split_column", "time_column") if only_table else ("id_column",):
         if (wanted := getattr(reading.data, setting)) and setting not in reading.optional:
             table.find(wanted, setting)
 

@@ -1,0 +1,39 @@
+"""All that we use of Ray beyond its public interface. Check each against a new version of Ray."""
+
+import json
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+import psutil
+from ray._private import ray_constants
+
+# `ray.nodes()` marks the head in no other way, and the state API needs the dashboard.
+HEAD_RESOURCE = "node:__internal_head__"
+
+
+@contextmanager
+def bound_to_loopback() -> Iterator[None]:
+    """Ray reads RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER once, on import, and the caller may have imported it already."""
+    before, ray_constants.ENABLE_RAY_CLUSTER = ray_constants.ENABLE_RAY_CLUSTER, False
+    try:
+        yield
+    finally:
+        ray_constants.ENABLE_RAY_CLUSTER = before
+
+
+def submitted_runtime_env() -> Mapping[str, Any]:
+    """What `ray job submit` has set. The public way to ask works only after `ray.init`, which this is needed for."""
+    return json.loads(os.environ.get("RAY_JOB_CONFIG_JSON_ENV_VAR", "{}")).get("runtime_env") or {}
+
+
+def autoscaler_flags(gcs_port: str) -> dict[str, str] | None:
+    """Of the autoscaler on this machine, if there is one. No call tells how far a cluster may grow."""
+    for process in psutil.process_iter(["cmdline"]):
+        words = process.info["cmdline"] or []
+        flags = dict(word.split("=", 1) for word in words if word.startswith("--") and "=" in word)
+        is_autoscaler = any(word.endswith("monitor.py") and "autoscaler" in word for word in words)
+        if is_autoscaler and flags.get("--gcs-address", "").endswith(f":{gcs_port}"):
+            return flags
+    return None

@@ -1,0 +1,194 @@
+"""Columns that come to numbers. An empty cell is filled, and marked in a further column if training had any."""
+
+from abc import abstractmethod
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from jat.tasks.leaks import gives_labels_away
+from jat.training.scaling import robust_scaling
+from jat_pipeline.errors import InputError
+from jat_pipeline.features.encoders.encoder import ENOUGH_ROWS, Cells, Encoder, common_objection
+from jat_pipeline.sources.joining.ids import is_named_like_id
+from jat_pipeline.sources.source import Matrix
+from jat_pipeline.tables.cells import all_match, as_booleans, is_text, matches, words_of
+from jat_pipeline.tables.numbers import as_numbers, as_seconds, holds_dates
+from jat_pipeline.tables.table import Column
+
+_CLIP = 10.0
+_DATE_WORDS = {"date", "day", "timestamp", "datetime"}
+_SERIAL_1970 = 25_569  # A spreadsheet's number for that year's first day. Unix times are larger still.
+
+
+class _Numeric(Encoder):
+    marks_empty: bool
+
+    @classmethod
+    @abstractmethod
+    def parse(cls, cells: Cells) -> np.ndarray:
+        """[N] or [N, width], NaN where empty."""
+
+    @classmethod
+    def numbers(cls, cells: Cells) -> np.ndarray:
+        """[N, width], all finite or NaN."""
+        count = len(cells.column.values)
+        numbers = np.full((count, 1), np.nan) if cells.is_empty else cls.parse(cells).reshape(count, -1)
+        cells.column.refuse(np.isinf(numbers).any(1), "is infinite. Replace the value, or empty the cell.")
+        return numbers
+
+    @classmethod
+    def filled(cls, cells: Cells, seen: np.ndarray) -> pa.Array:
+        return pa.array(cls.numbers(cells)[seen, 0], from_pandas=True).drop_null()
+
+    @classmethod
+    def objection(cls, cells: Cells, seen: np.ndarray) -> str | None:
+        return common_objection(cells.column.name, cls.filled(cells, seen), seen.sum())
+
+    @classmethod
+    def predicts_perfectly(cls, cells: Cells, nodes: np.ndarray, labels: np.ndarray) -> bool:
+        values = np.nan_to_num(cls.numbers(cells)[nodes, 0], nan=np.finfo(float).max)
+        return gives_labels_away(values, labels, by_nearest=cls is Number)
+
+    def with_marks(self, numbers: np.ndarray, empty: np.ndarray, words: str) -> tuple[Matrix, str]:
+        parts = [numbers, empty[:, None]] if self.marks_empty else [numbers]
+        return np.hstack(parts, dtype=np.float32), f"{words}; {empty.sum():,} empty, filled" if empty.any() else words
+
+
+class Boolean(_Numeric):
+    KIND, MARKS_PRESENCE = "boolean", True
+
+    @classmethod
+    def recognizes(cls, cells: Cells) -> bool:
+        values = cells.column.values
+        possible = cells.holds_scalars and not cells.categorical and len(pc.unique(values[:1000])) <= 12
+        return possible and not as_booleans(values)[1].any()
+
+    @classmethod
+    def parse(cls, cells: Cells) -> np.ndarray:
+        numbers, wrong = as_booleans(cells.column.values)
+        cells.column.refuse_value(wrong, "is not true or false, as in training.")
+        return numbers
+
+    @classmethod
+    def fit(cls, cells: Cells, seen: np.ndarray) -> Self:
+        return cls(column=cells.column.name, kind=cls.KIND, marks_empty=bool(np.isnan(cls.numbers(cells)[seen]).any()))
+
+    def transform(self, cells: Cells) -> tuple[Matrix, str]:
+        numbers = self.numbers(cells)
+        return self.with_marks(np.nan_to_num(numbers), np.isnan(numbers[:, 0]), self.kind)
+
+
+class Number(_Numeric):
+    """asinh((x - median) / IQR), standardised: linear near the middle, logarithmic in the tails."""
+
+    KIND = "number"
+
+    center: list[float]
+    spread: list[float]
+    mean: list[float]
+    deviation: list[float]
+
+    @classmethod
+    def recognizes(cls, cells: Cells) -> bool:
+        values = cells.column.values
+        if cells.categorical or not cells.holds_scalars:
+            return False
+        are_codes = (
+            is_text(values) and all_match(values, r"^\d+$") and matches(values, r"^0\d").any()
+        )  # As postal ones.
+        return not are_codes and as_numbers(cells.column, cells.decimal) is not None
+
+    @classmethod
+    def parse(cls, cells: Cells) -> np.ndarray:
+        return np.asarray(as_numbers(cells.column, cells.decimal, required=True))
+
+    @classmethod
+    def objection(cls, cells: Cells, seen: np.ndarray) -> str | None:
+        name, filled = cells.column.name, cls.filled(cells, seen)
+        if reason := common_objection(name, filled, seen.sum()):
+            return reason
+        numbers = filled.to_numpy()
+        if len(numbers) >= ENOUGH_ROWS and not np.any(numbers % 1):
+            steps = np.diff(np.sort(numbers))
+            if steps.min() > 0 and (steps.min() == steps.max() or np.abs(numbers).min() > 1e14):
+                return "looks like an id"
+        if _DATE_WORDS & set(words_of(name)) and numbers.min() > _SERIAL_1970:
+            return "a date"
+        return "looks like an id (data.categorical_columns would use it)" if is_named_like_id(name) else None
+
+    @classmethod
+    def fit(cls, cells: Cells, seen: np.ndarray) -> Self:
+        numbers = cls.numbers(cells)[seen]
+        center, spread, mean, deviation = robust_scaling(numbers).tolist()
+        name, marks = cells.column.name, bool(np.isnan(numbers).any())
+        fitted = {"center": center, "spread": spread, "mean": mean, "deviation": deviation}
+        return cls(column=name, kind=cls.KIND, marks_empty=marks, **fitted)
+
+    def transform(self, cells: Cells) -> tuple[Matrix, str]:
+        numbers, center = self.numbers(cells), np.array(self.center)
+        empty, width = np.isnan(numbers), len(center)
+        if numbers.shape[1] != width and not empty.all():
+            raise InputError(
+                f"{cells.column.at(0)} has {numbers.shape[1]} numbers a cell, and had {width} in training."
+            )
+        squeezed = np.arcsinh((np.where(empty, center, numbers) - center) / self.spread)
+        scaled = np.nan_to_num(np.clip((squeezed - self.mean) / self.deviation, -_CLIP, _CLIP))
+        return self.with_marks(scaled, empty.any(1), self.describe())
+
+    def describe(self) -> str:
+        return self.kind
+
+
+class Date(Number):
+    """As seconds. It is used only when the settings ask for it."""
+
+    KIND = "date"
+
+    @classmethod
+    def recognizes(cls, cells: Cells) -> bool:
+        return cells.holds_scalars and not cells.categorical and holds_dates(cells.column.values)
+
+    @classmethod
+    def parse(cls, cells: Cells) -> np.ndarray:
+        return as_seconds(cells.column)
+
+    @classmethod
+    def objection(cls, cells: Cells, seen: np.ndarray) -> str | None:
+        return "a date"
+
+
+class Vector(Number):
+    """Lists of numbers, all of one length."""
+
+    KIND = "vector"
+
+    @classmethod
+    def recognizes(cls, cells: Cells) -> bool:
+        return cells.holds_flat_lists
+
+    @classmethod
+    def parse(cls, cells: Cells) -> np.ndarray:
+        column, (items, rows) = cells.column, cells.items()
+        lengths = np.bincount(rows, minlength=len(column.values))
+        width = int(np.bincount(lengths[lengths > 0]).argmax()) if lengths.any() else 1
+        if (wrong := (lengths > 0) & (lengths != width)).any():
+            column.refuse(wrong, f"has {lengths[wrong][0]} numbers where the others have {width}. Correct it.")
+        flat = Column(
+            column.name, items, column.table, pa.array(rows) if column.rows is None else column.rows.take(rows)
+        )
+        numbers = np.full((len(lengths), width), np.nan)
+        numbers[lengths > 0] = Number.parse(Cells(flat, "point")).reshape(-1, width)
+        return numbers
+
+    @classmethod
+    def objection(cls, cells: Cells, seen: np.ndarray) -> str | None:
+        return None
+
+    @classmethod
+    def predicts_perfectly(cls, cells: Cells, nodes: np.ndarray, labels: np.ndarray) -> bool:
+        return False
+
+    def describe(self) -> str:
+        return f"vector of {len(self.center):,}"

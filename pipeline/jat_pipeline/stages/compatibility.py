@@ -1,0 +1,64 @@
+"""Whether a model fits a graph, and which of the user's choices a finished model leaves without effect."""
+
+import numpy as np
+
+from jat_pipeline.artifacts.coefficients import StoredCoefficients
+from jat_pipeline.artifacts.graph import StoredGraph
+from jat_pipeline.artifacts.model import StoredModel
+from jat_pipeline.errors import InputError
+from jat_pipeline.settings.choices import Choices
+from jat_pipeline.settings.values import show
+
+_FIXED_BY_FITTING = (
+    "data.normalize",
+    "data.positive_label",
+    "data.spectral",
+    "data.categorical_columns",
+    "data.feature_columns",
+)
+
+
+def check_fits(model: StoredModel, graph: StoredGraph, coefficients: StoredCoefficients | None) -> None:
+    ours, theirs = model.description, graph.description
+    if (ours.features, ours.transforms, ours.spectral) != (graph.facts.features, theirs.transforms, theirs.spectral):
+        raise InputError(
+            f"The features of {graph.folder} ({graph.facts.features:,} wide) were not made as those of "
+            f"{model.folder} were ({ours.features:,} wide). Give `jat predict` the source in place of the graph "
+            "folder, and it applies the model's own transforms."
+        )
+    if ours.spectral:
+        places = model.places_of(graph.ids)
+        if not np.array_equal(graph.array("spectral")[places >= 0], model.per_node("spectral", places[places >= 0])):
+            raise InputError(f"{graph.folder} has eigenvectors of its own. Give `jat predict` the source in its place.")
+    if coefficients is not None:
+        coefficients.check_matches(graph)
+        for key, trained in ours.structure.items():
+            if key != "structure.tolerance" and coefficients.structure.get(key) != trained:
+                raise InputError(
+                    f"The model was trained with {key} {show(trained)}, but {coefficients.folder} has "
+                    f"{show(coefficients.structure.get(key))}. Leave out --coefficients, and jat solves it afresh."
+                )
+
+
+def without_effect(choices: Choices, model: StoredModel, ingested: StoredGraph | None) -> list[str]:
+    """A note for each. Choices that repeat the model's pass, so that one settings file can serve every stage.
+
+    `ingested` is the graph, if the user gave it as a folder.
+    """
+    notes = []
+    trained = model.description.settings | model.description.structure
+    made = ingested.manifest.settings if ingested else {}
+    fixed = ("structure", "model", "train", *(["data"] if ingested else _FIXED_BY_FITTING))
+    for key, value in choices.section(*fixed).items():
+        if key in ("model.backend", "structure.scores", "structure.embeddings") or value == (made | trained).get(key):
+            continue
+        if key in trained:
+            reason = f"the model was trained with {show(trained[key])}. Train again to change it"
+        elif key in made:
+            reason = f"the graph was ingested with {show(made[key])}. Ingest again to change it"
+        else:
+            reason = "prediction does not read it"
+        notes.append(f"{key} {show(value)} had no effect: {reason}.")
+    if choices.preset not in ("default", model.manifest.facts.preset):
+        notes.append(f"The preset {choices.preset} had no effect: the model's is {model.manifest.facts.preset}.")
+    return notes
