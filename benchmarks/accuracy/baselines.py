@@ -6,6 +6,7 @@ function, since aggregation is linear, and spares a pass over thousands of colum
 
 import time
 import warnings
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,8 +17,13 @@ from torch_geometric.utils import to_torch_csr_tensor
 
 from jat.kernels.dense import dropout
 from jat.nn.attention import fresh_key, glorot_, linear
+from jat.tasks.task import Metrics
+from jat_pipeline.experiments.trial import Trial
 from jat_pipeline.experiments.workbench import Setup, Workbench
+from jat_pipeline.runtime.code import code_hash
 from jat_pipeline.stages.builders import build_inputs, network_conditions
+from jat_pipeline.storage.manifest import Identity
+from jat_pipeline.storage.records import fingerprint
 
 _DROPOUT, _LR = 0.5, 0.01
 _SMALL = {"width": 64, "weight_decay": 5e-4, "epochs": 200}
@@ -60,26 +66,27 @@ class Baseline(nn.Module):
         return self.last(hidden) if self.second is None else self.second(self.last(hidden), adjacency)
 
 
-def baseline_identity(setup: Setup, name: str, seed: int) -> list[Any]:
-    return [setup.graph.manifest.content(), name, seed]
+def baseline_identity(setup: Setup, name: str, seed: int) -> Identity:
+    code = fingerprint([code_hash(), Path(__file__).read_text()])
+    return {"input.graph": setup.graph.manifest.content(), "input.code": code, "baseline": name, "seed": seed}
 
 
 def run_baseline(workbench: Workbench, setup: Setup, name: str, seed: int) -> None:
     """Records accuracy by split at the epoch with the best validation accuracy."""
     started, graph = time.perf_counter(), setup.graph
-    plan = _SMALL if graph.num_nodes < 50_000 else _LARGE
-    topology, nodes = graph.topology(), torch.arange(graph.num_nodes)
+    plan = _SMALL if graph.facts.nodes < 50_000 else _LARGE
+    topology, nodes = graph.topology(), torch.arange(graph.facts.nodes)
     labels = torch.tensor(graph.labels.values).long()
     splits = {split: torch.tensor(graph.labelled(split)) for split in ("train", "valid", "test")}
     splits["all"] = torch.tensor(np.flatnonzero(graph.labels.present))
     with network_conditions(workbench.runner.threads()), warnings.catch_warnings(action="ignore"):
         edges = torch.tensor(np.stack([topology.rows(), topology.indices])).long()
-        adjacency = to_torch_csr_tensor(edges, size=graph.num_nodes)
-        x = build_inputs(graph, setup.settings, graph.array("scaling"), None).take(nodes)
+        adjacency = to_torch_csr_tensor(edges, size=graph.facts.nodes)
+        x = build_inputs(graph, setup.settings, graph.array("scaling"), None, 0).take(nodes)
         torch.manual_seed(seed)
-        model = Baseline(name, graph.facts["features"], int(plan["width"]), graph.facts["classes"])
+        model = Baseline(name, graph.facts.features, int(plan["width"]), graph.facts.classes)
         optimizer = torch.optim.Adam(model.parameters(), _LR, weight_decay=plan["weight_decay"], fused=True)
-        history = []
+        history: list[dict[str, Metrics]] = []
         for _ in range(int(plan["epochs"])):
             optimizer.zero_grad()
             logits = model.train()(x, nodes, adjacency)[splits["train"]]
@@ -88,5 +95,6 @@ def run_baseline(workbench: Workbench, setup: Setup, name: str, seed: int) -> No
             with torch.no_grad():
                 right = (model.eval()(x, nodes, adjacency).argmax(1) == labels).double()
             history.append({split: {"accuracy": float(right[chosen].mean())} for split, chosen in splits.items()})
-    best = max(history, key=lambda scores: scores["valid"]["accuracy"])
-    workbench.remember(baseline_identity(setup, name, seed), best | {"seconds": time.perf_counter() - started})
+    best, seconds = int(np.argmax([scores["valid"]["accuracy"] for scores in history])), time.perf_counter() - started
+    trial = Trial(**history[best], epochs=len(history), best_epoch=best + 1, seconds=seconds)
+    workbench.remember(baseline_identity(setup, name, seed), trial)

@@ -6,18 +6,19 @@ from concurrent.futures import ProcessPoolExecutor
 from functools import cache
 from multiprocessing import get_context
 from pathlib import Path
-from typing import Any
+
+from joblib import cpu_count
 
 from benchmarks.accuracy import plan
 from benchmarks.accuracy.baselines import baseline_identity, run_baseline
 from benchmarks.accuracy.tables import render
-from jat_pipeline.cluster.runner import Runner, usable_cores
+from jat_pipeline.cluster.local import LocalRunner
 from jat_pipeline.errors import InputError
-from jat_pipeline.experiments.trial import run_trial
+from jat_pipeline.experiments.trial import Trial, run_trial
 from jat_pipeline.experiments.workbench import Setup, Workbench
 from jat_pipeline.runtime import progress
 from jat_pipeline.settings.choices import Choices
-from jat_pipeline.settings.schema import Cluster
+from jat_pipeline.settings.schema import Cluster, Values
 from jat_pipeline.storage.folder import Folder
 
 _AUTHORS_FOLDERS = {"cora": "cora", "citeseer": "cite", "pubmed": "pubmed"}
@@ -25,7 +26,7 @@ _AUTHORS_FOLDERS = {"cora": "cora", "citeseer": "cite", "pubmed": "pubmed"}
 
 @cache
 def workbench(out: Path, data: str, preset: str, spectral: bool, threads: int) -> Workbench:
-    source, values = data, dict[str, Any]()
+    source, values = data, Values()
     if data.startswith(plan.AUTHORS):
         name = _AUTHORS_FOLDERS[data.removeprefix(plan.AUTHORS)]
         found = sorted(Path(os.environ.get("JAT_DATA", ".")).glob(f"cat-authors/**/{name}*.content*"))
@@ -35,10 +36,10 @@ def workbench(out: Path, data: str, preset: str, spectral: bool, threads: int) -
     if data == "coauthor-cs":
         values["data.train_per_class"] = 20
     if spectral:
-        values["data.spectral"] = workbench(out, data, preset, False, threads).graph.facts["classes"]
+        values["data.spectral"] = workbench(out, data, preset, False, threads).graph.facts.classes
     folder = Folder.at(out / (data + "-spectral" * spectral))
-    bench = Workbench(source, folder, Choices(preset, values), Runner(Cluster(cpus_per_worker=threads)))
-    if bench.graph.traits.feature_kind == "none":
+    bench = Workbench(source, folder, Choices(preset, values), LocalRunner(Cluster(cpus_per_worker=threads)))
+    if bench.graph.facts.traits.feature_kind == "none":
         raise InputError(f"This copy of {data} has no features, so it cannot reproduce the papers' figures.")
     return bench
 
@@ -48,9 +49,9 @@ def prepare(run: plan.Run, out: Path, threads: int) -> tuple[Workbench, Setup]:
     return bench, bench.setup(plan.SETTINGS.get(run.model, plan.MAIN["GAT"]) | {"train.seed": run.seed})
 
 
-def recorded(run: plan.Run, bench: Workbench, setup: Setup) -> dict[str, Any] | None:
+def recorded(run: plan.Run, bench: Workbench, setup: Setup) -> Trial | None:
     is_baseline = run.model in plan.BASELINES
-    return bench.recall(baseline_identity(setup, run.model, run.seed) if is_baseline else setup.identity())
+    return bench.recall(baseline_identity(setup, run.model, run.seed) if is_baseline else setup.identity(), Trial)
 
 
 def execute(run: plan.Run, bench: Workbench, setup: Setup) -> None:
@@ -67,9 +68,9 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, default=10)
     parser.add_argument("--few-seeds", type=int, default=3, help="for the PyG baselines and the sweeps")
     parser.add_argument("--arxiv", action="store_true", help="add ogbn-arxiv, which needs its real features")
-    parser.add_argument("--processes", type=int, default=usable_cores(), help="0 only prints the tables")
+    parser.add_argument("--processes", type=int, default=cpu_count(), help="0 only prints the tables")
     arguments = parser.parse_args()
-    threads = max(1, usable_cores() // max(arguments.processes, 1))
+    threads = max(1, cpu_count() // max(arguments.processes, 1))
     wanted = plan.runs(arguments.seeds, arguments.few_seeds, arguments.arxiv)
     prepared = {run: prepare(run, arguments.out, threads) for run in wanted if run.part in arguments.parts}
     waiting = [(run, *parts) for run, parts in prepared.items() if recorded(run, *parts) is None]

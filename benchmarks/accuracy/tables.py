@@ -1,22 +1,22 @@
 """The recorded runs as Markdown tables."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from benchmarks.accuracy import plan, published
 from benchmarks.markdown import table
 from jat_pipeline.experiments.statistics import paired_interval, spread
+from jat_pipeline.experiments.trial import Trial
 
 _NAMES = dict(zip(published.DATA, ("Cora", "CiteSeer", "PubMed", "Coauthor CS", "ogbn-arxiv"), strict=True))
 
 
 class _Scores:
-    def __init__(self, results: dict[plan.Run, dict[str, Any]]) -> None:
+    def __init__(self, results: dict[plan.Run, Trial]) -> None:
         self.results = results
 
     def of(self, data: str, model: str, split: str = "test") -> dict[int, float]:
         return {
-            run.seed: 100 * result[split]["accuracy"]
+            run.seed: 100 * getattr(result, split)["accuracy"]
             for run, result in self.results.items()
             if (run.data, run.model) == (data, model)
         }
@@ -46,9 +46,10 @@ class _Scores:
                 if len(seeds) < 2:
                     cells.append("")
                     continue
-                mean, low, high = paired_interval([first[s] for s in seeds], [second[s] for s in seeds]).values()
-                cell = f"{mean:+.1f} [{low:+.1f}, {high:+.1f}]"
-                cells.append(f"**{cell}**" if low > 0 or high < 0 else cell)
+                paired = {model: [first[seed] for seed in seeds], against: [second[seed] for seed in seeds]}
+                found = paired_interval(paired, model, against)
+                cell = f"{found.mean:+.1f} [{found.low:+.1f}, {found.high:+.1f}]"
+                cells.append(f"**{cell}**" if found.low > 0 or found.high < 0 else cell)
             if any(cells):
                 rows.append([f"{model} less {against}" + ", authors' split" * bool(prefix), *cells])
         return table(["", *map(_NAMES.get, data_sets)], rows) if rows else ""
@@ -67,11 +68,11 @@ class _Scores:
 def _cell(scores: dict[int, float]) -> str:
     if not scores:
         return "not run"
-    mean, deviation = spread(list(scores.values())).values()
-    return f"{mean:.1f} ± {deviation:.1f}" if len(scores) > 1 else f"{mean:.1f}"
+    found = spread(list(scores.values()))
+    return f"{found.mean:.1f} ± {found.deviation:.1f}" if len(scores) > 1 else f"{found.mean:.1f}"
 
 
-def render(results: dict[plan.Run, dict[str, Any]]) -> str:
+def render(results: dict[plan.Run, Trial]) -> str:
     scores = _Scores(results)
     slides = ["MLP", *published.CLASSIFICATION]
     pairs = [(model, "GAT", prefix) for prefix in ("", plan.AUTHORS) for model in ("JAT-I", "JAT-E")]

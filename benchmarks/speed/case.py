@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
@@ -15,15 +14,13 @@ from jat_pipeline.settings.schema import Settings
 from jat_pipeline.stages.train import settings_for
 from jat_pipeline.storage.folder import Folder
 
-# Each repeat's seconds, and numbers that the other side must also arrive at.
-Outcome = tuple[list[float], Any]
-
 
 @dataclass
 class Case:
     folder: Path  # Holds graph/ and coefficients/.
     repeats: int
     steps: int
+    compiled: bool = False  # Whether the peer's network goes through `torch.compile`.
 
     @cached_property
     def graph(self) -> StoredGraph:

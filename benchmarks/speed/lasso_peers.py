@@ -1,4 +1,4 @@
-"""scikit-learn and celer, row by row on all cores, on a sample stratified by degree.
+"""scikit-learn and celer, row by row on all cores, on a sample stratified by degree and scaled to the graph.
 
 The peer is given every benefit. Each row counts only the loosest stopping rule that meets our tolerance, as if
 it had been known beforehand, and each stratum counts only the faster library.
@@ -11,10 +11,11 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from joblib import cpu_count
 
-from benchmarks.speed.case import Case, Outcome
+from benchmarks.speed.case import Case
+from benchmarks.speed.rows import Outcome
 from jat.graph.csr import Graph
-from jat_pipeline.cluster.runner import usable_cores
 
 _BETA, _TOLERANCE = 5.0, 0.01
 _SECONDS_FOR_A_TRY = 20  # A library that has not solved a row after such a try is counted as if it had.
@@ -78,13 +79,13 @@ def _time_rows(case: Case, library: str, rows: list[int]) -> tuple[np.ndarray, l
                     violation, objective, seconds = attempt(row, stopping)
                     if violation <= _TOLERANCE or seconds > _SECONDS_FOR_A_TRY:
                         break
-                times.append([attempt(row, stopping)[2] if seconds < 0.5 else seconds for _ in range(case.repeats)])
+                times.append([attempt(row, stopping)[2] for _ in range(case.repeats)])
                 objectives.append(objective)
     return np.mean(times, 0), objectives
 
 
 def solve(case: Case) -> Outcome:
-    sample, cores = sampled_rows(case.graph.topology()), usable_cores()
+    sample, cores = sampled_rows(case.graph.topology()), cpu_count()
     with ProcessPoolExecutor(cores) as pool:
         running = [
             [pool.submit(partial(_time_rows, case, library, rows)) for library in ("sklearn", "celer")]
@@ -93,4 +94,4 @@ def solve(case: Case) -> Outcome:
         results = [[future.result() for future in pair] for pair in running]
     seconds = sum(size * np.min([r[0] for r in pair], 0) for (size, _), pair in zip(sample, results, strict=True))
     objectives = np.concatenate([np.min([r[1] for r in pair], 0) for pair in results])
-    return np.divide(seconds, cores).tolist(), objectives
+    return Outcome(np.divide(seconds, cores).tolist(), objectives.tolist())

@@ -1,24 +1,29 @@
 """Our side of each benchmark: the pipeline's own code, as its stages call it."""
 
+import math
 import tempfile
+from collections.abc import Iterable
 from itertools import count
 from typing import Any
 
 import numpy as np
 import torch
+from torch.profiler import ProfilerActivity, profile
 
 import jat_pipeline
 from benchmarks.measuring import timed
-from benchmarks.speed.case import Case, Outcome
+from benchmarks.speed.case import Case
 from benchmarks.speed.lasso_peers import sampled_rows
+from benchmarks.speed.rows import Outcome
 from jat import JAT
-from jat.inference.layerwise import Evaluation, Layerwise
+from jat.inference.evaluation import Evaluation
+from jat.runtime.allocator import reusing_memory
 from jat.structure.self_expression import SelfExpression
 from jat.training.inputs import Inputs
 from jat.training.loader import GraphLoader
 from jat.training.trainer import Trainer
-from jat_pipeline.cluster.runner import make_runner
-from jat_pipeline.runtime.memory import reusing_memory
+from jat_pipeline.cluster.local import LocalRunner
+from jat_pipeline.cluster.runner import Runner
 from jat_pipeline.settings.choices import Choices
 from jat_pipeline.settings.schema import Cluster
 from jat_pipeline.stages.builders import build_trainer
@@ -26,88 +31,95 @@ from jat_pipeline.stages.solve import solve as solve_stage
 from jat_pipeline.storage.folder import Folder
 
 
-def _solve(case: Case, cluster: Cluster) -> Outcome:
+def _solve(case: Case, runner: Runner) -> Outcome:
     """The whole stage, Parquet included. Ray starts, and its workers load the kernels, in the warm-up."""
-    names = count()
-    with tempfile.TemporaryDirectory() as out, make_runner(cluster) as runner:
-        seconds, result = timed(
-            lambda: solve_stage(case.graph, Folder.at(f"{out}/{next(names)}"), Choices(), runner),
-            case.repeats,
-            warm_up=runner.uses_ray,
-        )
-    assert result.facts["unsolved_rows"] == 0
-    return seconds, [result.facts["objective"]]
+    with tempfile.TemporaryDirectory() as out, runner:
+        folders = (Folder.at(f"{out}/{number}") for number in count())
+        seconds, result = timed(lambda: solve_stage(case.graph, next(folders), Choices(), runner), case.repeats)
+    assert result.manifest.facts.unsolved_rows == 0
+    return Outcome(seconds, [result.manifest.facts.objective])
 
 
 def solve(case: Case) -> Outcome:
     solver = SelfExpression(topology := case.graph.topology())
     rows = [row for _, chosen in sampled_rows(topology) for row in chosen]
     objectives = [np.asarray(solver.solve(row, row + 1).objectives).item() for row in rows]
-    return _solve(case, Cluster())[0], objectives
+    return Outcome(_solve(case, LocalRunner(Cluster())).seconds, objectives)
 
 
 def solve_on_one_thread(case: Case) -> Outcome:
-    return _solve(case, Cluster(tasks=1))
+    return _solve(case, LocalRunner(Cluster(tasks=1)))
 
 
 def solve_on_ray(case: Case) -> Outcome:
-    return _solve(case, Cluster(address="local", tasks=2))
+    from jat_pipeline.cluster.ray_runner import RayRunner
+
+    return _solve(case, RayRunner(Cluster(address="local", tasks=2)))
 
 
 def _trainer(case: Case) -> Trainer:
     trainer = build_trainer(case.graph, case.coefficients, case.settings)
     trainer.batches.train = case.seeds()
-    trainer.batches.num_steps = -(-len(case.seeds()) // 1024)
+    trainer.batches.num_steps = math.ceil(len(case.seeds()) / 1024)
     return trainer
 
 
+def _edges_in_training(trainer: Trainer) -> int:
+    return sum(len(block.sources) for _, batch in trainer.batches.epoch(1) for block in batch.blocks)
+
+
+def _edges_in(evaluation: Any) -> int:
+    sizes = evaluation.loader.graph.degrees() + 1
+    passes = zip(evaluation.layerwise.passes, evaluation.needed, strict=True)
+    return sum(int(sizes[nodes].sum()) for each, nodes in passes if each.block_step)
+
+
+@reusing_memory()
 def epoch(case: Case) -> Outcome:
     trainer, epochs = _trainer(case), count(1)
-    with reusing_memory():
-        seconds, loss = timed(lambda: trainer.train_epoch(next(epochs)), case.repeats)
-    return case.as_epochs(seconds), [loss]
+    seconds, loss = timed(lambda: trainer.train_epoch(next(epochs)), case.repeats)
+    return Outcome(case.as_epochs(seconds), [loss], _edges_in_training(trainer))
 
 
 def matrix_products(case: Case) -> Outcome:
-    """A step's dense products, forward and backward, into buffers that already exist, and nothing else.
+    """The dense products that the profiler sees in our steps, into buffers that already exist, and nothing else."""
+    trainer = _trainer(case)
+    with profile(activities=[ProfilerActivity.CPU], record_shapes=True) as profiled:
+        trainer.train_epoch(1)
+    shapes = [event.input_shapes[:2] for event in profiled.events() if event.name == "aten::mm"]
+    shapes += [event.input_shapes[1:3] for event in profiled.events() if event.name in ("aten::addmm", "aten::addmm_")]
+    shapes = [[left, right, [left[0], right[1]]] for left, right in shapes]
+    buffers = torch.rand(3, max(math.prod(shape) for three in shapes for shape in three))
 
-    The first layer widens, so it projects only its targets. The second narrows, so it projects its sources.
-    """
-    blocks = [batch.blocks for _, batch in _trainer(case).batches.epoch(1)]
-    rows = round(np.mean([first.num_targets for first, _ in blocks]))
-    shapes = [(rows, 128, 256)] * 3 + [(rows, 768, 40)]
-    layers = [[torch.rand(shape) for shape in ((n, i), (o, i), (n, o), (n, i), (o, i))] for n, i, o in shapes]
+    def views(three: Iterable[list[int]]) -> list[torch.Tensor]:
+        return [buffer[: math.prod(shape)].view(shape) for buffer, shape in zip(buffers, three, strict=True)]
 
-    def steps() -> None:
-        for x, weight, out, d_x, d_weight in layers * len(blocks):
-            torch.mm(x, weight.T, out=out)
-            torch.mm(out, weight, out=d_x)
-            torch.mm(out.T, x, out=d_weight)
-
-    return case.as_epochs(timed(steps, case.repeats)[0]), []
+    products = list(map(views, shapes))
+    seconds, _ = timed(lambda: [torch.mm(left, right, out=out) for left, right, out in products], case.repeats)
+    return Outcome(case.as_epochs(seconds), work=_edges_in_training(trainer))
 
 
+@reusing_memory()
 def sampling(case: Case) -> Outcome:
     batches = _trainer(case).batches
-    with reusing_memory():
-        seconds, sizes = timed(
-            lambda: [batches.prepare(s).blocks[0].num_sources for s in batches.steps(1)], case.repeats
-        )
-    return case.as_epochs(seconds), [np.mean(sizes)]
+    seconds, sizes = timed(lambda: [batches.prepare(s).blocks[0].num_sources for s in batches.steps(1)], case.repeats)
+    return Outcome(case.as_epochs(seconds), work=sum(sizes))
 
 
+@reusing_memory()
 def inference(case: Case) -> Outcome:
     """Timed with joint attention. The logits to compare come from the same code with the peer's attention."""
     topology = case.graph.topology()
     loader = GraphLoader(topology, Inputs(case.graph.features()), case.coefficients.aligned(topology))
 
-    def logits(**options: Any) -> torch.Tensor:
+    def evaluation(**options: Any) -> Evaluation:
         network = JAT(128, 256, 40, heads=3, **options)
         fill_with_shared_weights(network)
-        return Evaluation(Layerwise(network, loader), np.arange(topology.num_nodes)).logits()
+        return Evaluation(network, loader, np.arange(topology.num_nodes))
 
-    with reusing_memory():
-        return timed(lambda: logits(epsilon="learned"), case.repeats)[0], logits(attention="feature")[::997]
+    seconds, _ = timed(lambda: evaluation(epsilon="learned").logits(), case.repeats)
+    plain = evaluation(attention="feature")
+    return Outcome(seconds, plain.logits()[::997].flatten().tolist(), _edges_in(plain))
 
 
 def fill_with_shared_weights(network: torch.nn.Module) -> None:
@@ -116,25 +128,26 @@ def fill_with_shared_weights(network: torch.nn.Module) -> None:
         parameter.data = 0.1 * torch.randn(parameter.shape, generator=generator)
 
 
+@reusing_memory()
 def full_batch(case: Case) -> Outcome:
     """A training step and a validation pass."""
     trainer = build_trainer(case.graph, case.coefficients, case.settings)
-    with reusing_memory():
-        seconds, _ = timed(lambda: [trainer.run_epoch() for _ in range(case.steps)], case.repeats)
-    return [value / case.steps for value in seconds], [trainer.best_row["valid_accuracy"]]
+    seconds, _ = timed(lambda: [trainer.run_epoch() for _ in range(case.steps)], case.repeats)
+    edges = _edges_in_training(trainer) + _edges_in(trainer.validation)
+    return Outcome([value / case.steps for value in seconds], [trainer.history.best.valid["accuracy"] or 0], edges)
 
 
 def _epochs(case: Case, workers: int) -> Outcome:
     settings = {"train.epochs": case.repeats + 1, "cluster": {"workers": workers, "cpus_per_worker": 1}}
+    graph, coefficients = case.folder / "graph", case.folder / "coefficients"
     with tempfile.TemporaryDirectory() as out:
-        folders = {"graph": case.folder / "graph", "coefficients": case.folder / "coefficients", "out": out}
-        history = jat_pipeline.train(**folders, preset="paper", settings=settings).history()  # type: ignore[arg-type]
-    return history["train_seconds"].to_pylist()[1:], history["loss"].to_pylist()
+        history = jat_pipeline.train(graph, out, coefficients=coefficients, preset="paper", settings=settings).history()
+    return Outcome(history["train_seconds"].to_pylist()[1:], history["loss"].to_pylist())
 
 
-def epoch_on_one_thread(case: Case) -> Outcome:
+def epoch_on_one(case: Case) -> Outcome:
     return _epochs(case, 1)
 
 
-def epoch_on_two_workers(case: Case) -> Outcome:
+def epoch_on_two(case: Case) -> Outcome:
     return _epochs(case, 2)

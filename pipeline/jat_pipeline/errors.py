@@ -1,6 +1,7 @@
 """Failures that are reported as a message, without a traceback."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 
 
@@ -10,6 +11,17 @@ class InputError(ValueError):
 
 class RunError(RuntimeError):
     """The input was fine but the run could not finish. The command line exits with 1."""
+
+
+@contextmanager
+def refusing(cause: str, fix: str, *kinds: type[BaseException]) -> Iterator[None]:
+    """Turns a library's errors of these `kinds` into a message that quotes them."""
+    try:
+        yield
+    except InputError:
+        raise
+    except kinds as error:
+        raise InputError(f"{cause} ({' '.join(str(error).split())}). {fix}") from None
 
 
 def nearest(word: str, options: Iterable[str]) -> str:

@@ -29,12 +29,10 @@ def main(words: Sequence[str] | None = None, defaults: Values | None = None) -> 
 
         with redirect_stdout(sys.stderr):  # Ray prints some warnings there, and stdout is for the summary.
             content, text = dispatch(arguments, defaults or {})
+        if arguments.json:
+            text = json.dumps(content, indent=1, default=lambda record: record.to_json())
         with suppress(BrokenPipeError):  # As under `| head`. The work is done.
-            print(
-                json.dumps(content, indent=1, default=lambda record: record.to_json())
-                if arguments.json
-                else _encodable(progress.printable(text))
-            )
+            print(_encodable(progress.printable(text)))
         return 0
     except InputError as error:
         return _fail(str(error), 2)

@@ -10,9 +10,10 @@ from pathlib import Path
 
 import ray
 from joblib import cpu_count
+from ray.exceptions import AuthenticationError
 
 from jat_pipeline.cluster.ray_internals import bound_to_loopback, submitted_runtime_env
-from jat_pipeline.errors import InputError
+from jat_pipeline.errors import InputError, refusing
 from jat_pipeline.runtime import progress
 from jat_pipeline.runtime.code import PACKAGES
 from jat_pipeline.storage.s3 import SHARED_VARIABLES
@@ -82,10 +83,6 @@ def connect(address: str, closing: ExitStack) -> None:
     submitted = submitted_runtime_env()  # Ray refuses a driver that sets any of this again.
     variables = {name: value for name, value in variables.items() if name not in (submitted.get("env_vars") or {})}
     code = {} if submitted.get("py_modules") else {"py_modules": [str(package) for package in PACKAGES]}
-    try:
+    fix = "To run on this machine instead, use `--cluster.address local`."
+    with refusing(f"Cannot join Ray at {address!r}", fix, ConnectionError, AuthenticationError, ValueError):
         start(address=address, runtime_env={"env_vars": variables, **code})
-    except (ConnectionError, ray.exceptions.AuthenticationError, ValueError) as error:
-        raise InputError(
-            f"Cannot join Ray at {address!r}: {' '.join(str(error).split())} "
-            "To run on this machine instead, use `--cluster.address local`."
-        ) from None

@@ -4,17 +4,17 @@ import math
 import zipfile
 import zlib
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 from scipy import sparse
 
-from jat_pipeline.errors import InputError
+from jat_pipeline.errors import InputError, refusing
 from jat_pipeline.runtime.limits import check_limit, check_memory
 from jat_pipeline.sources.source import Matrix
 
-_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, ValueError, OSError, NotImplementedError)
-_PICKLED = "holds pickled objects, which could run code. Save it as an array of numbers or text."
+_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, ValueError, OSError, NotImplementedError, OverflowError)
+_AGAIN = "Save it again."
 
 
 def as_dense(matrix: Matrix) -> np.ndarray:
@@ -22,12 +22,20 @@ def as_dense(matrix: Matrix) -> np.ndarray:
 
 
 def read_npy(path: Path) -> np.ndarray:
-    try:
+    with refusing(f"{path} is truncated, or is no .npy file", _AGAIN, *_DAMAGE), path.open("rb") as stream:
+        _size_in_header(stream, path)
         return np.lib.format.open_memmap(path, mode="r").view(np.ndarray)
-    except (*_DAMAGE, OverflowError) as error:
-        if "Python objects" in str(error):
-            raise InputError(f"{path} {_PICKLED}") from None
-        raise InputError(f"{path} is truncated, or is no .npy file ({error}). Save it again.") from None
+
+
+def _size_in_header(stream: IO[bytes], where: object) -> tuple[tuple[int, ...], int]:
+    """(shape, bytes)"""
+    first = np.lib.format.read_magic(stream) == (1, 0)
+    shape, _, dtype = (np.lib.format.read_array_header_1_0 if first else np.lib.format.read_array_header_2_0)(stream)
+    if dtype.hasobject:
+        raise InputError(
+            f"{where} holds pickled objects, which could run code. Save it as an array of numbers or text."
+        )
+    return shape, math.prod(shape) * dtype.itemsize
 
 
 class Npz:
@@ -35,37 +43,23 @@ class Npz:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        try:
-            with zipfile.ZipFile(path) as archive:
-                self.names = [name.removesuffix(".npy") for name in archive.namelist() if name.endswith(".npy")]
-        except _DAMAGE as error:
-            raise InputError(f"{path} is truncated, or is no .npz file ({error}). Save it again.") from None
+        with refusing(f"{path} is truncated, or is no .npz file", _AGAIN, *_DAMAGE), zipfile.ZipFile(path) as archive:
+            self.names = [name.removesuffix(".npy") for name in archive.namelist() if name.endswith(".npy")]
 
     def __getitem__(self, name: str) -> np.ndarray:
-        where = f"{self.path}, entry {name!r}"
+        where, entry = f"{self.path}, entry {name!r}", f"{name}.npy"
         if name not in self.names:
             raise InputError(f"{self.path} has no entry {name!r}; it has {', '.join(self.names)}.")
-        try:
-            with zipfile.ZipFile(self.path) as archive, archive.open(f"{name}.npy") as stream:
-                first = np.lib.format.read_magic(stream) == (1, 0)
-                read_header = np.lib.format.read_array_header_1_0 if first else np.lib.format.read_array_header_2_0
-                shape, _, dtype = read_header(stream)
-                if dtype.hasobject:
-                    raise InputError(f"{where} {_PICKLED}")
-                nbytes = math.prod(shape) * dtype.itemsize
-                if nbytes > archive.getinfo(f"{name}.npy").file_size:
-                    raise InputError(f"{where} claims the shape {shape} but holds far less. Save it again.")
-                check_memory(nbytes, where)
-                stream.seek(0)
-                return np.lib.format.read_array(stream, allow_pickle=False)
-        except InputError:
-            raise
-        except _DAMAGE as error:
-            raise InputError(f"{where} is damaged ({error}). Save it again.") from None
+        with refusing(f"{where} is damaged", _AGAIN, *_DAMAGE), zipfile.ZipFile(self.path) as archive:
+            shape, nbytes = _size_in_header(archive.open(entry), where)
+            if nbytes > archive.getinfo(entry).file_size:
+                raise InputError(f"{where} claims the shape {shape} but holds far less. {_AGAIN}")
+            check_memory(nbytes, where)
+            return np.lib.format.read_array(archive.open(entry), allow_pickle=False)
 
 
 def checked_csr(data: Any, indices: Any, indptr: Any, shape: Any, where: object) -> sparse.csr_array:
-    try:
+    with refusing(f"{where} is no sound sparse matrix", _AGAIN, ValueError, TypeError):
         rows, columns = map(int, shape)
         check_limit("nodes", rows, where)
         check_limit("nodes", columns, where)
@@ -73,10 +67,6 @@ def checked_csr(data: Any, indices: Any, indptr: Any, shape: Any, where: object)
             raise ValueError("its indices are not integers")
         matrix = sparse.csr_array((data, indices, indptr), shape=(rows, columns))
         matrix.check_format(full_check=True)
-    except InputError:
-        raise
-    except (ValueError, TypeError) as error:
-        raise InputError(f"{where} is no sound sparse matrix: {error}. Save it again.") from None
     return matrix
 
 
@@ -91,11 +81,9 @@ def read_scipy_npz(file: Npz, most_rows: int) -> sparse.csr_array:
         return checked_csr(file["data"], file["indices"], file["indptr"], shape[::-1], file.path).T.tocsr()
     if form != "coo":
         raise InputError(f"{file.path} is a {form} matrix. Convert it with .tocsr() and save it again.")
-    try:
+    with refusing(f"{file.path} is no sound sparse matrix", _AGAIN, ValueError):
         ends = tuple(file["coords"]) if "coords" in file.names else (file["row"], file["col"])
         return sparse.coo_array((file["data"], ends), shape=shape).tocsr()
-    except ValueError as error:
-        raise InputError(f"{file.path} is no sound sparse matrix: {error}. Save it again.") from None
 
 
 def checked_features(matrix: Matrix, num_nodes: int, where: object) -> Matrix:

@@ -7,12 +7,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from jat.training.scaling import column_scaling, sparse_scaling
-from jat_pipeline.artifacts.graph import (
-    GraphDescription,
-    GraphFacts,
-    GraphManifest,
-    GraphSummary,
-)
+from jat_pipeline.artifacts.graph import GraphDescription, GraphFacts, GraphManifest, GraphSummary
 from jat_pipeline.artifacts.model import StoredModel
 from jat_pipeline.runtime.progress import log
 from jat_pipeline.settings.choices import Choices

@@ -1,13 +1,13 @@
 """Parquet files and folders of them."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.dataset as ds
 
-from jat_pipeline.errors import InputError
+from jat_pipeline.errors import InputError, refusing
 from jat_pipeline.tables.reading import Reading
 from jat_pipeline.tables.table import BATCH_ROWS, Table, gathered, starts_with
 
@@ -44,12 +44,6 @@ class ParquetTable(Table):
             batches = self._dataset.to_batches(list(names), batch_size=rows, batch_readahead=1, fragment_readahead=1)
             yield from gathered(batches, rows)
 
-    @contextmanager
-    def _reporting_damage(self) -> Iterator[None]:
-        try:
-            yield
-        except (pa.ArrowException, OSError) as error:
-            raise InputError(
-                f"{self.path} cannot be read as Parquet. If it is truncated or damaged, export it again; "
-                f"a folder must hold only Parquet parts with the same columns. ({error})"
-            ) from None
+    def _reporting_damage(self) -> AbstractContextManager[None]:
+        fix = "If it is truncated or damaged, export it again; a folder must hold only parts with the same columns."
+        return refusing(f"{self.path} cannot be read as Parquet", fix, pa.ArrowException, OSError)

@@ -10,7 +10,7 @@ from pathlib import Path
 import charset_normalizer
 import pyarrow as pa
 
-from jat_pipeline.errors import InputError
+from jat_pipeline.errors import InputError, refusing
 from jat_pipeline.tables.reading import Reading
 from jat_pipeline.tables.table import starts_with
 
@@ -52,11 +52,9 @@ class TextFile:
 
     @contextmanager
     def open(self) -> Iterator[pa.NativeFile]:
-        try:
-            with pa.input_stream(str(self.path), compression=self.compression) as stream:
-                yield stream
-        except OSError as error:
-            raise InputError(f"{self.path} is truncated or damaged ({error}). Copy or export it again.") from None
+        faulty = refusing(f"{self.path} is truncated or damaged", "Copy or export it again.", OSError)
+        with faulty, pa.input_stream(str(self.path), compression=self.compression) as stream:
+            yield stream
 
     @contextmanager
     def lines(self) -> Iterator[io.TextIOWrapper]:

@@ -14,9 +14,10 @@ import pytest
 
 import jat_pipeline
 from jat_pipeline.artifacts.checkpoint import Checkpoint
+from jat_pipeline.artifacts.coefficients import CoefficientsManifest
 from jat_pipeline.runtime.code import code_hash
 from jat_pipeline.storage.folder import Folder
-from jat_pipeline.storage.manifest import Manifest
+from jat_pipeline.storage.output import work_folders
 from tests.support.processes import JAT, ROOT, addresses, end_tree, finish, free_ports, start, traced, wait_for
 
 pytestmark = pytest.mark.slow
@@ -66,7 +67,7 @@ def submit(cluster, script, *words, status=0, checkout=ROOT):
 
 
 def files(folder):
-    return Manifest.find(Folder.at(folder)).files
+    return json.loads(Folder.at(folder).read("_manifest.json"))["files"]
 
 
 def worker(cluster, title):
@@ -78,8 +79,8 @@ def worker(cluster, title):
 
 
 def epochs_kept(out):
-    found = (Checkpoint.load(Folder.at(out) / "_work" / name) for name in work_names(Folder.at(out)))
-    return max((len(checkpoint.facts["history"]) for checkpoint in found if checkpoint), default=0)
+    found = map(Checkpoint.load, work_folders(Folder.at(out)))
+    return max((len(checkpoint.history.epochs) for checkpoint in found if checkpoint), default=0)
 
 
 @pytest.fixture(scope="module")
@@ -120,8 +121,8 @@ def test_workers_run_the_submitted_code_and_a_failure_fails_the_job(cluster, two
     stage = tmp_path / "pipeline/jat_pipeline/stages/solve.py"
     stage.write_text(stage.read_text().replace('"nonzeros": len(rows.value)', '"nonzeros": 1'))
     output = submit(cluster, "solve", two_workers.graph, "--out", "s3://bucket/edited", checkout=tmp_path)
-    manifest = Manifest.find(Folder.at("s3://bucket/edited"))
-    assert manifest.facts["nonzeros"] == len(manifest.files)
+    manifest = CoefficientsManifest.find(Folder.at("s3://bucket/edited"))
+    assert manifest.facts.nonzeros == len(manifest.files)
     assert manifest.code_hash != code_hash() and manifest.code_hash in output
     assert "Did you mean" in submit(cluster, "run", "demo", "--train.epoch", 1, status=1)
 

@@ -30,7 +30,7 @@ def test_the_folders_hold_what_the_docs_say_and_torch_alone_reproduces_them(own)
     assert list(pd.read_parquet(own.run / "graph/nodes.parquet")) == ["index", "id", "label", "split"]
     assert {"epoch", "loss", "valid_accuracy", "train_seconds"} <= set(own.result.model.history().column_names)
 
-    network = JAT(graph.facts["features"], 8, 3, heads=2, epsilon="learned", residual=True, backend="reference")
+    network = JAT(graph.facts.features, 8, 3, heads=2, epsilon="learned", residual=True, backend="reference")
     assert not network.load_state_dict(load_file(own.run / "model/weights.safetensors"), strict=False).missing_keys
     confidence, classes = network(torch.tensor(graph.features()), edges, values).softmax(1).max(1)
     predictions = pd.read_parquet(own.run / "predictions")

@@ -95,10 +95,8 @@ class Number(_Numeric):
         values = cells.column.values
         if cells.categorical or not cells.holds_scalars:
             return False
-        are_codes = (
-            is_text(values) and all_match(values, r"^\d+$") and matches(values, r"^0\d").any()
-        )  # As postal ones.
-        return not are_codes and as_numbers(cells.column, cells.decimal) is not None
+        are_postcodes = is_text(values) and all_match(values, r"^\d+$") and matches(values, r"^0\d").any()
+        return not are_postcodes and as_numbers(cells.column, cells.decimal) is not None
 
     @classmethod
     def parse(cls, cells: Cells) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Filling in the page. Jinja escapes every value, so users' ids and labels stay text."""
 
+import math
 from pathlib import Path
 
 import jinja2
@@ -62,7 +63,7 @@ def _template() -> jinja2.Template:
     )
     environment.filters |= {
         "whole": "{:,}".format,
-        "score": lambda value: "\u2013" if value is None else f"{value:.3f}",
+        "score": lambda value: "\u2013" if value is None or math.isnan(value) else f"{value:.3f}",
         "percent": "{:.0%}".format,
         "duration": duration,
         "short": lambda name: str(name) if len(str(name)) <= 60 else str(name)[:59] + "\u2026",

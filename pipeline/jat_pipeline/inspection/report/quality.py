@@ -1,14 +1,16 @@
 """How good the predictions are: beside the baselines, by class and by degree."""
 
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
-from sklearn.metrics import confusion_matrix
+from sklearn.metrics import confusion_matrix, precision_recall_fscore_support
 
 from jat.tasks.labels import ClassName, Labels
+from jat.training import baselines
 from jat_pipeline.artifacts.run import StoredRun
-from jat_pipeline.inspection.report import baselines
 from jat_pipeline.inspection.report.overview import MOST_CLASSES, degree_bins
+from jat_pipeline.stages.builders import build_inputs
 
 _MOST_CELLS, _MOST_NODES = 20_000_000, 100_000
 _CONFUSION_CLASSES = 12
@@ -24,9 +26,11 @@ class Quality:
         self.is_sample = len(self.nodes) < len(graph.labelled(self.split))
         self.labels, self.fitted_on = graph.labels.of(self.nodes), 0
         decisions = {"Model": run.predictions.decisions(self.nodes, self.labels.names)}
-        if fitted := baselines.features_only(run, self.nodes):
+        inputs = build_inputs(graph, run.model.settings, graph.array("scaling"), None, 0)
+        train, valid, metric = graph.labelled("train"), graph.labelled("valid"), run.model.manifest.facts.metric
+        if fitted := baselines.features_only(task, inputs, graph.labels.values, train, valid, self.nodes, metric):
             decisions["Features only"], self.fitted_on = fitted
-        decisions["Majority"] = baselines.majority(run, len(self.nodes))
+        decisions["Majority"] = baselines.majority(task, graph.labels.of(train), len(self.nodes))
         self.scores = {name: task.metrics(self.labels.values, made) for name, made in decisions.items()}
         self.guesses = {name: Labels(self.labels.names, made.predictions) for name, made in decisions.items()}
 
@@ -37,18 +41,14 @@ class Quality:
         for name, inside in degree_bins(self.graph.topology().degrees()[self.nodes]):
             yield name, int(inside.sum()), [marks[inside].mean() for marks in right]
 
-    def by_class(self) -> list[tuple[ClassName, int, list[float | None]]]:
+    def by_class(self) -> list[tuple[ClassName, int, list[float]]]:
         """(class, nodes, the model's precision and recall followed by each guess's F1), for the largest."""
-        truth, sizes = self.labels.as_indicators().values, self.labels.counts()
-        hits = np.array([(guess.as_indicators().values & truth).sum(0) for guess in self.guesses.values()])
-        said = np.array([guess.counts() for guess in self.guesses.values()])
-        rows = []
-        for k in np.argsort(-sizes, kind="stable")[: min(MOST_CLASSES, np.count_nonzero(sizes))]:
-            precision, recall = hits[0, k] / said[0, k] if said[0, k] else None, hits[0, k] / sizes[k]
-            rows.append(
-                (self.labels.names[k], sizes[k], [precision, recall, *2 * hits[:, k] / (sizes[k] + said[:, k])])
-            )
-        return rows
+        sizes = self.labels.counts()
+        largest = np.argsort(-sizes, kind="stable")[: min(MOST_CLASSES, np.count_nonzero(sizes))]
+        measure = partial(precision_recall_fscore_support, self.labels.values, labels=largest, zero_division=np.nan)
+        found = [measure(guess.values) for guess in self.guesses.values()]
+        figures = np.column_stack([*found[0][:2], *(f1 for _, _, f1, _ in found)])
+        return [(self.labels.names[k], sizes[k], row) for k, row in zip(largest, figures.tolist(), strict=True)]
 
     def confusion(self) -> list[tuple[ClassName, list[int]]]:
         """(class, its row) for the largest classes, with all the others as one."""

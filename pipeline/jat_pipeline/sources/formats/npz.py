@@ -41,9 +41,7 @@ class _Entries:
             if f"{key}indptr" in self.names:
                 parts = [self.array(key + part) for part in ("data", "indices", "indptr", "shape")]
                 if any(part is None for part in parts):
-                    raise InputError(
-                        f"{self.file.path}: a sparse matrix needs data, indices, indptr and shape entries."
-                    )
+                    raise InputError(f"{self.file.path}: a sparse matrix needs data, indices, indptr and shape.")
                 return checked_csr(*parts, f"{self.file.path}, matrix {key!r}")  # type: ignore[call-arg]
         return None
 

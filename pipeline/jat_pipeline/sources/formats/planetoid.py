@@ -11,7 +11,7 @@ import pyarrow as pa
 from scipy import sparse
 
 from jat.graph.indicators import indicators
-from jat_pipeline.errors import InputError
+from jat_pipeline.errors import InputError, refusing
 from jat_pipeline.settings.schema import Data
 from jat_pipeline.sources import labels, splits
 from jat_pipeline.sources.arrays import checked_csr, checked_ends, checked_features
@@ -55,16 +55,12 @@ class _Unpickler(pickle.Unpickler):
 
 
 def _load(path: Path) -> Any:
-    try:
+    with refusing(f"{path} is not a Planetoid file that is safe to read", "Fetch it again.", Exception):
         with path.open("rb") as file:
             content = _Unpickler(file, encoding="latin1").load()
         if isinstance(content, _SparseState):
             return checked_csr(content.data, content.indices, content.indptr, content._shape, path)
         return content.view(np.ndarray) if isinstance(content, np.ndarray) else content
-    except InputError:
-        raise
-    except Exception as error:
-        raise InputError(f"{path} is not a Planetoid file that is safe to read: {error}. Fetch it again.") from None
 
 
 def find_files(path: Path, data: Data) -> dict[str, Path] | None:
@@ -77,7 +73,8 @@ def find_files(path: Path, data: Data) -> dict[str, Path] | None:
 def read(files: dict[str, Path], reading: Reading) -> Source:
     where = files["graph"].parent
     y, tx, ty, allx, ally, neighbors = (_load(files[part]) for part in PARTS[:-1])
-    try:
+    faults = ValueError, TypeError, AttributeError
+    with refusing(f"The Planetoid files in {where} do not fit together", "Fetch them again.", *faults):
         test = np.array(files["test.index"].read_text().split(), np.int64)
         edges = np.array([(node, other) for node, others in neighbors.items() for other in others], np.int64)
         # The test rows come in the index file's order. CiteSeer's index has gaps: nodes with no row at all.
@@ -87,10 +84,6 @@ def read(files: dict[str, Path], reading: Reading) -> Source:
         scatter = indicators(nodes, np.arange(len(nodes)), (num_nodes, len(nodes)))
         features, classes = scatter @ sparse.vstack([allx, tx]).tocsr(), scatter @ np.vstack([ally, ty])
         valid = np.arange(len(y), min(len(y) + _VALIDATION_NODES, allx.shape[0]))
-    except InputError:
-        raise
-    except (ValueError, TypeError, AttributeError) as error:
-        raise InputError(f"The Planetoid files in {where} do not fit together ({error}). Fetch them again.") from None
     lists = {"train": np.arange(len(y)), "valid": valid, "test": test}
     masks = {name: splits.mask_of(places, num_nodes, where) for name, places in lists.items()}
     return Source(

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from jat.graph.indicators import indicators
-from jat_pipeline.errors import InputError
+from jat_pipeline.errors import InputError, refusing
 from jat_pipeline.runtime.arrow import TEXT
 from jat_pipeline.runtime.limits import check_limit
 from jat_pipeline.sources.arrays import Npz, read_npy, read_scipy_npz
@@ -49,11 +49,9 @@ class JsonTable(Table):
     def __init__(self, path: Path, reading: Reading, name: str) -> None:
         super().__init__(path, reading)
         self.names = ["id", name]
-        try:
-            with TextFile(path, reading).lines() as stream:
-                pairs = json.load(stream, object_pairs_hook=tuple)
-        except (json.JSONDecodeError, RecursionError) as error:
-            raise InputError(f"{path} is truncated or not valid JSON: {error}.") from None
+        faulty = refusing(f"{path} is truncated or not valid JSON", "Save it again.", ValueError, RecursionError)
+        with faulty, TextFile(path, reading).lines() as stream:
+            pairs = json.load(stream, object_pairs_hook=tuple)
         if not isinstance(pairs, tuple) or not pairs:
             raise InputError(f'{path} must be one JSON object keyed by node id, such as {{"7": ...}}.')
         self.keys, self.cells = [key for key, _ in pairs], [value for _, value in pairs]

@@ -7,10 +7,9 @@ import torch
 from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 
-from jat.tasks.task import Decisions, Predictor, merit
+from jat.tasks.labels import Labels
+from jat.tasks.task import Decisions, Predictor, Task, merit
 from jat.training.inputs import Inputs
-from jat_pipeline.artifacts.run import StoredRun
-from jat_pipeline.stages.builders import build_inputs
 
 _MOST_NODES, _FEWEST_NODES = 50_000, 2_000
 _PRODUCTS_A_STEP, _MOST_WEIGHTS = 2e8, 5e6
@@ -21,27 +20,28 @@ def sample(values: np.ndarray, most: int) -> np.ndarray:
     return values if len(values) <= most else np.sort(np.random.default_rng(0).choice(values, most, False))
 
 
-def majority(run: StoredRun, count: int) -> Decisions:
-    counts = run.graph.labels.of(run.graph.labelled("train")).counts()
+def majority(task: Task, train_labels: Labels, count: int) -> Decisions:
+    counts = train_labels.counts()
     commonest = (np.arange(len(counts)) == counts.argmax()).astype(np.float32)
-    return run.model.task.decide(np.broadcast_to(commonest, (count, len(counts))), None)
+    return task.decide(np.broadcast_to(commonest, (count, len(counts))), None)
 
 
-def features_only(run: StoredRun, nodes: np.ndarray) -> tuple[Decisions, int] | None:
-    """Logistic regression, its penalty chosen on validation nodes, and how many nodes it was fitted on."""
-    graph, task, metric, labels = run.graph, run.model.task, run.model.manifest.facts.metric, run.graph.labels.values
-    inputs = build_inputs(graph, run.model.settings, graph.array("scaling"), None, 0)
-    if inputs.width * graph.facts.classes > _MOST_WEIGHTS:
+def features_only(
+    task: Task, inputs: Inputs, labels: np.ndarray, train: np.ndarray, valid: np.ndarray, nodes: np.ndarray, metric: str
+) -> tuple[Decisions, int] | None:
+    """A linear model's decisions for `nodes`, and how many it was fitted on. None if it would be too large."""
+    classes = task.target.num_classes
+    if inputs.width * classes > _MOST_WEIGHTS:
         return None
-    cost = max(inputs.nbytes / 4 / graph.facts.nodes, 16) * graph.facts.classes
-    most = int(np.clip(_PRODUCTS_A_STEP / cost, _FEWEST_NODES, _MOST_NODES))
-    train, valid = (sample(graph.labelled(split), most) for split in ("train", "valid"))
+    products_a_node = max(inputs.nbytes / 4 / len(labels), 16) * classes
+    most = int(np.clip(_PRODUCTS_A_STEP / products_a_node, _FEWEST_NODES, _MOST_NODES))
+    train, valid = sample(train, most), sample(valid, most)
     x = _rows(inputs, train)
     scale = (len(train) / max(float((x * x).sum()), 1e-12)) ** 0.5  # Rows of about unit length.
 
     def probabilities(predict: Predictor, chosen: np.ndarray) -> np.ndarray:
         parts = [predict(scale * _rows(inputs, chosen[start : start + 8192])) for start in range(0, len(chosen), 8192)]
-        return np.concatenate(parts) if parts else np.empty((0, graph.facts.classes))
+        return np.concatenate(parts) if parts else np.empty((0, classes))
 
     fits = []
     for penalty in _PENALTIES:
