@@ -1,26 +1,76 @@
-"""That the benchmarks run and their two sides agree. No time is judged here."""
+"""That the two sides of a benchmark do the same work, and that it is refused if not. No time is judged here."""
 
 import sys
 
+import numpy as np
 import pytest
+from scipy import sparse
 
+import jat_pipeline
+from benchmarks import gpu
 from benchmarks.accuracy.plan import Run
 from benchmarks.accuracy.tables import render
+from benchmarks.speed import lasso_peers, ours, pyg_peers
+from benchmarks.speed.case import Case
+from benchmarks.speed.rows import ROWS, Outcome, cells
+from jat_pipeline.experiments.trial import Trial
 from tests.support.processes import ROOT, finish, start
+from tests.support.tables import user_tables
 
 
 def test_accuracy_tables_pair_runs_by_seed():
+    def trial(score):
+        others = {split: {"accuracy": 0} for split in ("train", "valid", "all")}
+        return Trial(test={"accuracy": score}, **others, epochs=1, best_epoch=1, seconds=1)
+
     scores = {"GAT": [0.80, 0.82, 0.84], "JAT-I": [0.81, 0.83, 0.85, 0.99]}
-    results = {
-        Run("main", "cora", m, seed): {"test": {"accuracy": s}, "all": {"accuracy": 0}}
-        for m in scores
-        for seed, s in enumerate(scores[m])
-    }
-    text = render(results)
+    text = render({Run("main", "cora", m, seed): trial(s) for m in scores for seed, s in enumerate(scores[m])})
     assert "| GAT | 82.0 ± 2.0 (83.0) | 3 |" in text and "| JAT-I less GAT | **+1.0 [+1.0, +1.0]** |" in text
 
 
+def test_a_row_gives_the_ratio_of_medians_only_for_equal_work_and_answers():
+    row, our_side = ROWS["cora"], Outcome([1, 2, 9], [0.8], work=1000)
+    assert cells(row, our_side, Outcome([5, 7, 8], [0.8], work=1000))[2:] == ["3.50x", "3.00x: met"]
+    assert cells(row, our_side, Outcome([1, 1, 8], [0.8], work=1000))[2:] == ["0.50x", "3.00x: **missed**"]
+    with pytest.raises(AssertionError, match="the work differs"):
+        cells(row, our_side, Outcome([7], [0.8], work=3300))
+    with pytest.raises(AssertionError, match="answers"):
+        cells(row, our_side, Outcome([7], [0.5], work=1000))
+
+
+@pytest.fixture(scope="module")
+def case(tmp_path_factory):
+    """A bag of words with few labels, so that a step needs only part of the graph."""
+    folder, (edges, nodes) = tmp_path_factory.mktemp("case"), user_tables(300)
+    words = sparse.random_array((300, 80), density=0.05, format="csr", rng=0)
+    table = nodes[["paper"]].assign(label=nodes.topic, split=np.repeat(["train", "valid", "test"], [12, 12, 276]))
+    graph = jat_pipeline.ingest(edges, folder / "graph", nodes=table, features=words)
+    jat_pipeline.solve(graph, folder / "coefficients")
+    return Case(folder, repeats=2, steps=2)
+
+
+def test_the_full_batch_peer_attends_over_our_edges_and_no_more(case):
+    whole_graph = 2 * 2 * (2 * case.graph.facts.edges + 300)  # Two layers, to train and to validate.
+    assert 0 < ours.full_batch(case).work == pyg_peers.full_batch(case).work < whole_graph / 2
+
+
+def test_the_lasso_peers_time_every_repeat_and_reach_our_objectives(case, monkeypatch):
+    rows = [row for _, chosen in lasso_peers.sampled_rows(case.graph.topology()) for row in chosen]
+    ticks = iter(np.arange(10_000.0) ** 1.2)  # Every try seems slow, and slower than the last.
+    monkeypatch.setattr(lasso_peers, "time", type("Clock", (), {"perf_counter": lambda: next(ticks)}))
+    (first, second), objectives = lasso_peers.time_rows(case, "sklearn", rows)
+    assert first < second and objectives == pytest.approx(ours.solve(case).answer, rel=1e-3)
+
+
+def test_the_gpu_benchmark_refuses_a_peer_that_computes_something_else(monkeypatch):
+    monkeypatch.setattr("benchmarks.peer.elu", lambda x: x)
+    with pytest.raises(AssertionError, match="not close"):
+        gpu.main(["--device", "cpu", "--nodes", "600"])
+
+
 @pytest.mark.slow
-def test_the_gpu_benchmark_runs_without_ray_or_ogb():
+def test_the_gpu_benchmark_runs_without_ray_or_ogb(monkeypatch):
+    monkeypatch.setenv("TORCHDYNAMO_DISABLE", "1")  # Compiling for a CPU needs a C++ compiler.
     script = "import sys; sys.modules.update(ray=None, ogb=None); from benchmarks.gpu import main; main()"
-    assert "x faster" in finish(start(sys.executable, "-c", script, "--device", "cpu", "--nodes", 600, cwd=ROOT))
+    output = finish(start(sys.executable, "-c", script, "--device", "cpu", "--nodes", 600, cwd=ROOT))
+    assert all(f"\n| {side} | " in output for side in ("JAT", "GATConv", "GATConv, compiled"))

@@ -17,7 +17,7 @@ from torch_geometric.utils import to_torch_csr_tensor
 
 from jat.kernels.dense import dropout
 from jat.nn.attention import fresh_key, glorot_, linear
-from jat.tasks.task import Metrics
+from jat.tasks.task import Metrics, merit
 from jat_pipeline.experiments.trial import Trial
 from jat_pipeline.experiments.workbench import Setup, Workbench
 from jat_pipeline.runtime.code import code_hash
@@ -95,6 +95,7 @@ def run_baseline(workbench: Workbench, setup: Setup, name: str, seed: int) -> No
             with torch.no_grad():
                 right = (model.eval()(x, nodes, adjacency).argmax(1) == labels).double()
             history.append({split: {"accuracy": float(right[chosen].mean())} for split, chosen in splits.items()})
-    best, seconds = int(np.argmax([scores["valid"]["accuracy"] for scores in history])), time.perf_counter() - started
+    best = int(np.argmax([merit(scores["valid"], "accuracy") for scores in history]))
+    seconds = time.perf_counter() - started
     trial = Trial(**history[best], epochs=len(history), best_epoch=best + 1, seconds=seconds)
     workbench.remember(baseline_identity(setup, name, seed), trial)

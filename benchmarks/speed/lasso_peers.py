@@ -60,7 +60,7 @@ def _fit(library: str, a: Any, row: int, stopping: float) -> tuple[float, float]
     return violation, np.abs(c).sum() + _BETA * residual @ residual
 
 
-def _time_rows(case: Case, library: str, rows: list[int]) -> tuple[np.ndarray, list[float]]:
+def time_rows(case: Case, library: str, rows: list[int]) -> tuple[np.ndarray, list[float]]:
     """(mean seconds a row in each repeat, the objectives)"""
     from scipy.sparse import csr_matrix
     from threadpoolctl import threadpool_limits
@@ -88,7 +88,7 @@ def solve(case: Case) -> Outcome:
     sample, cores = sampled_rows(case.graph.topology()), cpu_count()
     with ProcessPoolExecutor(cores) as pool:
         running = [
-            [pool.submit(partial(_time_rows, case, library, rows)) for library in ("sklearn", "celer")]
+            [pool.submit(partial(time_rows, case, library, rows)) for library in ("sklearn", "celer")]
             for _, rows in sample[::-1]
         ][::-1]
         results = [[future.result() for future in pair] for pair in running]

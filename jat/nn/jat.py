@@ -82,7 +82,7 @@ class JAT(Network):
         steps: list[Step] = [Dropout(self.input_dropout, "input")]
         last = len(self.convs) - 1
         for layer in range(last + 1):
-            steps.append(_Convolve(self._conv(layer), layer))
+            steps.append(Convolve(self._conv(layer), layer))
             steps.append(self._logits if layer == last else partial(self._activate, layer))
             if layer == max(last - 1, 0):
                 steps.append(embedding)
@@ -99,7 +99,7 @@ class JAT(Network):
         return (rows[0] + self._conv(-1).bias,)
 
 
-class _Convolve(BlockStep):
+class Convolve(BlockStep):
     """A layer without its bias. It projects before or after it aggregates, whichever the block makes cheaper."""
 
     attention: JATConv
@@ -122,7 +122,7 @@ class _Convolve(BlockStep):
         return [self]
 
 
-class _ConvolveProjected(_Convolve):
+class _ConvolveProjected(Convolve):
     def __init__(self, conv: JATConv, layer: int) -> None:
         super().__init__(conv, layer)
         self.widths, self.floats_a_target = (conv.projected_width,), conv.projected_width

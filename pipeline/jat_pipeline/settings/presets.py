@@ -111,7 +111,7 @@ def _default(graph: GraphTraits) -> Values:
 
 
 def _tuned(graph: GraphTraits) -> Values:
-    values = _FULL_BATCH | {
+    values: Values = _FULL_BATCH | {
         "data.normalize": "l1",
         "model.hops": 8,
         "model.heads": 1,

@@ -32,9 +32,7 @@ def _size_in_header(stream: IO[bytes], where: object) -> tuple[tuple[int, ...], 
     first = np.lib.format.read_magic(stream) == (1, 0)
     shape, _, dtype = (np.lib.format.read_array_header_1_0 if first else np.lib.format.read_array_header_2_0)(stream)
     if dtype.hasobject:
-        raise InputError(
-            f"{where} holds pickled objects, which could run code. Save it as an array of numbers or text."
-        )
+        raise InputError(f"{where} holds pickled objects, which could run code. Save it as numbers or text.")
     return shape, math.prod(shape) * dtype.itemsize
 
 

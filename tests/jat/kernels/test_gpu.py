@@ -89,7 +89,9 @@ class OneDevice(TorchDispatchMode):
     [{"model": {"attention": mode, "dropout": 0.2, "attention_dropout": 0.2}} for mode in MODES]
     + [{"model": {"hops": 2, "node_dropout": 0.5}, "consistency": 1.0}, {"weights": (1.0, 2.0, 3.0), "model": {}}],
 )
-def test_a_step_stays_on_its_device_and_never_waits_for_it(options, backend, monkeypatch):
+def test_once_it_has_its_batch_a_step_stays_on_its_device_and_never_waits_for_it(options, backend, monkeypatch):
+    """tests/jat/training/test_step_costs.py counts the sampler's waits."""
+
     def launch(kernel, pattern, grid, *arguments, **constants):
         assert all(tensor.is_meta for tensor in tensors_in([pattern, cuda.segments(pattern), arguments]))
 

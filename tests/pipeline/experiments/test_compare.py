@@ -22,6 +22,9 @@ def test_scores_are_the_pipelines_and_intervals_are_scipys(own, jat, monkeypatch
     assert (entry["low"], entry["high"]) == pytest.approx(paired.confidence_interval(found["level"]))
     monkeypatch.setattr("jat_pipeline.experiments.trial.build_trainer", None)  # A second call trains nothing.
     assert json.loads(jat(*words).out) == found
+    monkeypatch.setattr("jat_pipeline.experiments.workbench.code_hash", lambda: "edited")
+    with pytest.raises(TypeError, match="not callable"):  # But other code does.
+        jat(*words)
 
 
 def test_it_finds_structure_that_does_help(jat):

@@ -1,6 +1,7 @@
 """The field's own layouts, and fetching them by name."""
 
 import gzip
+import hashlib
 import io
 import os
 import pickle
@@ -17,6 +18,7 @@ from scipy import sparse
 from torch_geometric.io import read_planetoid_data
 
 from jat_pipeline import InputError, RunError
+from jat_pipeline.sources.datasets.download import download
 from tests.support.tables import both_ways, stored, understood
 
 PAIRS, X, Y = (
@@ -172,3 +174,12 @@ def test_an_archive_cannot_write_outside_its_folder(mirror, ingest):
 def test_a_missing_download_says_what_to_do(mirror, ingest):
     with pytest.raises(RunError, match=r"404.*JAT_DATA"):
         ingest("cora")
+
+
+def test_a_download_is_kept_only_if_it_has_its_checksum(mirror):
+    mirror.content, url, target = b"data", "https://example.invalid/arxiv.zip", Path("file")
+    with pytest.raises(RunError, match="does not match"):
+        download(url, target, hashlib.sha256(b"other").hexdigest())
+    assert not target.exists()
+    download(url, target, hashlib.sha256(b"data").hexdigest())
+    assert target.read_bytes() == b"data"

@@ -5,8 +5,9 @@ import pandas as pd
 import pytest
 
 import jat_pipeline
+from jat.kernels import reference
 from tests.support.graphs import dense_c
-from tests.support.tables import QUICK, stored, user_tables
+from tests.support.tables import QUICK, flags, stored, user_tables
 
 EDGES, NODES = user_tables()
 BASE = QUICK | {
@@ -132,3 +133,17 @@ def test_inductive_training_sees_nothing_later(extra):
     assert first == pytest.approx(second, rel=1e-5)
     first, second = losses(False)
     assert first != pytest.approx(second, rel=1e-3)
+
+
+def test_predict_names_the_settings_that_the_model_has_fixed(own, jat):
+    words = "predict", own.run / "model", own.source, "--out", "p", *flags(own.settings)
+    assert "no effect" not in jat(*words, "--structure.beta", 5).out
+    assert "structure.beta 2.0 had no effect: the model was trained with 5.0" in jat(*words, "--structure.beta", 2).out
+
+
+@pytest.mark.parametrize("backend", ["auto", "reference"])
+def test_predict_runs_the_backend_that_it_is_given(backend, own, monkeypatch):
+    calls, real = [], reference.aggregate
+    monkeypatch.setattr(reference, "aggregate", lambda *arguments: calls.append(1) or real(*arguments))
+    result = jat_pipeline.predict(own.run / "model", own.run / "graph", "p", settings={"model.backend": backend})
+    assert bool(calls) == (backend == "reference") and result.metrics == own.result.predictions.metrics
