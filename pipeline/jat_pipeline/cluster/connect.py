@@ -2,6 +2,7 @@
 
 import logging
 import os
+import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -12,7 +13,7 @@ import ray
 from joblib import cpu_count
 from ray.exceptions import AuthenticationError
 
-from jat_pipeline.cluster.ray_internals import bound_to_loopback, submitted_runtime_env
+from jat_pipeline.cluster.ray_internals import bound_to_loopback, submitted_runtime_env, token_file
 from jat_pipeline.errors import InputError, refusing
 from jat_pipeline.runtime import progress
 from jat_pipeline.runtime.code import PACKAGES
@@ -48,8 +49,9 @@ def loopback_only() -> Iterator[None]:
     """
     with tempfile.TemporaryDirectory(prefix="jat-ray-home-") as home:
         Path(home, "ray_bootstrap_config.yaml").write_text("{}\n")
-        (Path.home() / ".ray").mkdir(mode=0o700, parents=True, exist_ok=True)
-        Path(home, ".ray").symlink_to(Path.home() / ".ray")
+        if (token := token_file()).exists():
+            Path(home, ".ray").mkdir(mode=0o700)
+            shutil.copy(token, Path(home, ".ray"))
         with environment(_LOOPBACK_ONLY | {"HOME": home}), bound_to_loopback():
             yield
 

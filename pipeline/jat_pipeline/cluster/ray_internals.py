@@ -4,10 +4,12 @@ import json
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import psutil
 from ray._private import ray_constants
+from ray._private.authentication.authentication_token_setup import ensure_token_if_auth_enabled
 
 # `ray.nodes()` marks the head in no other way, and the state API needs the dashboard.
 HEAD_RESOURCE = "node:__internal_head__"
@@ -21,6 +23,12 @@ def bound_to_loopback() -> Iterator[None]:
         yield
     finally:
         ray_constants.ENABLE_RAY_CLUSTER = before
+
+
+def token_file() -> Path:
+    """The user's token, made if need be. `ray.init` would make it in the head's own home, where no worker looks."""
+    ensure_token_if_auth_enabled()
+    return Path.home() / ".ray" / "auth_token"
 
 
 def submitted_runtime_env() -> Mapping[str, Any]:
