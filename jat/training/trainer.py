@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 import torch
@@ -15,6 +15,7 @@ from jat.graph.csr import Graph
 from jat.nn.learned_structure import LearnedStructure
 from jat.nn.network import Network
 from jat.tasks.task import Metrics, Task
+from jat.training.adam import Adam, Group
 from jat.training.batches import Batches, Step
 from jat.training.history import Epoch, History
 from jat.training.hyperparameters import Hyperparameters
@@ -131,32 +132,25 @@ class Trainer:
     def state(self) -> tuple[dict[str, Tensor], History]:
         tensors = {f"now/{name}": value for name, value in self.objective.state_dict().items()}
         tensors |= {f"best/{name}": value for name, value in self.best_weights.items()}
-        for number, moments in self.optimizer.state_dict()["state"].items():
-            tensors |= {f"adam/{number}/{name}": value for name, value in moments.items()}
+        tensors |= {f"adam/{name}": value for name, value in self.optimizer.state.items()}
         return {name: value.cpu().contiguous() for name, value in tensors.items()}, self.history
 
     def restore(self, tensors: dict[str, Tensor], history: History) -> None:
         self.objective.load_state_dict(under("now/", tensors))
-        moments: dict[int, dict[str, Tensor]] = {}
-        for name, value in under("adam/", tensors).items():
-            number, moment = name.split("/")
-            moments.setdefault(int(number), {})[moment] = value.clone()
-        self.optimizer.load_state_dict({**self.optimizer.state_dict(), "state": moments})
+        self.optimizer.restore(under("adam/", tensors))
         self.history = History(list(history.epochs), history.best_epoch)
         self.best_weights = under("best/", tensors)
 
-    def _optimizer(self) -> torch.optim.Optimizer:
+    def _optimizer(self) -> Adam:
         hyper = self.hyper
         attention, others = list[Tensor](), list[Tensor]()
         for name, parameter in self.objective.network.named_parameters():
             (attention if name.endswith(_ATTENTION_PARAMETERS) else others).append(parameter)
         decay = hyper.weight_decay if hyper.attention_weight_decay is None else hyper.attention_weight_decay
-        groups: list[dict[str, Any]] = [
-            {"params": others, "weight_decay": hyper.weight_decay},
-            {"params": attention, "weight_decay": decay, "lr": hyper.attention_lr or hyper.lr},
-            {"params": list(self.objective.structure.parameters()) if self.objective.structure else []},
-        ]
-        return torch.optim.Adam([group for group in groups if group["params"]], lr=hyper.lr, fused=True)
+        groups = [Group(others, hyper.lr, hyper.weight_decay), Group(attention, hyper.attention_lr or hyper.lr, decay)]
+        if self.objective.structure is not None:
+            groups.append(Group(list(self.objective.structure.parameters()), hyper.lr, 0.0))
+        return Adam(groups)
 
     def _distribute(self) -> nn.Module:
         devices = [self.device] if self.device.type == "cuda" else None
