@@ -2,7 +2,6 @@
 
 import codecs
 import io
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -27,6 +26,11 @@ _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
 _BLOCK = 2**16
 
 
+def _likeness_to_a_table(text: str) -> int:
+    """Bytes read as UTF-16 lose their separators, and UTF-16 read as bytes has a NUL beside each."""
+    return sum(map(text.count, "\r\n\t,;| ")) - text.count("\0")
+
+
 class TextFile:
     """Reads the file through once on opening, so that a truncated archive or a late accent shows at once."""
 
@@ -45,8 +49,7 @@ class TextFile:
         except LookupError:
             raise InputError(f"data.encoding {given!r} is no encoding. Try utf-8, cp1252 or utf-16.") from None
         self.encoding = codecs.lookup(given or self._guess()).name
-        if not self._decodes():
-            raise InputError(f"{path} is not text in {self.encoding}. If it is not truncated, set data.encoding.")
+        self._check()
         if self.encoding == "cp1252" and not given:
             reading.note(f"{path.name} is not UTF-8 and was read as Latin-1; data.encoding changes that.")
 
@@ -69,19 +72,15 @@ class TextFile:
                     return "utf-8"
             while (more := stream.read(4)) and not block[-4:].isascii():
                 block += more  # So that it ends with a whole character.
-        # Its scores are for prose, and misjudge tables of ids: take the first listed encoding that gives lines.
         found = charset_normalizer.from_bytes(block, cp_isolation=_ENCODINGS, threshold=100, preemptive_behaviour=False)
-        texts = sorted((match for match in found if "\0" not in str(match)), key=lambda m: _ENCODINGS.index(m.encoding))
-        return next((match.encoding for match in texts if re.search(r"[\r\n,]", str(match))), "utf-8")
+        # Its scores are for prose, and misjudge tables of ids. Of equally table-like readings, take the first listed.
+        ranked = sorted(found, key=lambda match: (-_likeness_to_a_table(str(match)), _ENCODINGS.index(match.encoding)))
+        return ranked[0].encoding if ranked else "utf-8"
 
-    def _decodes(self) -> bool:
-        decoder = codecs.getincrementaldecoder(self.encoding)()
-        try:
-            with self.open() as stream:
-                while block := stream.read(2**22):
-                    if "\0" in decoder.decode(block):
-                        return False
+    def _check(self) -> None:
+        decoder, cause = codecs.getincrementaldecoder(self.encoding)(), f"{self.path} is not text in {self.encoding}"
+        with refusing(cause, "If it is not truncated, set data.encoding.", UnicodeError), self.open() as stream:
+            while block := stream.read(2**22):
+                if "\0" in decoder.decode(block):
+                    raise InputError(f"{cause}: it holds a NUL character. Remove that, or set data.encoding.")
             decoder.decode(b"", final=True)
-        except UnicodeError:
-            return False
-        return True

@@ -47,6 +47,7 @@ def test_the_driver_is_killed_in_every_stage(run, undisturbed, is_whole):
 
 
 def test_ctrl_c(run, is_whole):
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's background job would pass on ignoring it.
     process = run()
     wait_for(lambda: list(Path("run/model").glob("_work/*/checkpoint.safetensors")), process)
     process.send_signal(signal.SIGINT)

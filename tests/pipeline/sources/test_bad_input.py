@@ -131,3 +131,10 @@ def test_ingest_and_solve_need_no_labels(jat):
     jat("ingest", "e.csv", "--out", "graph")
     jat("solve", "graph", "--out", "c")
     assert "No node has a label" in jat("train", "graph", "--coefficients", "c", "--out", "model", status=2).err
+
+
+@pytest.mark.parametrize("name", ["b", "é"])
+@pytest.mark.parametrize("padding", ["", "a"])
+def test_a_stray_nul_is_named_and_not_taken_for_utf_16(name, padding, jat):
+    Path("e.csv").write_text(f"source,target\n{padding}a,{name}\0\nc,d\ne,f\n", "utf-8")
+    assert "holds a NUL" in jat("ingest", "e.csv", "--dry-run", status=2).err
