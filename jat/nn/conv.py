@@ -18,7 +18,7 @@ class JATConv(JointAttention):
         h_i = sum over j in N_i of alpha_ij W x_j  +  epsilon / |N_i| W x_i  +  bias
 
     N_i is i's neighbours and i itself. With f = softmax(LeakyReLU(a_src . W x_j + a_dst . W x_i)) and
-    s = softmax(C_ij), node_scores over N_i, `attention` sets alpha:
+    s = softmax(C_ij), both over N_i, `attention` sets alpha:
 
         implicit    r f + (1 - r) s, where (r, 1 - r) = softmax(gate)
         explicit    f s, normalised to sum to one

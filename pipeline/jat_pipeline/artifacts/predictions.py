@@ -1,5 +1,8 @@
 """`predictions/`."""
 
+from collections.abc import Iterator
+from pathlib import Path
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -43,15 +46,16 @@ def prediction_table(graph: StoredGraph, nodes: slice, predictions: Labels, outp
 class StoredPredictions(Artifact[PredictionsManifest]):
     manifest_type = PredictionsManifest
 
+    def _parts(self) -> Iterator[Path]:
+        return (self.file(name) for name in self.manifest.files if name.lstrip("_").startswith("part-"))
+
     def table(self, columns: list[str] | None = None) -> pa.Table:
         """One row for each node, in the graph's order."""
-        parts = (self.file(name) for name in self.manifest.files if name.lstrip("_").startswith("part-"))
-        return pa.concat_tables(pq.read_table(part, columns=columns, partitioning=None) for part in parts)
+        return pa.concat_tables(pq.read_table(part, columns=columns, partitioning=None) for part in self._parts())
 
     def decisions(self, nodes: np.ndarray, classes: list[ClassName]) -> Decisions:
         """What was written for these nodes, in class numbers again."""
-        first = next(name for name in self.manifest.files if name.lstrip("_").startswith("part-"))
-        wanted = [name for name in pq.read_schema(self.file(first)).names if name in ("prediction", "score")]
+        wanted = [name for name in pq.read_schema(next(self._parts())).names if name in ("prediction", "score")]
         rows = self.table(wanted).take(nodes)
         cells, names = rows["prediction"].combine_chunks(), pa.array(classes)
         if not pa.types.is_list(cells.type):

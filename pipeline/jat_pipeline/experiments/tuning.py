@@ -78,7 +78,8 @@ def _advance(trainers: list[Trainer], epochs: float) -> Outcome:
     defined = [score for score in scores if score is not None and math.isfinite(score)]
     if len(defined) < len(trainers):
         return Outcome(valid=None, deviation=None, epochs=done, state=state)
-    return Outcome(valid=spread(defined).mean, deviation=spread(defined).deviation, epochs=done, state=state)
+    over_seeds = spread(defined)
+    return Outcome(valid=over_seeds.mean, deviation=over_seeds.deviation, epochs=done, state=state)
 
 
 class _Recorder(tune.Callback):

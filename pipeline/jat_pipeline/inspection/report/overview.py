@@ -60,8 +60,9 @@ def separation(run: StoredRun) -> Separation | None:
 
 def balance(model: StoredModel) -> dict[str, float]:
     """r_f of Eq. 6 for each attention that has a gate."""
-    gates = {step.title.capitalize(): step.attention.gate for step in saved_network(model).block_steps()}
-    return {title: gate.softmax(0)[0].item() for title, gate in gates.items() if gate is not None}
+    gated = (step for step in saved_network(model).block_steps() if step.attention.gate is not None)
+    shares = {step.title.capitalize(): step.attention.feature_share() for step in gated}
+    return {title: share.item() for title, share in shares.items() if share is not None}
 
 
 class Curve(NamedTuple):
