@@ -4,19 +4,28 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.sparse.linalg import eigsh
 
+from jat.graph.subspace import leading_subspace
+
 _DENSE_UP_TO = 400
+_BLOCKS_FROM = 20_000
+_BLOCKS_REACH = 1e-4  # In float32.
 
 
 def leading_eigenpairs(
     matrix: csr_array, count: int, by_size: bool = False, tolerance: float = 1e-8
 ) -> tuple[np.ndarray, np.ndarray]:
-    """(values [count], vectors [N, count]), largest first; zeros where the matrix has no more."""
+    """(values [count], vectors [N, count]), largest first; zeros where the matrix has no more.
+
+    No entry of the matrix may be negative.
+    """
     size = matrix.shape[0]
     values, vectors = np.zeros(count, matrix.dtype), np.zeros((size, count), matrix.dtype)
     if not matrix.nnz:
         return values, vectors
     if size <= max(_DENSE_UP_TO, 2 * count + 1):
         found, basis = np.linalg.eigh(matrix.toarray())
+    elif size >= max(_BLOCKS_FROM, 4 * count) and not by_size and tolerance >= _BLOCKS_REACH:
+        found, basis = leading_subspace(matrix, count, tolerance)
     else:
         start = np.random.default_rng(0).standard_normal(size).astype(matrix.dtype)
         found, basis = eigsh(matrix, count, which="LM" if by_size else "LA", v0=start, tol=tolerance)

@@ -1,0 +1,35 @@
+import numpy as np
+import pytest
+from scipy import sparse
+
+from jat.graph.subspace import leading_subspace
+from tests.support.graphs import clique, from_pairs, random_graph, star
+from tests.support.training import GRAPH
+
+MATRICES = {
+    "citations": GRAPH.matrix(),
+    "random": random_graph(500, 900).matrix(),
+    "star": star(300).matrix(),
+    "ring": from_pairs([(k, (k + 1) % 400) for k in range(400)], 400).matrix(),
+    "clique": clique(60).matrix(),
+    "equal-components": sparse.block_diag([clique(5).matrix()] * 80, format="csr"),
+    "one-edge": from_pairs([(7, 9)], 200).matrix(),
+}
+
+
+@pytest.mark.parametrize("name", MATRICES)
+def test_it_finds_numpys_eigenvalues_and_orthonormal_vectors(name):
+    matrix = MATRICES[name]
+    values, vectors = leading_subspace(matrix, 12, 1e-3)
+    expected = np.linalg.eigvalsh(matrix.toarray())[::-1][:12]
+    np.testing.assert_allclose(values, expected, atol=1e-4 * expected[0])
+    np.testing.assert_allclose(vectors.T @ vectors, np.eye(12), atol=1e-3)
+    assert np.linalg.norm(matrix @ vectors - vectors * values, axis=0).max() < 1.1e-3 * expected[0]
+
+
+def test_the_number_of_threads_changes_no_bit(monkeypatch):
+    matrix, results = random_graph(20_000, 60_000).matrix(), []
+    for threads in (1, 3):
+        monkeypatch.setattr("jat.graph.subspace.cpu_count", lambda threads=threads: threads)
+        results.append(leading_subspace(matrix, 4, 1e-2)[1])
+    assert np.array_equal(*results)
