@@ -7,9 +7,9 @@ import pytest
 from scipy import sparse
 
 import jat_pipeline
-from benchmarks import gpu
 from benchmarks.accuracy.plan import Run
 from benchmarks.accuracy.tables import render
+from benchmarks.gpu import __main__ as gpu
 from benchmarks.speed import lasso_peers, ours, pyg_peers
 from benchmarks.speed.case import Case
 from benchmarks.speed.rows import ROWS, Outcome, cells
@@ -62,15 +62,18 @@ def test_the_lasso_peers_time_every_repeat_and_reach_our_objectives(case, monkey
     assert first < second and objectives == pytest.approx(ours.solve(case).answer, rel=1e-3)
 
 
-def test_the_gpu_benchmark_refuses_a_peer_that_computes_something_else(monkeypatch):
-    monkeypatch.setattr("benchmarks.peer.elu", lambda x: x)
+@pytest.mark.parametrize(("row", "function"), [("paper", "benchmarks.peer.elu"), ("deep", "benchmarks.gpu.peers.gelu")])
+def test_the_gpu_benchmark_refuses_a_peer_that_computes_something_else(row, function, monkeypatch):
+    monkeypatch.setattr(function, lambda x: x)
     with pytest.raises(AssertionError, match="not close"):
-        gpu.main(["--device", "cpu", "--nodes", "600"])
+        gpu.main(["--device", "cpu", "--nodes", "600", "--rows", row])
 
 
 @pytest.mark.slow
 def test_the_gpu_benchmark_runs_without_ray_or_ogb(monkeypatch):
     monkeypatch.setenv("TORCHDYNAMO_DISABLE", "1")  # Compiling for a CPU needs a C++ compiler.
-    script = "import sys; sys.modules.update(ray=None, ogb=None); from benchmarks.gpu import main; main()"
+    monkeypatch.delenv("JAT_DATA", raising=False)
+    script = "import sys; sys.modules.update(ray=None, ogb=None); from benchmarks.gpu.__main__ import main; main()"
     output = finish(start(sys.executable, "-c", script, "--device", "cpu", "--nodes", 600, cwd=ROOT))
-    assert all(f"\n| {side} | " in output for side in ("JAT", "GATConv", "GATConv, compiled"))
+    titles = ("The paper's epoch", "... in `GATConv`, compiled", "... in PyG", "Exact inference", "... features on")
+    assert all(f"\n| {title}" in output for title in titles)

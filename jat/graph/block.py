@@ -1,6 +1,6 @@
 """The sparse shapes that the kernels work on."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any, Self
 from warnings import catch_warnings, filterwarnings
@@ -14,11 +14,17 @@ from jat.runtime.compiled import kernel
 
 @dataclass(eq=False)
 class Pattern:
-    """Row t holds the entries `indptr[t]:indptr[t + 1]`, and entry e reads source `sources[e]`. All int64."""
+    """Row t holds the entries `indptr[t]:indptr[t + 1]`, and entry e reads source `sources[e]`. All int64.
+
+    A `padded` one ends in spare rows, which are empty, and in spare entries, which are in no row. Only the Triton
+    back end takes those.
+    """
 
     indptr: Tensor  # [T + 1]
     sources: Tensor  # [E]
     num_sources: int
+    padded: bool = field(default=False, kw_only=True)
+    longest: int | None = field(default=None, kw_only=True)  # A bound on a row's entries, if the host knows one.
 
     @property
     def num_targets(self) -> int:
@@ -26,7 +32,10 @@ class Pattern:
 
     @cached_property
     def targets(self) -> Tensor:
-        """The row of each entry, [E]."""
+        """The row of each entry, [E]. Spare entries count to the last row."""
+        if self.padded:
+            entries = torch.arange(len(self.sources), device=self.indptr.device)
+            return torch.searchsorted(self.indptr[1:-1], entries, right=True)
         rows = torch.arange(self.num_targets, device=self.indptr.device)
         return rows.repeat_interleave(self.indptr.diff(), output_size=len(self.sources))
 
@@ -46,9 +55,9 @@ class Pattern:
         if self.indptr.device == device:
             return self
         moved: dict[str, Any] = {}
-        for field in fields(self):
-            if isinstance(value := getattr(self, field.name), Tensor):
-                moved[field.name] = move(value, device)
+        for each in fields(self):
+            if isinstance(value := getattr(self, each.name), Tensor):
+                moved[each.name] = move(value, device)
         return replace(self, **moved)
 
 

@@ -35,7 +35,7 @@ class Evaluation:
         entries = sum(int(loader.graph.degrees()[needed].sum()) + len(needed) for needed in self.needed)
         if self.layerwise.passes[0].block_step is None:
             entries += loader.inputs.nbytes // 32
-        self._keeps_prepared = entries <= _MOST_CACHED_ENTRIES
+        self._keeps_prepared = entries <= _MOST_CACHED_ENTRIES * self.layerwise.scale
         self._prepared: dict[tuple[int, int], Block | Features] = {}
 
     def logits(self) -> Tensor:

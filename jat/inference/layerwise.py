@@ -13,7 +13,8 @@ from jat.nn.network import Network
 from jat.nn.steps import BlockStep, Dropout, Hop, Nodes, Rows, Step, walk
 from jat.training.loader import CPU, GraphLoader
 
-FLOATS_A_CHUNK = 2**23
+FLOATS_A_CHUNK = 2**23  # Near the size of a CPU's caches.
+_GPU_FACTOR = 16  # A GPU loses more to many launches than it gains from its caches.
 _FLOATS_AN_EDGE = 16  # Its indices and attention weights.
 
 Lookup = Callable[[Tensor], Tensor]  # The previous pass's rows, by node.
@@ -52,7 +53,7 @@ def passes_of(network: Network, sparse: bool) -> list[Pass]:
 
 
 class Layerwise:
-    """The passes of one network over one graph. Chunks depend on those two alone, not on who runs them.
+    """The passes of one network over one graph. Chunks depend on those and the kind of device alone.
 
     Between passes each node has one row of floats: the step's matrices, side by side.
     """
@@ -60,20 +61,21 @@ class Layerwise:
     def __init__(self, network: Network, loader: GraphLoader, device: torch.device = CPU) -> None:
         self.network, self.loader, self.device = network, loader, device
         self.passes = passes_of(network, loader.inputs.is_sparse)
+        self.scale = _GPU_FACTOR if device.type == "cuda" else 1
 
     def chunks(self, number: int, nodes: np.ndarray) -> list[np.ndarray]:
-        graph, step = self.loader.graph, self.passes[number].block_step
+        graph, step, budget = self.loader.graph, self.passes[number].block_step, FLOATS_A_CHUNK * self.scale
         if step is None:
             following = self.passes[1].block_step
             assert following is not None
             costs = np.full(len(nodes), self.loader.inputs.nbytes // (4 * graph.num_nodes) + sum(following.widths))
         else:
             floats_a_source = sum(step.widths)
-            if graph.num_nodes * floats_a_source <= FLOATS_A_CHUNK:
+            if graph.num_nodes * floats_a_source <= budget:
                 floats_a_source = 0  # No chunk can gather more rows than the graph has.
             entries = graph.indptr[nodes + 1] - graph.indptr[nodes] + 1
             costs = entries * (floats_a_source + _FLOATS_AN_EDGE) + step.floats_a_target
-        return [nodes[start:stop] for start, stop in cut_by_cost(costs, FLOATS_A_CHUNK)]
+        return [nodes[start:stop] for start, stop in cut_by_cost(costs, budget)]
 
     def prepare(self, number: int, nodes: np.ndarray) -> Block | Features:
         """What a chunk needs that no weight changes."""

@@ -12,12 +12,13 @@ from jat.graph.block import Block, Pattern, block_from_edges
 from jat.kernels import cpu, reference
 from jat.kernels.fused import Fused
 from jat.kernels.scores import Scores
+from jat.runtime.keys import Key
 
 BACKENDS = ("auto", "reference", "numba", "triton")
 
 
 class Backend(Protocol):
-    def weigh(self, block: Block, scores: Scores, dropout: float, key: int) -> Tensor:
+    def weigh(self, block: Block, scores: Scores, dropout: float, key: Key) -> Tensor:
         """The weights [E, H] that `Scores` defines. Dropout is drawn from `key` and the two ends' ids."""
 
     def aggregate(self, pattern: Pattern, weights: Tensor, values: Tensor) -> Tensor:
@@ -39,7 +40,7 @@ def choose(like: Tensor) -> str:
     """What `auto` means for this tensor."""
     if like.dtype == torch.float64:
         return "reference"
-    if like.device.type == "cuda" and triton_works(like.device):
+    if like.device.type == "cuda" and triton_fault(like.device) is None:
         return "triton"
     return "numba" if like.device.type == "cpu" else "reference"
 
@@ -52,18 +53,22 @@ def _load(name: str) -> Backend:
 
 
 @cache
-def triton_works(device: torch.device) -> bool:
-    """Whether the Triton kernels compile for this device and agree with the reference there."""
+def triton_fault(device: torch.device) -> str | None:
+    """None if the Triton kernels compile for this device and agree with the reference there; otherwise, why not."""
     try:
         with torch.inference_mode(False), torch.enable_grad(), torch.autocast(device.type, enabled=False):
             for mixed in (False, True):
                 found, expected = (_trial(_load(name), device, mixed) for name in ("triton", "reference"))
                 torch.testing.assert_close(found, expected, rtol=1e-3, atol=1e-4)
     except Exception as error:
-        reason = f"{type(error).__name__}: {' '.join(str(error).split())[:300]}"
+        reason = in_one_line(error)
         warn(f"the Triton kernels failed on {device} ({reason}); using the slower reference", stacklevel=2)
-        return False
-    return True
+        return reason
+    return None
+
+
+def in_one_line(error: Exception) -> str:
+    return f"{type(error).__name__}: {' '.join(str(error).split())[:300]}"
 
 
 def _trial(backend: Backend, device: torch.device, mixed: bool) -> list[Tensor]:

@@ -10,6 +10,7 @@ from jat.kernels import cpu_sums
 from jat.kernels.scores import NEGATIVE_SLOPE, Scores
 from jat.runtime.compiled import kernel, parallel_kernel
 from jat.runtime.draws import draw, threshold
+from jat.runtime.keys import Key
 from jat.runtime.simd import exp_negative
 from jat.runtime.threads import first_row, take_threads
 
@@ -26,32 +27,34 @@ def _empty(*shape: int) -> Tensor:
     return torch.empty(shape, dtype=torch.float32, device="cpu")
 
 
-def weigh_forward(block: Block, scores: Scores, dropout: float, key: int) -> tuple[Tensor, Tensor, Tensor]:
+def weigh_forward(block: Block, scores: Scores, dropout: float, key: Key) -> tuple[Tensor, Tensor, Tensor]:
     """Returns the weights [E, H], the first softmax [E, H] and, with `mix`, the structural one [E]."""
     entries, heads = len(block.sources), scores.source.shape[1]
     results = _empty(entries, heads), _empty(entries, heads), _empty(0 if scores.mix is None else entries)
+    c = None if scores.c is None else scores.c.flatten()
     _weigh_forward(
         take_threads(10 * entries * heads),
-        *_arrays(block.indptr, block.sources, block.node_ids, block.boost, *scores, *results),
-        *(key, threshold(dropout), np.float32(1 / (1 - dropout))),
+        *_arrays(block.indptr, block.sources, block.node_ids, block.boost, *scores._replace(c=c), *results),
+        *(int(key), threshold(dropout), np.float32(1 / (1 - dropout))),
     )
     return results
 
 
 def weigh_backward(
-    block: Block, scores: Scores, dropout: float, key: int, first: Tensor, second: Tensor, grad: Tensor
+    block: Block, scores: Scores, dropout: float, key: Key, first: Tensor, second: Tensor, grad: Tensor
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     """Returns the gradients of `source`, `target`, `c` and `mix`."""
     d_logits, d_source = torch.empty_like(grad), torch.zeros_like(scores.source)
-    others = torch.empty_like(scores.target), _empty(len(grad)), _empty(block.num_targets)
+    d_target, d_mix = torch.empty_like(scores.target), _empty(block.num_targets)
+    d_c = torch.empty_like(grad) if scores.c_by_head else _empty(len(grad))
     _weigh_backward(
         take_threads(10 * grad.numel()),
         *_arrays(block.indptr, block.sources, block.node_ids, scores.source, scores.target, scores.mix),
-        *_arrays(first, second, grad, d_logits, *others),
-        *(key, threshold(dropout), np.float32(1 / (1 - dropout))),
+        *_arrays(first, second, grad, d_logits, d_target, d_c.view(-1), d_mix),
+        *(int(key), threshold(dropout), np.float32(1 / (1 - dropout))),
     )
     _add_by_source(*_arrays(block.sources, d_logits, d_source))
-    return d_source, *others
+    return d_source, d_target, d_c, d_mix
 
 
 def _sum_rows(pattern: Pattern, order: Tensor, weights: Tensor, values: Tensor, out_heads: int) -> Tensor:
@@ -126,7 +129,7 @@ def _weigh_forward(
     cutoff: int,
     rescale: np.float32,
 ) -> None:
-    heads, mixed = source.shape[1], len(mix) > 0
+    heads, mixed, c_by_head = source.shape[1], len(mix) > 0, len(c) > len(sources)
     column = second.reshape(len(second), 1)
     for part in prange(parts):
         begin, end = first_row(indptr, part, parts), first_row(indptr, part + 1, parts)
@@ -136,11 +139,15 @@ def _weigh_forward(
                 offset = _ZERO if sources[entry] == row else boost[row]
                 if mixed:
                     column[entry, 0] = c[entry] + offset
-                elif len(c):
+                elif len(c) and not c_by_head:
                     offset += c[entry]
                 for head in range(heads):
                     logit = source[j, head] + target[row, head]
                     first[entry, head] = max(logit, logit * _SLOPE) + offset
+        if c_by_head:
+            logits = first.reshape(-1)
+            for place in range(np.uint64(indptr[begin] * heads), np.uint64(indptr[end] * heads)):
+                logits[place] += c[place]
         _softmax_rows(indptr, begin, end, first)
         if mixed:
             _softmax_rows(indptr, begin, end, column)
@@ -178,7 +185,7 @@ def _weigh_backward(
     cutoff: int,
     rescale: np.float32,
 ) -> None:
-    heads, mixed = source.shape[1], len(mix) > 0
+    heads, mixed, c_by_head = source.shape[1], len(mix) > 0, len(d_c) > len(sources)
     for part in prange(parts):
         for row in range(first_row(indptr, part, parts), first_row(indptr, part + 1, parts)):
             low, high = np.uint64(indptr[row]), np.uint64(indptr[row + 1])
@@ -192,7 +199,8 @@ def _weigh_backward(
                     kept = rescale * np.float32(draw(edge_key, head) >= cutoff) if cutoff else _ONE
                     d_logits[entry, head] = grad[entry, head] * kept
                     over_heads += d_logits[entry, head]
-                d_c[entry] = over_heads if mixed else _ZERO
+                if not c_by_head:
+                    d_c[entry] = over_heads if mixed else _ZERO
                 if mixed:
                     second_mean += over_heads * second[entry]
             d_share = -second_mean
@@ -204,7 +212,9 @@ def _weigh_backward(
                 total = _ZERO
                 for entry in range(low, high):
                     change = share * first[entry, head] * (d_logits[entry, head] - np.float32(first_mean))
-                    if not mixed:
+                    if c_by_head:
+                        d_c[entry * np.uint64(heads) + np.uint64(head)] = change
+                    elif not mixed:
                         d_c[entry] += change
                     rising = np.float32(source[np.uint64(sources[entry]), head] + target[row, head] > _ZERO)
                     change *= _SLOPE + (_ONE - _SLOPE) * rising

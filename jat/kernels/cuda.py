@@ -1,5 +1,6 @@
-"""Joint attention on GPUs: launches the kernels of `triton_kernels`, and never waits for the device."""
+"""Joint attention on GPUs: launches the Triton kernels, and never waits for the device."""
 
+import math
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -7,13 +8,16 @@ import torch
 from torch import Tensor
 
 from jat.graph.block import Block, Pattern
-from jat.kernels import triton_kernels as kernels
+from jat.kernels import triton_kernels, triton_sums
 from jat.kernels.scores import Scores
-from jat.runtime.draws import threshold
+from jat.runtime import triton_shared
+from jat.runtime.keys import Key, key_tensor
+from jat.runtime.triton_shared import dropout_arguments, padded
 
 SEGMENT = 64  # The most entries that one program handles.
-_TILE = 16  # Entries whose values are loaded at once.
+_TILE = 8  # Entries whose values are loaded at once.
 _MOST_COLUMNS = 128
+_WARPS = 1
 
 _SEGMENTS: WeakKeyDictionary[Pattern, tuple[Tensor, Tensor]] = WeakKeyDictionary()
 
@@ -32,95 +36,101 @@ def segments(pattern: Pattern) -> tuple[Tensor, Tensor]:
     return _SEGMENTS[pattern]
 
 
+def _rows_are_whole(pattern: Pattern) -> bool:
+    return pattern.longest is not None and pattern.longest <= SEGMENT
+
+
 def launch(kernel: Any, pattern: Pattern, grid: tuple[int, ...], *arguments: Any, **constants: Any) -> None:
     """One program for each segment, times `grid`."""
     if not len(pattern.sources):
         return
-    starts, rows = segments(pattern)
+    whole = _rows_are_whole(pattern)
+    starts, rows = (pattern.indptr, pattern.indptr[1:]) if whole else segments(pattern)
     layout = pattern.indptr, pattern.sources, starts, rows, pattern.num_targets
-    with torch.cuda.device(rows.device.index if rows.is_cuda else -1):
-        kernel[(len(rows), *grid)](*layout, *arguments, SEGMENT=SEGMENT, num_warps=2, **constants)
+    constants |= {"WHOLE": whole, "SEGMENT": padded(pattern.longest or 0) if whole else SEGMENT, "num_warps": _WARPS}
+    triton_shared.start(kernel, (len(rows), *grid), rows.device, *layout, *arguments, **constants)
 
 
-def _padded(size: int) -> int:
-    return 1 << max(size - 1, 1).bit_length()
-
-
-def _floats(like: Tensor, *shape: int) -> Tensor:
-    return like.new_zeros(shape, dtype=torch.float32)
+def _floats(like: Tensor, *shape: int, zeroed: bool = True) -> Tensor:
+    return (like.new_zeros if zeroed else like.new_empty)(shape, dtype=torch.float32)
 
 
 def _attention_constants(scores: Scores, dropout: float) -> dict[str, Any]:
     heads = scores.source.shape[1]
-    return {"HEADS": heads, "PADDED": _padded(heads), "MIXED": scores.mix is not None, "DROPS": dropout > 0}
+    flags = {"C_BY_HEAD": scores.c_by_head, "MIXED": scores.mix is not None, "DROPS": dropout > 0}
+    return {"HEADS": heads, "PADDED": padded(heads)} | flags
 
 
-def _draws(dropout: float, key: int) -> tuple[int, int, float]:
-    # The cut-off travels as an int32, which Triton would otherwise widen for rates above a half.
-    return key, threshold(dropout) - 2**31, 1 / (1 - dropout)
+def _draws(block: Block, dropout: float, key: Key) -> tuple[Tensor, int, float]:
+    return key_tensor(key, block.indptr.device) if dropout else block.indptr, *dropout_arguments(dropout)
 
 
-def weigh_forward(block: Block, scores: Scores, dropout: float, key: int) -> tuple[Tensor, Tensor, Tensor]:
-    entries, heads = len(block.sources), scores.source.shape[1]
+def weigh_forward(block: Block, scores: Scores, dropout: float, key: Key) -> tuple[Tensor, Tensor, Tensor]:
+    entries, heads, whole = len(block.sources), scores.source.shape[1], _rows_are_whole(block)
     weights, first = scores.source.new_empty(entries, heads), scores.source.new_empty(entries, heads)
     second = scores.source.new_empty(entries)
-    peaks, totals = scores.source.new_empty(2, len(segments(block)[1]), heads + 1)
-    inputs = [scores.source if score is None else score for score in scores]
-    constants = _attention_constants(scores, dropout)
-    for finish in (False, True):
+    peaks, totals = scores.source.new_empty(2, 1 if whole else len(segments(block)[1]), heads + 1)
+    inputs, draws = [scores.source if score is None else score for score in scores], _draws(block, dropout, key)
+    for finish in (True,) if whole else (False, True):
         launch(
-            kernels.weigh_forward,
+            triton_kernels.weigh_forward,
             block,
             (),
-            *(block.node_ids, block.boost, *inputs, peaks, totals, weights, first, second, *_draws(dropout, key)),
+            *(block.node_ids, block.boost, *inputs, peaks, totals, weights, first, second, *draws),
             HAS_C=scores.c is not None,
             HAS_BONUS=scores.bonus is not None,
             FINISH=finish,
-            **constants,
+            **_attention_constants(scores, dropout),
         )
     return weights, first, second
 
 
 def weigh_backward(
-    block: Block, scores: Scores, dropout: float, key: int, first: Tensor, second: Tensor, grad: Tensor
+    block: Block, scores: Scores, dropout: float, key: Key, first: Tensor, second: Tensor, grad: Tensor
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    heads = grad.shape[1]
-    means = _floats(grad, block.num_targets, heads + 1)
-    results = (
-        torch.zeros_like(scores.source),
-        torch.zeros_like(scores.target),
-        grad.new_empty(len(grad)),
-        grad.new_empty(block.num_targets),
-    )
+    (entries, heads), whole = grad.shape, _rows_are_whole(block)
+    # One buffer, so that one launch zeroes them all. Spare rows and entries keep that zero.
+    c_shape = (entries, heads) if scores.c_by_head else (entries,)
+    shapes = [scores.source.shape, scores.target.shape, c_shape, (block.num_targets,)]
+    shapes.append((0 if whole else block.num_targets, heads + 1))
+    sizes = [math.prod(shape) for shape in shapes]
+    parts = _floats(grad, sum(sizes)).split(sizes)
+    d_source, d_target, d_c, d_mix, means = (part.view(shape) for part, shape in zip(parts, shapes, strict=True))
     inputs = scores.source, scores.target, scores.source if scores.mix is None else scores.mix
-    for finish in (False, True):
+    draws = _draws(block, dropout, key)
+    for finish in (True,) if whole else (False, True):
         launch(
-            kernels.weigh_backward,
+            triton_kernels.weigh_backward,
             block,
             (),
-            *(block.node_ids, *inputs, first, second, grad, means, *results, *_draws(dropout, key)),
+            *(block.node_ids, *inputs, first, second, grad, means, d_source, d_target, d_c, d_mix, *draws),
             FINISH=finish,
             **_attention_constants(scores, dropout),
         )
-    return results
+    return d_source, d_target, d_c, d_mix
+
+
+def _tiling(heads: int, width: int) -> tuple[tuple[int, int], dict[str, int]]:
+    """(the grid over heads and columns, the tile's constants). Narrow heads share a program."""
+    columns = min(padded(width), _MOST_COLUMNS)
+    group = math.gcd(heads, _MOST_COLUMNS // columns)
+    return (heads // group, -(-width // columns)), {"GROUP": group, "WIDTH": width, "COLUMNS": columns, "TILE": _TILE}
 
 
 def _sum_rows(pattern: Pattern, order: Tensor | None, weights: Tensor, values: Tensor, out_heads: int) -> Tensor:
     width, heads = values.shape[2], weights.shape[1]
-    out = _floats(values, pattern.num_targets, out_heads, width)
-    columns = min(_padded(width), _MOST_COLUMNS)
+    out = _floats(values, pattern.num_targets, out_heads, width, zeroed=not _rows_are_whole(pattern))
+    grid, tile = _tiling(heads, width)
     launch(
-        kernels.weighted_sums,
+        triton_sums.weighted_sums,
         pattern,
-        (heads, -(-width // columns)),
+        grid,
         *(pattern.sources if order is None else order, weights, values, out),
         HEADS=heads,
         VALUE_HEADS=values.shape[1],
         OUT_HEADS=out_heads,
-        WIDTH=width,
-        COLUMNS=columns,
-        TILE=_TILE,
         ORDERED=order is not None,
+        **tile,
     )
     return out
 
@@ -130,21 +140,20 @@ def weighted_sums(pattern: Pattern, weights: Tensor, values: Tensor) -> Tensor:
 
 
 def values_gradient(pattern: Pattern, weights: Tensor, grad: Tensor, value_heads: int) -> Tensor:
-    return _sum_rows(*pattern.transposed, weights, grad, value_heads)
+    if not pattern.padded:
+        return _sum_rows(*pattern.transposed, weights, grad, value_heads)
+    # A sample serves once, and sorting it by source would cost more than the atomic additions do.
+    _, heads, width = grad.shape
+    out = _floats(grad, pattern.num_sources, value_heads, width)
+    grid, tile = _tiling(value_heads, width)
+    launch(triton_sums.values_gradient, pattern, grid, weights, grad, out, HEADS=heads, VALUE_HEADS=value_heads, **tile)
+    return out
 
 
 def weights_gradient(pattern: Pattern, values: Tensor, grad: Tensor) -> Tensor:
     _, heads, width = grad.shape
-    out = grad.new_empty(len(pattern.sources), heads)
-    launch(
-        kernels.weights_gradient,
-        pattern,
-        (heads,),
-        *(values, grad, out),
-        HEADS=heads,
-        VALUE_HEADS=values.shape[1],
-        WIDTH=width,
-        COLUMNS=min(_padded(width), _MOST_COLUMNS),
-        TILE=_TILE,
-    )
+    out = _floats(grad, len(pattern.sources), heads, zeroed=pattern.padded)
+    grid, tile = _tiling(heads, width)
+    constants = {"HEADS": heads, "VALUE_HEADS": values.shape[1]} | tile
+    launch(triton_sums.weights_gradient, pattern, grid[:1], values, grad, out, **constants)
     return out

@@ -1,112 +1,120 @@
 """The passes over dense rows that would otherwise cost as much as the matrix products.
 
-On the CPU, dropout is drawn from (key, node, column), so a node gets the same mask from any worker.
-Other devices use torch's own dropout.
+Dropout is drawn from (key, node, column), so a node gets the same mask from any worker, on the CPU or a GPU.
+Where neither numba's nor Triton's kernels serve, torch's own dropout does.
 """
 
+from importlib import import_module
+from types import ModuleType
 from typing import Any
 
-import numpy as np
 import torch
-from numba import prange
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 from torch.nn import functional
 
 from jat.graph.block import SparseRows
-from jat.runtime.compiled import parallel_kernel
-from jat.runtime.draws import draw, threshold
-from jat.runtime.simd import LANES, exp_negative, item, load, prefetch, store
-from jat.runtime.threads import first_row, take_threads
+from jat.kernels import cpu_dense
+from jat.kernels.backends import choose
+from jat.runtime.draws import draw_tensor, threshold
+from jat.runtime.keys import Key, key_tensor
 
-_ZERO, _ONE = np.float32(0), np.float32(1)
+NORM_EPSILON = 1e-5
+_WIDEST_NORM = 4096  # The kernel holds whole rows.
 
 
 def is_compiled(x: Tensor) -> bool:
     return x.device.type == "cpu" and x.dtype == torch.float32
 
 
-def dropout(x: Any, node_ids: Tensor, rate: float, key: int) -> Any:
+def gpu_kernels(x: Tensor) -> ModuleType | None:
+    """`cuda_dense`, if it serves this tensor. Imported late, since Triton may be missing."""
+    return import_module("jat.kernels.cuda_dense") if x.is_cuda and choose(x) == "triton" else None
+
+
+def dropout(x: Any, node_ids: Tensor, rate: float, key: Key) -> Any:
     """Dropout on a Tensor or `SparseRows` whose row r belongs to node `node_ids[r]`."""
     if not rate:
         return x
-    if isinstance(x, Tensor):
-        return _Dropout.apply(x, node_ids, rate, key) if is_compiled(x) else functional.dropout(x, rate)
-    if not is_compiled(x.values):
-        return SparseRows(x.pattern, functional.dropout(x.values, rate))
-    out = torch.empty_like(x.values)
-    arrays = (tensor.numpy() for tensor in (x.pattern.indptr, x.pattern.sources, x.values, node_ids, out))
-    _drop_entries(take_threads(len(out)), *arrays, *_draws(rate, key))
-    return SparseRows(x.pattern, out)
+    if isinstance(x, SparseRows):
+        return SparseRows(x.pattern, _drop_entries(x, node_ids, rate, key))
+    if gpu := gpu_kernels(x):
+        return gpu.Activation("identity", node_ids, rate, key)(x)
+    return cpu_dense.Dropout.apply(x, node_ids, rate, int(key)) if is_compiled(x) else functional.dropout(x, rate)
 
 
-def elu_dropout_(x: Tensor, bias: Tensor, node_ids: Tensor, rate: float, key: int) -> Tensor:
+def _drop_entries(x: SparseRows, node_ids: Tensor, rate: float, key: Key) -> Tensor:
+    if gpu_kernels(x.values):
+        row_keys = draw_tensor(key_tensor(key, node_ids.device), node_ids)[x.pattern.targets]
+        return x.values * (draw_tensor(row_keys, x.pattern.sources) >= threshold(rate)) / (1 - rate)
+    if is_compiled(x.values):
+        return cpu_dense.drop_entries(x, node_ids, rate, int(key))
+    return functional.dropout(x.values, rate)
+
+
+def elu_dropout_(x: Tensor, bias: Tensor, node_ids: Tensor, rate: float, key: Key) -> Tensor:
     """dropout(ELU(x + bias)), which may overwrite `x` [T, F]."""
+    if gpu := gpu_kernels(x):
+        return gpu.Activation("elu", node_ids, rate, key)(x, bias)
     if is_compiled(x) and x.is_contiguous():
-        return _EluDropout.apply(x, bias, node_ids, rate, key)
+        return cpu_dense.EluDropout.apply(x, bias, node_ids, rate, int(key))
     return functional.dropout(functional.elu(x + bias), rate)
 
 
-def take_rows(x: Tensor, rows: Tensor) -> Tensor:
-    """`x[rows]`, without gradients. Asking for the coming rows early hides the wait for memory."""
-    if not (is_compiled(x) and x.is_contiguous() and rows.dtype == torch.int64):
-        return x.index_select(0, rows)
-    out = x.new_empty(len(rows), x.shape[1])
-    _take_rows(take_threads(out.numel()), x.numpy(), rows.contiguous().numpy(), out.numpy())
+def gelu_dropout(x: Tensor, bias: Tensor, node_ids: Tensor, rate: float, key: Key) -> Tensor:
+    """dropout(GELU(x + bias))"""
+    if gpu := gpu_kernels(x):
+        return gpu.Activation("gelu", node_ids, rate, key)(x, bias)
+    return dropout(functional.gelu(x + bias), node_ids, rate, key)
+
+
+def dropout_add(x: Tensor, bias: Tensor, skip: Tensor, node_ids: Tensor, rate: float, key: Key) -> Tensor:
+    """dropout(x + bias) + skip"""
+    if gpu := gpu_kernels(x):
+        return gpu.Activation("identity", node_ids, rate, key)(x, bias, skip)
+    return dropout(x + bias, node_ids, rate, key) + skip
+
+
+def normalize(x: Tensor) -> Tensor:
+    """LayerNorm over each row, without weights."""
+    if x.shape[1] <= _WIDEST_NORM and (gpu := gpu_kernels(x)):
+        return gpu.Normalize.apply(x.contiguous(), NORM_EPSILON)
+    return functional.layer_norm(x, x.shape[1:], eps=NORM_EPSILON)
+
+
+def take_rows(x: Tensor, rows: Tensor, spare: int = 0) -> Tensor:
+    """`x[rows]` and then `spare` unwritten columns, where `rows` is and without gradients."""
+    out = torch.empty(len(rows), x.shape[1] + spare, dtype=x.dtype, device=rows.device)
+    kernels = gpu_kernels(out) or (cpu_dense if is_compiled(out) else None)
+    if kernels and x.is_contiguous():
+        kernels.take_rows(x, rows.long().contiguous(), out)
+    else:
+        out[:, : x.shape[1]] = x.index_select(0, rows)
     return out
 
 
 def project_heads(x: Tensor, weight: Tensor) -> Tensor:
     """[T, H * O] from `x` [T, H, I] and `weight` [H, O, I]."""
     if is_compiled(x) and not torch.is_autocast_enabled("cpu"):
-        return _ProjectHeads.apply(x, weight)
+        return cpu_dense.ProjectHeads.apply(x, weight)
     return torch.einsum("thi,hoi->tho", x, weight).flatten(1)
 
 
 def with_thin_product(x: Tensor, weight: Tensor) -> tuple[Tensor, Tensor]:
     """(x, x W^T) for a `weight` of few rows. Pass the first on to one operation only: its gradient is reused."""
-    if x.requires_grad and is_compiled(x) and not torch.is_autocast_enabled("cpu"):
+    if _may_reuse_gradient(x):
         return _WithThinProduct.apply(x, weight)
     return x, functional.linear(x, weight)
 
 
-def _draws(rate: float, key: int) -> tuple[int, np.uint32, np.float32]:
-    return key, np.uint32(threshold(rate)), np.float32(1 / (1 - rate))
+def with_first_rows(x: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    """(x, x[:count]). Pass the first on to one operation only: its gradient is reused."""
+    return _WithFirstRows.apply(x, count) if _may_reuse_gradient(x) else (x, x[:count])
 
 
-def _by_rows(function: Any, rate: float, key: int, *tensors: Tensor) -> None:
-    function(take_threads(tensors[0].numel()), *(t.detach().numpy() for t in tensors), *_draws(rate, key))
-
-
-class _Dropout(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, x: Tensor, node_ids: Tensor, rate: float, key: int) -> Tensor:
-        ctx.call = node_ids, rate, key
-        out = x.new_empty(x.shape)
-        _by_rows(_drop, rate, key, x.contiguous(), node_ids, out)
-        return out
-
-    @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> Any:
-        return _Dropout.apply(grad, *ctx.call), None, None, None
-
-
-class _EluDropout(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, x: Tensor, bias: Tensor, node_ids: Tensor, rate: float, key: int) -> Tensor:
-        _by_rows(_elu_drop, rate, key, x, bias, node_ids)
-        ctx.call = node_ids, rate, key
-        ctx.mark_dirty(x)
-        ctx.save_for_backward(x)
-        return x
-
-    @staticmethod
-    @once_differentiable
-    def backward(ctx: Any, grad: Tensor) -> Any:
-        (node_ids, rate, key), (out,) = ctx.call, ctx.saved_tensors
-        d_x, d_bias = torch.empty_like(out), out.new_zeros(-(-len(out) // _ROWS_A_SUM), out.shape[1])
-        _by_rows(_elu_drop_backward, rate, key, out, grad.contiguous(), node_ids, d_x, d_bias)
-        return d_x, d_bias.sum(0), None, None, None
+def _may_reuse_gradient(x: Tensor) -> bool:
+    plain = x.dtype == torch.float32 and x.device.type in ("cpu", "cuda")
+    return x.requires_grad and plain and not torch.is_autocast_enabled(x.device.type)
 
 
 class _WithThinProduct(torch.autograd.Function):
@@ -123,108 +131,15 @@ class _WithThinProduct(torch.autograd.Function):
         return d_x.addmm(grad, weight) if torch.is_grad_enabled() else d_x.addmm_(grad, weight), grad.T @ x
 
 
-class _ProjectHeads(torch.autograd.Function):
-    """One product a head, each written in place: `bmm` would need a transposed copy each way."""
+class _WithFirstRows(torch.autograd.Function):
+    """Adds the first rows' gradient into the other one, where autograd would first pad it with zeros."""
 
     @staticmethod
-    def forward(ctx: Any, x: Tensor, weight: Tensor) -> Tensor:
-        ctx.save_for_backward(x, weight)
-        heads, width, _ = weight.shape
-        out = x.new_empty(len(x), heads * width)
-        for head in range(heads):
-            torch.mm(x[:, head], weight[head].T, out=out[:, head * width : (head + 1) * width])
-        return out
+    def forward(ctx: Any, x: Tensor, count: int) -> tuple[Tensor, Tensor]:
+        return x.view_as(x), x[:count]
 
     @staticmethod
     @once_differentiable
-    def backward(ctx: Any, grad: Tensor) -> Any:
-        x, weight = ctx.saved_tensors
-        d_x, d_weight = x.new_empty(x.shape), weight.new_empty(weight.shape)
-        for head, part in enumerate(grad.chunk(len(weight), dim=1)):
-            torch.mm(part, weight[head], out=d_x[:, head])
-            torch.mm(part.T, x[:, head], out=d_weight[head])
-        return d_x, d_weight
-
-
-_ROWS_A_SUM = 64  # The bias's gradient is summed in fixed groups, whatever the number of threads.
-
-
-@parallel_kernel
-def _take_rows(parts: int, x: np.ndarray, rows: np.ndarray, out: np.ndarray) -> None:
-    width = x.shape[1]
-    for part in prange(parts):
-        for place in range(len(rows) * np.int64(part) // parts, len(rows) * np.int64(part + 1) // parts):
-            start, coming = item(rows, place) * width, item(rows, min(place + 6, len(rows) - 1)) * width
-            for column in range(0, width, LANES):
-                prefetch(x, coming + column)
-                store(out, place * width + column, width - column, load(x, start + column, width - column))
-
-
-@parallel_kernel
-def _drop(
-    parts: int, x: np.ndarray, node_ids: np.ndarray, out: np.ndarray, key: int, cutoff: int, rescale: float
-) -> None:
-    for part in prange(parts):
-        for row in range(len(x) * np.int64(part) // parts, len(x) * np.int64(part + 1) // parts):
-            row_key, before, after = draw(key, node_ids[row]), x[row], out[row]
-            for column in range(len(before)):
-                after[column] = before[column] * (rescale if draw(row_key, column) >= cutoff else _ZERO)
-
-
-@parallel_kernel
-def _drop_entries(
-    parts: int,
-    indptr: np.ndarray,
-    columns: np.ndarray,
-    values: np.ndarray,
-    node_ids: np.ndarray,
-    out: np.ndarray,
-    key: int,
-    cutoff: int,
-    rescale: float,
-) -> None:
-    for part in prange(parts):
-        for row in range(first_row(indptr, part, parts), first_row(indptr, part + 1, parts)):
-            row_key = draw(key, node_ids[row])
-            for entry in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
-                out[entry] = values[entry] * rescale * np.float32(draw(row_key, columns[entry]) >= cutoff)
-
-
-@parallel_kernel
-def _elu_drop(
-    parts: int, x: np.ndarray, bias: np.ndarray, node_ids: np.ndarray, key: int, cutoff: int, rescale: float
-) -> None:
-    for part in prange(parts):
-        for row in range(len(x) * np.int64(part) // parts, len(x) * np.int64(part + 1) // parts):
-            row_key, values = draw(key, node_ids[row]), x[row]
-            for column in range(len(values)):
-                value = values[column] + bias[column]
-                below = exp_negative(_ZERO if value > _ZERO else value) - _ONE
-                kept = rescale if draw(row_key, column) >= cutoff else _ZERO
-                values[column] = (value if value > _ZERO else below) * kept
-
-
-@parallel_kernel
-def _elu_drop_backward(
-    parts: int,
-    out: np.ndarray,
-    grad: np.ndarray,
-    node_ids: np.ndarray,
-    d_x: np.ndarray,
-    d_bias: np.ndarray,
-    key: int,
-    cutoff: int,
-    rescale: float,
-) -> None:
-    for part in prange(parts):
-        begin = len(d_bias) * np.int64(part) // parts * _ROWS_A_SUM
-        end = len(d_bias) * np.int64(part + 1) // parts * _ROWS_A_SUM
-        for row in range(begin, end if end < len(out) else len(out)):
-            row_key, values, given = draw(key, node_ids[row]), out[row], grad[row]
-            changes, sums = d_x[row], d_bias[row // _ROWS_A_SUM]
-            for column in range(len(values)):
-                # Below zero, ELU's slope is its value plus one.
-                slope = rescale + (values[column] if values[column] < _ZERO else _ZERO)
-                change = given[column] * (slope if draw(row_key, column) >= cutoff else _ZERO)
-                changes[column] = change
-                sums[column] += change
+    def backward(ctx: Any, d_x: Tensor, grad: Tensor) -> Any:
+        d_x[: len(grad)] += grad
+        return d_x, None

@@ -9,11 +9,12 @@ from torch.autograd.function import once_differentiable
 
 from jat.graph.block import Block, Pattern
 from jat.kernels.scores import Scores
+from jat.runtime.keys import Key
 
 
 class _Weigh(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, kernels: ModuleType, block: Block, dropout: float, key: int, *scores: Any) -> Tensor:
+    def forward(ctx: Any, kernels: ModuleType, block: Block, dropout: float, key: Key, *scores: Any) -> Tensor:
         weights, first, second = kernels.weigh_forward(block, Scores(*scores), dropout, key)
         ctx.call = kernels, block, dropout, key
         ctx.save_for_backward(first, second, *scores)
@@ -53,7 +54,7 @@ class Fused:
     def __init__(self, kernels: ModuleType) -> None:
         self.kernels = kernels
 
-    def weigh(self, block: Block, scores: Scores, dropout: float, key: int) -> Tensor:
+    def weigh(self, block: Block, scores: Scores, dropout: float, key: Key) -> Tensor:
         tensors = (None if score is None else score.float().contiguous() for score in scores)
         return _Weigh.apply(self.kernels, block, dropout, key, *tensors)
 

@@ -7,6 +7,7 @@ from torch.nn.functional import leaky_relu
 from jat.graph.block import Block, Pattern
 from jat.kernels.scores import NEGATIVE_SLOPE, Scores
 from jat.runtime.draws import draw_tensor, threshold
+from jat.runtime.keys import Key, key_tensor
 
 
 def _softmax(block: Block, logits: Tensor) -> Tensor:
@@ -17,7 +18,7 @@ def _softmax(block: Block, logits: Tensor) -> Tensor:
     return powers / zeros.index_add(0, block.targets, powers)[block.targets]
 
 
-def weigh(block: Block, scores: Scores, dropout: float, key: int) -> Tensor:
+def weigh(block: Block, scores: Scores, dropout: float, key: Key) -> Tensor:
     rows = block.targets
     is_loop = (block.sources == rows)[:, None]
     boost = torch.where(is_loop, 0, block.boost[rows, None])
@@ -25,12 +26,14 @@ def weigh(block: Block, scores: Scores, dropout: float, key: int) -> Tensor:
     if scores.c is None:
         weights = _softmax(block, logits)
     elif scores.mix is None:
-        weights = _softmax(block, logits + scores.c[:, None])
+        weights = _softmax(block, logits + (scores.c if scores.c_by_head else scores.c[:, None]))
     else:
         mix = scores.mix[rows, None]
         weights = mix * _softmax(block, logits) + (1 - mix) * _softmax(block, scores.c[:, None] + boost)
     if dropout:
-        edge_keys = draw_tensor(draw_tensor(key, block.node_ids[rows]), block.node_ids[block.sources])
+        edge_keys = draw_tensor(
+            draw_tensor(key_tensor(key, rows.device), block.node_ids[rows]), block.node_ids[block.sources]
+        )
         draws = draw_tensor(edge_keys[:, None], torch.arange(weights.shape[1], device=rows.device))
         weights = weights * (draws >= threshold(dropout)) / (1 - dropout)
     if scores.bonus is not None:

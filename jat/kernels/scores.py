@@ -19,6 +19,10 @@ class Scores(NamedTuple):
 
     source: Tensor  # [S, H]
     target: Tensor  # [T, H]
-    c: Tensor | None  # [E]
+    c: Tensor | None  # [E]; without `mix`, it may be [E, H].
     mix: Tensor | None  # [T]
     bonus: Tensor | None  # [T]
+
+    @property
+    def c_by_head(self) -> bool:
+        return self.c is not None and self.c.ndim == 2

@@ -1,7 +1,8 @@
-"""Triton kernels for joint attention.
+"""The Triton kernels for `weigh`.
 
-Each program handles one segment of one row, so a hub spreads over many programs. A softmax takes two
-launches: the first leaves each segment's partial sums, and the second (`FINISH`) combines them.
+Each program handles one segment of one row, so a hub spreads over many programs. A softmax then takes two
+launches: the first leaves each segment's partial sums, and the second (`FINISH`) combines them. Where every row
+is known to fit in one segment (`WHOLE`), the second launch is enough.
 Indices are int64 throughout, and all arithmetic is float32.
 """
 
@@ -9,39 +10,37 @@ import triton
 import triton.language as tl
 
 from jat.kernels.scores import NEGATIVE_SLOPE
-from jat.runtime import draws
+from jat.runtime.triton_shared import draw, kept
 
 _SLOPE = tl.constexpr(NEGATIVE_SLOPE)
-_STRIDE = tl.constexpr(draws.STRIDE)
-_FIRST = tl.constexpr(draws.FIRST_MULTIPLIER)
-_SECOND = tl.constexpr(draws.SECOND_MULTIPLIER)
 _LOWEST = tl.constexpr(-3e38)  # Finite, so that the difference of two padded lanes is no NaN.
 # Triton would compile again whenever one of these became 1 or a multiple of 16.
-_VARYING = ("num_rows", "key", "cutoff")
-
-
-@triton.jit
-def _draw(key: tl.tensor, counter: tl.tensor) -> tl.tensor:
-    """`jat.runtime.draws.draw`."""
-    bits = key.to(tl.uint32) ^ (counter.to(tl.uint32) * _STRIDE)
-    bits = (bits ^ (bits >> 16)) * _FIRST
-    bits = (bits ^ (bits >> 15)) * _SECOND
-    return bits ^ (bits >> 16)
+_VARYING = ("num_rows", "cutoff", "key")
+_GRADIENTS = ("means", "d_source", "d_target", "d_c", "d_mix")  # Parts of one buffer, so their alignment varies too.
 
 
 @triton.jit
 def _kept(
     key: tl.tensor, cutoff: tl.tensor, target_id: tl.tensor, source_ids: tl.tensor, heads: tl.tensor
 ) -> tl.tensor:
-    bits = _draw(_draw(_draw(key, target_id), source_ids)[:, None], heads[None, :])
-    return (bits.to(tl.int64) - 2147483648 >= cutoff).to(tl.float32)
+    return kept(draw(draw(draw(tl.load(key), target_id), source_ids)[:, None], heads[None, :]), cutoff)
 
 
 @triton.jit
-def _bounds(
-    indptr: tl.tensor, starts: tl.tensor, segment: tl.tensor, row: tl.tensor, SEGMENT: tl.constexpr
+def segment_row(rows: tl.tensor, WHOLE: tl.constexpr) -> tl.tensor:
+    row = tl.program_id(0).to(tl.int64)
+    if not WHOLE:
+        row = tl.load(rows + row)
+    return row
+
+
+@triton.jit
+def segment_bounds(
+    indptr: tl.tensor, starts: tl.tensor, row: tl.tensor, SEGMENT: tl.constexpr, WHOLE: tl.constexpr
 ) -> tl.tensor:
-    low = tl.load(indptr + row) + (segment - tl.load(starts + row)) * SEGMENT
+    low = tl.load(indptr + row)
+    if not WHOLE:
+        low += (tl.program_id(0) - tl.load(starts + row)) * SEGMENT
     return low, tl.minimum(low + SEGMENT, tl.load(indptr + row + 1))
 
 
@@ -94,38 +93,43 @@ def weigh_forward(
     cutoff: tl.tensor,
     rescale: tl.tensor,
     SEGMENT: tl.constexpr,
+    WHOLE: tl.constexpr,
     HEADS: tl.constexpr,
     PADDED: tl.constexpr,
     HAS_C: tl.constexpr,
+    C_BY_HEAD: tl.constexpr,
     MIXED: tl.constexpr,
     HAS_BONUS: tl.constexpr,
     DROPS: tl.constexpr,
     FINISH: tl.constexpr,
 ) -> None:
-    segment = tl.program_id(0).to(tl.int64)
-    row = tl.load(rows + segment)
+    row = segment_row(rows, WHOLE)
     if row >= num_rows:
         return
-    low, high = _bounds(indptr, starts, segment, row, SEGMENT)
+    low, high = segment_bounds(indptr, starts, row, SEGMENT, WHOLE)
     entries, heads = low + tl.arange(0, SEGMENT), tl.arange(0, PADDED)
     is_entry, is_head = entries < high, heads < HEADS
     present = is_entry[:, None] & is_head[None, :]
     j = tl.load(sources + entries, is_entry, 0)
+    places = entries[:, None] * HEADS + heads[None, :]
 
     logits = tl.load(source + j[:, None] * HEADS + heads[None, :], present, 0.0)
     logits += tl.load(target + row * HEADS + heads, is_head, 0.0)[None, :]
     offset = tl.where(j == row, 0.0, tl.load(boost + row))
     structural = offset
-    if HAS_C:
+    if HAS_C and not C_BY_HEAD:
         structural += tl.load(c + entries, is_entry, 0.0)
     if not MIXED:
         offset = structural
-    logits = tl.where(present, tl.maximum(logits, logits * _SLOPE) + offset[:, None], _LOWEST)
+    logits = tl.maximum(logits, logits * _SLOPE) + offset[:, None]
+    if C_BY_HEAD:
+        logits += tl.load(c + places, present, 0.0)
+    logits = tl.where(present, logits, _LOWEST)
     structural = tl.where(is_entry, structural, _LOWEST)
 
     # Column HEADS of the partial sums belongs to the structural softmax.
     if not FINISH:
-        peak = tl.max(logits, 0)
+        segment, peak = tl.program_id(0).to(tl.int64), tl.max(logits, 0)
         tl.store(peaks + segment * (HEADS + 1) + heads, peak, is_head)
         tl.store(totals + segment * (HEADS + 1) + heads, tl.sum(tl.exp(logits - peak[None, :]), 0), is_head)
         if MIXED:
@@ -133,15 +137,22 @@ def weigh_forward(
             tl.store(peaks + segment * (HEADS + 1) + HEADS, top)
             tl.store(totals + segment * (HEADS + 1) + HEADS, tl.sum(tl.exp(structural - top), 0))
     else:
-        begin, end = tl.load(starts + row), tl.load(starts + row + 1)
-        peak, total = _combine(peaks, totals, begin, end, heads, is_head, HEADS + 1)
+        if WHOLE:
+            peak = tl.max(logits, 0)
+            total = tl.sum(tl.exp(logits - peak[None, :]), 0)
+        else:
+            begin, end = tl.load(starts + row), tl.load(starts + row + 1)
+            peak, total = _combine(peaks, totals, begin, end, heads, is_head, HEADS + 1)
         alpha = tl.exp(logits - peak[None, :]) / total[None, :]
-        places = entries[:, None] * HEADS + heads[None, :]
         tl.store(first + places, alpha, present)
         if MIXED:
-            last = HEADS + tl.arange(0, 1)
-            tops, sums = _combine(peaks, totals, begin, end, last, last == HEADS, HEADS + 1)
-            softmax = tl.exp(structural - tl.max(tops, 0)) / tl.sum(sums, 0)
+            if WHOLE:
+                sums = tl.exp(structural - tl.max(structural, 0))
+                softmax = sums / tl.sum(sums, 0)
+            else:
+                last = HEADS + tl.arange(0, 1)
+                tops, sums = _combine(peaks, totals, begin, end, last, last == HEADS, HEADS + 1)
+                softmax = tl.exp(structural - tl.max(tops, 0)) / tl.sum(sums, 0)
             tl.store(second + entries, softmax, is_entry)
             share = tl.load(mix + row)
             alpha = share * alpha + (1 - share) * softmax[:, None]
@@ -153,7 +164,7 @@ def weigh_forward(
         tl.store(weights + places, alpha, present)
 
 
-@triton.jit(do_not_specialize=_VARYING)
+@triton.jit(do_not_specialize=_VARYING + _GRADIENTS)
 def weigh_backward(
     indptr: tl.tensor,
     sources: tl.tensor,
@@ -176,17 +187,18 @@ def weigh_backward(
     cutoff: tl.tensor,
     rescale: tl.tensor,
     SEGMENT: tl.constexpr,
+    WHOLE: tl.constexpr,
     HEADS: tl.constexpr,
     PADDED: tl.constexpr,
+    C_BY_HEAD: tl.constexpr,
     MIXED: tl.constexpr,
     DROPS: tl.constexpr,
     FINISH: tl.constexpr,
 ) -> None:
-    segment = tl.program_id(0).to(tl.int64)
-    row = tl.load(rows + segment)
+    row = segment_row(rows, WHOLE)
     if row >= num_rows:
         return
-    low, high = _bounds(indptr, starts, segment, row, SEGMENT)
+    low, high = segment_bounds(indptr, starts, row, SEGMENT, WHOLE)
     entries, heads = low + tl.arange(0, SEGMENT), tl.arange(0, PADDED)
     is_entry, is_head = entries < high, heads < HEADS
     present = is_entry[:, None] & is_head[None, :]
@@ -197,22 +209,26 @@ def weigh_backward(
     if DROPS:
         source_ids = tl.load(node_ids + j, is_entry, 0)
         given *= rescale * _kept(key, cutoff, tl.load(node_ids + row), source_ids, heads)
-    row_means = means + row * (HEADS + 1)
+    row_means, first_means = means + row * (HEADS + 1), tl.sum(given * alpha, 0)
+    if MIXED:
+        softmax = tl.load(second + entries, is_entry, 0.0)
+        second_mean = tl.sum(tl.sum(given, 1) * softmax, 0)
 
     if not FINISH:
-        tl.atomic_add(row_means + heads, tl.sum(given * alpha, 0), is_head, sem="relaxed")
+        tl.atomic_add(row_means + heads, first_means, is_head, sem="relaxed")
         if MIXED:
-            softmax = tl.load(second + entries, is_entry, 0.0)
-            tl.atomic_add(row_means + HEADS, tl.sum(tl.sum(given, 1) * softmax, 0), sem="relaxed")
+            tl.atomic_add(row_means + HEADS, second_mean, sem="relaxed")
     else:
-        first_means = tl.load(row_means + heads, is_head, 0.0)
+        if not WHOLE:
+            first_means, second_mean = tl.load(row_means + heads, is_head, 0.0), tl.load(row_means + HEADS)
         change = alpha * (given - first_means[None, :])
         if MIXED:
-            share, second_mean = tl.load(mix + row), tl.load(row_means + HEADS)
-            softmax = tl.load(second + entries, is_entry, 0.0)
+            share = tl.load(mix + row)
             change *= share
             tl.store(d_c + entries, (1 - share) * softmax * (tl.sum(given, 1) - second_mean), is_entry)
             tl.store(d_mix + row, tl.sum(first_means, 0) - second_mean)
+        elif C_BY_HEAD:
+            tl.store(d_c + places, change, present)
         else:
             tl.store(d_c + entries, tl.sum(change, 1), is_entry)
         by_source = j[:, None] * HEADS + heads[None, :]
@@ -221,90 +237,3 @@ def weigh_backward(
         change = tl.where(logits > 0, change, change * _SLOPE)
         tl.atomic_add(d_source + by_source, change, present, sem="relaxed")
         tl.atomic_add(d_target + row * HEADS + heads, tl.sum(change, 0), is_head, sem="relaxed")
-
-
-@triton.jit(do_not_specialize=_VARYING[:1])
-def weighted_sums(
-    indptr: tl.tensor,
-    sources: tl.tensor,
-    starts: tl.tensor,
-    rows: tl.tensor,
-    num_rows: tl.tensor,
-    order: tl.tensor,
-    weights: tl.tensor,
-    values: tl.tensor,
-    out: tl.tensor,
-    SEGMENT: tl.constexpr,
-    HEADS: tl.constexpr,
-    VALUE_HEADS: tl.constexpr,
-    OUT_HEADS: tl.constexpr,
-    WIDTH: tl.constexpr,
-    COLUMNS: tl.constexpr,
-    TILE: tl.constexpr,
-    ORDERED: tl.constexpr,
-) -> None:
-    """`out` starts at zero. With `ORDERED` the pattern is transposed, and `order` finds each weight."""
-    segment, head = tl.program_id(0).to(tl.int64), tl.program_id(1)
-    row = tl.load(rows + segment)
-    if row >= num_rows:
-        return
-    low, high = _bounds(indptr, starts, segment, row, SEGMENT)
-    columns = tl.program_id(2) * COLUMNS + tl.arange(0, COLUMNS)
-    is_column = columns < WIDTH
-    total = tl.zeros([COLUMNS], tl.float32)
-    while low < high:
-        entries = low + tl.arange(0, TILE)
-        is_entry = entries < high
-        j = tl.load(sources + entries, is_entry, 0)
-        if ORDERED:
-            entries = tl.load(order + entries, is_entry, 0)
-        weight = tl.load(weights + entries * HEADS + head, is_entry, 0.0)
-        places = (j[:, None] * VALUE_HEADS + head % VALUE_HEADS) * WIDTH + columns[None, :]
-        tile = tl.load(values + places, is_entry[:, None] & is_column[None, :], 0.0)
-        total += tl.sum(weight[:, None] * tile.to(tl.float32), 0)
-        low += TILE
-
-    sums = out + (row * OUT_HEADS + head % OUT_HEADS) * WIDTH + columns
-    writers = (tl.load(starts + row + 1) - tl.load(starts + row)) * (HEADS // OUT_HEADS)
-    if writers == 1:
-        tl.store(sums, total, is_column)
-    else:
-        tl.atomic_add(sums, total, is_column, sem="relaxed")
-
-
-@triton.jit(do_not_specialize=_VARYING[:1])
-def weights_gradient(
-    indptr: tl.tensor,
-    sources: tl.tensor,
-    starts: tl.tensor,
-    rows: tl.tensor,
-    num_rows: tl.tensor,
-    values: tl.tensor,
-    grad: tl.tensor,
-    out: tl.tensor,
-    SEGMENT: tl.constexpr,
-    HEADS: tl.constexpr,
-    VALUE_HEADS: tl.constexpr,
-    WIDTH: tl.constexpr,
-    COLUMNS: tl.constexpr,
-    TILE: tl.constexpr,
-) -> None:
-    segment, head = tl.program_id(0).to(tl.int64), tl.program_id(1)
-    row = tl.load(rows + segment)
-    if row >= num_rows:
-        return
-    low, high = _bounds(indptr, starts, segment, row, SEGMENT)
-    while low < high:
-        entries = low + tl.arange(0, TILE)
-        is_entry = entries < high
-        j = tl.load(sources + entries, is_entry, 0)
-        products = tl.zeros([TILE], tl.float32)
-        for begin in range(0, WIDTH, COLUMNS):
-            columns = begin + tl.arange(0, COLUMNS)
-            is_column = columns < WIDTH
-            given = tl.load(grad + (row * HEADS + head) * WIDTH + columns, is_column, 0.0)
-            places = (j[:, None] * VALUE_HEADS + head % VALUE_HEADS) * WIDTH + columns[None, :]
-            tile = tl.load(values + places, is_entry[:, None] & is_column[None, :], 0.0)
-            products += tl.sum(tile.to(tl.float32) * given[None, :], 1)
-        tl.store(out + entries * HEADS + head, products, is_entry)
-        low += TILE

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from jat.graph.block import Block, SparseRows, block_from_edges
 from jat.kernels.backends import BACKENDS, select
 from jat.kernels.scores import Scores
+from jat.runtime.keys import Key
 
 MODES = ("implicit", "explicit", "node-wise", "equal", "structure", "feature", "uniform")
 MODES_WITHOUT_C = ("feature", "uniform")
@@ -96,10 +97,17 @@ class JointAttention(nn.Module):
         """[S, 2H]: a_src . v for each head, then a_dst . v, from projected `values` [S, H * O]."""
         if self.att_src is None or self.att_dst is None:
             return values.new_zeros(len(values), 2 * self.heads)
-        # One thin product is much cheaper than two broadcast multiplications and their sums.
-        own_head = torch.eye(self.heads, dtype=self.att_src.dtype, device=values.device)[:, :, None]
-        vectors = torch.cat([own_head * self.att_src, own_head * self.att_dst])
-        return nn.functional.linear(values, vectors.flatten(1))
+        return nn.functional.linear(values, self.score_vectors())
+
+    def score_vectors(self) -> Tensor:
+        """[2H, H * O]. One thin product by these is much cheaper than two broadcast multiplications and their sums."""
+        assert self.att_src is not None and self.att_dst is not None
+        own_head = torch.eye(self.heads, dtype=self.att_src.dtype, device=self.att_src.device)[:, :, None]
+        return (own_head * torch.stack([self.att_src, self.att_dst])).flatten(0, 1).flatten(1)
+
+    def structural_scores(self, c: Tensor) -> Tensor:
+        """`Scores.c`, from a block's c."""
+        return c
 
     def scores(self, block: Block, node_scores: Tensor, c: Tensor | None) -> Scores:
         count = block.num_targets
@@ -116,12 +124,12 @@ class JointAttention(nn.Module):
         return Scores(
             source=node_scores[:, : self.heads],
             target=node_scores[:count, self.heads :],
-            c=c if self.needs_c else None,
+            c=self.structural_scores(c) if self.needs_c and c is not None else None,
             mix=None if mix is None else mix.expand(count),
             bonus=bonus,
         )
 
-    def weigh(self, block: Block, node_scores: Tensor, c: Tensor | None, key: int) -> Tensor:
+    def weigh(self, block: Block, node_scores: Tensor, c: Tensor | None, key: Key) -> Tensor:
         """The attention weights [E, H], from `score`'s result for the block's sources."""
         scores = self.scores(block, node_scores, c)
         return select(self.backend, scores.source).weigh(block, scores, self.dropout * self.training, key)

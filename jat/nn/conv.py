@@ -7,6 +7,7 @@ from jat.graph.block import Block, SparseRows
 from jat.kernels.backends import select
 from jat.kernels.dense import project_heads, with_thin_product
 from jat.nn.attention import JointAttention, fresh_key, glorot_, linear
+from jat.runtime.keys import Key
 
 # A multiplication in an aggregation waits for memory, and costs about this many in a matrix product.
 _SPARSE_COST = 8
@@ -100,7 +101,7 @@ class JATConv(JointAttention):
         weight = self.lin.weight if self.res is None else torch.cat([self.lin.weight, self.res.weight])
         return linear(x, weight, self.backend)
 
-    def convolve(self, x: Tensor | SparseRows, block: Block, c: Tensor | None, key: int) -> tuple[Tensor, Tensor]:
+    def convolve(self, x: Tensor | SparseRows, block: Block, c: Tensor | None, key: Key) -> tuple[Tensor, Tensor]:
         """The targets' output before the bias, and the attention weights, in the cheaper order."""
         sparse = _SPARSE_COST * len(block.sources) * self.heads
         dense = self.in_channels * self.projected_width
@@ -110,7 +111,7 @@ class JATConv(JointAttention):
             return self._aggregate_first(x, block, c, key)
         return self.convolve_projected(self.project(x), block, c, key)
 
-    def convolve_projected(self, rows: Tensor, block: Block, c: Tensor | None, key: int) -> tuple[Tensor, Tensor]:
+    def convolve_projected(self, rows: Tensor, block: Block, c: Tensor | None, key: Key) -> tuple[Tensor, Tensor]:
         values = rows if self.res is None else rows[:, : self.lin.out_features].contiguous()
         weights = self.weigh(block, self.score(values), c, key)
         sums = select(self.backend, values).aggregate(block, weights, values.unflatten(1, (self.heads, -1)))
@@ -124,7 +125,7 @@ class JATConv(JointAttention):
         # The layout of this thin matrix decides that of its gradient's product, and the other is far slower.
         return with_thin_product(x, self.score(self.lin.weight.T).T.contiguous())
 
-    def _aggregate_first(self, x: Tensor, block: Block, c: Tensor | None, key: int) -> tuple[Tensor, Tensor]:
+    def _aggregate_first(self, x: Tensor, block: Block, c: Tensor | None, key: Key) -> tuple[Tensor, Tensor]:
         values, node_scores = self.score_inputs(x)
         weights = self.weigh(block, node_scores, c, key)
         sums = select(self.backend, x).aggregate(block, weights, values[:, None])

@@ -10,7 +10,7 @@ from jat.nn.attention import fresh_key
 from jat.nn.conv import JATConv
 from jat.nn.network import Network
 from jat.nn.steps import BlockStep, Dropout, Hop, Nodes, Rows, Step, embedding
-from jat.runtime.draws import derive
+from jat.runtime.keys import subkey
 
 
 class JAT(Network):
@@ -93,7 +93,7 @@ class JAT(Network):
 
     def _activate(self, layer: int, rows: Rows, nodes: Nodes) -> Rows:
         bias, rate = cast(Tensor, self._conv(layer).bias), self.dropout * nodes.training
-        return (elu_dropout_(rows[0], bias, nodes.ids, rate, derive(nodes.key, "hidden", layer)),)
+        return (elu_dropout_(rows[0], bias, nodes.ids, rate, subkey(nodes.key, "hidden", layer)),)
 
     def _logits(self, rows: Rows, nodes: Nodes) -> Rows:
         return (rows[0] + self._conv(-1).bias,)
@@ -110,7 +110,7 @@ class Convolve(BlockStep):
         self.floats_a_target = conv.heads * conv.in_channels + conv.projected_width
 
     def __call__(self, rows: Rows, hop: Hop) -> Rows:
-        return self.attention.convolve(rows[0], hop.block, hop.c, derive(hop.key, "attention", self.layer))[:1]
+        return self.attention.convolve(rows[0], hop.block, hop.c, subkey(hop.key, "attention", self.layer))[:1]
 
     def node_scores(self, rows: Rows) -> Tensor:
         return self.attention.score_inputs(rows[0])[1]

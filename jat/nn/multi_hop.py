@@ -7,7 +7,7 @@ from jat.kernels.backends import select
 from jat.nn.attention import JointAttention, glorot_, linear
 from jat.nn.network import Network
 from jat.nn.steps import BlockStep, Dropout, Hop, Nodes, Rows, Step, embedding
-from jat.runtime.draws import derive
+from jat.runtime.keys import subkey
 
 
 class MultiHop(Network):
@@ -85,7 +85,7 @@ class _Spread(BlockStep):
         spread, total, node_scores = rows
         attention, block = self.attention, hop.block
         if attention not in hop.weights:
-            hop.weights[attention] = attention.weigh(block, node_scores, hop.c, derive(hop.key, "edge"))
+            hop.weights[attention] = attention.weigh(block, node_scores, hop.c, subkey(hop.key, "edge"))
         values = spread.unflatten(1, (attention.heads, -1))
         spread = select(attention.backend, spread).aggregate(block, hop.weights[attention], values).flatten(1)
         total = _first(total, block.num_targets).add(spread, alpha=self.hop_weight)

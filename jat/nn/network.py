@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from jat.graph.block import Block, SparseRows
 from jat.nn.attention import JointAttention
 from jat.nn.steps import BlockStep, Hop, Nodes, Step, walk
+from jat.runtime.keys import Key
 
 
 class Network(nn.Module, ABC):
@@ -25,7 +26,7 @@ class Network(nn.Module, ABC):
     def attentions(self) -> list[JointAttention]:
         return [module for module in self.modules() if isinstance(module, JointAttention)]
 
-    def run(self, x: Tensor | SparseRows, blocks: Sequence[Block], c: Sequence[Tensor | None], key: int) -> Tensor:
+    def run(self, x: Tensor | SparseRows, blocks: Sequence[Block], c: Sequence[Tensor | None], key: Key) -> Tensor:
         """Logits [T, classes] for the last block's targets, from the first block's sources."""
         hops = {block: Hop(block, values, key) for block, values in zip(blocks, c, strict=True)}
         sources = Nodes(blocks[0].node_ids, blocks[0].size, key, self.training)

@@ -10,7 +10,7 @@ from torch import Tensor
 from jat.graph.block import Block
 from jat.kernels.dense import dropout
 from jat.nn.attention import JointAttention
-from jat.runtime.draws import derive
+from jat.runtime.keys import Key, subkey
 
 # What passes from step to step: matrices with one row a node. The network's input may be `SparseRows`.
 Rows = tuple[Any, ...]
@@ -22,11 +22,11 @@ class Nodes:
 
     ids: Tensor  # [n]: their numbers in the whole graph.
     size: Tensor  # [n]: |N_i| there.
-    key: int = 0
+    key: Key = 0
     training: bool = False
 
     def dropout(self, x: Any, rate: float, name: str) -> Any:
-        return dropout(x, self.ids, rate * self.training, derive(self.key, name))
+        return dropout(x, self.ids, rate * self.training, subkey(self.key, name))
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Hop:
 
     block: Block
     c: Tensor | None
-    key: int = 0
+    key: Key = 0
     weights: dict[JointAttention, Tensor] = field(default_factory=dict)  # For steps that share an attention.
 
 

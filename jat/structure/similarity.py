@@ -19,7 +19,7 @@ class Overlap:
     def solve(self, start: int, stop: int) -> Rows:
         row = self.pairs.rows(start, stop)
         col = self.pairs.indices[self.pairs.indptr[start] : self.pairs.indptr[stop]]
-        common = _common_neighbors(self.matrix.indptr, self.matrix.indices, row, col)
+        common = common_neighbors(self.matrix.indptr, self.matrix.indices, row, col)
         first, second = self.degrees[row], self.degrees[col]
         scale = np.sqrt(first * second) if self.method == "cosine" else first + second - common
         values = (common / np.maximum(scale, 1)).astype(np.float32)
@@ -68,7 +68,7 @@ def _pair_products(vectors: np.ndarray, row: np.ndarray, col: np.ndarray) -> np.
 
 
 @kernel
-def _common_neighbors(indptr: np.ndarray, indices: np.ndarray, row: np.ndarray, col: np.ndarray) -> np.ndarray:
+def common_neighbors(indptr: np.ndarray, indices: np.ndarray, row: np.ndarray, col: np.ndarray) -> np.ndarray:
     """Searches the longer row for the shorter one's entries, so a hub costs its neighbours little."""
     counts = np.zeros(len(row))
     for pair in range(len(row)):

@@ -3,6 +3,8 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -10,6 +12,8 @@ from torch import Tensor
 
 from jat.graph.block import Block, SparseRows, move, move_rows
 from jat.runtime.draws import derive, draw_tensor, threshold
+from jat.runtime.keys import Key, key_tensor, subkey
+from jat.runtime.room import Room
 from jat.sampling.sampler import ALL
 from jat.training.hyperparameters import Hyperparameters
 from jat.training.loader import GraphLoader, prefetched
@@ -24,6 +28,16 @@ class Step:
     labelled: np.ndarray
     consistent: np.ndarray
     structure_rows: np.ndarray
+
+
+class Seeds(NamedTuple):
+    """One worker's share of a step."""
+
+    nodes: np.ndarray  # Ascending.
+    labelled: np.ndarray  # Places in `nodes`.
+    labels: np.ndarray
+    consistent: np.ndarray
+    hidden: np.ndarray  # The labelled nodes of all workers, then a number above every node.
 
 
 @dataclass
@@ -55,8 +69,12 @@ class Batches:
         if loader.inputs.takes_labels:
             # A step hides its own labels, so a single step would leave none to read.
             self.num_steps = min(max(self.num_steps, 2), len(train))
-        self._never_changes = self.num_steps == 1 and set(hyper.fanouts) == {ALL} and not loader.inputs.takes_labels
-        self._kept: Batch | None = None
+        self.never_changes = self.num_steps == 1 and set(hyper.fanouts) == {ALL} and not loader.inputs.takes_labels
+
+    @cached_property
+    def only_batch(self) -> Batch:
+        """If it `never_changes`."""
+        return self.prepare(self.steps(1)[0])
 
     def steps(self, epoch: int) -> list[Step]:
         count, none = self.num_steps, self.train[:0]
@@ -79,9 +97,8 @@ class Batches:
 
     def epoch(self, epoch: int) -> Iterator[tuple[Step, Batch]]:
         steps = self.steps(epoch)
-        if self._never_changes:
-            self._kept = self._kept or self.prepare(steps[0])
-            return iter([(steps[0], self._kept)])
+        if self.never_changes:
+            return iter([(steps[0], self.only_batch)])
         copies = self.loader.data_device != self.device
         batches = prefetched(self.prepare, steps, self.device) if copies else map(self.prepare, steps)
         return zip(steps, batches, strict=True)
@@ -89,31 +106,31 @@ class Batches:
     def share(self, nodes: np.ndarray) -> np.ndarray:
         return nodes[self.ranks.rank :: self.ranks.count]
 
-    def prepare(self, step: Step) -> Batch:
+    def seeds(self, step: Step) -> Seeds:
         labelled, consistent = self.share(step.labelled), self.share(step.consistent)
-        seeds = np.union1d(labelled, consistent)
-        blocks = self.loader.sampler.sample(self.loader.tensor(seeds), self.hyper.fanouts, step.key)
-        nodes = blocks[0].node_ids
-        x = self.loader.inputs.take(nodes, self._shown(nodes, step) if self.loader.inputs.takes_labels else None)
+        nodes = np.union1d(labelled, consistent) if len(consistent) else labelled
+        hidden = np.append(step.labelled, self.loader.graph.num_nodes)
+        places = [np.searchsorted(nodes, some) for some in (labelled, consistent)]
+        return Seeds(nodes, places[0], self.labels[labelled], places[1], hidden)
+
+    def prepare(self, step: Step) -> Batch:
+        seeds, loader = self.seeds(step), self.loader
+        blocks = loader.sampler.sample(loader.tensor(seeds.nodes), self.hyper.fanouts, step.key)
+        x = self.inputs(blocks[0].node_ids, loader.tensor(seeds.hidden), step.key)
         moved = {block: block.to(self.device) for block in dict.fromkeys(blocks)}
-        c = {block: self.loader.c(block, self.device) for block in moved}
-
-        def on_device(array: np.ndarray) -> Tensor:
-            return move(torch.from_numpy(array), self.device)
-
+        c = {block: loader.c(block, self.device) for block in moved}
         return Batch(
-            x=move_rows(x, self.device),
-            blocks=[moved[block] for block in blocks],
-            c=[c[block] for block in blocks],
-            labelled=on_device(np.searchsorted(seeds, labelled)),
-            labels=on_device(self.labels[labelled]),
-            consistent=on_device(np.searchsorted(seeds, consistent)),
+            move_rows(x, self.device),
+            [moved[block] for block in blocks],
+            [c[block] for block in blocks],
+            *(move(torch.from_numpy(array), self.device) for array in (seeds.labelled, seeds.labels, seeds.consistent)),
         )
 
-    def _shown(self, nodes: Tensor, step: Step) -> Tensor:
-        """Hides the labels of the whole step, on every worker, and a random share of the rest."""
-        # The last entry is above every node, so that each search ends inside the list.
-        in_loss = self.loader.tensor(np.append(step.labelled, self.loader.graph.num_nodes))
-        hidden = in_loss[torch.searchsorted(in_loss, nodes)] == nodes
-        kept = draw_tensor(derive(step.key, "labels"), nodes) >= threshold(self.hyper.label_dropout)
-        return (kept & ~hidden).float()
+    def inputs(self, nodes: Tensor, hidden: Tensor, key: Key, room: Room | None = None) -> Tensor | SparseRows:
+        """The nodes' rows, without the labels of `Seeds.hidden` or of a random share of the others."""
+        shown = None
+        if self.loader.inputs.takes_labels:
+            draws = draw_tensor(key_tensor(subkey(key, "labels"), nodes.device), nodes)
+            in_loss = hidden[torch.searchsorted(hidden, nodes)] == nodes
+            shown = ((draws >= threshold(self.hyper.label_dropout)) & ~in_loss).float()
+        return self.loader.inputs.take(nodes, shown, room)

@@ -7,6 +7,7 @@ from torch import Tensor
 
 from jat.graph.block import Pattern, SparseRows, as_tensor
 from jat.kernels.dense import take_rows
+from jat.runtime.room import Room
 
 
 class Inputs:
@@ -51,33 +52,51 @@ class Inputs:
     def nbytes(self) -> int:
         return sum(tensor.nbytes for tensor in self._tensors.values())
 
-    def place_on(self, device: torch.device) -> None:
-        self._tensors = {name: tensor.to(device) for name, tensor in self._tensors.items()}
+    @property
+    def dense_bytes(self) -> int:
+        return 0 if self.is_sparse else self._tensors["dense"].nbytes
 
-    def take(self, nodes: Tensor, shown: Tensor | None = None) -> Tensor | SparseRows:
-        """The nodes' rows. `shown` [len(nodes)] multiplies each one's labels; 0 hides them."""
-        return self._take_sparse(nodes, shown) if self.is_sparse else self._take_dense(nodes, shown)
+    def place_on(self, device: torch.device, pinned: bool = False) -> None:
+        """With `pinned`, dense features stay on the host, in memory that the device can read."""
+        for name, tensor in self._tensors.items():
+            self._tensors[name] = tensor.contiguous().pin_memory() if pinned and name == "dense" else tensor.to(device)
+
+    def take(self, nodes: Tensor, shown: Tensor | None = None, room: Room | None = None) -> Tensor | SparseRows:
+        """The nodes' rows. `shown` [len(nodes)] multiplies each one's labels; 0 hides them.
+
+        With a `room`, sparse rows are padded, so that nothing waits for their number of entries.
+        """
+        return self._take_sparse(nodes, shown, room) if self.is_sparse else self._take_dense(nodes, shown)
 
     def _take_dense(self, nodes: Tensor, shown: Tensor | None) -> Tensor:
-        rows = take_rows(self._tensors["dense"], nodes)
+        rows = take_rows(self._tensors["dense"], nodes, spare=self.width - self.num_features)
         if self.row_norm:
             part = rows[:, : self.norm_width]
             part /= torch.linalg.vector_norm(part, self.row_norm, dim=1, keepdim=True).clamp(min=1e-12)
         if "scale" in self._tensors:
-            rows.sub_(self._tensors["shift"]).mul_(self._tensors["scale"])
-        if not self.takes_labels:
-            return rows
-        labels = self._tensors["labels"].index_select(0, nodes).float()
-        return torch.cat([rows, labels if shown is None else labels.mul_(shown[:, None])], dim=1)
+            rows[:, : self.num_features].sub_(self._tensors["shift"]).mul_(self._tensors["scale"])
+        if self.takes_labels:
+            labels = take_rows(self._tensors["labels"], nodes)
+            torch.mul(labels, 1.0 if shown is None else shown[:, None], out=rows[:, self.num_features :])
+        return rows
 
-    def _take_sparse(self, nodes: Tensor, shown: Tensor | None) -> SparseRows:
+    def _take_sparse(self, nodes: Tensor, shown: Tensor | None, room: Room | None) -> SparseRows:
         firsts = self._tensors["indptr"][nodes].long()
         counts = self._tensors["indptr"][nodes + 1] - firsts
         indptr = torch.cat([counts.new_zeros(1), counts.cumsum(0)])
-        rows = torch.repeat_interleave(counts)
-        entries = torch.arange(len(rows), device=rows.device) + (firsts - indptr[:-1]).index_select(0, rows)
+        if room is None:
+            rows = torch.repeat_interleave(counts)
+            places = torch.arange(len(rows), device=rows.device)
+        else:
+            places = torch.arange(room.claim("features", indptr[-1]), device=nodes.device)
+            rows = torch.searchsorted(indptr.clamp_(max=len(places) - 1)[1:-1], places, right=True)
+        entries = places + (firsts - indptr[:-1]).index_select(0, rows)
+        if room is not None:
+            entries *= places < indptr[-1]
         columns = self._tensors["columns"].index_select(0, entries).long()
         given = values = self._tensors["values"].index_select(0, entries)
+        if room is not None:
+            values *= places < indptr[-1]
         if self.row_norm:
             included = columns < self.norm_width
             sizes = values.abs() ** self.row_norm * included
@@ -87,4 +106,4 @@ class Inputs:
             values = values * self._tensors["scale"][columns]
         if self.takes_labels:
             values = values.where(columns < self.num_features, given if shown is None else given * shown[rows])
-        return SparseRows(Pattern(indptr, columns, self.width), values)
+        return SparseRows(Pattern(indptr, columns, self.width, padded=room is not None), values)

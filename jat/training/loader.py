@@ -11,22 +11,15 @@ from torch import Tensor
 
 from jat.graph.block import Block, as_tensor, move
 from jat.graph.csr import Graph
+from jat.kernels.dense import take_rows
 from jat.sampling import make_sampler
 from jat.training.inputs import Inputs
+from jat.training.placement import Placement
 
 CPU = torch.device("cpu")
-_SHARE_OF_FREE_MEMORY = 0.5  # The rest is for activations and validation.
 
 Job = TypeVar("Job")
 Prepared = TypeVar("Prepared")
-
-
-def choose_data_device(placement: str, sampler: str, device: torch.device, nbytes: int) -> torch.device:
-    """Where `nbytes` of graph, features and C should live."""
-    if device.type == "cpu" or placement == "host" or sampler in ("builtin", "pyg-lib"):
-        return CPU
-    fits = placement == "device" or nbytes < _SHARE_OF_FREE_MEMORY * torch.cuda.mem_get_info(device)[0]
-    return device if fits else CPU
 
 
 class GraphLoader:
@@ -37,13 +30,15 @@ class GraphLoader:
         graph: Graph,
         inputs: Inputs,
         coefficients: np.ndarray | None,
-        data_device: torch.device = CPU,
+        device: torch.device = CPU,
+        placement: Placement = "host",
         sampler: str = "auto",
     ) -> None:
-        self.graph, self.inputs, self.data_device = graph, inputs, data_device
-        self.sampler = make_sampler(sampler, graph, data_device)
+        self.graph, self.inputs, self.placement = graph, inputs, placement
+        self.data_device = CPU if placement == "host" else device
+        self.sampler = make_sampler(sampler, graph, self.data_device)
         self.use_coefficients(coefficients)
-        inputs.place_on(data_device)
+        inputs.place_on(self.data_device, pinned=placement == "split")
 
     def use_coefficients(self, coefficients: np.ndarray | None) -> None:
         self._coefficients = None if coefficients is None else as_tensor(coefficients).to(self.data_device)
@@ -52,9 +47,11 @@ class GraphLoader:
         return move(torch.from_numpy(np.array(nodes, np.int64)), self.data_device)
 
     def c(self, block: Block, device: torch.device = CPU) -> Tensor | None:
-        """One value for each entry of a block that is still at `data_device`."""
+        """A value, or a row of channels, for each entry of a block that is still at `data_device`."""
         if self._coefficients is None:
             return None
+        if self._coefficients.ndim == 2:
+            return move(take_rows(self._coefficients, block.edge_ids), device)
         return move(self._coefficients.index_select(0, block.edge_ids), device)
 
 

@@ -1,11 +1,13 @@
 """One step's loss, as the module that DDP wraps."""
 
+from dataclasses import replace
+
 import torch
 from torch import Tensor, nn
 
 from jat.nn.learned_structure import LearnedStructure
 from jat.nn.network import Network
-from jat.runtime.draws import derive
+from jat.runtime.keys import Key, subkey
 from jat.tasks.task import Task
 from jat.training.batches import Batch, Batches, Step
 
@@ -28,24 +30,36 @@ class Objective(nn.Module):
 
     def forward(self, step: Step, batch: Batch, epoch: int) -> tuple[Tensor, Tensor]:
         """(this worker's part of the whole loss, its part of the cross-entropy alone)."""
-        batches, hyper, c = self.batches, self.batches.hyper, batch.c
-        if self.structure is not None:
-            learned = {block: self.structure(block) for block in dict.fromkeys(batch.blocks)}
-            c = [learned[block] for block in batch.blocks]
-        with torch.autocast(batches.device.type, torch.bfloat16, enabled=hyper.bf16):
+        batches = self.batches
+        if self.structure is None:
+            return self.network_loss(batch, step.key, *self.factors(step, epoch))
+        learned = {block: self.structure(block) for block in dict.fromkeys(batch.blocks)}
+        batch = replace(batch, c=[learned[block] for block in batch.blocks])
+        loss, supervised = self.network_loss(batch, step.key, *self.factors(step, epoch))
+        fit = self.structure.loss(batches.share(step.structure_rows), batches.num_steps, batches.ranks.count)
+        return loss + batches.hyper.structure_weight * fit, supervised
+
+    def factors(self, step: Step, epoch: int) -> tuple[float, float]:
+        """(what the summed cross-entropy is divided by, what the consistency term is multiplied by)"""
+        hyper = self.batches.hyper
+        ramp = min(1.0, epoch / max(hyper.consistency_ramp, 1))
+        return self.task.total_weight(self.batches.labels[step.labelled]) or 1.0, ramp * hyper.consistency
+
+    def network_loss(
+        self, batch: Batch, key: Key, weight: float | Tensor, consistency: float | Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """`forward` without the loss of a learned C. It reads nothing from the host that changes between steps."""
+        hyper = self.batches.hyper
+        with torch.autocast(self.batches.device.type, torch.bfloat16, enabled=hyper.bf16):
             passes = [
-                self.network.run(batch.x, batch.blocks, c, derive(step.key, number)).float()
+                self.network.run(batch.x, batch.blocks, batch.c, subkey(key, number)).float()
                 for number in range(2 if hyper.consistency else 1)
             ]
-        losses = [self.task.summed_loss(z[batch.labelled], batch.labels, self.class_weights) for z in passes]
-        weight = self.task.total_weight(batches.labels[step.labelled]) or 1.0
-        loss = supervised = torch.stack(losses).mean() / weight
+        labelled = [z.index_select(0, batch.labelled) for z in passes]
+        losses = [self.task.summed_loss(z, batch.labels, self.class_weights) for z in labelled]
+        loss = supervised = (torch.stack(losses).mean() if hyper.consistency else losses[0]) / weight
         if hyper.consistency:
-            ramp = min(1.0, epoch / max(hyper.consistency_ramp, 1))
-            loss = loss + ramp * hyper.consistency * self._consistency([z[batch.consistent] for z in passes])
-        if self.structure is not None:
-            rows = batches.share(step.structure_rows)
-            loss = loss + hyper.structure_weight * self.structure.loss(rows, batches.num_steps, batches.ranks.count)
+            loss = loss + consistency * self._consistency([z.index_select(0, batch.consistent) for z in passes])
         return loss, supervised.detach()
 
     def _consistency(self, passes: list[Tensor]) -> Tensor:

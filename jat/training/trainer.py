@@ -3,26 +3,29 @@
 import math
 import time
 from collections.abc import Callable
+from copy import copy
 from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
 import torch
-from torch import Tensor, nn
-from torch.nn.parallel import DistributedDataParallel
+from torch import Tensor
 
 from jat.graph.csr import Graph
 from jat.nn.learned_structure import LearnedStructure
 from jat.nn.network import Network
+from jat.runtime.recording import tf32_products
 from jat.tasks.task import Metrics, Task
 from jat.training.adam import Adam, Group
-from jat.training.batches import Batches, Step
+from jat.training.batches import Batches
 from jat.training.history import Epoch, History
 from jat.training.hyperparameters import Hyperparameters
 from jat.training.inputs import Inputs
-from jat.training.loader import CPU, GraphLoader, choose_data_device
+from jat.training.loader import CPU, GraphLoader
 from jat.training.objective import Objective
+from jat.training.placement import choose_placement
 from jat.training.ranks import Ranks
+from jat.training.stepping import choose_steps
 
 _ATTENTION_PARAMETERS = ("att_src", "att_dst", "gate", "node_gate", "epsilon_logit")
 
@@ -38,6 +41,12 @@ class View:
     graph: Graph
     coefficients: np.ndarray | None
     nodes: np.ndarray  # The labelled nodes of this split, ascending.
+
+    @property
+    def nbytes(self) -> int:
+        """Of the graph, C, and the samplers' two marks for each node."""
+        c_bytes = 0 if self.coefficients is None else self.coefficients.nbytes
+        return self.graph.indices.nbytes + 16 * self.graph.num_nodes + c_bytes
 
 
 @dataclass(frozen=True)
@@ -74,15 +83,21 @@ class Trainer:
         placement: str = "auto",
     ) -> None:
         self.data, self.hyper, self.device, self.ranks = data, hyper, device, ranks or Ranks()
-        graph_bytes = sum(8 * len(view.graph.indices) + 12 * view.graph.num_nodes for view in (data.train, data.valid))
-        data_device = choose_data_device(placement, sampler, device, data.inputs.nbytes + graph_bytes)
-        loader = GraphLoader(data.train.graph, data.inputs, data.train.coefficients, data_device, sampler)
-        self.batches = Batches(loader, data.labels, data.train.nodes, data.visible, hyper, device, self.ranks)
+        train, valid = data.train, data.valid
+        is_one_graph = valid.graph is train.graph and valid.coefficients is train.coefficients
+        graph_bytes = train.nbytes + (0 if is_one_graph else valid.nbytes)
+        self.placement = choose_placement(placement, sampler, device, data.inputs, graph_bytes)
+        loader = GraphLoader(train.graph, data.inputs, train.coefficients, device, self.placement, sampler)
+        self.batches = Batches(loader, data.labels, train.nodes, data.visible, hyper, device, self.ranks)
         self.objective = Objective(network, structure, data.task, self.batches).to(device)
-        valid_loader = GraphLoader(data.valid.graph, data.inputs, data.valid.coefficients, data_device)
-        self.validation = evaluation(network, valid_loader, data.valid.nodes, device, self.ranks)
+        if is_one_graph and self.placement != "host":
+            valid_loader = copy(loader)  # Shares the card's graph and C, until a learned C takes the place of that.
+        else:
+            valid_loader = GraphLoader(valid.graph, data.inputs, valid.coefficients, device, self.placement)
+        self.validation = evaluation(network, valid_loader, valid.nodes, device, self.ranks)
         self.optimizer = self._optimizer()
-        self._loss: nn.Module = self._distribute() if self.ranks.count > 1 else self.objective
+        with tf32_products(device):
+            self.steps, self.why_eager = choose_steps(self.objective, self.optimizer, sampler)
         self.history = History()
         self.best_weights: dict[str, Tensor] = {}
 
@@ -108,17 +123,8 @@ class Trainer:
     def train_epoch(self, epoch: int, on_step: Callable[[float], None] = lambda share: None) -> float:
         """The mean cross-entropy of the epoch's steps."""
         self.objective.train()
-        total = torch.zeros((), device=self.device)
-        for done, (step, batch) in enumerate(self.batches.epoch(epoch), 1):
-            if self.device.type != "cpu" or self.hyper.bf16:
-                torch.manual_seed(step.key + self.ranks.rank)  # These use torch's own dropout.
-            self.optimizer.zero_grad()
-            loss, supervised = self._loss(step, batch, epoch)
-            (loss * self.ranks.count).backward()  # DDP averages, and the parts must add.
-            self.optimizer.step()
-            total += supervised
-            on_step(done / self.batches.num_steps)
-        return float(self.ranks.sum_(total)) / self.batches.num_steps
+        with tf32_products(self.device):
+            return self.steps.run(epoch, on_step) / self.batches.num_steps
 
     def validate(self) -> tuple[Metrics, float | None]:
         task, valid = self.data.task, self.data.valid
@@ -151,16 +157,6 @@ class Trainer:
         if self.objective.structure is not None:
             groups.append(Group(list(self.objective.structure.parameters()), hyper.lr, 0.0))
         return Adam(groups)
-
-    def _distribute(self) -> nn.Module:
-        devices = [self.device] if self.device.type == "cuda" else None
-        wrapped = DistributedDataParallel(self.objective, device_ids=devices, broadcast_buffers=False)
-        # DDP regroups its buckets after the first step, which changes how sums round. Spending that step on
-        # no nodes makes a resumed run round as an undisturbed one does.
-        none = self.data.train.nodes[:0]
-        step = Step(0, none, none, none)
-        wrapped(step, self.batches.prepare(step), 0)[0].backward()
-        return wrapped
 
 
 def under(prefix: str, tensors: dict[str, Tensor]) -> dict[str, Tensor]:

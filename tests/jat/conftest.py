@@ -9,6 +9,16 @@ if not torch.cuda.is_available():
     os.environ["TRITON_INTERPRET"] = "1"  # Read when the kernels are first imported.
 
 
+@pytest.fixture
+def triton_device(monkeypatch):
+    """The GPU, or else the CPU with the interpreter standing in for the dense kernels too."""
+    cuda_dense = pytest.importorskip("jat.kernels.cuda_dense", reason="Triton is not installed")
+    if torch.cuda.is_available():
+        return torch.device("cuda", 0)
+    monkeypatch.setattr("jat.kernels.dense.gpu_kernels", lambda x: cuda_dense)
+    return torch.device("cpu")
+
+
 @pytest.fixture(params=["numba", pytest.param("triton", marks=pytest.mark.gpu)])
 def fused(request):
     """A compiled back end and its device. Without a GPU, Triton runs in its interpreter."""

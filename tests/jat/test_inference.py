@@ -2,26 +2,28 @@ import numpy as np
 import pytest
 import torch
 from scipy import sparse
+from torch.nn.functional import gelu, layer_norm, leaky_relu
 
 from jat import JAT
 from jat.inference import layerwise as inference
 from jat.inference.evaluation import Evaluation
 from jat.nn.attention import MODES
+from jat.nn.deep import Deep
 from jat.nn.multi_hop import MultiHop
 from jat.training.inputs import Inputs
 from jat.training.loader import GraphLoader, prefetched
 from tests.support import equations
 from tests.support.graphs import dense
-from tests.support.training import FEATURES, GRAPH, NODES, C
+from tests.support.training import EDGE_CHANNELS, FEATURES, GRAPH, NODES, C
 
 A, X = torch.tensor(dense(GRAPH)).float(), torch.tensor(FEATURES).relu()
 DENSE_C = torch.diag(torch.tensor(C[-NODES:]))
 DENSE_C[GRAPH.rows().tolist(), GRAPH.indices.tolist()] = torch.tensor(C[:-NODES])
 
 
-def assert_every_way_gives(expected, network, is_sparse, monkeypatch):
+def assert_every_way_gives(expected, network, is_sparse, monkeypatch, c=C):
     monkeypatch.setattr(inference, "FLOATS_A_CHUNK", 4000)
-    loader = GraphLoader(GRAPH, Inputs(sparse.csr_array(X.numpy()) if is_sparse else X.numpy()), C)
+    loader = GraphLoader(GRAPH, Inputs(sparse.csr_array(X.numpy()) if is_sparse else X.numpy()), c)
     for nodes in (np.arange(NODES), np.array([3, 77, 149])):
         blocks = loader.sampler.sample(loader.tensor(nodes), [-1] * network.depth, 0)
         batch = network.run(loader.inputs.take(blocks[0].node_ids), blocks, [loader.c(b) for b in blocks], 0)
@@ -40,6 +42,28 @@ def test_full_fanout_and_layerwise_equal_the_dense_network(attention, is_sparse,
     for conv in network.convs[1:]:
         expected = equations.layer(conv, torch.nn.functional.elu(expected), A, DENSE_C)
     assert_every_way_gives(expected, network, is_sparse, monkeypatch)
+
+
+@pytest.mark.parametrize("is_sparse", [False, True])
+def test_the_deep_network_and_its_gradients_follow_its_equations(is_sparse, monkeypatch):
+    network = equations.shaken(Deep(8, 5, 3, 2, channels=6, heads=2, dropout=0.5)).eval()
+    channels, nodes = torch.zeros(NODES, NODES, 6), list(range(NODES))
+    channels[GRAPH.rows().tolist() + nodes, GRAPH.indices.tolist() + nodes] = torch.tensor(EDGE_CHANNELS).float()
+    h = gelu(network.lin(X))
+    for block in network.blocks:
+        z = block.lin(layer_norm(h, (10,))).view(NODES, 2, 5)
+        logits = leaky_relu((z * block.att_dst).sum(2)[:, None] + (z * block.att_src).sum(2), 0.2)
+        logits = logits + 3 * channels @ block.channel_weights.T + (A + torch.eye(NODES)).log()[:, :, None]
+        m = torch.einsum("ijh,jhf->ihf", logits.softmax(1), z)
+        h = h + block.outer(gelu(block.inner(torch.cat([z.flatten(1), m.flatten(1)], 1))))
+    expected = network.classifier(layer_norm(h, (10,)))
+    assert_every_way_gives(expected, network, is_sparse, monkeypatch, EDGE_CHANNELS)
+
+    loader = GraphLoader(GRAPH, Inputs(X.numpy()), EDGE_CHANNELS)
+    blocks = loader.sampler.sample(torch.arange(5), [-1, -1], 0)
+    found = network.run(X[blocks[0].node_ids], blocks, [loader.c(block) for block in blocks], 0)
+    gradients = (torch.autograd.grad(out.square().sum(), list(network.parameters())) for out in (found, expected[:5]))
+    torch.testing.assert_close(*gradients, rtol=1e-3, atol=1e-3)
 
 
 @pytest.mark.parametrize("attention", ["implicit", "explicit", "uniform"])

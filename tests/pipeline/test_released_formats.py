@@ -46,6 +46,13 @@ def assert_trained_as_the_release_did(model, run):
 def test_there_are_fixtures():
     names = {"layers", "hops", "two-classes", "several-labels", "no-features", "inductive"}
     assert {run.name for run in RUNS if run.parent.name == "format-1"} == names
+    assert {run.name for run in RUNS if run.parent.name == "format-2"} == {"layers", "two-classes"}
+
+
+def test_where_an_old_model_ran_is_known_from_format_2(old, jat):
+    version = json.loads((old / "model/_manifest.json").read_text())["format_version"]
+    shown = json.loads(jat("run", "edges.csv", "--out", old, "--config", f"{old}.yaml", "--json").out)
+    assert shown["model"].get("backend") == shown["predictions"].get("backend") == (None if version == 1 else "numba")
 
 
 def test_an_old_model_gives_its_old_predictions(old):

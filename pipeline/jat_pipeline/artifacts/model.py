@@ -19,7 +19,7 @@ from jat_pipeline.runtime.arrow import TEXT, as_array, as_column, places_in
 from jat_pipeline.settings.schema import Settings, Values
 from jat_pipeline.storage.encoding import table_bytes
 from jat_pipeline.storage.folder import Folder
-from jat_pipeline.storage.manifest import Manifest
+from jat_pipeline.storage.manifest import Manifest, facts_were_added
 from jat_pipeline.storage.records import Checksum, Record, json_bytes
 
 _NETWORK, _STRUCTURE = "best/network.", "best/structure."
@@ -37,10 +37,16 @@ class ModelFacts(Record):
     device: str
     preset: str
     chosen: list[str]  # The settings that the user gave.
+    # These four are None in format 1. Like `device`, they tell of the latest start.
+    gpu: str | None = None
+    backend: str | None = None
+    placement: str | None = None
+    step: str | None = None  # cuda-graph or eager.
 
 
 class ModelManifest(Manifest):
     STAGE, COMMAND = "model", "train"
+    MIGRATIONS = (facts_were_added,)
     facts: ModelFacts
 
 

@@ -13,7 +13,7 @@ from jat.tasks.task import Decisions
 from jat_pipeline.artifacts.artifact import Artifact
 from jat_pipeline.artifacts.graph import StoredGraph, label_column, split_column
 from jat_pipeline.runtime.arrow import as_column, places_in
-from jat_pipeline.storage.manifest import Manifest
+from jat_pipeline.storage.manifest import Manifest, facts_were_added
 from jat_pipeline.storage.records import Record
 
 METRICS = "_metrics.json"
@@ -22,10 +22,15 @@ METRICS = "_metrics.json"
 class PredictionFacts(Record):
     nodes: int
     metrics: dict[str, dict[str, int | float | None]]  # By split and then by name; `nodes` counts those scored.
+    # These three are None in format 1.
+    device: str | None = None
+    gpu: str | None = None
+    backend: str | None = None
 
 
 class PredictionsManifest(Manifest):
     STAGE, COMMAND = "predictions", "predict"
+    MIGRATIONS = (facts_were_added,)
     facts: PredictionFacts
 
 

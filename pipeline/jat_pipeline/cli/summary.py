@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 
 _INDENT = " " * 9
 _BOOKKEEPING = ("pieces", "traits", "chosen", "ids_fingerprint")
+_STEPS = {"cuda-graph": "steps replayed as a CUDA graph", "eager": "eager steps"}
+_PLACEMENTS = {"device": "data on the card", "split": "features on the host", "host": "data on the host"}
 
 
 def table(rows: Sequence[Sequence[str]], alignment: str = "l") -> str:
@@ -86,15 +88,22 @@ def _coefficient_lines(facts: CoefficientFacts) -> list[str]:
 def _model_lines(facts: ModelFacts) -> list[str]:
     line = f"kept epoch {facts.best_epoch} of {facts.epochs}" + (" (stopped early)" if facts.stopped_early else "")
     line += f", valid {facts.metric} {number(facts.best_valid)}"
-    return [line + ("" if facts.threshold is None else f", threshold {facts.threshold:.4f}")]
+    line += "" if facts.threshold is None else f", threshold {facts.threshold:.4f}"
+    how = [_STEPS[facts.step], _PLACEMENTS[facts.placement]] if facts.gpu and facts.step and facts.placement else []
+    return [line, *_hardware_lines(facts, *how)]
+
+
+def _hardware_lines(facts: ModelFacts | PredictionFacts, *details: str) -> list[str]:
+    device = f"{facts.device} ({facts.gpu})" if facts.gpu else facts.device
+    return [", ".join([f"on {device}", f"{facts.backend} back end", *details])] if facts.backend else []
 
 
 def _prediction_lines(facts: PredictionFacts) -> list[str]:
     scored = {split: metrics for split, metrics in facts.metrics.items() if metrics["nodes"]}
     if not scored:
-        return [f"{facts.nodes:,} nodes predicted; none has a label to score against"]
+        return [*_hardware_lines(facts), f"{facts.nodes:,} nodes predicted; none has a label to score against"]
     rows = [[split, *map(number, metrics.values())] for split, metrics in scored.items()]
-    return table([["", *scored["all"]], *rows]).split("\n")
+    return [*_hardware_lines(facts), *table([["", *scored["all"]], *rows]).split("\n")]
 
 
 _LINES: dict[str, Callable[..., list[str]]] = {

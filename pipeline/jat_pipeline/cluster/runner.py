@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Protocol, Self, TypeVar
 
+from jat_pipeline.cluster import per_process
 from jat_pipeline.settings.schema import Cluster
 from jat_pipeline.storage.folder import Folder
 from jat_pipeline.storage.node_cache import NodeCache
@@ -55,6 +56,10 @@ class Runner(ABC):
     @abstractmethod
     def train(self, loop: Loop[J, T], job: J, report: Callable[[T], None]) -> int:
         """Run `loop` on every rank. Rank 0's latest news reaches `report`. Returns its peak memory, if it is remote."""
+
+    def release(self) -> None:
+        """Free what `map` keeps from one call to the next."""
+        per_process.forget()
 
     def everywhere(self, task: Callable[[], object]) -> None:
         """Run a small task once on each machine."""

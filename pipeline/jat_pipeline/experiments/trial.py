@@ -13,7 +13,8 @@ from jat.training.trainer import DivergedError, Trainer
 from jat_pipeline.cluster.local import local_device
 from jat_pipeline.errors import RunError
 from jat_pipeline.experiments.workbench import Setup, Workbench
-from jat_pipeline.stages.builders import build_trainer, network_conditions
+from jat_pipeline.stages.builders import build_trainer
+from jat_pipeline.stages.hardware import network_conditions
 from jat_pipeline.storage.records import Record
 
 

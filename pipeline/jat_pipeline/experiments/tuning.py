@@ -23,7 +23,8 @@ from jat_pipeline.experiments.statistics import spread
 from jat_pipeline.experiments.workbench import Setup
 from jat_pipeline.runtime import progress
 from jat_pipeline.runtime.code import code_hash
-from jat_pipeline.stages.builders import build_trainer, network_conditions
+from jat_pipeline.stages.builders import build_trainer
+from jat_pipeline.stages.hardware import network_conditions
 from jat_pipeline.storage.records import Record
 
 COMPLETE, STOPPED, DIVERGED = "complete", "stopped", "diverged"

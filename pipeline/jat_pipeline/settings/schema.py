@@ -157,8 +157,7 @@ class Predict:
 
 @dataclass(frozen=True)
 class Cluster:
-    """Where the work runs. On the CPU, in float32 and with the built-in sampler, these change results only by
-    rounding. A GPU, bf16 or pyg-lib draws dropout or samples differently for each device or number of workers."""
+    """Where the work runs. These change results only by rounding, unless pyg-lib samples or a CPU trains in bf16."""
 
     address: str | None = setting(None, "Unset: this process. local: start Ray here. auto or an address: join Ray.")
     workers: int = setting(1, "Training ranks. Above 1, every stage uses Ray.", least=1)
@@ -167,8 +166,10 @@ class Cluster:
     )
     tasks: int | None = setting(None, "The most solve or predict tasks at once. Auto: what the cluster holds.", least=1)
     device: Literal["auto", "cpu", "cuda"] = setting("auto", "auto is cuda where there are GPUs.")
-    placement: Literal["auto", "device", "host"] = setting(
-        "auto", "With cuda: where graph and features live. auto is the GPU if they fit in half its free memory."
+    placement: Literal["auto", "device", "split", "host"] = setting(
+        "auto",
+        "With cuda: where graph and features live. split leaves only dense features on the host. "
+        "auto is the first of the three that fits in half the GPU's free memory.",
     )
     wait_timeout: float = setting(900.0, "Seconds to wait for a busy or growing cluster.", above=0)
     retries: int = setting(3, "How often a lost task, or the group of training workers, is started again.", least=0)

@@ -1,8 +1,6 @@
 """Building the mathematics' objects from stored folders and settings."""
 
 import pkgutil
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import asdict, fields, replace
 
 import numpy as np
@@ -13,44 +11,21 @@ from jat.inference.evaluation import Evaluation
 from jat.inference.layerwise import Layerwise
 from jat.nn import learned_structure as learned
 from jat.nn.network import Network
-from jat.runtime.allocator import reusing_memory
-from jat.runtime.threads import torch_threads
 from jat.tasks import task_for
 from jat.tasks.task import Target, Task
 from jat.training.hyperparameters import Hyperparameters
 from jat.training.inputs import Inputs
-from jat.training.loader import CPU, GraphLoader, choose_data_device
+from jat.training.loader import CPU, GraphLoader
+from jat.training.placement import choose_placement
 from jat.training.ranks import Ranks
 from jat.training.trainer import Trainer, TrainingData, View
 from jat_pipeline.artifacts.coefficients import StoredCoefficients
 from jat_pipeline.artifacts.graph import INDUCTIVE_VIEWS, WHOLE, StoredGraph
 from jat_pipeline.artifacts.model import StoredModel
-from jat_pipeline.errors import RunError
 from jat_pipeline.runtime.arrow import TEXT, places_in
 from jat_pipeline.settings.networks import SHARED_OPTIONS, networks_in
 from jat_pipeline.settings.resolve import LOW_RANK
 from jat_pipeline.settings.schema import Settings
-
-
-@contextmanager
-def network_conditions(threads: int) -> Iterator[None]:
-    """What every training or prediction runs under."""
-    try:
-        with torch_threads(threads), reusing_memory():
-            yield
-    except torch.OutOfMemoryError as error:
-        raise RunError(
-            "The GPU ran out of memory. Lower train.batch_size, train.fanout, model.hidden or model.heads; or set "
-            f"cluster.placement to host, or train.precision to bf16. ({str(error)[:200]})"
-        ) from None
-    except RuntimeError as error:
-        if "DefaultCPUAllocator" not in str(error):
-            raise
-        raise RunError("Out of memory. Lower train.batch_size, train.fanout, model.hidden or model.heads.") from None
-
-
-def backend_runs_on(backend: str, device: str) -> bool:
-    return (backend, device) not in (("triton", "cpu"), ("numba", "cuda"))
 
 
 def build_task(graph: StoredGraph, settings: Settings) -> Task:
@@ -153,6 +128,6 @@ def build_predictor(
         row, col = (places_in(pairs[end].combine_chunks().cast(TEXT), graph.ids) for end in ("target", "source"))
         c = learned.overlay_pairs(topology, c, row, col, pairs["value"].to_numpy())
 
-    data_device = choose_data_device(placement, "auto", device, inputs.nbytes + 8 * len(topology.indices))
-    loader = GraphLoader(topology, inputs, c, data_device)
+    chosen = choose_placement(placement, "auto", device, inputs, 8 * len(topology.indices))
+    loader = GraphLoader(topology, inputs, c, device, chosen)
     return Layerwise(saved_network(model, places, backend).to(device), loader, device)

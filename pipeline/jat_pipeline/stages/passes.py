@@ -20,7 +20,8 @@ from jat_pipeline.cluster import per_process
 from jat_pipeline.cluster.local import local_device
 from jat_pipeline.errors import InputError
 from jat_pipeline.settings.schema import Settings
-from jat_pipeline.stages.builders import build_predictor, network_conditions
+from jat_pipeline.stages.builders import build_predictor
+from jat_pipeline.stages.hardware import PREDICTION_FIX, Hardware, hardware_of, network_conditions
 from jat_pipeline.storage.encoding import array_bytes, table_bytes
 from jat_pipeline.storage.folder import Folder, checksum_of
 from jat_pipeline.storage.pieces import Receipt, make_piece
@@ -55,9 +56,14 @@ class Shard:
         self.graph.cache.trim()
 
 
-def predict_shard(shard: Shard) -> Receipt:
-    with network_conditions(shard.threads):
-        return make_piece(shard.work, shard.name, lambda: (_files(shard), Receipt()))
+class ShardReceipt(Receipt):
+    hardware: Hardware | None = None  # None in work that was begun in format 1.
+
+
+def predict_shard(shard: Shard) -> ShardReceipt:
+    with network_conditions(shard.threads, PREDICTION_FIX):
+        receipt = ShardReceipt(hardware=hardware_of(local_device(shard.device), shard.settings.model.backend))
+        return make_piece(shard.work, shard.name, lambda: (_files(shard), receipt))
 
 
 def read_decisions(work: Folder, shards: int) -> Decisions:

@@ -1,5 +1,6 @@
 """model/, graph/ and coefficients/ -> predictions/"""
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -9,24 +10,24 @@ import pyarrow.parquet as pq
 from jat.graph.csr import cut_by_cost
 from jat.inference.layerwise import passes_of
 from jat.tasks.splits import SPLITS
-from jat.tasks.task import Decisions
+from jat.tasks.task import Decisions, Metrics
 from jat_pipeline.artifacts.coefficients import StoredCoefficients
 from jat_pipeline.artifacts.graph import StoredGraph
 from jat_pipeline.artifacts.model import StoredModel
 from jat_pipeline.artifacts.predictions import METRICS, PredictionFacts, PredictionsManifest
-from jat_pipeline.cluster import per_process
 from jat_pipeline.cluster.runner import Runner
 from jat_pipeline.errors import listed
 from jat_pipeline.runtime.progress import log
 from jat_pipeline.settings.resolve import needs_coefficients
 from jat_pipeline.settings.schema import DURATION_KEYS, Settings
-from jat_pipeline.stages.builders import backend_runs_on, saved_network
+from jat_pipeline.stages.builders import saved_network
 from jat_pipeline.stages.compatibility import check_fits
-from jat_pipeline.stages.passes import Shard, predict_shard, read_decisions
+from jat_pipeline.stages.hardware import backend_runs_on
+from jat_pipeline.stages.passes import Shard, ShardReceipt, predict_shard, read_decisions
 from jat_pipeline.storage.folder import Folder, checksum_file
 from jat_pipeline.storage.manifest import Identity, changes
 from jat_pipeline.storage.output import Finished, Output
-from jat_pipeline.storage.pieces import Receipt, finished_pieces
+from jat_pipeline.storage.pieces import finished_pieces
 from jat_pipeline.storage.records import Checksum, fingerprint
 from jat_pipeline.tables import spreadsheet
 
@@ -68,25 +69,33 @@ def predict(
         try:
             receipts, memory = _run_passes(template, output, runner)
         finally:
-            per_process.forget()
+            runner.release()
             runner.everywhere(template.tidy_cache)
 
         parts = {name: checksum for receipt in receipts for name, checksum in receipt.files.items() if "part-" in name}
-        facts = _score(model, graph, read_decisions(output.work, len(receipts)), notes)
+        used = [receipt.hardware for receipt in receipts if receipt.hardware]
+        notes += dict.fromkeys(note for hardware in used for note in hardware.notes)
+        facts = PredictionFacts(
+            nodes=graph.facts.nodes,
+            metrics=_score(model, graph, read_decisions(output.work, len(receipts)), notes),
+            device=device,
+            gpu=_each_once(hardware.gpu for hardware in used),
+            backend=_each_once(hardware.backend for hardware in used),
+        )
         files = parts | {METRICS: output.work.write_json(METRICS, facts.metrics)}
         if settings.predict.format == "csv":
             files["predictions.csv"] = _write_csv(output.work, list(parts), model, graph, notes)
         return output.commit(files, settings.flat("predict"), facts, notes, memory)
 
 
-def _run_passes(template: Shard, output: Output, runner: Runner) -> tuple[list[Receipt], int]:
+def _run_passes(template: Shard, output: Output, runner: Runner) -> tuple[list[ShardReceipt], int]:
     """The last pass's receipts in order, and the workers' peak memory."""
     passes = len(passes_of(saved_network(template.model), template.graph.is_sparse))
     costs = template.graph.topology().degrees() + _ENTRIES_A_NODE
     ranges = cut_by_cost(costs, np.clip(costs.sum() / _FEWEST_SHARDS, _LEAST_COST, _MOST_COST))
 
     log(f"predict: {passes} passes of {len(ranges)} shard(s)")
-    done, receipts = finished_pieces(output.work, Receipt), list[Receipt]()
+    done, receipts = finished_pieces(output.work, ShardReceipt), list[ShardReceipt]()
     with output.progress(passes * len(ranges), len(done)) as progress:
         for pass_number in range(passes):
             earlier = tuple(
@@ -103,7 +112,7 @@ def _run_passes(template: Shard, output: Output, runner: Runner) -> tuple[list[R
     return receipts, max(receipt.memory for receipt in done.values())
 
 
-def _score(model: StoredModel, graph: StoredGraph, decisions: Decisions, notes: list[str]) -> PredictionFacts:
+def _score(model: StoredModel, graph: StoredGraph, decisions: Decisions, notes: list[str]) -> dict[str, Metrics]:
     """Nodes without a label count nowhere."""
     task, classes = model.task, model.description.classes
     renumbered = graph.labels.renumbered(classes)
@@ -115,7 +124,12 @@ def _score(model: StoredModel, graph: StoredGraph, decisions: Decisions, notes: 
     for split in (*SPLITS, "all"):
         nodes = graph.labelled(split) if labels else np.empty(0, int)
         metrics[split] = task.metrics((labels or renumbered).values[nodes], decisions.of(nodes)) | {"nodes": len(nodes)}
-    return PredictionFacts(nodes=graph.facts.nodes, metrics=metrics)
+    return metrics
+
+
+def _each_once(names: Iterable[str | None]) -> str | None:
+    """A cluster's nodes may differ."""
+    return " and ".join(sorted({name for name in names if name})) or None
 
 
 def _write_csv(work: Folder, parts: list[str], model: StoredModel, graph: StoredGraph, notes: list[str]) -> Checksum:

@@ -21,8 +21,9 @@ from jat_pipeline.runtime.progress import log
 from jat_pipeline.settings.choices import Choices
 from jat_pipeline.settings.resolve import needs_coefficients, resolve
 from jat_pipeline.settings.schema import DURATION_KEYS, Settings
-from jat_pipeline.stages.builders import backend_runs_on, build_task, build_trainer, network_conditions
+from jat_pipeline.stages.builders import build_task, build_trainer
 from jat_pipeline.stages.curves import Curves
+from jat_pipeline.stages.hardware import Hardware, backend_runs_on, hardware_of, network_conditions
 from jat_pipeline.storage.folder import Folder
 from jat_pipeline.storage.manifest import Identity, changes
 from jat_pipeline.storage.output import Finished, Output
@@ -38,7 +39,16 @@ class TrainJob:
 
 
 @dataclass(frozen=True)
+class Execution:
+    hardware: Hardware
+    placement: str
+    step: str
+    why_eager: str | None
+
+
+@dataclass(frozen=True)
 class News:
+    execution: Execution
     epochs: Sequence[Epoch]  # The finished ones.
     share: float  # Of the next one's steps.
 
@@ -95,7 +105,7 @@ def train(
         resuming = f", resuming after epoch {len(earlier)}" if earlier else ""
         log(f"train: up to {settings.train.epochs} epochs, {ranks}{resuming}")
         try:
-            memory = _run(job, runner, output, len(earlier))
+            memory, execution = _run(job, runner, output, len(earlier))
         finally:
             runner.everywhere(runner.cache.trim)
 
@@ -114,11 +124,16 @@ def train(
             stopped_early=len(history.epochs) < (settings.train.epochs or 0),
             workers=workers,
             device=device,
+            gpu=execution.hardware.gpu,
+            backend=execution.hardware.backend,
+            placement=execution.placement,
+            step=execution.step,
             preset=choices.preset,
             chosen=sorted(key for key in choices.values if key in resolved),
         )
         before = sum(epoch.train_seconds + epoch.valid_seconds for epoch in earlier)
-        return output.commit(files, resolved | structure, facts, _notes(facts, settings, len(earlier)), memory, before)
+        notes = _notes(facts, settings, len(earlier), execution)
+        return output.commit(files, resolved | structure, facts, notes, memory, before)
 
 
 def _adopt_checkpoint(output: Output) -> list[Epoch]:
@@ -134,11 +149,16 @@ def _adopt_checkpoint(output: Output) -> list[Epoch]:
     return furthest.history.epochs
 
 
-def _run(job: TrainJob, runner: Runner, output: Output, done: int) -> int:
-    metric = str(job.settings.train.metric)
+def _run(job: TrainJob, runner: Runner, output: Output, done: int) -> tuple[int, Execution]:
+    """(rank 0's peak memory, how it ran)"""
+    metric, executions = str(job.settings.train.metric), list[Execution]()
     with output.progress(job.settings.train.epochs or 1, done) as progress, closing(Curves(output.folder)) as curves:
 
         def report(news: News) -> None:
+            if not executions:
+                for warning in _warnings(news.execution):
+                    log(f"train: {warning}")
+            executions[:] = [news.execution]
             curves.update(news.epochs)
             detail = ""
             if news.epochs:
@@ -149,7 +169,7 @@ def _run(job: TrainJob, runner: Runner, output: Output, done: int) -> int:
 
         memory = runner.train(training_loop, job, report)
         curves.upload()
-    return memory
+    return memory, executions[0]
 
 
 def training_loop(job: TrainJob, device: torch.device, ranks: Ranks, report: Callable[[News], None]) -> None:
@@ -158,9 +178,11 @@ def training_loop(job: TrainJob, device: torch.device, ranks: Ranks, report: Cal
         trainer = build_trainer(job.graph, job.coefficients, job.settings, device, ranks)
         if saved := Checkpoint.load(job.work):
             trainer.restore({name: torch.tensor(array) for name, array in saved.arrays.items()}, saved.history)
+        hardware = hardware_of(device, job.settings.model.backend)
+        execution = Execution(hardware, trainer.placement, trainer.steps.name, trainer.why_eager)
 
         def report_share(share: float) -> None:
-            report(News(tuple(trainer.history.epochs), share))
+            report(News(execution, tuple(trainer.history.epochs), share))
 
         report_share(0)
         while not trainer.finished:
@@ -175,8 +197,13 @@ def training_loop(job: TrainJob, device: torch.device, ranks: Ranks, report: Cal
             report_share(0)
 
 
-def _notes(facts: ModelFacts, settings: Settings, resumed_at: int) -> list[str]:
-    notes = []
+def _warnings(execution: Execution) -> list[str]:
+    eager = f"Steps run eagerly, which is slower than a CUDA graph, because {execution.why_eager}."
+    return execution.hardware.notes + ([eager] if execution.why_eager else [])
+
+
+def _notes(facts: ModelFacts, settings: Settings, resumed_at: int, execution: Execution) -> list[str]:
+    notes = _warnings(execution)
     if not facts.has_validation:
         notes.append("There are no validation nodes, so the last epoch was kept.")
     elif facts.best_valid is None:

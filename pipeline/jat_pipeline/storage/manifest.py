@@ -18,6 +18,11 @@ Identity = Values  # Settings by dotted key, and content fingerprints under `inp
 Migration = Callable[[str, Any], Any]  # From a JSON file's name and content to its content in the next version.
 
 
+def facts_were_added(name: str, content: Any) -> Any:
+    """The migration to a version whose new facts have defaults."""
+    return content
+
+
 def changes(old: Identity, new: Identity) -> dict[str, str]:
     """Each difference in words. A key that one side lacks counts as its default, so settings can be added."""
     defaults, found = Settings().flat(), {}

@@ -1,9 +1,13 @@
 """The GPU path: for real where there is a GPU, and otherwise by compiler, interpreter and fake tensors."""
 
+import inspect
 import os
+import re
 import subprocess
 import sys
+from importlib import import_module
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -12,7 +16,8 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from jat import JATConv
 from jat.kernels import backends, cpu, reference
 from jat.nn.attention import MODES
-from jat.training.loader import choose_data_device, tensors_in
+from jat.training import placement
+from jat.training.loader import tensors_in
 from tests.support.graphs import edge_index, random_graph
 from tests.support.training import make_trainer
 
@@ -51,7 +56,9 @@ def test_every_kernel_compiles_for_sm_80_and_sm_90():
     environment = {name: value for name, value in os.environ.items() if name != "TRITON_INTERPRET"}
     command = [sys.executable, "-m", "tests.support.compile_triton"]
     output = subprocess.check_output(command, env=environment, cwd=Path(__file__).parents[3], text=True)
-    kernels = ("weigh_forward", "weigh_backward", "weighted_sums", "weights_gradient")
+    modules = [import_module(f"jat.kernels.triton_{name}") for name in ("kernels", "sums", "dense")]
+    text = "".join(inspect.getsource(module) for module in (*modules, import_module("jat.sampling.triton_kernels")))
+    kernels = re.findall(r"@triton.jit\(.*\)\ndef (\w+)", text)  # Helpers take no options.
     assert set(output.splitlines()) == {f"{kernel} sm_{target}" for kernel in kernels for target in (80, 90)}
 
 
@@ -63,16 +70,16 @@ def test_auto_warns_and_falls_back_when_the_kernels_fail(fault, monkeypatch):
     monkeypatch.setattr(cuda, "weighted_sums", lambda *a: 1.01 * cpu.weighted_sums(*a))
     cause = "ZeroDivisionError" if fault == "raises" else "not close"
     with pytest.warns(UserWarning, match=f"{cause}.*using the slower reference"):
-        assert not backends.triton_works.__wrapped__(torch.device("cpu"))
+        assert cause in backends.triton_fault.__wrapped__(torch.device("cpu"))
     on_gpu = type("OnGpu", (), {"dtype": torch.float32, "device": torch.device("cuda", 0)})
-    for works, expected in ((False, "reference"), (True, "triton")):
-        monkeypatch.setattr(backends, "triton_works", lambda device, works=works: works)
+    for reason, expected in ((cause, "reference"), (None, "triton")):
+        monkeypatch.setattr(backends, "triton_fault", lambda device, reason=reason: reason)
         assert backends.choose(on_gpu) == expected
 
 
 @pytest.mark.slow
 def test_the_first_use_check_passes_on_the_real_kernels():
-    assert backends.triton_works.__wrapped__(DEVICE)
+    assert backends.triton_fault.__wrapped__(DEVICE) is None
 
 
 class OneDevice(TorchDispatchMode):
@@ -107,26 +114,48 @@ def test_once_it_has_its_batch_a_step_stays_on_its_device_and_never_waits_for_it
     assert trainer.validation.logits().is_meta
 
 
-def test_the_graph_goes_to_the_device_only_if_it_fits(monkeypatch):
-    gpu = torch.device("cuda", 0)
+@pytest.mark.parametrize(
+    ("wanted", "features", "graph", "expected"),
+    [
+        ("auto", 300, 100, "device"),
+        ("auto", 500, 100, "split"),
+        ("auto", 5000, 100, "host"),  # Too much to pin.
+        ("auto", 10, 600, "host"),
+        ("auto", "sparse", 100, "host"),
+        ("host", 1, 1, "host"),
+        ("split", 1, 1, "split"),
+        ("device", 600, 600, "device"),
+    ],
+)
+def test_as_much_goes_to_the_device_as_fits(wanted, features, graph, expected, monkeypatch):
     monkeypatch.setattr(torch.cuda, "mem_get_info", lambda device: (1000, 2000))
-    places = [
-        choose_data_device(p, "auto", gpu, n).type
-        for p, n in (("auto", 400), ("auto", 600), ("host", 1), ("device", 600))
-    ]
-    assert places == ["cuda", "cpu", "cpu", "cuda"]
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
+    monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(available=8000))
+    monkeypatch.setattr(placement, "gpu_kernels", lambda like: cuda)
+    is_sparse = features == "sparse"
+    dense_bytes = 0 if is_sparse else features
+    inputs = SimpleNamespace(nbytes=dense_bytes or 500, dense_bytes=dense_bytes, is_sparse=is_sparse)
+    assert placement.choose_placement(wanted, "auto", torch.device("meta"), inputs, graph) == expected
+
+
+def test_training_and_validation_share_one_copy_of_the_graph_and_c():
+    trainer = make_trainer(where={"device": torch.device("meta"), "placement": "device"}, valid=0)
+    train, valid = trainer.batches.loader, trainer.validation.loader
+    assert train.sampler.indices.is_meta and valid.sampler is train.sampler
+    assert train._coefficients.is_meta and valid._coefficients is train._coefficients
 
 
 @needs_gpu
 @pytest.mark.parametrize("bf16", [False, True])
-@pytest.mark.parametrize("placement", ["device", "host"])
-def test_a_gpu_trains_as_the_cpu_does_and_its_weights_predict_on_one(placement, bf16):
+@pytest.mark.parametrize("where", ["device", "split", "host"])
+def test_a_gpu_trains_as_the_cpu_does_and_its_weights_predict_on_one(where, bf16):
     plan = {"batch_size": 20, "fanouts": (3, 2)}
     on_gpu, on_cpu = (
-        make_trainer(bf16=bf16, where={"device": DEVICE, "placement": placement}, **plan),
+        make_trainer(bf16=bf16, where={"device": DEVICE, "placement": where}, **plan),
         make_trainer(**plan),
     )
     assert backends.choose(torch.zeros(1, device=DEVICE)) == "triton"
+    assert (on_gpu.placement, on_gpu.steps.name) == (where, "eager" if where == "host" else "cuda-graph")
     for _ in range(3):
         assert on_gpu.run_epoch().loss == pytest.approx(on_cpu.run_epoch().loss, rel=0.05 if bf16 else 1e-3)
     on_cpu.restore(*on_gpu.state())

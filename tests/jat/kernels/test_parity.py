@@ -32,12 +32,14 @@ def outputs_and_gradients(name, block, heads, width, mode, dropout=0.0, shared=F
     def leaf(*shape, scale=1.0):
         return (scale * torch.randn(shape, generator=generator)).to(device).requires_grad_()
 
-    inputs = [leaf(s, heads, scale=spread), leaf(t, heads), leaf(e, scale=spread), leaf(t), leaf(t)]
+    c_shape = (e, heads) if mode == "by-head" else (e,)
+    inputs = [leaf(s, heads, scale=spread), leaf(t, heads), leaf(*c_shape, scale=spread), leaf(t), leaf(t)]
     source, target, c, mix, bonus = inputs
     values = leaf(s, 1 if shared else heads, width)
     scores = {
         "feature": Scores(source, target, None, None, None),
         "product": Scores(source, target, c, None, bonus),
+        "by-head": Scores(source, target, c, None, None),
         "mixture": Scores(source, target, c, mix.sigmoid(), bonus),
     }[mode]
     backend = select(name, values)
@@ -53,9 +55,16 @@ def assert_agrees(name, *args, **options):
 
 
 @pytest.mark.parametrize("dropout", [0.0, 0.6])
-@pytest.mark.parametrize("mode", ["feature", "product", "mixture"])
+@pytest.mark.parametrize("mode", ["feature", "product", "by-head", "mixture"])
 def test_every_mode(fused, mode, dropout):
     assert_agrees(fused.name, block_with([0, 1, 5, 63, 64, 130], 140, fused.device), 3, 7, mode, dropout)
+
+
+@pytest.mark.parametrize(("mode", "shared"), [("by-head", False), ("mixture", True)])
+def test_rows_that_are_known_to_be_short(fused, mode, shared):
+    block = block_with([0, 1, 5, 15], 20, fused.device)
+    block.longest = 16
+    assert_agrees(fused.name, block, 4, 7, mode, 0.3, shared)
 
 
 @pytest.mark.parametrize("shared", [False, True])

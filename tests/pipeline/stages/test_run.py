@@ -141,20 +141,6 @@ def test_csv_keeps_text_as_text():
     assert result.predictions.table()["id"].to_pylist() == ids
 
 
-@pytest.mark.parametrize("device", ["cpu", "cuda"])
-def test_running_out_of_memory_names_the_settings(device, own, jat, monkeypatch):
-    def exhausted(*_):
-        if device == "cpu":
-            torch.empty(2**60, dtype=torch.uint8)
-        raise torch.OutOfMemoryError("CUDA out of memory.")
-
-    monkeypatch.setattr("jat.training.trainer.Trainer.train_epoch", exhausted)
-    assert (
-        "Lower train.batch_size, train.fanout"
-        in jat("run", own.source, "--out", "run", *flags(own.settings), status=1).err
-    )
-
-
 def test_help_loads_no_heavy_library():
     script = "import sys, jat_pipeline.cli as c\ntry: c.main(['run', '--help'])\nfinally: print(*sys.modules)"
     output = subprocess.check_output([sys.executable, "-c", script], text=True)

@@ -1,0 +1,67 @@
+"""The graphs, as the trainer takes them. Features are generated, so only times and memory mean anything."""
+
+import os
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from jat.graph.csr import Graph, cut_by_cost
+from jat.graph.generate import citation_graph, noisy_features
+from jat.structure.rows import align
+from jat.structure.self_expression import SelfExpression
+
+
+@dataclass(frozen=True)
+class Workload:
+    title: str
+    graph: Graph
+    c: np.ndarray
+    features: np.ndarray
+    labels: np.ndarray
+    train: np.ndarray
+    valid: np.ndarray
+
+    @property
+    def classes(self) -> int:
+        return int(self.labels.max()) + 1
+
+
+def arxiv_folder() -> Path | None:
+    folder = Path(os.environ.get("JAT_DATA", ""), "ogbn_arxiv")
+    return folder.absolute() if "JAT_DATA" in os.environ and folder.is_dir() else None
+
+
+def arxiv(nodes: int | None) -> Workload:
+    """The real graph, labels and split from `JAT_DATA`. Without that, or with `nodes`, a generated one."""
+    if nodes is None and (folder := arxiv_folder()):
+        names = "raw/edge", "raw/node-label", "split/time/train", "split/time/valid"
+        edges, labels, train, valid = (np.loadtxt(folder / f"{name}.csv.gz", np.int32, delimiter=",") for name in names)
+        title, graph = "ogbn-arxiv's graph", Graph.from_edges(edges[:, 0], edges[:, 1], len(labels))[0]
+    else:
+        title, (graph, labels, train, valid) = (
+            "a generated graph",
+            _generated(nodes or 169_343, 7.0, 40, 0.75, 0.54, 0.18),
+        )
+    solver, ranges = SelfExpression(graph), cut_by_cost(graph.degrees() + 1, 2**15)
+    with ThreadPoolExecutor() as pool:
+        c = align(graph, pool.map(lambda rows: solver.solve(*rows), ranges))
+    splits = (np.sort(some).astype(np.int64) for some in (train, valid))
+    return Workload(title, graph, c, noisy_features(labels, 128), labels, *splits)
+
+
+def products(nodes: int | None) -> Workload:
+    """`make scale`'s graph of ogbn-products' size. Its C is random, which changes no step's work."""
+    graph, labels, train, valid = _generated(nodes or 2_449_029, 25.3, 47, 0.3, 0.08, 0.016)
+    c = np.random.default_rng(0).random(len(graph.indices) + graph.num_nodes, np.float32)
+    return Workload("ogbn-products' size", graph, c, noisy_features(labels, 100), labels, train, valid)
+
+
+def _generated(
+    nodes: int, citations: float, classes: int, copied: float, train: float, valid: float
+) -> tuple[Graph, np.ndarray, np.ndarray, np.ndarray]:
+    papers = citation_graph(nodes, citations, classes, copied=copied)
+    split = np.searchsorted([train, train + valid], np.random.default_rng(1).random(nodes))
+    graph = Graph.from_edges(papers.citing, papers.cited, nodes)[0]
+    return graph, papers.labels, np.flatnonzero(split == 0), np.flatnonzero(split == 1)

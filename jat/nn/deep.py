@@ -1,0 +1,132 @@
+"""Residual blocks of joint attention, in which each head learns what an edge's channels mean."""
+
+from functools import partial
+from typing import cast
+
+import torch
+from torch import Tensor, nn
+
+from jat.kernels.backends import select
+from jat.kernels.dense import dropout_add, gelu_dropout, normalize, with_first_rows, with_thin_product
+from jat.nn.attention import JointAttention, linear
+from jat.nn.network import Network
+from jat.nn.steps import BlockStep, Dropout, Hop, Nodes, Rows, Step, embedding
+from jat.runtime.keys import subkey
+
+CHANNEL_GAIN = 3.0  # The channels' weights start at zero; this lets them catch up with the features.
+
+
+class Deep(Network):
+    """h = dropout(GELU(W x + b)), then `num_blocks` of `ResidualBlock`, then logits = linear(LayerNorm(h)).
+
+    Its c is [E, `channels`], as `jat.structure.channels` makes them. The LayerNorms have no weights of their own,
+    since a linear map follows each.
+    """
+
+    def __init__(
+        self,
+        in_channels: int,
+        hidden_channels: int,
+        out_channels: int,
+        num_blocks: int = 3,
+        *,
+        channels: int,
+        heads: int = 4,
+        dropout: float = 0.0,
+        input_dropout: float = 0.0,
+        backend: str = "auto",
+    ) -> None:
+        super().__init__()
+        self.dropout, self.input_dropout, self.backend = dropout, input_dropout, backend
+        self.lin = nn.Linear(in_channels, heads * hidden_channels)
+        self.blocks = nn.ModuleList(ResidualBlock(hidden_channels, heads, channels, backend) for _ in range(num_blocks))
+        self.classifier = nn.Linear(heads * hidden_channels, out_channels)
+
+    def steps(self) -> list[Step]:
+        blocks = [_Attend(cast(ResidualBlock, block), number) for number, block in enumerate(self.blocks)]
+        steps: list[Step] = [Dropout(self.input_dropout, "input"), self._start]
+        for step in blocks:
+            steps += [step, partial(step.attention.update, step.number, self.dropout)]
+        return [*steps, _normalized, embedding, lambda rows, nodes: (self.classifier(rows[0]),)]
+
+    def _start(self, rows: Rows, nodes: Nodes) -> Rows:
+        projected, rate = linear(rows[0], self.lin.weight, self.backend), self.dropout * nodes.training
+        return (gelu_dropout(projected, self.lin.bias, nodes.ids, rate, subkey(nodes.key, "start")),)
+
+
+def _normalized(rows: Rows, nodes: Nodes) -> Rows:
+    return (normalize(rows[0]),)
+
+
+class ResidualBlock(JointAttention):
+    """With z = W LayerNorm(h), and for each head:
+
+    alpha_ij = softmax over j of LeakyReLU(a_src . z_j + a_dst . z_i) + 3 w . c_ij,    m_i = sum of alpha_ij z_j
+    h_i + dropout(linear(dropout(GELU(linear([z_i, m_i])))))
+    """
+
+    def __init__(self, hidden_channels: int, heads: int, channels: int, backend: str) -> None:
+        super().__init__(hidden_channels, heads, "explicit", 0.0, 0.0, backend, None)
+        self.width = heads * hidden_channels
+        self.channel_weights = nn.Parameter(torch.empty(heads, channels))
+        self.lin = nn.Linear(self.width, self.width, bias=False)
+        self.inner, self.outer = nn.Linear(2 * self.width, self.width), nn.Linear(self.width, self.width)
+        self.reset_parameters()
+
+    def structural_scores(self, c: Tensor) -> Tensor:
+        return c.to(self.channel_weights.dtype) @ (CHANNEL_GAIN * self.channel_weights).T
+
+    def project(self, h: Tensor) -> tuple[Tensor, Tensor]:
+        """(z, its `score`)"""
+        return with_thin_product(self.lin(normalize(h)), self.score_vectors())
+
+    def update(self, number: int, dropout: float, rows: Rows, nodes: Nodes) -> Rows:
+        """From (h, [z, m]) to the next h."""
+        (h, joined), rate = rows, dropout * nodes.training
+        inner = nn.functional.linear(joined, self.inner.weight)
+        inner = gelu_dropout(inner, self.inner.bias, nodes.ids, rate, subkey(nodes.key, "inner", number))
+        outer = nn.functional.linear(inner, self.outer.weight)
+        return (dropout_add(outer, self.outer.bias, h, nodes.ids, rate, subkey(nodes.key, "outer", number)),)
+
+
+class _Attend(BlockStep):
+    """From the sources' (h,) to the targets' (h, [z, m])."""
+
+    attention: ResidualBlock
+
+    def __init__(self, block: ResidualBlock, number: int) -> None:
+        self.attention, self.number, self.title = block, number, f"block {number + 1}"
+        self.widths, self.floats_a_target = (block.width,), 8 * block.width
+
+    def __call__(self, rows: Rows, hop: Hop) -> Rows:
+        h, own = with_first_rows(rows[0], hop.block.num_targets)
+        return self._attend(own.clone(), *self.attention.project(h), hop)  # The copy frees the other rows of h.
+
+    def _attend(self, own: Tensor, z: Tensor, node_scores: Tensor, hop: Hop) -> Rows:
+        attention, block = self.attention, hop.block
+        z, own_z = with_first_rows(z, block.num_targets)
+        weights = attention.weigh(block, node_scores, hop.c, hop.key)
+        sums = select(attention.backend, z).aggregate(block, weights, z.unflatten(1, (attention.heads, -1)))
+        return own, torch.cat([own_z, sums.flatten(1)], dim=1)
+
+    def node_scores(self, rows: Rows) -> Tensor:
+        return self.attention.project(rows[0])[1]
+
+    def for_inference(self, sparse: bool) -> list[Step]:
+        block = self.attention
+        return [lambda rows, nodes: (rows[0], *block.project(rows[0])), _AttendProjected(block, self.number)]
+
+
+class _AttendProjected(_Attend):
+    """Takes (h, z, z's scores)."""
+
+    def __init__(self, block: ResidualBlock, number: int) -> None:
+        super().__init__(block, number)
+        self.widths = (block.width, block.width, 2 * block.heads)
+
+    def __call__(self, rows: Rows, hop: Hop) -> Rows:
+        h, z, node_scores = rows
+        return self._attend(h[: hop.block.num_targets], z, node_scores, hop)
+
+    def node_scores(self, rows: Rows) -> Tensor:
+        return rows[2]

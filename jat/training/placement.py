@@ -1,0 +1,29 @@
+"""Where a run on a GPU keeps its graph, C and features."""
+
+from typing import Literal
+
+import psutil
+import torch
+
+from jat.kernels.dense import gpu_kernels
+from jat.training.inputs import Inputs
+
+Placement = Literal["device", "split", "host"]  # Under split, only the features are on the host.
+
+_SHARE_OF_FREE_MEMORY = 0.5  # The rest is for activations and validation.
+_SHARE_TO_PIN = 0.25  # Of the host's free memory. torch rounds a pinned buffer up to a power of two.
+
+
+def choose_placement(wanted: str, sampler: str, device: torch.device, inputs: Inputs, graph_bytes: int) -> Placement:
+    """`wanted` is a placement or "auto"."""
+    if device.type == "cpu" or wanted == "host" or sampler in ("builtin", "pyg-lib"):
+        return "host"
+    if wanted == "device":
+        return "device"
+    room, nbytes = _SHARE_OF_FREE_MEMORY * torch.cuda.mem_get_info(device)[0], inputs.nbytes + graph_bytes
+    if wanted == "auto" and nbytes < room:
+        return "device"
+    # Each of the machine's GPUs may have a worker that pins a copy.
+    pins = inputs.dense_bytes < _SHARE_TO_PIN * psutil.virtual_memory().available / torch.cuda.device_count()
+    fits = wanted == "split" or (pins and nbytes - inputs.dense_bytes < room)
+    return "split" if fits and not inputs.is_sparse and gpu_kernels(torch.empty(0, device=device)) else "host"

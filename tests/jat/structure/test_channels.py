@@ -1,0 +1,20 @@
+import numpy as np
+
+from jat.structure.channels import edge_channels
+from tests.support.graphs import dense, from_pairs
+from tests.support.training import EDGE_CHANNELS, GRAPH, NODES, C
+
+
+def test_channels_follow_their_definitions():
+    a, own = dense(GRAPH), np.eye(NODES)
+    pairs = tuple(np.concatenate([ends, np.arange(NODES)]) for ends in (GRAPH.rows(), GRAPH.indices))
+    root, degrees, common = np.zeros_like(a), a.sum(1), a @ a * a
+    root[pairs] = np.sign(C) * np.sqrt(np.abs(C))
+    union = np.maximum(degrees[:, None] + degrees - common, 1)
+    matrices = root, root.T, common / union, np.log1p(common), np.log1p(degrees) + 0 * a, own
+    expected = np.stack([matrix[pairs] for matrix in matrices], 1)
+    np.testing.assert_allclose(EDGE_CHANNELS, (expected - expected.mean(0)) / expected.std(0), rtol=2e-3, atol=1e-3)
+
+
+def test_channels_that_never_vary_are_zero():
+    assert not edge_channels(from_pairs([], 3), np.zeros(3, np.float32)).any()
