@@ -14,9 +14,10 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from jat_pipeline.cluster.capacity import Capacity, NodeKind, autoscaler_limits
 from jat_pipeline.cluster.connect import connect
-from jat_pipeline.cluster.ray_checks import require_same_code, require_visible, timed_out, unseen_folder
+from jat_pipeline.cluster.ray_checks import timed_out, unseen_folder
 from jat_pipeline.cluster.ray_internals import HEAD_RESOURCE
 from jat_pipeline.cluster.ray_train import train_on_ray
+from jat_pipeline.cluster.ray_workers import GpuActors, Tasks, Workers
 from jat_pipeline.cluster.runner import J, Loop, Runner, T
 from jat_pipeline.errors import InputError, RunError
 from jat_pipeline.runtime.code import code_hash
@@ -26,14 +27,6 @@ from jat_pipeline.storage.folder import Folder
 
 _SECONDS_FOR_NODES_TO_JOIN = 15  # A cluster started by hand may still be coming up.
 _MOST_TASKS = 1024
-
-
-def _run(task: Callable[[J], T], job: J, code: str) -> Iterator[T | None]:
-    """Yields once on starting, so that the driver can tell a slow task from one that waits for a node."""
-    yield None
-    require_same_code(code)
-    require_visible(job.work)
-    yield task(job)
 
 
 def _missing(paths: list[str]) -> list[str]:
@@ -53,8 +46,10 @@ class RayRunner(Runner):
         self._connected = False
         self._limits: list[NodeKind] | None = None
         self._visible: set[Folder] = set()
+        self._gpu_actors: GpuActors | None = None
 
     def __exit__(self, *_: object) -> None:
+        self.release()
         self._closing.close()
         super().__exit__()
 
@@ -125,15 +120,17 @@ class RayRunner(Runner):
             return
         cpus, gpus = (self.threads(), int(self.device() == "cuda")) if uses_torch else (1, 0)
         self.require(1, cpus, bool(gpus))
-        remote: Any = ray.remote(num_cpus=cpus, num_gpus=gpus, max_retries=0, max_calls=0)(_run)
+        most = self.settings.tasks or _MOST_TASKS
+        if gpus and self._gpu_actors is None:
+            self._gpu_actors = GpuActors(cpus, int(min(most, len(jobs), self.capacity().holds(cpus, gpus))))
+        workers: Workers = self._gpu_actors if gpus and self._gpu_actors else Tasks(cpus)
         waiting, running = deque((job, 0) for job in jobs), dict[Any, tuple[J, int]]()
         started: set[Any] = set()
         last_active = time.monotonic()
         try:
             while waiting or running:
-                while waiting and len(running) < (self.settings.tasks or _MOST_TASKS):
-                    job, losses = waiting.popleft()
-                    running[remote.remote(task, job, code_hash())] = job, losses
+                while waiting and len(running) < most and (stream := workers.start(task, waiting[0][0])) is not None:
+                    running[stream] = waiting.popleft()
                 for stream in cast(list[Any], ray.wait(list(running), timeout=1)[0]):
                     job, losses = running[stream]
                     try:
@@ -143,11 +140,13 @@ class RayRunner(Runner):
                         raise (error.cause if is_ours else error) from None
                     except (ray.exceptions.RayError, StopIteration) as error:
                         self._lost(losses + 1, error)
+                        workers.ended(stream, lost=True)
                         waiting.appendleft((job, losses + 1))
                     else:
                         if stream not in started:
                             started.add(stream)
                             continue
+                        workers.ended(stream, lost=False)
                         yield job, result
                     del running[stream]
                     started.discard(stream)
@@ -158,6 +157,11 @@ class RayRunner(Runner):
             for stream in running:
                 with suppress(Exception):
                     ray.cancel(stream)
+
+    def release(self) -> None:
+        if self._gpu_actors is not None:
+            self._gpu_actors.dismiss()
+        self._gpu_actors = None
 
     def _lost(self, times: int, error: Exception) -> None:
         if times > self.settings.retries:
