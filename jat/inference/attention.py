@@ -36,7 +36,7 @@ def neighborhoods(network: Network, loader: GraphLoader, node: int) -> list[Neig
             continue
         rows = layerwise.source_rows(number, block, evaluation.before(number))
         scores = step.attention.scores(block, step.node_scores(rows), loader.c(block))
-        by_features = reference.weigh(block, Scores(scores.source, scores.target, None, None, None), 0.0, 0)
+        by_features = reference.weigh(block, Scores(scores.nodes, None, None, None), 0.0, 0)
         found[step.title] = Neighborhood(
             title=step.title,
             feature_share=None if scores.mix is None else float(scores.mix[0]),

@@ -77,9 +77,9 @@ def _trial(backend: Backend, device: torch.device, mixed: bool) -> list[Tensor]:
     edges = torch.randint(nodes - 1, (2, 600), generator=generator)
     edges[0, :nodes], edges[1, :nodes] = torch.arange(nodes), 0
     block = block_from_edges(edges, nodes).to(device)
-    shapes = [(nodes, heads), (nodes, heads), (len(block.sources),), (nodes,), (nodes,), (nodes, heads, 5)]
+    shapes = [(nodes, 2 * heads), (len(block.sources),), (nodes,), (nodes,), (nodes, heads, 5)]
     inputs = [(torch.rand(shape, generator=generator) - 0.4).to(device).requires_grad_() for shape in shapes]
-    source, target, c, mix, bonus, values = inputs
-    weights = backend.weigh(block, Scores(source, target, c, mix if mixed else None, bonus), 0.25, 7)
+    node_scores, c, mix, bonus, values = inputs
+    weights = backend.weigh(block, Scores(node_scores, c, mix if mixed else None, bonus), 0.25, 7)
     out = backend.aggregate(block, weights, values)
     return [out, *torch.autograd.grad(out.square().sum(), inputs, materialize_grads=True)]

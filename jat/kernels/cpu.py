@@ -29,12 +29,13 @@ def _empty(*shape: int) -> Tensor:
 
 def weigh_forward(block: Block, scores: Scores, dropout: float, key: Key) -> tuple[Tensor, Tensor, Tensor]:
     """Returns the weights [E, H], the first softmax [E, H] and, with `mix`, the structural one [E]."""
-    entries, heads = len(block.sources), scores.source.shape[1]
+    entries, heads = len(block.sources), scores.heads
     results = _empty(entries, heads), _empty(entries, heads), _empty(0 if scores.mix is None else entries)
     c = None if scores.c is None else scores.c.flatten()
     _weigh_forward(
         take_threads(10 * entries * heads),
-        *_arrays(block.indptr, block.sources, block.node_ids, block.boost, *scores._replace(c=c), *results),
+        *_arrays(block.indptr, block.sources, block.node_ids, block.boost, scores.nodes, c, scores.mix, scores.bonus),
+        *_arrays(*results),
         *(int(key), threshold(dropout), np.float32(1 / (1 - dropout))),
     )
     return results
@@ -42,19 +43,18 @@ def weigh_forward(block: Block, scores: Scores, dropout: float, key: Key) -> tup
 
 def weigh_backward(
     block: Block, scores: Scores, dropout: float, key: Key, first: Tensor, second: Tensor, grad: Tensor
-) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    """Returns the gradients of `source`, `target`, `c` and `mix`."""
-    d_logits, d_source = torch.empty_like(grad), torch.zeros_like(scores.source)
-    d_target, d_mix = torch.empty_like(scores.target), _empty(block.num_targets)
+) -> tuple[Tensor, Tensor, Tensor, Tensor | None]:
+    """Returns the gradients of the four scores."""
+    d_logits, d_nodes, d_mix = torch.empty_like(grad), torch.zeros_like(scores.nodes), _empty(block.num_targets)
     d_c = torch.empty_like(grad) if scores.c_by_head else _empty(len(grad))
     _weigh_backward(
         take_threads(10 * grad.numel()),
-        *_arrays(block.indptr, block.sources, block.node_ids, scores.source, scores.target, scores.mix),
-        *_arrays(first, second, grad, d_logits, d_target, d_c.view(-1), d_mix),
+        *_arrays(block.indptr, block.sources, block.node_ids, scores.nodes, scores.mix),
+        *_arrays(first, second, grad, d_logits, d_nodes, d_c.view(-1), d_mix),
         *(int(key), threshold(dropout), np.float32(1 / (1 - dropout))),
     )
-    _add_by_source(*_arrays(block.sources, d_logits, d_source))
-    return d_source, d_target, d_c, d_mix
+    _add_by_source(*_arrays(block.sources, d_logits, d_nodes))
+    return d_nodes, d_c, d_mix, None if scores.bonus is None else grad[block.indptr[:-1]].sum(1)
 
 
 def _sum_rows(pattern: Pattern, order: Tensor, weights: Tensor, values: Tensor, out_heads: int) -> Tensor:
@@ -117,8 +117,7 @@ def _weigh_forward(
     sources: np.ndarray,
     node_ids: np.ndarray,
     boost: np.ndarray,
-    source: np.ndarray,
-    target: np.ndarray,
+    nodes: np.ndarray,
     c: np.ndarray,
     mix: np.ndarray,
     bonus: np.ndarray,
@@ -129,7 +128,7 @@ def _weigh_forward(
     cutoff: int,
     rescale: np.float32,
 ) -> None:
-    heads, mixed, c_by_head = source.shape[1], len(mix) > 0, len(c) > len(sources)
+    heads, mixed, c_by_head = nodes.shape[1] // 2, len(mix) > 0, len(c) > len(sources)
     column = second.reshape(len(second), 1)
     for part in prange(parts):
         begin, end = first_row(indptr, part, parts), first_row(indptr, part + 1, parts)
@@ -142,7 +141,7 @@ def _weigh_forward(
                 elif len(c) and not c_by_head:
                     offset += c[entry]
                 for head in range(heads):
-                    logit = source[j, head] + target[row, head]
+                    logit = nodes[j, head] + nodes[row, np.uint64(heads + head)]
                     first[entry, head] = max(logit, logit * _SLOPE) + offset
         if c_by_head:
             logits = first.reshape(-1)
@@ -171,21 +170,20 @@ def _weigh_backward(
     indptr: np.ndarray,
     sources: np.ndarray,
     node_ids: np.ndarray,
-    source: np.ndarray,
-    target: np.ndarray,
+    nodes: np.ndarray,
     mix: np.ndarray,
     first: np.ndarray,
     second: np.ndarray,
     grad: np.ndarray,
     d_logits: np.ndarray,
-    d_target: np.ndarray,
+    d_nodes: np.ndarray,
     d_c: np.ndarray,
     d_mix: np.ndarray,
     key: int,
     cutoff: int,
     rescale: np.float32,
 ) -> None:
-    heads, mixed, c_by_head = source.shape[1], len(mix) > 0, len(d_c) > len(sources)
+    heads, mixed, c_by_head = nodes.shape[1] // 2, len(mix) > 0, len(d_c) > len(sources)
     for part in prange(parts):
         for row in range(first_row(indptr, part, parts), first_row(indptr, part + 1, parts)):
             low, high = np.uint64(indptr[row]), np.uint64(indptr[row + 1])
@@ -209,18 +207,18 @@ def _weigh_backward(
                 for entry in range(low, high):
                     first_mean += d_logits[entry, head] * first[entry, head]
                 d_share += first_mean
-                total = _ZERO
+                total, of_target = _ZERO, nodes[row, heads + head]
                 for entry in range(low, high):
                     change = share * first[entry, head] * (d_logits[entry, head] - np.float32(first_mean))
                     if c_by_head:
                         d_c[entry * np.uint64(heads) + np.uint64(head)] = change
                     elif not mixed:
                         d_c[entry] += change
-                    rising = np.float32(source[np.uint64(sources[entry]), head] + target[row, head] > _ZERO)
+                    rising = np.float32(nodes[np.uint64(sources[entry]), head] + of_target > _ZERO)
                     change *= _SLOPE + (_ONE - _SLOPE) * rising
                     d_logits[entry, head] = change
                     total += change
-                d_target[row, head] = total
+                d_nodes[row, heads + head] = total
             d_mix[row] = d_share
             if mixed:
                 for entry in range(low, high):

@@ -56,9 +56,8 @@ def _floats(like: Tensor, *shape: int, zeroed: bool = True) -> Tensor:
 
 
 def _attention_constants(scores: Scores, dropout: float) -> dict[str, Any]:
-    heads = scores.source.shape[1]
     flags = {"C_BY_HEAD": scores.c_by_head, "MIXED": scores.mix is not None, "DROPS": dropout > 0}
-    return {"HEADS": heads, "PADDED": padded(heads)} | flags
+    return {"HEADS": scores.heads, "PADDED": padded(scores.heads)} | flags
 
 
 def _draws(block: Block, dropout: float, key: Key) -> tuple[Tensor, int, float]:
@@ -66,11 +65,11 @@ def _draws(block: Block, dropout: float, key: Key) -> tuple[Tensor, int, float]:
 
 
 def weigh_forward(block: Block, scores: Scores, dropout: float, key: Key) -> tuple[Tensor, Tensor, Tensor]:
-    entries, heads, whole = len(block.sources), scores.source.shape[1], _rows_are_whole(block)
-    weights, first = scores.source.new_empty(entries, heads), scores.source.new_empty(entries, heads)
-    second = scores.source.new_empty(entries)
-    peaks, totals = scores.source.new_empty(2, 1 if whole else len(segments(block)[1]), heads + 1)
-    inputs, draws = [scores.source if score is None else score for score in scores], _draws(block, dropout, key)
+    entries, heads, whole = len(block.sources), scores.heads, _rows_are_whole(block)
+    weights, first = scores.nodes.new_empty(entries, heads), scores.nodes.new_empty(entries, heads)
+    second = scores.nodes.new_empty(entries)
+    peaks, totals = scores.nodes.new_empty(2, 1 if whole else len(segments(block)[1]), heads + 1)
+    inputs, draws = [scores.nodes if score is None else score for score in scores], _draws(block, dropout, key)
     for finish in (True,) if whole else (False, True):
         launch(
             triton_kernels.weigh_forward,
@@ -91,23 +90,23 @@ def weigh_backward(
     (entries, heads), whole = grad.shape, _rows_are_whole(block)
     # One buffer, so that one launch zeroes them all. Spare rows and entries keep that zero.
     c_shape = (entries, heads) if scores.c_by_head else (entries,)
-    shapes = [scores.source.shape, scores.target.shape, c_shape, (block.num_targets,)]
+    shapes = [scores.nodes.shape, c_shape, (block.num_targets,), (block.num_targets,)]
     shapes.append((0 if whole else block.num_targets, heads + 1))
     sizes = [math.prod(shape) for shape in shapes]
     parts = _floats(grad, sum(sizes)).split(sizes)
-    d_source, d_target, d_c, d_mix, means = (part.view(shape) for part, shape in zip(parts, shapes, strict=True))
-    inputs = scores.source, scores.target, scores.source if scores.mix is None else scores.mix
+    d_nodes, d_c, d_mix, d_bonus, means = (part.view(shape) for part, shape in zip(parts, shapes, strict=True))
+    inputs = scores.nodes, scores.nodes if scores.mix is None else scores.mix
     draws = _draws(block, dropout, key)
     for finish in (True,) if whole else (False, True):
         launch(
             triton_kernels.weigh_backward,
             block,
             (),
-            *(block.node_ids, *inputs, first, second, grad, means, d_source, d_target, d_c, d_mix, *draws),
+            *(block.node_ids, *inputs, first, second, grad, means, d_nodes, d_c, d_mix, d_bonus, *draws),
             FINISH=finish,
             **_attention_constants(scores, dropout),
         )
-    return d_source, d_target, d_c, d_mix
+    return d_nodes, d_c, d_mix, d_bonus
 
 
 def _tiling(heads: int, width: int) -> tuple[tuple[int, int], dict[str, int]]:
@@ -152,7 +151,7 @@ def values_gradient(pattern: Pattern, weights: Tensor, grad: Tensor, value_heads
 
 def weights_gradient(pattern: Pattern, values: Tensor, grad: Tensor) -> Tensor:
     _, heads, width = grad.shape
-    out = _floats(grad, len(pattern.sources), heads, zeroed=pattern.padded)
+    out = grad.new_empty(len(pattern.sources), heads)
     grid, tile = _tiling(heads, width)
     constants = {"HEADS": heads, "VALUE_HEADS": values.shape[1]} | tile
     launch(triton_sums.weights_gradient, pattern, grid[:1], values, grad, out, **constants)

@@ -15,6 +15,7 @@ from jat.runtime.triton_shared import dropout_arguments, padded
 
 _TILE = 2048  # Floats.
 _MOST_COLUMNS = 128
+_IDS = 512
 
 
 def _tiling(like: Tensor, whole_rows: bool = False) -> tuple[tuple[int, int], dict[str, int]]:
@@ -96,6 +97,39 @@ class Normalize(torch.autograd.Function):
         arguments = out, scales, grad.contiguous(), d_x, len(out)
         triton_shared.start(triton_dense.normalize_backward, grid, out.device, *arguments, **tile)
         return d_x, None
+
+
+class ProjectHeads(torch.autograd.Function):
+    """`bmm` into results whose heads are already side by side, which saves a transposed copy each way."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, weight: Tensor) -> Tensor:
+        ctx.save_for_backward(x, weight)
+        out = x.new_empty(len(x), len(weight) * weight.shape[1])
+        _product_by_head(x, weight.mT, out)
+        return out
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> Any:
+        x, weight = ctx.saved_tensors
+        grad, d_x = grad.unflatten(1, weight.shape[:2]), x.new_empty(x.shape)
+        if torch.is_grad_enabled():  # For a second derivative.
+            d_x = torch.einsum("tho,hoi->thi", grad, weight)
+        else:
+            _product_by_head(grad, weight, d_x)
+        return d_x, grad.permute(1, 2, 0) @ x.transpose(0, 1)
+
+
+def _product_by_head(x: Tensor, weight: Tensor, out: Tensor) -> None:
+    """[T, H, I] times [H, I, O]."""
+    torch.bmm(x.transpose(0, 1), weight, out=out.view(len(x), len(weight), weight.shape[2]).transpose(0, 1))
+
+
+def drawn_above(key: Key, ids: Tensor, rate: float) -> Tensor:
+    out = torch.empty_like(ids, dtype=torch.bool)
+    arguments = ids.contiguous(), out, len(ids), key_tensor(key, ids.device), dropout_arguments(rate)[0]
+    triton_shared.start(triton_dense.drawn_above, (-(-len(ids) // _IDS),), ids.device, *arguments, BLOCK=_IDS)
+    return out
 
 
 def take_rows(x: Tensor, rows: Tensor, out: Tensor) -> None:

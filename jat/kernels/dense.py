@@ -75,6 +75,13 @@ def dropout_add(x: Tensor, bias: Tensor, skip: Tensor, node_ids: Tensor, rate: f
     return dropout(x + bias, node_ids, rate, key) + skip
 
 
+def survives(ids: Tensor, rate: float, key: Key) -> Tensor:
+    """False for the share `rate` of `ids`, by each one's own draw."""
+    if gpu := gpu_kernels(ids):
+        return gpu.drawn_above(key, ids, rate)
+    return draw_tensor(key_tensor(key, ids.device), ids) >= threshold(rate)
+
+
 def normalize(x: Tensor) -> Tensor:
     """LayerNorm over each row, without weights."""
     if x.shape[1] <= _WIDEST_NORM and (gpu := gpu_kernels(x)):
@@ -97,6 +104,8 @@ def project_heads(x: Tensor, weight: Tensor) -> Tensor:
     """[T, H * O] from `x` [T, H, I] and `weight` [H, O, I]."""
     if is_compiled(x) and not torch.is_autocast_enabled("cpu"):
         return cpu_dense.ProjectHeads.apply(x, weight)
+    if x.dtype == torch.float32 and not torch.is_autocast_enabled("cuda") and (gpu := gpu_kernels(x)):
+        return gpu.ProjectHeads.apply(x, weight)
     return torch.einsum("thi,hoi->tho", x, weight).flatten(1)
 
 
@@ -141,5 +150,5 @@ class _WithFirstRows(torch.autograd.Function):
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, d_x: Tensor, grad: Tensor) -> Any:
-        d_x[: len(grad)] += grad
+        d_x[: len(grad)].add_(grad)
         return d_x, None

@@ -27,8 +27,7 @@ class _Weigh(torch.autograd.Function):
         first, second, *scores = ctx.saved_tensors
         grads = kernels.weigh_backward(block, Scores(*scores), dropout, key, first, second, grad.contiguous())
         needed = ctx.needs_input_grad[4:]
-        d_bonus = grad[block.indptr[:-1]].sum(1) if needed[-1] else None
-        return (None,) * 4 + tuple(g if need else None for g, need in zip((*grads, d_bonus), needed, strict=True))
+        return (None,) * 4 + tuple(g if need else None for g, need in zip(grads, needed, strict=True))
 
 
 class _Aggregate(torch.autograd.Function):

@@ -17,11 +17,22 @@ class Scores(NamedTuple):
     `bonus` is added to the self-loop (Eq. 10).
     """
 
-    source: Tensor  # [S, H]
-    target: Tensor  # [T, H]
+    nodes: Tensor  # [S, 2H]: each source's `source` scores, then its `target` scores.
     c: Tensor | None  # [E]; without `mix`, it may be [E, H].
     mix: Tensor | None  # [T]
     bonus: Tensor | None  # [T]
+
+    @property
+    def heads(self) -> int:
+        return self.nodes.shape[1] // 2
+
+    @property
+    def source(self) -> Tensor:
+        return self.nodes[:, : self.heads]
+
+    @property
+    def target(self) -> Tensor:
+        return self.nodes[:, self.heads :]
 
     @property
     def c_by_head(self) -> bool:

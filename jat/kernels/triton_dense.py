@@ -124,3 +124,12 @@ def take_rows(
     firsts = tl.load(wanted + rows, rows < count, 0) * WIDTH
     values = tl.load(x + firsts[:, None] + columns[None, :], present)
     tl.store(out + rows[:, None] * OUT_WIDTH + columns[None, :], values, present)
+
+
+@triton.jit(do_not_specialize=_VARYING)
+def drawn_above(
+    ids: tl.tensor, out: tl.tensor, count: tl.tensor, key: tl.tensor, cutoff: tl.tensor, BLOCK: tl.constexpr
+) -> None:
+    places = tl.program_id(0).to(tl.int64) * BLOCK + tl.arange(0, BLOCK)
+    bits = draw(tl.load(key), tl.load(ids + places, places < count, 0))
+    tl.store(out + places, kept(bits, cutoff) > 0, places < count)

@@ -16,7 +16,7 @@ _SLOPE = tl.constexpr(NEGATIVE_SLOPE)
 _LOWEST = tl.constexpr(-3e38)  # Finite, so that the difference of two padded lanes is no NaN.
 # Triton would compile again whenever one of these became 1 or a multiple of 16.
 _VARYING = ("num_rows", "cutoff", "key")
-_GRADIENTS = ("means", "d_source", "d_target", "d_c", "d_mix")  # Parts of one buffer, so their alignment varies too.
+_GRADIENTS = ("means", "d_c", "d_mix", "d_bonus")  # Parts of one buffer, so their alignment varies too.
 
 
 @triton.jit
@@ -79,8 +79,7 @@ def weigh_forward(
     num_rows: tl.tensor,
     node_ids: tl.tensor,
     boost: tl.tensor,
-    source: tl.tensor,
-    target: tl.tensor,
+    nodes: tl.tensor,
     c: tl.tensor,
     mix: tl.tensor,
     bonus: tl.tensor,
@@ -113,8 +112,8 @@ def weigh_forward(
     j = tl.load(sources + entries, is_entry, 0)
     places = entries[:, None] * HEADS + heads[None, :]
 
-    logits = tl.load(source + j[:, None] * HEADS + heads[None, :], present, 0.0)
-    logits += tl.load(target + row * HEADS + heads, is_head, 0.0)[None, :]
+    logits = tl.load(nodes + j[:, None] * (2 * HEADS) + heads[None, :], present, 0.0)
+    logits += tl.load(nodes + (2 * row + 1) * HEADS + heads, is_head, 0.0)[None, :]
     offset = tl.where(j == row, 0.0, tl.load(boost + row))
     structural = offset
     if HAS_C and not C_BY_HEAD:
@@ -172,17 +171,16 @@ def weigh_backward(
     rows: tl.tensor,
     num_rows: tl.tensor,
     node_ids: tl.tensor,
-    source: tl.tensor,
-    target: tl.tensor,
+    nodes: tl.tensor,
     mix: tl.tensor,
     first: tl.tensor,
     second: tl.tensor,
     grad: tl.tensor,
     means: tl.tensor,
-    d_source: tl.tensor,
-    d_target: tl.tensor,
+    d_nodes: tl.tensor,
     d_c: tl.tensor,
     d_mix: tl.tensor,
+    d_bonus: tl.tensor,
     key: tl.tensor,
     cutoff: tl.tensor,
     rescale: tl.tensor,
@@ -206,6 +204,8 @@ def weigh_backward(
 
     places = entries[:, None] * HEADS + heads[None, :]
     given, alpha = tl.load(grad + places, present, 0.0), tl.load(first + places, present, 0.0)
+    if FINISH:
+        tl.store(d_bonus + row + 0 * entries, tl.sum(given, 1), is_entry & (entries == tl.load(indptr + row)))
     if DROPS:
         source_ids = tl.load(node_ids + j, is_entry, 0)
         given *= rescale * _kept(key, cutoff, tl.load(node_ids + row), source_ids, heads)
@@ -231,9 +231,9 @@ def weigh_backward(
             tl.store(d_c + places, change, present)
         else:
             tl.store(d_c + entries, tl.sum(change, 1), is_entry)
-        by_source = j[:, None] * HEADS + heads[None, :]
-        logits = tl.load(source + by_source, present, 0.0)
-        logits += tl.load(target + row * HEADS + heads, is_head, 0.0)[None, :]
+        by_source = j[:, None] * (2 * HEADS) + heads[None, :]
+        logits = tl.load(nodes + by_source, present, 0.0)
+        logits += tl.load(nodes + (2 * row + 1) * HEADS + heads, is_head, 0.0)[None, :]
         change = tl.where(logits > 0, change, change * _SLOPE)
-        tl.atomic_add(d_source + by_source, change, present, sem="relaxed")
-        tl.atomic_add(d_target + row * HEADS + heads, tl.sum(change, 0), is_head, sem="relaxed")
+        tl.atomic_add(d_nodes + by_source, change, present, sem="relaxed")
+        tl.atomic_add(d_nodes + (2 * row + 1) * HEADS + heads, tl.sum(change, 0), is_head, sem="relaxed")

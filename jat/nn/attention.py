@@ -90,7 +90,7 @@ class JointAttention(nn.Module):
     def feature_share(self) -> Tensor | None:
         """r_f of Eq. 6, before any node's own offset; None for the modes that do not mix."""
         if self.gate is not None:
-            return torch.sigmoid(self.gate[0] - self.gate[1])
+            return self.gate.softmax(0)[0]
         return self.att_src.new_full((), 0.5) if self.attention == "equal" and self.att_src is not None else None
 
     def score(self, values: Tensor) -> Tensor:
@@ -122,8 +122,7 @@ class JointAttention(nn.Module):
         elif self.epsilon:
             bonus = float(self.epsilon) / block.size[:count].to(node_scores.dtype)
         return Scores(
-            source=node_scores[:, : self.heads],
-            target=node_scores[:count, self.heads :],
+            nodes=node_scores,
             c=self.structural_scores(c) if self.needs_c and c is not None else None,
             mix=None if mix is None else mix.expand(count),
             bonus=bonus,
@@ -132,7 +131,7 @@ class JointAttention(nn.Module):
     def weigh(self, block: Block, node_scores: Tensor, c: Tensor | None, key: Key) -> Tensor:
         """The attention weights [E, H], from `score`'s result for the block's sources."""
         scores = self.scores(block, node_scores, c)
-        return select(self.backend, scores.source).weigh(block, scores, self.dropout * self.training, key)
+        return select(self.backend, scores.nodes).weigh(block, scores, self.dropout * self.training, key)
 
     def whole_graph(
         self, x: Tensor, edge_index: Tensor, c: Tensor | None, degree: Tensor | None, n_id: Tensor | None

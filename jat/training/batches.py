@@ -11,8 +11,9 @@ import torch
 from torch import Tensor
 
 from jat.graph.block import Block, SparseRows, move, move_rows
-from jat.runtime.draws import derive, draw_tensor, threshold
-from jat.runtime.keys import Key, key_tensor, subkey
+from jat.kernels.dense import survives
+from jat.runtime.draws import derive
+from jat.runtime.keys import Key, subkey
 from jat.runtime.room import Room
 from jat.sampling.sampler import ALL
 from jat.training.hyperparameters import Hyperparameters
@@ -130,7 +131,6 @@ class Batches:
         """The nodes' rows, without the labels of `Seeds.hidden` or of a random share of the others."""
         shown = None
         if self.loader.inputs.takes_labels:
-            draws = draw_tensor(key_tensor(subkey(key, "labels"), nodes.device), nodes)
-            in_loss = hidden[torch.searchsorted(hidden, nodes)] == nodes
-            shown = ((draws >= threshold(self.hyper.label_dropout)) & ~in_loss).float()
+            outside_loss = hidden[torch.searchsorted(hidden, nodes)] != nodes
+            shown = (survives(nodes, self.hyper.label_dropout, subkey(key, "labels")) & outside_loss).float()
         return self.loader.inputs.take(nodes, shown, room)

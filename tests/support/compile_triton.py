@@ -36,9 +36,12 @@ def attention():
     ):
         block = block_from_edges(torch.tensor([[0], [1]]), 2)
         block.padded, block.longest = longest is not None, longest
-        source, values = (torch.zeros(2, heads, requires_grad=True), torch.zeros(2, value_heads, width, dtype=dtype))
+        source, values = (
+            torch.zeros(2, 2 * heads, requires_grad=True),
+            torch.zeros(2, value_heads, width, dtype=dtype),
+        )
         optional = [shape and torch.zeros(shape) for shape in shapes]
-        weights = backend.weigh(block, Scores(source, source, *optional), dropout, 5)
+        weights = backend.weigh(block, Scores(source, *optional), dropout, 5)
         backend.aggregate(block, weights, values.requires_grad_()).sum().backward()
 
 
@@ -49,6 +52,7 @@ def dense_rows():
     cuda_dense.Activation("identity", ids, 0.1, 5)(x, None, x).sum().backward()
     cuda_dense.Normalize.apply(x, 1e-5).sum().backward()
     cuda_dense.take_rows(x, ids, x)
+    cuda_dense.drawn_above(5, ids, 0.5)
 
 
 def sampling():

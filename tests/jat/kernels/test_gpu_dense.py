@@ -44,3 +44,13 @@ def test_rows_are_taken_from_pinned_memory_too(dtype, triton_device):
     x, rows = torch.randint(100, (50, 131)).to(dtype), torch.tensor([49, 0, 7, 7])
     for source in (x.to(triton_device), x.pin_memory() if triton_device.type == "cuda" else x):
         assert torch.equal(dense.take_rows(source, rows.to(triton_device), spare=3)[:, :-3].cpu(), x[rows])
+
+
+@pytest.mark.parametrize("rows", [0, 9])
+def test_heads_are_projected_as_einsum_does(rows, triton_device):
+    from jat.kernels.cuda_dense import ProjectHeads
+
+    x, weight = (torch.randn(size, device=triton_device, requires_grad=True) for size in ((rows, 3, 5), (3, 4, 5)))
+    outs = ProjectHeads.apply(x, weight), torch.einsum("thi,hoi->tho", x, weight).flatten(1)
+    results = ([out, *torch.autograd.grad(out.square().sum(), (x, weight))] for out in outs)
+    torch.testing.assert_close(*results, rtol=1e-4, atol=1e-4)

@@ -33,14 +33,14 @@ def outputs_and_gradients(name, block, heads, width, mode, dropout=0.0, shared=F
         return (scale * torch.randn(shape, generator=generator)).to(device).requires_grad_()
 
     c_shape = (e, heads) if mode == "by-head" else (e,)
-    inputs = [leaf(s, heads, scale=spread), leaf(t, heads), leaf(*c_shape, scale=spread), leaf(t), leaf(t)]
-    source, target, c, mix, bonus = inputs
+    inputs = [leaf(s, 2 * heads, scale=spread), leaf(*c_shape, scale=spread), leaf(t), leaf(t)]
+    nodes, c, mix, bonus = inputs
     values = leaf(s, 1 if shared else heads, width)
     scores = {
-        "feature": Scores(source, target, None, None, None),
-        "product": Scores(source, target, c, None, bonus),
-        "by-head": Scores(source, target, c, None, None),
-        "mixture": Scores(source, target, c, mix.sigmoid(), bonus),
+        "feature": Scores(nodes, None, None, None),
+        "product": Scores(nodes, c, None, bonus),
+        "by-head": Scores(nodes, c, None, None),
+        "mixture": Scores(nodes, c, mix.sigmoid(), bonus),
     }[mode]
     backend = select(name, values)
     weights = backend.weigh(block, scores, dropout, 12345)
@@ -132,7 +132,7 @@ def test_only_the_reference_builds_edges_by_width(fused):
 
 def test_dropout_keeps_the_right_share_and_the_mean():
     block = block_with([200] * 200, 300, torch.device("cpu"))
-    scores = Scores(torch.zeros(300, 2), torch.zeros(200, 2), None, None, None)
+    scores = Scores(torch.zeros(300, 4), None, None, None)
     weights = select("numba", scores.source).weigh(block, scores, 0.6, 1)
     assert (weights == 0).float().mean() == pytest.approx(0.6, abs=0.01)
     assert weights.sum() / 400 == pytest.approx(1, abs=0.02)
