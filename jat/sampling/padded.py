@@ -51,21 +51,21 @@ class PaddedSampler:
         room = self.room.claim(f"entries {hop}", indptr[-1])
         indptr.clamp_(max=room - 1)
 
-        sources, edge_ids = new(room), new(room)
+        neighbors, sources, edge_ids = new(room), new(room), new(room)
         slots = _SLOTS_FOR_ALL if fanout == ALL else padded(fanout)
         together = max(_BLOCK // slots, 1)
         triton_shared.start(
             kernels.draw_entries,
             (-(-rows // together),),
             targets.device,
-            *(self.indptr, self.indices, targets, indptr, owners, sources, edge_ids, key, rows, len(self.indices)),
+            *(self.indptr, self.indices, targets, indptr, owners, neighbors, edge_ids, key, rows, len(self.indices)),
             FANOUT=fanout,
             ROWS=together,
             SLOTS=slots,
         )
 
         owner_of, is_first = new(room, dtype=torch.int32), new(room)
-        over(room, kernels.find_owners, indptr, sources, owners, owner_of, is_first, rows, room)
+        over(room, kernels.find_owners, indptr, neighbors, owners, owner_of, is_first, rows, room)
         firsts_so_far = is_first.cumsum(0)
         found = count + firsts_so_far[-1]
         num_sources = max(self.room.claim(f"sources {hop}", found), rows)
@@ -73,8 +73,8 @@ class PaddedSampler:
         over(
             room,
             kernels.number_sources,
-            *(self.indptr, indptr, count, owners, owner_of, firsts_so_far, sources, edge_ids, node_ids, size),
-            *(rows, room, num_sources),
+            *(self.indptr, indptr, count, owners, owner_of, firsts_so_far, neighbors),
+            *(sources, edge_ids, node_ids, size, rows, room, num_sources),
         )
         longest = None if fanout == ALL else fanout + 1
         block = Block(indptr, sources, num_sources, node_ids, edge_ids, size, boost, padded=True, longest=longest)

@@ -111,6 +111,7 @@ def number_sources(
     owners: tl.tensor,
     owner_of: tl.tensor,
     firsts_so_far: tl.tensor,
+    neighbors: tl.tensor,
     sources: tl.tensor,
     edge_ids: tl.tensor,
     node_ids: tl.tensor,
@@ -120,10 +121,10 @@ def number_sources(
     num_sources: tl.tensor,
     BLOCK: tl.constexpr,
 ) -> None:
-    """Turns `sources` from numbers in the graph into places in `node_ids`, and leaves `owners` clear."""
+    """`sources` gets the places of `neighbors` in `node_ids`. Leaves `owners` clear."""
     entries = tl.program_id(0).to(tl.int64) * BLOCK + tl.arange(0, BLOCK)
     is_entry = entries < tl.load(indptr + num_rows)
-    nodes, owner = tl.load(sources + entries, is_entry, 0), tl.load(owner_of + entries, is_entry, -1).to(tl.int64)
+    nodes, owner = tl.load(neighbors + entries, is_entry, 0), tl.load(owner_of + entries, is_entry, -1).to(tl.int64)
     if_new = tl.load(count) + tl.load(firsts_so_far + owner, owner >= 0, 0) - 1
     places = tl.where(owner < 0, owner + num_rows, if_new)
     fits = is_entry & (places >= 0) & (places < num_sources)
