@@ -34,8 +34,8 @@ scale: $(READY)
 accuracy: $(READY)
 	$(BIN)/python -m benchmarks.accuracy $(ARGS)
 
-# Uses $(PYTHON) as it is: torch with CUDA, torch-geometric, numba, scikit-learn, safetensors,
-# pytest, pytest-timeout and hypothesis.
+# Uses $(PYTHON) as it is. It needs torch with CUDA, our other dependencies but for Ray and ogb,
+# torch-geometric, pytest, pytest-timeout and hypothesis.
 gpu:
 	$(PYTHON) -m pytest tests/jat -m gpu
 	$(PYTHON) -m benchmarks.gpu $(ARGS)

@@ -84,6 +84,7 @@ class Inputs:
         firsts = self._tensors["indptr"][nodes].long()
         counts = self._tensors["indptr"][nodes + 1] - firsts
         indptr = torch.cat([counts.new_zeros(1), counts.cumsum(0)])
+        room = room if len(self._tensors["values"]) else None  # Spare entries read the first value.
         if room is None:
             rows = torch.repeat_interleave(counts)
             places = torch.arange(len(rows), device=rows.device)
