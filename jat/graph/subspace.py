@@ -14,11 +14,13 @@ from scipy.sparse import csr_array
 
 from jat.graph.csr import cut_by_cost
 from jat.runtime.compiled import kernel
+from jat.runtime.simd import LANES, prefetch
 
 _MOST_GAIN = 1e4  # Of one filter, at the top of the spectrum. Any more, and float32 loses the block's other end.
 _MOST_DEGREE = 40
 _MOST_ROUNDS = 50
 _ROWS_AT_ONCE = 2**13
+_AHEAD = 4  # Entries between a prefetch and its use.
 
 
 def leading_subspace(matrix: csr_array, count: int, tolerance: float) -> tuple[np.ndarray, np.ndarray]:
@@ -96,6 +98,9 @@ def _recur(
         for column in range(len(out)):
             out[column] = kept * out[column] - factor * shift * own[column]
         for entry in range(indptr[row], indptr[row + 1]):
+            coming = np.int64(indices[min(entry + _AHEAD, len(indices) - 1)]) * len(out)
+            for column in range(0, len(out), LANES):
+                prefetch(block, coming + column)
             weight, neighbor = factor * data[entry], block[indices[entry]]
             for column in range(len(out)):
                 out[column] += weight * neighbor[column]
