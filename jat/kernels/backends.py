@@ -60,6 +60,7 @@ def triton_fault(device: torch.device) -> str | None:
             for mixed in (False, True):
                 found, expected = (_trial(_load(name), device, mixed) for name in ("triton", "reference"))
                 torch.testing.assert_close(found, expected, rtol=1e-3, atol=1e-4)
+            import_module("jat.kernels.cuda_dense").check(device)
     except Exception as error:
         reason = in_one_line(error)
         warn(f"the Triton kernels failed on {device} ({reason}); using the slower reference", stacklevel=2)

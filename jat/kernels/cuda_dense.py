@@ -10,6 +10,7 @@ from torch.nn import functional
 
 from jat.kernels import triton_dense
 from jat.runtime import triton_shared
+from jat.runtime.draws import draw_tensor, threshold
 from jat.runtime.keys import Key, key_tensor
 from jat.runtime.triton_shared import dropout_arguments, padded
 
@@ -137,3 +138,14 @@ def take_rows(x: Tensor, rows: Tensor, out: Tensor) -> None:
     grid, tile = _tiling(out[:, : x.shape[1]])
     arguments = x, rows, out, len(rows)
     triton_shared.start(triton_dense.take_rows, grid, out.device, *arguments, OUT_WIDTH=out.shape[1], **tile)
+
+
+def check(device: torch.device) -> None:
+    """Raises unless a gather and an activation with dropout agree with plain torch on this device."""
+    ids, x = torch.arange(20, device=device).flip(0), torch.linspace(-2, 2, 140, device=device).view(20, 7)
+    take_rows(x, ids, rows := torch.empty_like(x))
+    kept = draw_tensor(draw_tensor(3, ids)[:, None], torch.arange(7, device=device)) >= threshold(0.5)
+    inputs = rows.requires_grad_(), x[0].clone().requires_grad_()
+    outs = Activation("elu", ids, 0.5, 3)(*inputs), 2 * kept * functional.elu(inputs[0] + inputs[1])
+    found, expected = ([out, *torch.autograd.grad(out.square().sum(), inputs)] for out in outs)
+    torch.testing.assert_close([rows, *found], [x[ids], *expected], rtol=1e-3, atol=1e-4)

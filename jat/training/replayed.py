@@ -5,6 +5,7 @@ from functools import partial
 from typing import NamedTuple, cast
 
 import torch
+from torch import Tensor
 
 from jat.runtime.keys import LateKey
 from jat.runtime.recording import Recorder
@@ -49,14 +50,14 @@ class ReplayedSteps:
                 self._batch(self._shape(step))
         self.room.measuring = False
         self.record()
+        self._check(steps[0])
 
     def record(self) -> None:
         """Changes no weight."""
         self._replays: dict[_Shape, Callable[[], None]] = {}
         recorder, steps = Recorder(self.batches.device), self.batches.steps(1)
         self.objective.train()
-        parts = self._gradients.split([parameter.numel() for parameter in self._parameters])
-        for parameter, part in zip(self._parameters, parts, strict=True):
+        for parameter, part in zip(self._parameters, self._by_parameter(self._gradients), strict=True):
             parameter.grad = part.view_as(parameter)
         for shape, number in {self._shape(step): number for number, step in enumerate(steps)}.items():
             self.orders.send(number, steps[number], 1)
@@ -64,8 +65,7 @@ class ReplayedSteps:
 
     def run(self, epoch: int, on_step: Callable[[float], None]) -> float:
         steps, ranks = self.batches.steps(epoch), self.batches.ranks
-        state = [*(parameter.detach() for parameter in self._parameters), *self.optimizer.state.values()]
-        before = torch.cat([tensor.flatten() for tensor in state])
+        undo = self._remember()
         while True:
             self._total.zero_()
             for number, step in enumerate(steps):
@@ -79,11 +79,42 @@ class ReplayedSteps:
             total, overflows = ranks.sum_(torch.stack([self._total, self._total.new_tensor(has_grown)])).tolist()
             if not overflows:
                 return total
-            for tensor, saved in zip(state, before.split([tensor.numel() for tensor in state]), strict=True):
-                tensor.copy_(saved.view_as(tensor))
+            undo()
             if has_grown:
                 self.sampler.clear()
                 self.record()
+
+    def _remember(self) -> Callable[[], None]:
+        """Returns what puts the weights and Adam's state back as they are now."""
+        state = [*(parameter.detach() for parameter in self._parameters), *self.optimizer.state.values()]
+        before = torch.cat([tensor.flatten() for tensor in state])
+
+        def undo() -> None:
+            for tensor, saved in zip(state, before.split([tensor.numel() for tensor in state]), strict=True):
+                tensor.copy_(saved.view_as(tensor))
+
+        return undo
+
+    def _check(self, step: Step) -> None:
+        """A number that the recording froze, or padding that leaks into a sum, would otherwise go unnoticed."""
+        expected, undo = self._flat_gradient(self.objective(step, self.batches.prepare(step), 1)[0]), self._remember()
+        self.orders.send(0, step, 1)
+        self._replays[self._shape(step)]()
+        undo()
+        errors, sizes = (
+            torch.stack([part.norm() for part in self._by_parameter(flat)])
+            for flat in (self._gradients - expected, expected)
+        )
+        tolerance = 0.3 if self.batches.hyper.bf16 else 0.03
+        if not (errors <= tolerance * (sizes + 0.05 * sizes.norm()) + 1e-6).all():
+            raise ArithmeticError("a replayed step's gradients differ from an eager one's")
+
+    def _by_parameter(self, flat: Tensor) -> tuple[Tensor, ...]:
+        return flat.split([parameter.numel() for parameter in self._parameters])
+
+    def _flat_gradient(self, loss: Tensor, out: Tensor | None = None) -> Tensor:
+        gradients = torch.autograd.grad(loss, self._parameters, materialize_grads=True)
+        return torch.cat([gradient.flatten() for gradient in gradients], out=out)
 
     def _shape(self, step: Step) -> _Shape:
         return _Shape(len(self.batches.share(step.labelled)), len(self.batches.share(step.consistent)))
@@ -105,8 +136,7 @@ class ReplayedSteps:
     def _differentiate(self, shape: _Shape) -> None:
         key, (weight, consistency) = LateKey(self.orders.keys), self.orders.factors
         loss, supervised = self.objective.network_loss(self._batch(shape), key, weight, consistency)
-        gradients = torch.autograd.grad(loss, self._parameters, materialize_grads=True)
-        torch.cat([gradient.flatten() for gradient in gradients], out=self._gradients)
+        self._flat_gradient(loss, self._gradients)
         self._total += supervised
 
     def _step(self, shape: _Shape) -> None:

@@ -46,7 +46,7 @@ def little_padding(monkeypatch):
 def replaying(options):
     if ON_GPU:
         trainer = make_trainer(where=GPU, **options)
-        assert (trainer.steps.name, trainer.why_eager) == ("cuda-graph", None)
+        assert trainer.steps.name == "cuda-graph", trainer.why_eager
         return trainer
     options = options | {"model": options["model"] | {"backend": "triton"}}
     trainer = make_trainer(where={"sampler": "torch"}, **options)
@@ -85,6 +85,13 @@ def test_an_epoch_whose_samples_do_not_fit_is_undone_and_run_again(request):
     trainer.steps.record()
     assert_same_course(course(trainer, [1]), expected)
     assert min(room.sizes.values()) > 4
+
+
+@pytest.mark.slow
+def test_a_network_that_sums_over_the_padding_is_found_out(triton_device, monkeypatch):
+    monkeypatch.setattr("jat.nn.deep.normalize", lambda x: x - x.mean(0))
+    with pytest.raises((ArithmeticError, AssertionError), match="gradients differ"):  # A GPU falls back instead.
+        replaying(CASES["deep"]())
 
 
 @needs_gpu
