@@ -1,5 +1,6 @@
 """Work on a GPU that is recorded once, as a CUDA graph, and then replayed with one call."""
 
+import gc
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -28,6 +29,7 @@ class Recorder:
         with torch.cuda.stream(stream):
             with _refusing_to_wait():
                 rehearsal()
+            gc.collect()  # An older graph that was freed in mid-recording would spoil it.
             # Other threads, such as NCCL's watchdog, may go on calling CUDA meanwhile.
             with torch.cuda.graph(graph, self._pool, stream, capture_error_mode="thread_local"):
                 work()

@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 import torch
 from scipy import sparse
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_map_only
 
 from jat.training import stepping
 from jat.training.inputs import Inputs
@@ -14,6 +16,7 @@ from tests.support.training import FEATURES, PAPERS, make_trainer, with_labels
 
 pytestmark = pytest.mark.gpu
 replayed = pytest.importorskip("jat.training.replayed", reason="Triton is not installed")
+triton_shared = pytest.importorskip("jat.runtime.triton_shared")
 ON_GPU = torch.cuda.is_available()
 needs_gpu = pytest.mark.skipif(not ON_GPU, reason="needs a GPU")
 GPU = {"device": torch.device("cuda", 0)}
@@ -73,6 +76,47 @@ def test_it_trains_as_the_cpu_does(case, request):
     expected = course(make_trainer(**CASES[case]()), epochs)
     request.getfixturevalue("triton_device")
     assert_same_course(course(replaying(CASES[case]()), epochs), expected)
+
+
+class Transcript(TorchDispatchMode):
+    """All that a recording would freeze: each operation and launch, with its shapes and Python numbers."""
+
+    def __init__(self, start):
+        super().__init__()
+        self.lines, self.real_start, self.in_kernel = [], start, False
+
+    def note(self, *call):
+        self.lines.append(str(tree_map_only(torch.Tensor, lambda tensor: (tensor.shape, tensor.dtype), call)))
+
+    def start(self, kernel, *arguments, **constants):
+        self.note(kernel.__name__, arguments, constants)
+        self.in_kernel = True  # The interpreter uses torch itself.
+        self.real_start(kernel, *arguments, **constants)
+        self.in_kernel = False
+
+    def __torch_dispatch__(self, function, types, args=(), kwargs=None):
+        if not self.in_kernel:
+            self.note(function, args, kwargs)
+        return function(*args, **kwargs or {})
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("case", ["paper", "deep", "sparse", "consistency"])
+def test_other_nodes_keys_and_epochs_change_nothing_that_a_recording_would_freeze(case, triton_device, monkeypatch):
+    steps, start, transcripts = replaying(CASES[case]()).steps, triton_shared.start, []
+    for epoch in (1, 2):
+        step = steps.batches.steps(epoch)[0]
+        steps.orders.send(0, step, epoch)
+        with Transcript(start) as transcript:
+            monkeypatch.setattr(triton_shared, "start", transcript.start)
+            steps._step(steps._shape(step))
+        transcripts.append(transcript.lines)
+    assert transcripts[0] == transcripts[1]
+    text = "\n".join(transcripts[0])
+    assert all(part in text for part in ("draw_entries", "weigh_backward", "fused_adam"))
+    assert not any(
+        wait in text for wait in ("local_scalar_dense", "nonzero", "unique", "repeat_interleave", "lift_fresh")
+    )
 
 
 @pytest.mark.slow
