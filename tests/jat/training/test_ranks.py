@@ -75,4 +75,5 @@ if __name__ == "__main__":
     inference.FLOATS_A_CHUNK = 2000  # So that validation has chunks to share.
     torch.distributed.init_process_group("gloo", f"file://{place}/store", world_size=2, rank=int(number))
     save_file({case: outcome(case, Ranks(int(number), 2), where) for case in CASES}, f"{place}/{number}")
-    torch.distributed.destroy_process_group()
+    torch.distributed.barrier()
+    os._exit(0)  # Python's own shutdown races with gloo's threads, and now and then aborts.
