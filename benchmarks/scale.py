@@ -33,6 +33,10 @@ class Size:
     train_limit: int = resource.RLIM_INFINITY  # The bytes that `jat train` may reserve; libraries take 1.4 GB.
     copied: float = 0.75
 
+    def split(self, nodes: int) -> np.ndarray:
+        """0, 1 or 2 for each node: training, validation or test."""
+        return np.searchsorted(np.cumsum(self.shares), np.random.default_rng(1).random(nodes))
+
 
 SIZES = {
     "1x": Size(169_343, 7.0, 128, 40, (0.54, 0.18)),
@@ -53,11 +57,10 @@ def write_source(size: Size, folder: Path) -> None:
         (papers.citing, papers.cited) if size.citations else (np.zeros(size.nodes - 1, int), np.arange(1, size.nodes))
     )
     csv.write_csv(pa.table(ends, ["source", "target"]), folder / "edges.csv")
-    split = np.searchsorted(np.cumsum(size.shares), np.random.default_rng(1).random(size.nodes))
     nodes = {
         "id": np.arange(size.nodes),
         "label": papers.labels,
-        "split": pa.array(["train", "valid", "test"]).take(split),
+        "split": pa.array(["train", "valid", "test"]).take(size.split(size.nodes)),
     }
     pq.write_table(pa.table(nodes), folder / "nodes.parquet")
     np.save(folder / "features.npy", noisy_features(papers.labels, size.features))

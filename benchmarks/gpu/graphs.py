@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from benchmarks.scale import SIZES, Size
 from jat.graph.csr import Graph, cut_by_cost
 from jat.graph.generate import citation_graph, noisy_features
 from jat.structure.rows import align
@@ -40,10 +41,7 @@ def arxiv(nodes: int | None) -> Workload:
         edges, labels, train, valid = (np.loadtxt(folder / f"{name}.csv.gz", np.int32, delimiter=",") for name in names)
         title, graph = "ogbn-arxiv's graph", Graph.from_edges(edges[:, 0], edges[:, 1], len(labels))[0]
     else:
-        title, (graph, labels, train, valid) = (
-            "a generated graph",
-            _generated(nodes or 169_343, 7.0, 40, 0.75, 0.54, 0.18),
-        )
+        title, (graph, labels, train, valid) = "a generated graph", _generated(SIZES["1x"], nodes)
     solver, ranges = SelfExpression(graph), cut_by_cost(graph.degrees() + 1, 2**15)
     with ThreadPoolExecutor() as pool:
         c = align(graph, pool.map(lambda rows: solver.solve(*rows), ranges))
@@ -53,15 +51,13 @@ def arxiv(nodes: int | None) -> Workload:
 
 def products(nodes: int | None) -> Workload:
     """`make scale`'s graph of ogbn-products' size. Its C is random, which changes no step's work."""
-    graph, labels, train, valid = _generated(nodes or 2_449_029, 25.3, 47, 0.3, 0.08, 0.016)
+    graph, labels, train, valid = _generated(size := SIZES["products"], nodes)
     c = np.random.default_rng(0).random(len(graph.indices) + graph.num_nodes, np.float32)
-    return Workload("ogbn-products' size", graph, c, noisy_features(labels, 100), labels, train, valid)
+    return Workload("ogbn-products' size", graph, c, noisy_features(labels, size.features), labels, train, valid)
 
 
-def _generated(
-    nodes: int, citations: float, classes: int, copied: float, train: float, valid: float
-) -> tuple[Graph, np.ndarray, np.ndarray, np.ndarray]:
-    papers = citation_graph(nodes, citations, classes, copied=copied)
-    split = np.searchsorted([train, train + valid], np.random.default_rng(1).random(nodes))
+def _generated(size: Size, nodes: int | None) -> tuple[Graph, np.ndarray, np.ndarray, np.ndarray]:
+    nodes = nodes or size.nodes
+    papers, split = citation_graph(nodes, size.citations, size.classes, copied=size.copied), size.split(nodes)
     graph = Graph.from_edges(papers.citing, papers.cited, nodes)[0]
     return graph, papers.labels, np.flatnonzero(split == 0), np.flatnonzero(split == 1)
