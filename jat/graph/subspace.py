@@ -45,10 +45,10 @@ def leading_subspace(matrix: csr_array, count: int, tolerance: float) -> tuple[n
             )
             list(pool.map(lambda rows: _recur(*rows, *arguments), ranges))
 
-        for _ in range(_MOST_ROUNDS):
+        for done in range(_MOST_ROUNDS + 1):
             recur(1, 0, 0)
             values, residuals = _rotate_to_ritz_vectors(block, other)
-            if (residuals <= tolerance * np.maximum(values, values[0] / 20))[:count].all():
+            if done == _MOST_ROUNDS or (residuals <= tolerance * np.maximum(values, values[0] / 20))[:count].all():
                 break
             # The filter stays within [-1, 1] from the spectrum's lowest possible value to the block's last.
             top = values[0] + residuals[0]
@@ -58,9 +58,6 @@ def leading_subspace(matrix: csr_array, count: int, tolerance: float) -> tuple[n
             for degree in range(int(np.clip(math.acosh(_MOST_GAIN) / growth, 2, _MOST_DEGREE))):
                 recur((2 if degree else 1) / radius, centre, -1 if degree else 0)
                 block, other = other, block
-        else:
-            recur(1, 0, 0)
-            values, _ = _rotate_to_ritz_vectors(block, other)
     return values[:count], block[:, :count]
 
 

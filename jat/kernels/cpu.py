@@ -54,7 +54,8 @@ def weigh_backward(
         *(int(key), threshold(dropout), np.float32(1 / (1 - dropout))),
     )
     _add_by_source(*_arrays(block.sources, d_logits, d_nodes))
-    return d_nodes, d_c, d_mix, None if scores.bonus is None else grad[block.indptr[:-1]].sum(1)
+    learns_bonus = scores.bonus is not None and scores.bonus.requires_grad
+    return d_nodes, d_c, d_mix, grad[block.indptr[:-1]].sum(1) if learns_bonus else None
 
 
 def _sum_rows(pattern: Pattern, order: Tensor, weights: Tensor, values: Tensor, out_heads: int) -> Tensor:

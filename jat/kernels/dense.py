@@ -96,7 +96,7 @@ def take_rows(x: Tensor, rows: Tensor, spare: int = 0) -> Tensor:
     if kernels and x.is_contiguous():
         kernels.take_rows(x, rows.long().contiguous(), out)
     else:
-        out[:, : x.shape[1]] = x.index_select(0, rows)
+        torch.index_select(x, 0, rows, out=out[:, : x.shape[1]])
     return out
 
 

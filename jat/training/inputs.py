@@ -84,20 +84,21 @@ class Inputs:
         firsts = self._tensors["indptr"][nodes].long()
         counts = self._tensors["indptr"][nodes + 1] - firsts
         indptr = torch.cat([counts.new_zeros(1), counts.cumsum(0)])
-        room = room if len(self._tensors["values"]) else None  # Spare entries read the first value.
-        if room is None:
+        is_real = None
+        if room is not None and len(self._tensors["values"]):  # Spare entries read the first value.
+            places = torch.arange(room.claim("features", indptr[-1]), device=nodes.device)
+            rows = Pattern(indptr.clamp_(max=len(places) - 1), places, len(places), padded=True).targets
+            is_real = places < indptr[-1]
+        else:
             rows = torch.repeat_interleave(counts)
             places = torch.arange(len(rows), device=rows.device)
-        else:
-            places = torch.arange(room.claim("features", indptr[-1]), device=nodes.device)
-            rows = torch.searchsorted(indptr.clamp_(max=len(places) - 1)[1:-1], places, right=True)
         entries = places + (firsts - indptr[:-1]).index_select(0, rows)
-        if room is not None:
-            entries *= places < indptr[-1]
+        if is_real is not None:
+            entries *= is_real
         columns = self._tensors["columns"].index_select(0, entries).long()
         given = values = self._tensors["values"].index_select(0, entries)
-        if room is not None:
-            values *= places < indptr[-1]
+        if is_real is not None:
+            values *= is_real
         if self.row_norm:
             included = columns < self.norm_width
             sizes = values.abs() ** self.row_norm * included
@@ -107,4 +108,4 @@ class Inputs:
             values = values * self._tensors["scale"][columns]
         if self.takes_labels:
             values = values.where(columns < self.num_features, given if shown is None else given * shown[rows])
-        return SparseRows(Pattern(indptr, columns, self.width, padded=room is not None), values)
+        return SparseRows(Pattern(indptr, columns, self.width, padded=is_real is not None), values)
