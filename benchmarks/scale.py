@@ -7,7 +7,6 @@ import subprocess
 import sys
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -17,35 +16,11 @@ import pyarrow.parquet as pq
 
 from benchmarks.markdown import table
 from benchmarks.measuring import machine
+from benchmarks.sizes import SIZES, Size
 from jat.graph.generate import citation_graph, noisy_features
 from jat.structure.lookups import MAX_HUBS
 from jat_pipeline.artifacts.graph import StoredGraph
 from jat_pipeline.storage.folder import Folder
-
-
-@dataclass(frozen=True)
-class Size:
-    nodes: int
-    citations: float
-    features: int
-    classes: int
-    shares: tuple[float, float]  # Of the nodes, for training and for validation.
-    train_limit: int = resource.RLIM_INFINITY  # The bytes that `jat train` may reserve; libraries take 1.4 GB.
-    copied: float = 0.75
-
-    def split(self, nodes: int) -> np.ndarray:
-        """0, 1 or 2 for each node: training, validation or test."""
-        return np.searchsorted(np.cumsum(self.shares), np.random.default_rng(1).random(nodes))
-
-
-SIZES = {
-    "1x": Size(169_343, 7.0, 128, 40, (0.54, 0.18)),
-    "10x": Size(1_693_430, 7.0, 128, 40, (0.54, 0.18)),
-    # Less copying keeps a neighbour's mean degree near ogbn-arxiv's, although the lists are longer.
-    "products": Size(2_449_029, 25.3, 100, 47, (0.08, 0.016), copied=0.3),
-    "mapped": Size(1_100_000, 2.0, 1024, 40, (0.005, 0.001), 3_400_000_000),
-    "star": Size(1_000_001, 0, 4, 2, (0.01, 0.01)),
-}
 
 
 def write_source(size: Size, folder: Path) -> None:

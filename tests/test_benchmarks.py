@@ -70,10 +70,11 @@ def test_the_gpu_benchmark_refuses_a_peer_that_computes_something_else(row, func
 
 
 @pytest.mark.slow
-def test_the_gpu_benchmark_runs_without_ray_or_ogb(monkeypatch):
+def test_the_gpu_benchmark_runs_without_ray_ogb_or_an_installed_pipeline(monkeypatch):
     monkeypatch.setenv("TORCHDYNAMO_DISABLE", "1")  # Compiling for a CPU needs a C++ compiler.
     monkeypatch.delenv("JAT_DATA", raising=False)
-    script = "import sys; sys.modules.update(ray=None, ogb=None); from benchmarks.gpu.__main__ import main; main()"
+    missing = "ray=None, ogb=None, jat_pipeline=None"
+    script = f"import sys; sys.modules.update({missing}); from benchmarks.gpu.__main__ import main; main()"
     output = finish(start(sys.executable, "-c", script, "--device", "cpu", "--nodes", 600, cwd=ROOT))
     titles = ("The paper's epoch", "... in `GATConv`, compiled", "... in PyG", "Exact inference", "... features on")
     assert all(f"\n| {title}" in output for title in titles)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.scale import SIZES, Size
+from benchmarks.sizes import SIZES, Size
 from jat.graph.csr import Graph, cut_by_cost
 from jat.graph.generate import citation_graph, noisy_features
 from jat.structure.rows import align
