@@ -21,7 +21,7 @@ from jat.tasks.task import Metrics, merit
 from jat_pipeline.experiments.trial import Trial
 from jat_pipeline.experiments.workbench import Setup, Workbench
 from jat_pipeline.runtime.code import code_hash
-from jat_pipeline.stages.builders import build_inputs
+from jat_pipeline.stages.derived import plain_inputs
 from jat_pipeline.stages.hardware import network_conditions
 from jat_pipeline.storage.manifest import Identity
 from jat_pipeline.storage.records import fingerprint
@@ -83,7 +83,7 @@ def run_baseline(workbench: Workbench, setup: Setup, name: str, seed: int) -> No
     with network_conditions(workbench.runner.threads()), warnings.catch_warnings(action="ignore"):
         edges = torch.tensor(np.stack([topology.rows(), topology.indices])).long()
         adjacency = to_torch_csr_tensor(edges, size=graph.facts.nodes)
-        x = build_inputs(graph, setup.settings, graph.array("scaling"), None, 0).take(nodes)
+        x = plain_inputs(graph, setup.settings).take(nodes)
         torch.manual_seed(seed)
         model = Baseline(name, graph.facts.features, int(plan["width"]), graph.facts.classes)
         optimizer = torch.optim.Adam(model.parameters(), _LR, weight_decay=plan["weight_decay"], fused=True)

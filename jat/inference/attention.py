@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
+from jat.graph.block import Block
 from jat.inference.evaluation import Evaluation
 from jat.kernels import reference
 from jat.kernels.scores import Scores
@@ -19,10 +20,11 @@ class Neighborhood:
     title: str
     feature_share: float | None  # r_f of Eq. 6.
     nodes: np.ndarray  # The node itself, then its neighbours.
-    c: np.ndarray | None
+    entries: np.ndarray  # Their places in C as `rows.align` lays it out.
     feature_score: np.ndarray | None  # f_ij of Eq. 4.
     structural_score: np.ndarray | None  # s_ij of Eq. 5.
     attention: np.ndarray  # With epsilon's term.
+    added: np.ndarray | None  # [nodes, channels]: the attention, less what it would be with that channel at its mean.
 
 
 @torch.no_grad()
@@ -35,15 +37,25 @@ def neighborhoods(network: Network, loader: GraphLoader, node: int) -> list[Neig
         if step is None or step.title in found:
             continue
         rows = layerwise.source_rows(number, block, evaluation.before(number))
-        scores = step.attention.scores(block, step.node_scores(rows), loader.c(block))
-        by_features = reference.weigh(block, Scores(scores.nodes, None, None, None), 0.0, 0)
+        node_scores, c = step.node_scores(rows), loader.c(block)
+        scores = step.attention.scores(block, node_scores, c)
+        attention, added = _mean_weights(block, scores), None
+        if c is not None and scores.c_by_head:
+            without = [step.attention.scores(block, node_scores, c * others) for others in 1 - torch.eye(c.shape[1])]
+            added = np.stack([attention - _mean_weights(block, each) for each in without], 1)
+        by_features = _mean_weights(block, Scores(scores.nodes, None, None, None))
         found[step.title] = Neighborhood(
             title=step.title,
             feature_share=None if scores.mix is None else float(scores.mix[0]),
             nodes=block.node_ids[block.sources].numpy(),
-            c=None if scores.c is None else scores.c.numpy(),
-            feature_score=None if step.attention.att_src is None else by_features.mean(1).numpy(),
-            structural_score=None if scores.c is None else scores.c.softmax(0).numpy(),
-            attention=reference.weigh(block, scores, 0.0, 0).mean(1).numpy(),
+            entries=block.edge_ids.numpy(),
+            feature_score=None if step.attention.att_src is None else by_features,
+            structural_score=None if scores.c is None else scores.c.softmax(0).view(len(attention), -1).mean(1).numpy(),
+            attention=attention,
+            added=added,
         )
     return list(found.values())
+
+
+def _mean_weights(block: Block, scores: Scores) -> np.ndarray:
+    return reference.weigh(block, scores, 0.0, 0).mean(1).numpy()

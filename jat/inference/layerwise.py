@@ -68,7 +68,7 @@ class Layerwise:
         if step is None:
             following = self.passes[1].block_step
             assert following is not None
-            costs = np.full(len(nodes), self.loader.inputs.nbytes // (4 * graph.num_nodes) + sum(following.widths))
+            costs = np.full(len(nodes), self.loader.inputs.floats_a_node + sum(following.widths))
         else:
             floats_a_source = sum(step.widths)
             if graph.num_nodes * floats_a_source <= budget:

@@ -19,8 +19,8 @@ CHANNEL_GAIN = 3.0  # The channels' weights start at zero; this lets them catch 
 class Deep(Network):
     """h = dropout(GELU(W x + b)), then `num_blocks` of `ResidualBlock`, then logits = linear(LayerNorm(h)).
 
-    Its c is [E, `channels`], as `jat.structure.channels` makes them. The LayerNorms have no weights of their own,
-    since a linear map follows each.
+    Its c is [E, `channels`], as `jat.structure.channels` makes them; with no channels it reads none. The
+    LayerNorms have no weights of their own, since a linear map follows each.
     """
 
     def __init__(
@@ -65,10 +65,12 @@ class ResidualBlock(JointAttention):
     h_i + dropout(linear(dropout(GELU(linear([z_i, m_i])))))
     """
 
+    channel_weights: nn.Parameter
+
     def __init__(self, hidden_channels: int, heads: int, channels: int, backend: str) -> None:
-        super().__init__(hidden_channels, heads, "explicit", 0.0, 0.0, backend, None)
+        super().__init__(hidden_channels, heads, "explicit" if channels else "feature", 0.0, 0.0, backend, None)
         self.width = heads * hidden_channels
-        self.channel_weights = nn.Parameter(torch.empty(heads, channels))
+        self.register_parameter("channel_weights", nn.Parameter(torch.empty(heads, channels)) if channels else None)
         self.lin = nn.Linear(self.width, self.width, bias=False)
         self.inner, self.outer = nn.Linear(2 * self.width, self.width), nn.Linear(self.width, self.width)
         self.reset_parameters()

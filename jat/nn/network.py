@@ -26,6 +26,11 @@ class Network(nn.Module, ABC):
     def attentions(self) -> list[JointAttention]:
         return [module for module in self.modules() if isinstance(module, JointAttention)]
 
+    def hidden_matrices(self) -> dict[str, Tensor]:
+        """By name: the linear maps other than the first and the last."""
+        maps = [(name, module) for name, module in self.named_modules() if isinstance(module, nn.Linear)]
+        return {f"{name}.weight": module.weight for name, module in maps[1:-1]}
+
     def run(self, x: Tensor | SparseRows, blocks: Sequence[Block], c: Sequence[Tensor | None], key: Key) -> Tensor:
         """Logits [T, classes] for the last block's targets, from the first block's sources."""
         hops = {block: Hop(block, values, key) for block, values in zip(blocks, c, strict=True)}

@@ -1,32 +1,130 @@
-"""Several numbers for each edge, of which attention learns a mix."""
+"""What the topology and C say about each edge and each node, as numbers that a network or a tree can read."""
+
+from collections.abc import Iterator
 
 import numpy as np
 
-from jat.graph.csr import Graph
-from jat.structure.similarity import common_neighbors
+from jat.graph.csr import Graph, cut_by_cost
+from jat.runtime.compiled import kernel, read_only
 
 # The target's degree is not among them: it is the same along a row, so a softmax would cancel it.
 CHANNELS = ("C", "C reversed", "Jaccard", "common neighbours", "source's degree", "self-loop")
+NODE_MEASURES = ("degree", "neighbours' degree", "triangles", "clustering", "C's row", "C's column", "C's support")
+FROM_C = ("C", "C reversed", "C's row", "C's column", "C's support")
+
+_ENTRIES_A_BLOCK = 2**20
+
+
+class Measures:
+    """`c` is laid out by `rows.align`. Without one, whatever is made from it is zero."""
+
+    def __init__(self, graph: Graph, c: np.ndarray | None) -> None:
+        self.graph, self.degrees = graph, graph.degrees().astype(np.float32)
+        self.c = read_only(np.zeros(len(graph.indices) + graph.num_nodes, np.float32) if c is None else c)
+        self.common = read_only(_common_neighbors(graph.indptr, graph.indices))
+
+    def edges(self, looped: np.ndarray | slice = slice(None)) -> Iterator[np.ndarray]:
+        """Blocks of float32 [2 * edges + N, len(CHANNELS)], laid out like `c`, with the `looped` nodes' self-loops.
+
+        C enters by its signed square root, and counts by log(1 + count). A self-loop overlaps with nothing.
+        """
+        graph, degrees, entries = self.graph, self.degrees, len(self.graph.indices)
+        reversed_c = _transposed(graph.indptr, graph.indices, self.c)
+        for start, stop in cut_by_cost(degrees, _ENTRIES_A_BLOCK):
+            part = slice(graph.indptr[start], graph.indptr[stop])
+            common, of_source = self.common[part], degrees[graph.indices[part]]
+            jaccard = common / (degrees[graph.rows(start, stop)] + of_source - common)
+            roots = _signed_root(self.c[part]), _signed_root(reversed_c[part])
+            yield np.stack([*roots, jaccard, np.log1p(common), np.log1p(of_source), 0 * common]).T
+        root, none = _signed_root(self.c[entries:]), 0 * degrees
+        yield np.stack([root, root, none, none, np.log1p(degrees), none + 1]).T[looped]
+
+    def nodes(self) -> np.ndarray:
+        """float32 [N, len(NODE_MEASURES)].
+
+        With d the degree and t the number of triangles: log(1 + d), the neighbours' mean of that, log(1 + t),
+        2t / (d (d - 1)), log(1 + the sum of |C|) along the row and the column, and the row's share of non-zeros.
+        """
+        graph, degrees, divisor = self.graph, self.degrees, np.maximum(self.degrees, 1)
+        twice_triangles, row, column, nonzeros = _sums(graph.indptr, graph.indices, self.common, self.c)
+        columns = (
+            np.log1p(degrees),
+            graph.neighbor_sums(np.log1p(degrees)) / divisor,
+            np.log1p(twice_triangles / 2),
+            twice_triangles / np.maximum(degrees * (degrees - 1), 1),
+            np.log1p(row),
+            np.log1p(column),
+            nonzeros / divisor,
+        )
+        return np.stack(columns, 1, dtype=np.float32)
+
+
+def standardizing(blocks: Iterator[np.ndarray]) -> np.ndarray:
+    """float32 [2, width]: each column's mean, and one over its deviation. That is zero where it never varies."""
+    count, sums, squares = 0, np.zeros(1), np.zeros(1)
+    for block in blocks:
+        count, sums = count + len(block), sums + block.sum(0, dtype=np.float64)
+        squares = squares + np.einsum("ij,ij->j", block, block, dtype=np.float64)
+    mean = sums / count
+    variance = squares / count - mean**2
+    varies = variance > 1e-9 * np.maximum(mean**2, 1)
+    return np.stack([mean, varies / np.sqrt(np.where(varies, variance, 1))]).astype(np.float32)
+
+
+def standardized(block: np.ndarray, scaling: np.ndarray, dtype: type = np.float32) -> np.ndarray:
+    """Clipped, since a rare value or a later graph's may lie far out."""
+    return np.clip((block - scaling[0]) * scaling[1], -20, 20).astype(dtype, order="C")
 
 
 def edge_channels(graph: Graph, c: np.ndarray) -> np.ndarray:
-    """float16 [2 * edges + N, len(CHANNELS)], standardised, and laid out like `c`, which `rows.align` made.
+    """All of `Measures.edges` in float16, standardised on this graph."""
+    measures = Measures(graph, c)
+    scaling = standardizing(measures.edges())
+    return np.concatenate([standardized(block, scaling, np.float16) for block in measures.edges()])
 
-    C enters by its signed square root, and counts by log(1 + count). A self-loop overlaps with nothing.
-    """
-    entries, nodes, degrees = len(graph.indices), graph.num_nodes, graph.degrees().astype(np.float32)
-    rows, none = graph.rows(), np.zeros(nodes, np.float32)
-    root, reverse = np.sign(c) * np.sqrt(np.abs(c)), graph.positions(graph.indices, rows)
-    common = common_neighbors(graph.indptr, graph.indices, rows, graph.indices)
-    of_edges_and_loops = (
-        (root[:entries], root[entries:]),
-        (root[reverse], root[entries:]),
-        (common / (degrees[rows] + degrees[graph.indices] - common), none),
-        (np.log1p(common), none),
-        (np.log1p(degrees)[graph.indices], np.log1p(degrees)),
-        (np.zeros(entries, np.float32), none + 1),
-    )
-    table = np.empty((entries + nodes, len(CHANNELS)), np.float16)
-    for number, column in enumerate(map(np.concatenate, of_edges_and_loops)):
-        table[:, number] = (column - column.mean(dtype=np.float64)) / (column.std(dtype=np.float64) or 1)
-    return table
+
+def _signed_root(values: np.ndarray) -> np.ndarray:
+    return np.copysign(np.sqrt(np.abs(values)), values)
+
+
+@kernel
+def _common_neighbors(indptr: np.ndarray, indices: np.ndarray) -> np.ndarray:
+    """Each edge is counted once, from its larger end, so that only the shorter row is read."""
+    counts, marked = np.zeros(len(indices), np.float32), np.zeros(len(indptr) - 1, np.uint8)
+    reverse = indptr[:-1].copy()  # Rows ascend, so row j meets its neighbours in the order of this loop.
+    for i in range(len(marked)):
+        for entry in range(indptr[i], indptr[i + 1]):
+            marked[indices[entry]] = 1
+        for entry in range(indptr[i], indptr[i + 1]):
+            j = indices[entry]
+            excess = (indptr[i + 1] - indptr[i]) - (indptr[j + 1] - indptr[j])
+            if excess > 0 or (excess == 0 and i < j):
+                count = 0
+                for other in range(np.uint64(indptr[j]), np.uint64(indptr[j + 1])):
+                    count += marked[np.uint64(indices[other])]
+                counts[entry] = counts[reverse[j]] = count
+            reverse[j] += 1
+        for entry in range(indptr[i], indptr[i + 1]):
+            marked[indices[entry]] = 0
+    return counts
+
+
+@kernel
+def _transposed(indptr: np.ndarray, indices: np.ndarray, values: np.ndarray) -> np.ndarray:
+    out, reverse = np.empty(len(indices), np.float32), indptr[:-1].copy()
+    for entry, j in enumerate(indices):
+        out[reverse[j]] = values[entry]
+        reverse[j] += 1
+    return out
+
+
+@kernel
+def _sums(indptr: np.ndarray, indices: np.ndarray, common: np.ndarray, c: np.ndarray) -> np.ndarray:
+    sums = np.zeros((4, len(indptr) - 1))
+    for i in range(len(indptr) - 1):
+        for entry in range(indptr[i], indptr[i + 1]):
+            sums[0, i] += common[entry]
+            sums[1, i] += abs(c[entry])
+            sums[2, indices[entry]] += abs(c[entry])
+            sums[3, i] += c[entry] != 0
+    return sums

@@ -1,6 +1,6 @@
 """torch's fused Adam, through its function. Its class loads the compiler, which adds two seconds to every run."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
@@ -16,23 +16,15 @@ class Group:
 
 
 class Adam:
-    """`state` is named `number/moment`, with the parameters numbered through the groups."""
+    """`state` is named `number/moment`, with the parameters numbered through the groups. AdamW is `decoupled`."""
 
-    def __init__(self, groups: Sequence[Group]) -> None:
-        self.groups, self.state = groups, dict[str, Tensor]()
+    def __init__(self, groups: Sequence[Group], decoupled: bool = False) -> None:
+        self.groups, self.decoupled, self.state = groups, decoupled, dict[str, Tensor]()
         self._numbers = {p: number for number, p in enumerate(p for group in groups for p in group.parameters)}
         for parameter, number in self._numbers.items():
             self.state[f"{number}/step"] = parameter.new_zeros((), dtype=torch.float32)
             self.state[f"{number}/exp_avg"] = torch.zeros_like(parameter)
             self.state[f"{number}/exp_avg_sq"] = torch.zeros_like(parameter)
-
-    def restore(self, state: Mapping[str, Tensor]) -> None:
-        for name, value in state.items():
-            self.state[name].copy_(value)
-
-    def zero_grad(self) -> None:
-        for parameter in self._numbers:
-            parameter.grad = None
 
     @torch.no_grad()
     def step(self) -> None:
@@ -50,6 +42,7 @@ class Adam:
                 [],
                 steps,
                 fused=True,
+                decoupled_weight_decay=self.decoupled,
                 lr=group.lr,
                 weight_decay=group.weight_decay,
                 beta1=0.9,

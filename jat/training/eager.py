@@ -6,15 +6,15 @@ import torch
 from torch import nn
 from torch.nn.parallel import DistributedDataParallel
 
-from jat.training.adam import Adam
 from jat.training.batches import Step
 from jat.training.objective import Objective
+from jat.training.optimizer import Optimizer
 
 
 class EagerSteps:
     name = "eager"
 
-    def __init__(self, objective: Objective, optimizer: Adam) -> None:
+    def __init__(self, objective: Objective, optimizer: Optimizer) -> None:
         self.objective, self.optimizer, self.batches = objective, optimizer, objective.batches
         self._loss: nn.Module = self._distribute() if self.batches.ranks.count > 1 else objective
 

@@ -21,3 +21,5 @@ class Hyperparameters:
     consistency_ramp: int = 0
     structure_weight: float = 0.0
     bf16: bool = False
+    optimizer: str = "adam"
+    averaging: bool = False

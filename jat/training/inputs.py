@@ -1,4 +1,4 @@
-"""The rows that a network takes in: features, normalised as they are read, and any labels given as inputs."""
+"""The rows that a network takes in: [features, normalised as they are read | extra columns | bins | labels]."""
 
 import numpy as np
 import torch
@@ -8,6 +8,7 @@ from torch import Tensor
 from jat.graph.block import Pattern, SparseRows, as_tensor
 from jat.kernels.dense import take_rows
 from jat.runtime.room import Room
+from jat.training.bins import Bins
 
 
 class Inputs:
@@ -15,7 +16,9 @@ class Inputs:
 
     row_norm: 1 or 2 scales each row's first `norm_width` columns to unit norm.
     shift, scale: [F], for (x - shift) * scale; sparse features are not shifted.
-    known_labels: 0/1 [N, K], appended to the features.
+    known_labels: 0/1 [N, K].
+    extra: float32 [N, X], taken as it is.
+    bins: of the features as stored.
     """
 
     def __init__(
@@ -26,18 +29,25 @@ class Inputs:
         scale: np.ndarray | None = None,
         known_labels: sparse.csr_array | None = None,
         norm_width: int | None = None,
+        extra: np.ndarray | None = None,
+        bins: Bins | None = None,
     ) -> None:
         self.is_sparse = not isinstance(features, np.ndarray)
-        self.num_features = self.width = features.shape[1]
-        self.row_norm, self.norm_width = row_norm, self.width if norm_width is None else norm_width
+        self.num_nodes, self.stored_width = features.shape
+        self.row_norm, self.norm_width = row_norm, self.stored_width if norm_width is None else norm_width
+        self._bins_from = self.stored_width + (0 if extra is None else extra.shape[1])
+        self.num_features = self._bins_from + (0 if bins is None else len(bins.columns))
+        self.width = self.num_features + (0 if known_labels is None else known_labels.shape[1])
         arrays = {"shift": shift, "scale": scale}
-        if known_labels is not None:
-            self.width += known_labels.shape[1]
-            if self.is_sparse:
-                features = sparse.hstack([features, known_labels], format="csr", dtype=np.float32)
-                arrays["scale"] = None if scale is None else np.pad(scale, (0, self.width - len(scale)), "edge")
-            else:
-                arrays["labels"] = known_labels.astype(np.int8).toarray()
+        if isinstance(features, np.ndarray):
+            arrays["extra"] = extra
+            arrays["labels"] = None if known_labels is None else known_labels.astype(np.int8).toarray()
+            arrays |= {} if bins is None else bins._asdict()
+        elif self.width > self.stored_width:
+            parts = features, extra, None if bins is None else bins.of(features), known_labels
+            features = sparse.hstack([sparse.csr_array(p) for p in parts if p is not None], "csr", np.float32)
+            ones = np.ones(self.width - self.stored_width, np.float32)
+            arrays["scale"] = None if scale is None else np.concatenate([scale, ones])
         if isinstance(features, np.ndarray):
             arrays["dense"] = features
         else:
@@ -51,6 +61,10 @@ class Inputs:
     @property
     def nbytes(self) -> int:
         return sum(tensor.nbytes for tensor in self._tensors.values())
+
+    @property
+    def floats_a_node(self) -> int:
+        return max(self.nbytes // (4 * self.num_nodes), 1) if self.is_sparse else self.width
 
     @property
     def dense_bytes(self) -> int:
@@ -68,13 +82,26 @@ class Inputs:
         """
         return self._take_sparse(nodes, shown, room) if self.is_sparse else self._take_dense(nodes, shown)
 
+    def matrix(self, nodes: np.ndarray) -> np.ndarray | sparse.csr_array:
+        """`take`, for scikit-learn."""
+        rows = self.take(torch.from_numpy(nodes))
+        if isinstance(rows, Tensor):
+            return rows.numpy()
+        parts = rows.values.numpy(), rows.pattern.sources.numpy(), rows.pattern.indptr.numpy()
+        return sparse.csr_array(parts, (len(nodes), self.width))
+
     def _take_dense(self, nodes: Tensor, shown: Tensor | None) -> Tensor:
-        rows = take_rows(self._tensors["dense"], nodes, spare=self.width - self.num_features)
+        rows = take_rows(self._tensors["dense"], nodes, spare=self.width - self.stored_width)
+        if "extra" in self._tensors:
+            rows[:, self.stored_width : self._bins_from] = take_rows(self._tensors["extra"], nodes)
+        if "lows" in self._tensors:
+            binned = rows[:, self._tensors["columns"]].sub_(self._tensors["lows"]).div_(self._tensors["widths"])
+            rows[:, self._bins_from : self.num_features] = binned.clamp_(0, 1).sub_(0.5)
         if self.row_norm:
             part = rows[:, : self.norm_width]
             part /= torch.linalg.vector_norm(part, self.row_norm, dim=1, keepdim=True).clamp(min=1e-12)
         if "scale" in self._tensors:
-            rows[:, : self.num_features].sub_(self._tensors["shift"]).mul_(self._tensors["scale"])
+            rows[:, : self.stored_width].sub_(self._tensors["shift"]).mul_(self._tensors["scale"])
         if self.takes_labels:
             labels = take_rows(self._tensors["labels"], nodes)
             torch.mul(labels, 1.0 if shown is None else shown[:, None], out=rows[:, self.num_features :])

@@ -41,6 +41,7 @@ class GraphLoader:
         inputs.place_on(self.data_device, pinned=placement == "split")
 
     def use_coefficients(self, coefficients: np.ndarray | None) -> None:
+        self.coefficients = coefficients
         self._coefficients = None if coefficients is None else as_tensor(coefficients).to(self.data_device)
 
     def tensor(self, nodes: np.ndarray) -> Tensor:

@@ -1,4 +1,4 @@
-"""Steps of a fixed shape, each replayed as one CUDA graph: sampling, forward, backward and Adam."""
+"""Steps of a fixed shape, each replayed as one CUDA graph: sampling, forward, backward and the update."""
 
 from collections.abc import Callable
 from functools import partial
@@ -12,9 +12,9 @@ from jat.runtime.recording import Recorder
 from jat.runtime.room import Room
 from jat.sampling.on_device import TorchSampler
 from jat.sampling.padded import PaddedSampler
-from jat.training.adam import Adam
 from jat.training.batches import Batch, Step
 from jat.training.objective import Objective
+from jat.training.optimizer import Optimizer
 from jat.training.orders import Orders
 
 _STEPS_MEASURED = 8
@@ -34,7 +34,7 @@ class ReplayedSteps:
 
     name = "cuda-graph"
 
-    def __init__(self, objective: Objective, optimizer: Adam) -> None:
+    def __init__(self, objective: Objective, optimizer: Optimizer) -> None:
         """Needs no other worker, so one may fail here while the others wait."""
         self.objective, self.optimizer, self.batches = objective, optimizer, objective.batches
         steps, self._is_alone = self.batches.steps(1), self.batches.ranks.count == 1
@@ -85,7 +85,7 @@ class ReplayedSteps:
                 self.record()
 
     def _remember(self) -> Callable[[], None]:
-        """Returns what puts the weights and Adam's state back as they are now."""
+        """Returns what puts the weights and the optimiser's state back as they are now."""
         state = [*(parameter.detach() for parameter in self._parameters), *self.optimizer.state.values()]
         before = torch.cat([tensor.flatten() for tensor in state])
 

@@ -6,9 +6,9 @@ from typing import Protocol
 import torch
 
 from jat.kernels.backends import choose, in_one_line
-from jat.training.adam import Adam
 from jat.training.eager import EagerSteps
 from jat.training.objective import Objective
+from jat.training.optimizer import Optimizer
 
 
 class Steps(Protocol):
@@ -18,7 +18,7 @@ class Steps(Protocol):
         """Train for an epoch, and return the sum of its steps' cross-entropies."""
 
 
-def choose_steps(objective: Objective, optimizer: Adam, sampler: str) -> tuple[Steps, str | None]:
+def choose_steps(objective: Objective, optimizer: Optimizer, sampler: str) -> tuple[Steps, str | None]:
     """(replayed steps if every worker can record them, and eager ones if not; on a GPU, the reason why not)"""
     device, ranks = objective.batches.device, objective.batches.ranks
     if device.type != "cuda":

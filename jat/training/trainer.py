@@ -16,18 +16,16 @@ from jat.nn.learned_structure import LearnedStructure
 from jat.nn.network import Network
 from jat.runtime.recording import tf32_products
 from jat.tasks.task import Metrics, Task
-from jat.training.adam import Adam, Group
 from jat.training.batches import Batches
 from jat.training.history import Epoch, History
 from jat.training.hyperparameters import Hyperparameters
 from jat.training.inputs import Inputs
 from jat.training.loader import CPU, GraphLoader
 from jat.training.objective import Objective
+from jat.training.optimizer import Optimizer
 from jat.training.placement import choose_placement
 from jat.training.ranks import Ranks
 from jat.training.stepping import choose_steps
-
-_ATTENTION_PARAMETERS = ("att_src", "att_dst", "gate", "node_gate", "epsilon_logit")
 
 
 class DivergedError(ArithmeticError):
@@ -57,6 +55,7 @@ class TrainingData:
     train: View
     valid: View
     visible: np.ndarray  # Every node that training may see.
+    valid_inputs: Inputs | None = None  # If they differ, because the graph does.
 
 
 class Validation(Protocol):
@@ -86,6 +85,8 @@ class Trainer:
         train, valid = data.train, data.valid
         is_one_graph = valid.graph is train.graph and valid.coefficients is train.coefficients
         graph_bytes = train.nbytes + (0 if is_one_graph else valid.nbytes)
+        valid_inputs = data.valid_inputs or data.inputs
+        graph_bytes += 0 if valid_inputs is data.inputs else valid_inputs.nbytes
         self.placement = choose_placement(placement, sampler, device, data.inputs, graph_bytes)
         loader = GraphLoader(train.graph, data.inputs, train.coefficients, device, self.placement, sampler)
         self.batches = Batches(loader, data.labels, train.nodes, data.visible, hyper, device, self.ranks)
@@ -93,9 +94,9 @@ class Trainer:
         if is_one_graph and self.placement != "host":
             valid_loader = copy(loader)  # Shares the card's graph and C, until a learned C takes the place of that.
         else:
-            valid_loader = GraphLoader(valid.graph, data.inputs, valid.coefficients, device, self.placement)
+            valid_loader = GraphLoader(valid.graph, valid_inputs, valid.coefficients, device, self.placement)
         self.validation = evaluation(network, valid_loader, valid.nodes, device, self.ranks)
-        self.optimizer = self._optimizer()
+        self.optimizer = Optimizer(self.objective, hyper)
         with tf32_products(device):
             self.steps, self.why_eager = choose_steps(self.objective, self.optimizer, sampler)
         self.history = History()
@@ -113,11 +114,13 @@ class Trainer:
         trained = time.perf_counter()
         if not math.isfinite(loss):
             raise DivergedError(f"the loss became {loss} in epoch {number}")
-        metrics, threshold = self.validate()
-        epoch = Epoch(number, loss, metrics, threshold, trained - started, time.perf_counter() - trained)
-        self.history.add(epoch, self.hyper.metric)
-        if self.history.best is epoch:
-            self.best_weights = {name: value.to(CPU, copy=True) for name, value in self.objective.state_dict().items()}
+        with self.optimizer.averaged():
+            metrics, threshold = self.validate()
+            epoch = Epoch(number, loss, metrics, threshold, trained - started, time.perf_counter() - trained)
+            self.history.add(epoch, self.hyper.metric)
+            if self.history.best is epoch:
+                weights = self.objective.state_dict()
+                self.best_weights = {name: value.to(CPU, copy=True) for name, value in weights.items()}
         return epoch
 
     def train_epoch(self, epoch: int, on_step: Callable[[float], None] = lambda share: None) -> float:
@@ -146,17 +149,6 @@ class Trainer:
         self.optimizer.restore(under("adam/", tensors))
         self.history = History(list(history.epochs), history.best_epoch)
         self.best_weights = under("best/", tensors)
-
-    def _optimizer(self) -> Adam:
-        hyper = self.hyper
-        attention, others = list[Tensor](), list[Tensor]()
-        for name, parameter in self.objective.network.named_parameters():
-            (attention if name.endswith(_ATTENTION_PARAMETERS) else others).append(parameter)
-        decay = hyper.weight_decay if hyper.attention_weight_decay is None else hyper.attention_weight_decay
-        groups = [Group(others, hyper.lr, hyper.weight_decay), Group(attention, hyper.attention_lr or hyper.lr, decay)]
-        if self.objective.structure is not None:
-            groups.append(Group(list(self.objective.structure.parameters()), hyper.lr, 0.0))
-        return Adam(groups)
 
 
 def under(prefix: str, tensors: dict[str, Tensor]) -> dict[str, Tensor]:

@@ -1,46 +1,31 @@
-"""A training run's whole state, in one safetensors file that carries its own checksum."""
+"""A training run's whole state."""
 
-import hashlib
-import json
 from dataclasses import dataclass
 
-import numpy as np
-from safetensors import SafetensorError
-from safetensors.numpy import load, save
-
 from jat.training.history import Epoch, History
+from jat_pipeline.storage.bundle import Arrays, bundle_bytes, read_bundle
 from jat_pipeline.storage.folder import Folder
 from jat_pipeline.storage.records import Checksum
 
-CHECKPOINT = "checkpoint.safetensors"
 
-
-def _digest(arrays: dict[str, np.ndarray]) -> np.ndarray:
-    digest = hashlib.sha256()
-    for name in sorted(arrays):
-        digest.update(name.encode())
-        digest.update(arrays[name].reshape(-1).data)
-    return np.frombuffer(digest.digest(), np.uint8)
+def checkpoint_name(member: str = "") -> str:
+    """A model of one network has the member ""."""
+    return f"checkpoint{member and '-' + member}.safetensors"
 
 
 @dataclass
 class Checkpoint:
-    arrays: dict[str, np.ndarray]
+    arrays: Arrays
     history: History
 
-    def save(self, folder: Folder) -> Checksum:
+    def save(self, folder: Folder, member: str = "") -> Checksum:
         facts = {"history": [epoch.row() for epoch in self.history.epochs], "best_epoch": self.history.best_epoch}
-        arrays = self.arrays | {"facts": np.frombuffer(json.dumps(facts).encode(), np.uint8)}
-        return folder.write(CHECKPOINT, save(arrays | {"sha256": _digest(arrays)}))
+        return folder.write(checkpoint_name(member), bundle_bytes(self.arrays, facts))
 
     @classmethod
-    def load(cls, folder: Folder) -> "Checkpoint | None":
+    def load(cls, folder: Folder, member: str = "") -> "Checkpoint | None":
         """None if it is missing or damaged."""
-        try:
-            arrays = load(folder.read(CHECKPOINT))
-            if not np.array_equal(arrays.pop("sha256"), _digest(arrays)):
-                return None
-        except (FileNotFoundError, SafetensorError, KeyError):
+        if (found := read_bundle(folder, checkpoint_name(member))) is None:
             return None
-        facts = json.loads(arrays.pop("facts").tobytes())
+        arrays, facts = found
         return cls(arrays, History([Epoch.from_row(row) for row in facts["history"]], facts["best_epoch"]))

@@ -180,6 +180,11 @@ class StoredGraph(Artifact[GraphManifest]):
     def views(self) -> tuple[str, ...]:
         return (WHOLE, *INDUCTIVE_VIEWS) if self.is_inductive else (WHOLE,)
 
+    @property
+    def training_views(self) -> tuple[str, str]:
+        """The graph as training, and as validation, may see it."""
+        return INDUCTIVE_VIEWS if self.is_inductive else (WHOLE, WHOLE)
+
     @cached_property
     def description(self) -> GraphDescription:
         return self.record("graph.json", GraphDescription)
@@ -207,6 +212,11 @@ class StoredGraph(Artifact[GraphManifest]):
 
     def topology(self, view: str = WHOLE) -> Graph:
         return Graph(*map(self.array, _topology_names(view)))
+
+    def content(self) -> GraphContent:
+        views = {view: self.topology(view) for view in self.views}
+        periods = self.array("periods") if self.is_inductive else None
+        return GraphContent(self.ids, views, self.labels, self.split, periods)
 
     def topology_fingerprint(self) -> str:
         return self.manifest.content(*(f"{name}.npy" for view in self.views for name in _topology_names(view)))

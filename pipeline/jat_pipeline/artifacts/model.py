@@ -1,5 +1,6 @@
 """`model/`. Whatever belongs to a node is kept by its id, so the model fits any later graph."""
 
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -13,19 +14,32 @@ from jat.tasks.labels import ClassName, Labels
 from jat.tasks.splits import TRAIN
 from jat.tasks.task import Target, Task
 from jat_pipeline.artifacts.artifact import Artifact
-from jat_pipeline.artifacts.checkpoint import CHECKPOINT, Checkpoint
+from jat_pipeline.artifacts.checkpoint import Checkpoint, checkpoint_name
 from jat_pipeline.artifacts.graph import WHOLE, Spectrum, StoredGraph, Transforms, label_column, split_column
+from jat_pipeline.artifacts.survey import SURVEY, Survey
+from jat_pipeline.errors import InputError
 from jat_pipeline.runtime.arrow import TEXT, as_array, as_column, places_in
 from jat_pipeline.settings.schema import Settings, Values
+from jat_pipeline.storage.bundle import Arrays
 from jat_pipeline.storage.encoding import table_bytes
 from jat_pipeline.storage.folder import Folder
 from jat_pipeline.storage.manifest import Manifest, facts_were_added
 from jat_pipeline.storage.records import Checksum, Record, json_bytes
 
+TREES = "trees"
 _NETWORK, _STRUCTURE = "best/network.", "best/structure."
 
 
+class MemberFacts(Record):
+    name: str
+    weight: float
+    valid: float | None
+    about: str
+
+
 class ModelFacts(Record):
+    """For a blend, the epochs are its heaviest network's, and the score and threshold are the whole blend's."""
+
     epochs: int
     best_epoch: int
     metric: str
@@ -42,12 +56,24 @@ class ModelFacts(Record):
     backend: str | None = None
     placement: str | None = None
     step: str | None = None  # cuda-graph or eager.
+    # From format 3.
+    network: str | None = None  # In words, with its inputs.
+    gains: dict[str, float] | None = None  # The survey's.
+    members: list[MemberFacts] | None = None
 
 
 class ModelManifest(Manifest):
     STAGE, COMMAND = "model", "train"
-    MIGRATIONS = (facts_were_added,)
+    MIGRATIONS = (facts_were_added, facts_were_added)
     facts: ModelFacts
+
+
+class Member(Record):
+    """A network or, without settings, the trees. A model of one network has the one member ""."""
+
+    name: str
+    weight: float
+    settings: Values | None
 
 
 class ModelDescription(Record):
@@ -65,17 +91,39 @@ class ModelDescription(Record):
     positive: int | None
     class_weights: tuple[float, ...] | None
     threshold: float | None
+    members: list[Member] | None = None  # Of a blend, whose `settings` are its first member's.
+
+
+@dataclass(frozen=True)
+class Trained:
+    """What training gives."""
+
+    checkpoints: dict[str, Checkpoint]  # By member.
+    threshold: float | None
+    survey: Survey | None
+    members: list[Member] | None = None
+    trees: Arrays = field(default_factory=dict)
+
+
+def _lead(members: list[Member] | None) -> str:
+    """The heaviest network."""
+    return max((each for each in members if each.settings), key=lambda each: each.weight).name if members else ""
+
+
+def _under(prefix: str, arrays: Arrays) -> Arrays:
+    return {name.removeprefix(prefix): value for name, value in arrays.items() if name.startswith(prefix)}
 
 
 def save_model(
-    work: Folder, checkpoint: Checkpoint, graph: StoredGraph, settings: Settings, task: Task, structure: Values
+    work: Folder, trained: Trained, graph: StoredGraph, settings: Settings, task: Task, structure: Values
 ) -> dict[str, Checksum]:
-    """The best epoch of `checkpoint`."""
-    arrays = checkpoint.arrays
-    weights = {name.removeprefix(_NETWORK): value for name, value in arrays.items() if name.startswith(_NETWORK)}
-    nodes = {"id": graph.ids, "split": split_column(graph.split)}
+    """Each checkpoint's best epoch."""
+    lead, weights = trained.checkpoints[_lead(trained.members)], {f"{TREES}/{k}": v for k, v in trained.trees.items()}
+    for member, checkpoint in trained.checkpoints.items():
+        weights |= {(member and f"{member}/") + k: v for k, v in _under(_NETWORK, checkpoint.arrays).items()}
+    arrays, nodes = lead.arrays, {"id": graph.ids, "split": split_column(graph.split)}
     nodes |= {name: as_column(weights.pop(name)) for name in sorted(weights) if name.endswith("node_gate")}
-    if settings.model.label_inputs:
+    if settings.model.label_inputs or trained.members:
         known = np.array(graph.labels.values)
         known[graph.split != TRAIN] = -1
         nodes["train_label"] = label_column(Labels(list(range(graph.facts.classes)), known))
@@ -93,19 +141,22 @@ def save_model(
         features=graph.facts.features,
         multilabel=graph.facts.multilabel,
         class_weights=task.class_weights,
-        threshold=checkpoint.history.best.threshold,
+        threshold=trained.threshold,
+        members=trained.members,
     )
     files = {
         "weights.safetensors": save(weights),
         "model.json": json_bytes(description),
         "nodes.parquet": table_bytes(pa.table(nodes)),
-        "history.parquet": table_bytes(pa.Table.from_pylist([epoch.row() for epoch in checkpoint.history.epochs])),
+        "history.parquet": table_bytes(pa.Table.from_pylist([epoch.row() for epoch in lead.history.epochs])),
     }
     if (values := arrays.get(_STRUCTURE + "values")) is not None:
         edges = graph.topology("train" if graph.is_inductive else WHOLE)
         pairs = {"source": graph.ids.take(edges.indices), "target": graph.ids.take(edges.rows()), "value": values}
         files["structure.parquet"] = table_bytes(pa.table(pairs))
-    return {name: work.write(name, data) for name, data in files.items()} | {CHECKPOINT: checkpoint.save(work)}
+    written = {name: work.write(name, data) for name, data in files.items()}
+    written |= {checkpoint_name(member): each.save(work, member) for member, each in trained.checkpoints.items()}
+    return written | ({SURVEY: trained.survey.save(work)} if trained.survey else {})
 
 
 class StoredModel(Artifact[ModelManifest]):
@@ -120,6 +171,27 @@ class StoredModel(Artifact[ModelManifest]):
         return Settings.from_flat(self.description.settings | self.description.structure)
 
     @property
+    def members(self) -> list[Member]:
+        return self.description.members or [Member(name="", weight=1.0, settings=self.description.settings)]
+
+    @property
+    def lead(self) -> str:
+        return _lead(self.description.members)
+
+    def settings_of(self, member: str) -> Settings:
+        (values,) = (each.settings for each in self.members if each.name == member)
+        return Settings.from_flat((values or {}) | self.description.structure)
+
+    @cached_property
+    def survey(self) -> Survey | None:
+        if not self.has(SURVEY):
+            return None
+        path = self.file(SURVEY)
+        if (survey := Survey.load(Folder.at(path.parent), path.name)) is None:
+            raise InputError(f"{self.folder}/{SURVEY} is damaged. Train the model again.")
+        return survey
+
+    @property
     def task(self) -> Task:
         stored = self.description
         return task_for(Target(len(stored.classes), stored.multilabel, stored.positive), stored.class_weights)
@@ -131,9 +203,9 @@ class StoredModel(Artifact[ModelManifest]):
     def history(self) -> pa.Table:
         return pq.read_table(self.file("history.parquet"))
 
-    def weights(self, places: np.ndarray) -> dict[str, np.ndarray]:
-        """The network's, for the nodes at these `places`."""
-        weights = load_file(self.file("weights.safetensors"))
+    def weights(self, member: str, places: np.ndarray) -> Arrays:
+        """A member's arrays, for the nodes at these `places`."""
+        weights = _under(member and f"{member}/", load_file(self.file("weights.safetensors")))
         gates = {name: self.per_node(name, places) for name in self.nodes.column_names if name.endswith("node_gate")}
         return {name: value for name, value in weights.items() if not name.startswith("input.")} | gates
 
@@ -153,7 +225,7 @@ class StoredModel(Artifact[ModelManifest]):
 
     def fingerprint(self) -> str:
         """Of all that predictions depend on."""
-        return self.manifest.content("weights.safetensors", "model.json", "nodes.parquet", "structure.parquet")
+        return self.manifest.content("weights.safetensors", "model.json", "nodes.parquet", "structure.parquet", SURVEY)
 
     def places_of(self, ids: pa.Array) -> np.ndarray:
         """Each id's row in `nodes`, or -1 for a node that training never had."""

@@ -16,7 +16,28 @@ from jat_pipeline.runtime.arrow import as_column, places_in
 from jat_pipeline.storage.manifest import Manifest, facts_were_added
 from jat_pipeline.storage.records import Record
 
-METRICS = "_metrics.json"
+METRICS, BASELINES = "_metrics.json", "_baselines.safetensors"
+
+
+class BaselineFacts(Record):
+    """The model and the baselines on the same nodes: those of one split, or a sample of them."""
+
+    split: str
+    nodes: int
+    metric: str
+    scores: dict[str, dict[str, float | None]]  # The model's first.
+    fitted_on: dict[str, int]  # Training nodes.
+    winners: list[str]  # The baselines that beat the model, the best first.
+
+    @property
+    def verdict(self) -> str:
+        (_, ours), *others = ((name, row[self.metric] or 0.0) for name, row in self.scores.items())
+        name, best = max(others, key=lambda other: other[1])
+        if self.winners:
+            return f"The model loses to a baseline: {name.lower()}, {self.metric} {best:.4f} against {ours:.4f}."
+        if round(best, 4) == round(ours, 4):
+            return f"The model does no better than a baseline: {name.lower()}, {self.metric} {best:.4f}."
+        return f"The model is ahead of the best baseline, {name.lower()}, by {ours - best:.4f} {self.metric}."
 
 
 class PredictionFacts(Record):
@@ -26,11 +47,12 @@ class PredictionFacts(Record):
     device: str | None = None
     gpu: str | None = None
     backend: str | None = None
+    baselines: BaselineFacts | None = None  # From format 3, on the graph that the model was trained on.
 
 
 class PredictionsManifest(Manifest):
     STAGE, COMMAND = "predictions", "predict"
-    MIGRATIONS = (facts_were_added,)
+    MIGRATIONS = (facts_were_added, facts_were_added)
     facts: PredictionFacts
 
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from jat_pipeline.artifacts.coefficients import CoefficientFacts
 from jat_pipeline.artifacts.graph import GraphSummary
 from jat_pipeline.artifacts.model import ModelFacts
-from jat_pipeline.artifacts.predictions import PredictionFacts
+from jat_pipeline.artifacts.predictions import BaselineFacts, PredictionFacts
 from jat_pipeline.errors import listed
 from jat_pipeline.results import PredictionsResult, StageResult
 from jat_pipeline.runtime.progress import duration
@@ -49,7 +49,7 @@ def of_stages(*results: StageResult | None) -> tuple[dict[str, object], str]:
             content["metrics"] = result.metrics
         cost = "already done" if result.skipped else f"{duration(seconds)}, {memory / 1e9:.2f} GB"
         lines.append(f"{manifest.COMMAND:<9}{Folder.at(result.path)} ({cost})")
-        lines += [_INDENT + line for line in _LINES[manifest.stage](manifest.facts)]
+        lines += [line and _INDENT + line for line in _LINES[manifest.stage](manifest.facts)]
         lines += [f"{_INDENT}note: {note}" for note in result.notes]
     return content, "\n".join(lines)
 
@@ -87,10 +87,15 @@ def _coefficient_lines(facts: CoefficientFacts) -> list[str]:
 
 def _model_lines(facts: ModelFacts) -> list[str]:
     line = f"kept epoch {facts.best_epoch} of {facts.epochs}" + (" (stopped early)" if facts.stopped_early else "")
+    line = "blended" if facts.members else line
     line += f", valid {facts.metric} {number(facts.best_valid)}"
     line += "" if facts.threshold is None else f", threshold {facts.threshold:.4f}"
     how = [_STEPS[facts.step], _PLACEMENTS[facts.placement]] if facts.gpu and facts.step and facts.placement else []
-    return [line, *_hardware_lines(facts, *how)]
+    lines = [f"network: {facts.network}"] if facts.network else []
+    if facts.members:
+        rows = [[member.name, f"{member.weight:.2f}", number(member.valid), member.about] for member in facts.members]
+        lines = table([["member", "weight", f"valid {facts.metric}", ""], *rows], "lrrl").split("\n")
+    return [*lines, line, *_hardware_lines(facts, *how)]
 
 
 def _hardware_lines(facts: ModelFacts | PredictionFacts, *details: str) -> list[str]:
@@ -103,7 +108,15 @@ def _prediction_lines(facts: PredictionFacts) -> list[str]:
     if not scored:
         return [*_hardware_lines(facts), f"{facts.nodes:,} nodes predicted; none has a label to score against"]
     rows = [[split, *map(number, metrics.values())] for split, metrics in scored.items()]
-    return [*_hardware_lines(facts), *table([["", *scored["all"]], *rows]).split("\n")]
+    lines = [*_hardware_lines(facts), *table([["", *scored["all"]], *rows]).split("\n")]
+    return lines + (_baseline_lines(facts.baselines) if facts.baselines else [])
+
+
+def _baseline_lines(facts: BaselineFacts) -> list[str]:
+    rows = [[f"on {facts.nodes:,} {facts.split} nodes", facts.metric, "fitted on"]]
+    for name, scores in facts.scores.items():
+        rows.append([name.lower(), number(scores[facts.metric]), number(facts.fitted_on.get(name))])
+    return ["", *table(rows).split("\n"), facts.verdict]
 
 
 _LINES: dict[str, Callable[..., list[str]]] = {
@@ -119,29 +132,38 @@ def explanation_text(node: "Explanation") -> str:
     known += f", split {node.split}" if node.split else ""
     lines = [f"node {node.id!r}: predicted {node.prediction!r} ({known})"]
     lines.append("likeliest: " + ", ".join(f"{entry.name!r} {entry.probability:.3f}" for entry in node.likeliest))
+    if node.member:
+        lines.append(f"These are the layers of {node.member}, the blend's heaviest network.")
     for layer in node.layers:
         title = f"{layer.name}: the {len(layer.neighbors)} heaviest of {node.degree:,} neighbours and itself"
         if layer.feature_share is not None:
             title += f"; features weigh {layer.feature_share:.2f}, structure {1 - layer.feature_share:.2f}"
         rows = [["neighbour", "label", "prediction", "C", "feature", "structural", "attention"]]
+        if channels := layer.neighbors[0].channels:
+            title += "; the last columns are what each edge channel added to the attention"
+            rows[0] += channels
         for entry in layer.neighbors:
             name = f"{entry.id} (itself)" if entry.is_self else str(entry.id)
             scores = map(number, (entry.c, entry.feature_score, entry.structural_score, entry.attention))
             rows.append([name, "-" if entry.label is None else str(entry.label), str(entry.prediction), *scores])
+            rows[-1] += [f"{added:+.4f}" for added in (entry.channels or {}).values()]
         lines += ["", title, table(rows, "lll")]
     return "\n".join(lines)
 
 
 def comparison_text(content: "Comparison") -> str:
-    scores = [[name, f"{entry.mean:.4f}", f"{entry.deviation:.4f}"] for name, entry in content.models.items()]
+    scores = [
+        [name, f"{entry.mean:.4f}", f"{entry.deviation:.4f}", str(content.epochs_by_model[name])]
+        for name, entry in content.models.items()
+    ]
     differences = [
         [f"{entry.model} - {entry.against}", f"{entry.mean:+.4f}", f"{entry.low:+.4f} to {entry.high:+.4f}"]
         for entry in content.differences
     ]
     return "\n\n".join(
         [
-            f"{content.split} {content.metric} over {content.seeds} seeds of {content.epochs} epochs",
-            table([["model", "mean", "deviation"], *scores]),
+            f"{content.split} {content.metric} over {content.seeds} seeds",
+            table([["model", "mean", "deviation", "epochs"], *scores]),
             table([["paired difference", "mean", f"{content.level:.1%} interval"], *differences]),
             content.verdict,
         ]

@@ -1,6 +1,7 @@
 """Does structure help on this graph?"""
 
 import tempfile
+from dataclasses import replace
 
 from jat_pipeline.cluster.local import LocalRunner
 from jat_pipeline.errors import InputError
@@ -9,31 +10,40 @@ from jat_pipeline.experiments.trial import run_trial
 from jat_pipeline.experiments.workbench import Setup, Workbench
 from jat_pipeline.runtime.progress import Progress, log
 from jat_pipeline.settings.choices import Choices
-from jat_pipeline.settings.resolve import check_choices
+from jat_pipeline.settings.networks import DEEP
+from jat_pipeline.settings.resolve import check_choices, chosen_network, resolve
 from jat_pipeline.settings.schema import Values
 from jat_pipeline.storage.folder import Folder
 from jat_pipeline.storage.records import Record
 
 _ATTENTION = {"JAT-I": "implicit", "JAT-E": "explicit", "GAT": "feature"}
 _ZERO = " (C = 0)"
-MODELS = (*_ATTENTION, "JAT-I" + _ZERO, "JAT-E" + _ZERO)
 # JAT also differs from GAT in epsilon and in its mixture, so only C = 0 isolates the structure.
-_PAIRS = [(jat, against) for jat in ("JAT-I", "JAT-E") for against in (jat + _ZERO, "GAT")]
-_LEVEL = 1 - 0.05 / len(_PAIRS)  # Bonferroni: all the intervals hold together with 95%.
+_PAPER_PAIRS = [(jat, against) for jat in ("JAT-I", "JAT-E") for against in (jat + _ZERO, "GAT")]
+_PAPER_MODELS = (*_ATTENTION, "JAT-I" + _ZERO, "JAT-E" + _ZERO)
+_DEEP, _NO_C, _NO_STRUCTURE = "deep", "deep (without C)", "deep (no structure)"
+_DEEP_PAIRS = [(_DEEP, _NO_STRUCTURE), (_DEEP, _NO_C)]
+_STRUCTURE = {_DEEP: "all", _NO_C: "without-c", _NO_STRUCTURE: "none"}
 
 
 class Comparison(Record):
     split: str
     metric: str
     seeds: int
-    epochs: int
+    epochs: int  # Of the last model.
     level: float
     models: dict[str, Spread]
     differences: list[Difference]
     verdict: str
+    epochs_by_model: dict[str, int]
 
 
 def setup_of(workbench: Workbench, model: str, seed: int) -> Setup:
+    if model in _STRUCTURE:
+        # One survey for all three, so that they differ in their structure alone.
+        setup = workbench.setup({"model.network": "deep", "train.seed": seed})
+        network = replace(setup.settings.model, structure=_STRUCTURE[model])  # type: ignore[arg-type]
+        return replace(setup, settings=replace(setup.settings, model=network))
     changes: Values = {"model.attention": _ATTENTION[model.removesuffix(_ZERO)], "train.seed": seed}
     if model == "GAT" or model.endswith(_ZERO):
         changes["train.joint_structure"] = False
@@ -46,7 +56,7 @@ def setup_of(workbench: Workbench, model: str, seed: int) -> Setup:
 def compare(source: str, out: Folder | None, choices: Choices, seeds: int = 5, overwrite: bool = False) -> Comparison:
     if seeds < 2:
         raise InputError(f"An interval needs at least 2 seeds, not {seeds}. Raise --seeds.")
-    for key in ("model.attention", "train.patience"):
+    for key in ("model.attention", "model.structure", "train.patience"):
         if choices.values.get(key):
             raise InputError(f"`jat compare` sets {key} itself. Leave it out.")
     choices = choices.but({"train.patience": 0})
@@ -54,31 +64,50 @@ def compare(source: str, out: Folder | None, choices: Choices, seeds: int = 5, o
     runner = LocalRunner(choices.given.cluster)
     with tempfile.TemporaryDirectory(prefix="jat-") as scratch:
         workbench = Workbench(source, out or Folder.at(scratch), choices, runner, overwrite)
-        first = choices.given.train.seed
-        setups = [(m, setup_of(workbench, m, seed)) for seed in range(first, first + seeds) for m in MODELS]
-        train = setups[0][1].settings.train
-        metric = str(train.metric)
-        split, epochs = "test" if len(workbench.graph.labelled("test")) else "valid", train.epochs or 1
-        scores: dict[str, list[float]] = {model: [] for model in MODELS}
-        log(f"compare: {len(MODELS)} models, {seeds} seeds, {epochs} epochs each")
-        with Progress("compare", len(setups) * epochs) as progress:
-            for number, (model, setup) in enumerate(setups, 1):
+        has_deep = resolve(choices, workbench.graph.facts.traits).model.network == DEEP.name
+        has_paper, first = chosen_network(choices) is not DEEP, choices.given.train.seed
+        models = [*_STRUCTURE] * has_deep + [*_PAPER_MODELS] * has_paper
+        setups = [(m, setup_of(workbench, m, seed)) for seed in range(first, first + seeds) for m in models]
+        metric, epochs = str(setups[0][1].settings.train.metric), {m: s.settings.train.epochs or 1 for m, s in setups}
+        split, done = "test" if len(workbench.graph.labelled("test")) else "valid", 0
+        scores: dict[str, list[float]] = {model: [] for model in models}
+        log(f"compare: {len(models)} models, {seeds} seeds")
+        with Progress("compare", seeds * sum(epochs.values())) as progress:
+            for model, setup in setups:
                 score = getattr(run_trial(workbench, setup, lambda: progress.advance(1)), split)[metric]
                 if score is None:
                     raise InputError(f"{metric} is undefined on the {split} nodes. Label more of them, in each class.")
                 scores[model].append(score)
-                progress.reach(number * epochs)
-    differences = [paired_interval(scores, model, against, _LEVEL) for model, against in _PAIRS]
+                progress.reach(done := done + epochs[model])
+    # Bonferroni: all the intervals hold together with 95%.
+    level = 1 - 0.05 / (len(_DEEP_PAIRS) * has_deep + len(_PAPER_PAIRS) * has_paper)
+    deep = [paired_interval(scores, *pair, level) for pair in _DEEP_PAIRS * has_deep]
+    paper = [paired_interval(scores, *pair, level) for pair in _PAPER_PAIRS * has_paper]
+    verdicts = [deep_verdict(deep, metric == "loss")] if deep else []
+    verdicts += ["In the paper's attention: " * has_deep + verdict(paper, metric == "loss")] if paper else []
     return Comparison(
         split=split,
         metric=metric,
         seeds=seeds,
-        epochs=epochs,
-        level=_LEVEL,
+        epochs=epochs[models[-1]],
+        level=level,
         models={model: spread(values) for model, values in scores.items()},
-        differences=differences,
-        verdict=verdict(differences, lower_is_better=metric == "loss"),
+        differences=paper + deep,
+        verdict="\n".join(verdicts),
+        epochs_by_model=epochs,
     )
+
+
+def deep_verdict(differences: list[Difference], lower_is_better: bool = False) -> str:
+    """From the differences against no structure, and against all but C."""
+
+    def effect(pair: Difference) -> str:
+        if pair.low <= 0 <= pair.high:
+            return "has no measurable effect"
+        return "helps" if (pair.low > 0) != lower_is_better else "hurts"
+
+    structure, c = map(effect, differences)
+    return f"In the deep network, structure {structure}. C itself, beside the rest of the structure, {c}."
 
 
 def verdict(differences: list[Difference], lower_is_better: bool = False) -> str:

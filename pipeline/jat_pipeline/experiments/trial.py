@@ -10,10 +10,11 @@ from jat.tasks.splits import SPLITS
 from jat.tasks.task import Metrics
 from jat.training.loader import GraphLoader
 from jat.training.trainer import DivergedError, Trainer
+from jat_pipeline.artifacts.graph import WHOLE
 from jat_pipeline.cluster.local import local_device
 from jat_pipeline.errors import RunError
 from jat_pipeline.experiments.workbench import Setup, Workbench
-from jat_pipeline.stages.builders import build_trainer
+from jat_pipeline.stages.builders import view_of
 from jat_pipeline.stages.hardware import network_conditions
 from jat_pipeline.storage.records import Record
 
@@ -36,7 +37,7 @@ def run_trial(workbench: Workbench, setup: Setup, on_epoch: Callable[[], None] =
         return trial
     started, runner = time.perf_counter(), workbench.runner
     with network_conditions(runner.threads()):
-        trainer = build_trainer(setup.graph, setup.coefficients, setup.settings, local_device(runner.device()))
+        trainer = setup.trainer(local_device(runner.device()))
         try:
             while not trainer.finished:
                 trainer.run_epoch()
@@ -54,10 +55,10 @@ def _scores_at_best_epoch(trainer: Trainer, setup: Setup) -> dict[str, Metrics]:
     graph, data, objective = setup.graph, trainer.data, trainer.objective
     objective.load_state_dict(trainer.best_weights)
     whole, labelled = graph.topology(), graph.labelled("all")
-    c = setup.coefficients.aligned(whole) if setup.coefficients else None
+    inputs, c = view_of(graph, setup.coefficients, WHOLE, setup.settings, setup.survey)
     if c is not None and objective.structure is not None:
         c = objective.structure.overlay(whole, c)
-    loader = GraphLoader(whole, data.inputs, c, trainer.batches.loader.data_device)
+    loader = GraphLoader(whole, inputs, c, trainer.batches.loader.data_device)
     probabilities = data.task.probabilities(Evaluation(objective.network, loader, labelled, trainer.device).logits())
     scores = {}
     for split in (*SPLITS, "all"):

@@ -23,7 +23,6 @@ from jat_pipeline.experiments.statistics import spread
 from jat_pipeline.experiments.workbench import Setup
 from jat_pipeline.runtime import progress
 from jat_pipeline.runtime.code import code_hash
-from jat_pipeline.stages.builders import build_trainer
 from jat_pipeline.stages.hardware import network_conditions
 from jat_pipeline.storage.records import Record
 
@@ -55,7 +54,7 @@ def _trial(config: dict[str, int], trials: dict[int, list[Setup]], device: str, 
     train = setups[0].settings.train
     metric = str(train.metric)
     with network_conditions(threads):
-        trainers = [build_trainer(s.graph, s.coefficients, s.settings, local_device(device)) for s in setups]
+        trainers = [setup.trainer(local_device(device)) for setup in setups]
         for report in range(1, _REPORTS + 1):
             outcome = _advance(trainers, (train.epochs or 1) * report / _REPORTS)
             signed = -1e30 if outcome.valid is None else merit({metric: outcome.valid}, metric)

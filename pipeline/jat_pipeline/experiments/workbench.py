@@ -1,21 +1,26 @@
 """One ingested graph, one C for each structure setting, and a record of each finished run."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Generic, TypeVar
 
 import numpy as np
+import torch
 
 from jat.graph.csr import Graph
+from jat.training.trainer import Trainer
 from jat_pipeline.artifacts.coefficients import StoredCoefficients
 from jat_pipeline.artifacts.graph import WHOLE, StoredGraph
+from jat_pipeline.artifacts.survey import Survey, needs_survey
 from jat_pipeline.cluster.runner import Runner
 from jat_pipeline.errors import InputError
 from jat_pipeline.runtime.code import code_hash
 from jat_pipeline.settings.choices import Choices
 from jat_pipeline.settings.resolve import needs_coefficients, resolve, resolve_structure, structure_identity
 from jat_pipeline.settings.schema import Settings, Values
+from jat_pipeline.stages.builders import build_trainer
 from jat_pipeline.stages.ingest import ingest
 from jat_pipeline.stages.solve import solve
+from jat_pipeline.stages.surveying import make_survey
 from jat_pipeline.stages.train import settings_for
 from jat_pipeline.storage.folder import Folder
 from jat_pipeline.storage.manifest import FORMAT, Identity
@@ -36,12 +41,16 @@ class Setup:
 
     graph: StoredGraph
     coefficients: StoredCoefficients | None
-    settings: Settings
+    settings: Settings  # Settled by any survey.
+    survey: Survey | None = None
+
+    def trainer(self, device: torch.device) -> Trainer:
+        return build_trainer(self.graph, self.coefficients, self.settings, self.survey, device)
 
     def without_structure(self) -> "Setup":
         """The same network with C = 0."""
         c = self.coefficients
-        return Setup(self.graph, c and _Zeroed(c.folder, c.cache, c.manifest), self.settings)
+        return replace(self, coefficients=c and _Zeroed(c.folder, c.cache, c.manifest))
 
     def identity(self) -> Identity:
         solved = self.coefficients.manifest.content() if self.coefficients else None
@@ -64,6 +73,8 @@ class Workbench:
 
     def __init__(self, source: str, out: Folder, choices: Choices, runner: Runner, overwrite: bool = False) -> None:
         self.out, self.choices, self.runner, self.overwrite = out, choices, runner, overwrite
+        if choices.preset == "best":
+            raise InputError("This command trains one network at a time, and the preset best is several. Leave it out.")
         if out.has() or (out.entries() and not out.has(_MARK) and set(out.entries()) != {"graph"}):
             raise InputError(f"{out} holds other things than a sweep or a comparison. Choose another --out.")
         reading = {key: value for key, value in choices.values.items() if key != "data.normalize"}
@@ -71,12 +82,19 @@ class Workbench:
         out.write_json(_MARK, {"format": FORMAT, "format_version": _FORMAT_VERSION})
         self.graph = StoredGraph(out / "graph", runner.cache)
         self._solved: dict[str, StoredCoefficients] = {}
+        self._surveys: dict[str, Survey] = {}
 
     def setup(self, changes: Values) -> Setup:
         """The workbench's choices with `changes`. Solves C if nothing has needed this one before."""
         choices = self.choices.but(changes)
         coefficients = self._coefficients(choices) if needs_coefficients(choices.given) else None
-        return Setup(self.graph, coefficients, settings_for(self.graph, coefficients, choices))
+        settings = settings_for(self.graph, coefficients, choices)
+        if not needs_survey(settings):
+            return Setup(self.graph, coefficients, settings)
+        read = [coefficients and coefficients.manifest.content(), settings.data.normalize, settings.model.eigenvectors]
+        if (name := fingerprint(read)) not in self._surveys:
+            self._surveys[name] = make_survey(self.graph, coefficients, settings)
+        return Setup(self.graph, coefficients, self._surveys[name].settled(settings), self._surveys[name])
 
     def _coefficients(self, choices: Choices) -> StoredCoefficients:
         structure = resolve_structure(choices, self.graph.facts.classes)

@@ -18,13 +18,17 @@ _MOST_WIDTH = 128
 def spectral_width(data: Data, other_features: int, num_nodes: int) -> int:
     if data.spectral is not None:
         return data.spectral
-    return 0 if other_features else min(_MOST_WIDTH, max(2, num_nodes // 20))
+    return 0 if other_features else usual_width(num_nodes)
+
+
+def usual_width(num_nodes: int) -> int:
+    return min(_MOST_WIDTH, max(2, num_nodes // 20))
 
 
 def fit_spectrum(graph: GraphContent, width: int, stands_alone: bool) -> tuple[Spectrum, np.ndarray]:
     """Of the graph that training sees, extended to each later period in turn."""
     check_memory(16 * len(graph.ids) * width, "The spectral features (see data.spectral)")
-    log(f"ingest: computing {width} Laplacian eigenvectors")
+    log(f"computing {width} Laplacian eigenvectors")
     values, vectors, tau = spectral.eigenvectors(graph.views.get("train", graph.views[WHOLE]), width)
     if graph.periods is not None:
         vectors = spectral.extend(graph.views["valid"], values, vectors, graph.periods == TRAIN, tau)
@@ -34,16 +38,20 @@ def fit_spectrum(graph: GraphContent, width: int, stands_alone: bool) -> tuple[S
     return Spectrum(values=values.tolist(), regularizer=tau, scale=scale), vectors
 
 
-def extend_spectrum(graph: GraphContent, spectrum: Spectrum, model: StoredModel, reading: Reading) -> np.ndarray:
-    places = model.places_of(graph.ids)
-    known = places >= 0
+def check_known(known: np.ndarray) -> list[str]:
+    """Refuse a graph that has too few of the nodes that a model has eigenvectors for. Returns any note."""
     if 2 * known.sum() < len(known):
         raise InputError(
             f"The model's features are eigenvectors of its training graph, and only {known.sum():,} of these "
             f"{len(known):,} nodes were in it. Fresh eigenvectors would be rotated and mean nothing to the model. "
             "Train on this graph instead."
         )
-    if not known.all():
-        reading.note(f"The model's eigenvectors were extended to {np.count_nonzero(~known):,} new nodes.")
+    return [] if known.all() else [f"The model's eigenvectors were extended to {np.count_nonzero(~known):,} new nodes."]
+
+
+def extend_spectrum(graph: GraphContent, spectrum: Spectrum, model: StoredModel, reading: Reading) -> np.ndarray:
+    places = model.places_of(graph.ids)
+    for note in check_known(known := places >= 0):
+        reading.note(note)
     values, vectors = np.array(spectrum.values, np.float32), model.per_node("spectral", places)
     return spectral.extend(graph.views[WHOLE], values, vectors, known, spectrum.regularizer)

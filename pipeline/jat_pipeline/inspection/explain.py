@@ -6,10 +6,15 @@ from pydantic import Field
 
 from jat.inference.attention import Neighborhood, neighborhoods
 from jat.inference.evaluation import Evaluation
+from jat.inference.layerwise import Layerwise
+from jat.structure.channels import CHANNELS
 from jat.tasks.labels import ClassName
+from jat_pipeline.artifacts.model import TREES
 from jat_pipeline.artifacts.run import StoredRun
 from jat_pipeline.errors import InputError, listed
 from jat_pipeline.runtime.arrow import TEXT, places_in
+from jat_pipeline.settings.resolve import needs_coefficients
+from jat_pipeline.stages.boosting import saved_trees
 from jat_pipeline.stages.builders import build_predictor
 from jat_pipeline.storage.folder import Folder
 from jat_pipeline.storage.records import Record
@@ -31,6 +36,7 @@ class Neighbor(_Node):
     feature_score: float | None
     structural_score: float | None
     attention: float
+    channels: dict[str, float] | None  # The deep network's: what each added to the attention.
 
 
 class Layer(Record):
@@ -49,6 +55,7 @@ class Explanation(_Node):
     degree: int
     likeliest: list[Likely]
     layers: list[Layer]
+    member: str | None  # Of a blend: the heaviest network, whose layers these are.
 
 
 def explain(root: Folder, node_id: str, top: int = 10) -> Explanation:
@@ -61,21 +68,37 @@ def explain(root: Folder, node_id: str, top: int = 10) -> Explanation:
         raise InputError(f"{root} has no node {node_id!r}. Its ids look like {listed(ids[:3].to_pylist())}.")
     predictor = build_predictor(run.model, run.graph, run.coefficients)
     network, loader = predictor.network, predictor.loader
+    reads_c = run.coefficients and needs_coefficients(run.model.settings_of(run.model.lead))
+    c = loader.coefficients  # As trained, if it was.
+    if c is not None and c.ndim == 2:
+        c = run.coefficients.aligned(loader.graph) if run.coefficients and reads_c else None
     table = run.predictions.table(["id", "label", "prediction", "split"])
-    probabilities = run.model.task.probabilities(Evaluation(network, loader, np.array([node])).logits())[0]
+    weights = {member.name: member.weight for member in run.model.members if member.weight}
+    probabilities = np.sum([weight * _probabilities(run, name, predictor, node) for name, weight in weights.items()], 0)
     likeliest = np.argsort(-probabilities, kind="stable")[:_LIKELIEST]
     return Explanation(
         **table.slice(node, 1).to_pylist()[0],
         degree=int(loader.graph.degrees()[node]),
         likeliest=[Likely(name=names[k], probability=probabilities[k]) for k in likeliest],
-        layers=[_layer(found, table, top) for found in neighborhoods(network, loader, node)],
+        layers=[_layer(found, c, table, top) for found in neighborhoods(network, loader, node)],
+        member=run.model.lead or None,
     )
 
 
-def _layer(found: Neighborhood, table: pa.Table, top: int) -> Layer:
+def _probabilities(run: StoredRun, member: str, lead: Layerwise, node: int) -> np.ndarray:
+    model, nodes = run.model, np.array([node])
+    if member == TREES:
+        return saved_trees(model, run.graph, run.coefficients)(nodes)[0]
+    predictor = lead if member == model.lead else build_predictor(model, run.graph, run.coefficients, member)
+    return model.task.probabilities(Evaluation(predictor.network, predictor.loader, nodes).logits())[0]
+
+
+def _layer(found: Neighborhood, c: np.ndarray | None, table: pa.Table, top: int) -> Layer:
     heaviest, neighbors = np.argsort(-found.attention, kind="stable")[:top], []
     for entry, row in zip(heaviest, table.take(found.nodes[heaviest]).to_pylist(), strict=True):
-        for name in ("c", "feature_score", "structural_score", "attention"):
+        for name in ("feature_score", "structural_score", "attention"):
             row[name] = None if (values := getattr(found, name)) is None else values[entry]
+        row["c"] = None if c is None else c[found.entries[entry]]
+        row["channels"] = None if found.added is None else dict(zip(CHANNELS, found.added[entry].tolist(), strict=True))
         neighbors.append(Neighbor(**row, is_self=bool(entry == 0)))
     return Layer(name=found.title, feature_share=found.feature_share, neighbors=neighbors)

@@ -1,6 +1,8 @@
 """Which stages are done, running or stale. It reads manifests and leases, and changes nothing."""
 
-from jat_pipeline.artifacts.checkpoint import Checkpoint
+from typing import cast
+
+from jat_pipeline.artifacts.checkpoint import Checkpoint, checkpoint_name
 from jat_pipeline.artifacts.coefficients import CoefficientsManifest
 from jat_pipeline.artifacts.model import ModelManifest
 from jat_pipeline.artifacts.run import STAGES, stale_stages
@@ -33,7 +35,7 @@ def status(root: Folder) -> dict[str, Status]:
     for kind, folder in folders.items():
         state, detail = _state(folder, manifests.get(kind), stale.get(kind.STAGE))
         if kind is CoefficientsManifest and state == "not started" and reads_no_c:
-            state, detail = "not needed", "this attention reads no C"
+            state, detail = "not needed", "this network reads no C"
         states[kind.STAGE] = Status(command=kind.COMMAND, state=state, detail=detail)
     return states
 
@@ -48,6 +50,10 @@ def _state(folder: Folder, manifest: Manifest | None, stale: str | None) -> tupl
     for work, intent in _intents(folder):
         if checkpoint := Checkpoint.load(work):
             kept = f"{len(checkpoint.history.epochs)} of {intent.identity['train.epochs']} epochs"
+        elif members := cast(list[str], intent.identity.get("members", [])):
+            kept = f"the work of {sum(work.has(checkpoint_name(name)) for name in members)} of {len(members)} networks"
+        elif intent.stage == ModelManifest.STAGE:
+            kept = "no epoch"
         else:
             kept = f"{sum(name.endswith('.done') for name in work.entries())} shard(s)"
         return "interrupted", f"{kept} kept; run the same command again to resume"

@@ -10,7 +10,7 @@ from jat_pipeline.errors import InputError, nearest
 from jat_pipeline.settings.schema import SECTIONS, Settings, Value, Values
 from jat_pipeline.settings.values import check_key, parse
 
-PRESETS = ("default", "paper", "tuned")
+PRESETS = ("default", "best", "paper", "tuned")
 
 
 @dataclass(frozen=True)

@@ -1,24 +1,47 @@
 """The networks that settings can choose."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 from jat_pipeline.settings.schema import Model, Values
+
+_ATTENTION = ("attention", "epsilon", "attention_dropout")
+
+
+def _joint_attention(model: Model, num_nodes: int, own: Values) -> dict[str, Any]:
+    return {name: getattr(model, name) for name in (*_ATTENTION, *own)} | {"num_nodes": num_nodes}
+
+
+def _channels(model: Model, num_nodes: int, own: Values) -> dict[str, Any]:
+    from jat.structure.channels import CHANNELS
+
+    return {"channels": 0 if model.structure == "none" else len(CHANNELS)}
 
 
 @dataclass(frozen=True)
 class NetworkKind:
-    """Built as `network(in_channels, model.hidden, classes, depth, num_nodes=..., **options)`."""
+    """Built as `network(in_channels, model.hidden, classes, depth, **shared options, **options(...))`."""
 
+    name: str  # As `model.network` gives it.
     network: str  # Where its class is. It is imported only when one is built.
-    depth: str  # The `model` setting that gives its depth, and chooses it.
+    depth: str  # The `model` setting that gives its depth.
+    usual_depth: int
     own: Values  # The `model` settings that it alone reads, with the values that they have for other networks.
+    options: Callable[[Model, int, Values], dict[str, Any]] = _joint_attention
 
 
+DEEP = NetworkKind(
+    "deep", "jat.nn.deep:Deep", "blocks", 4, {"blocks": None, "structure": None, "bins": None}, _channels
+)
 NETWORKS = [
-    NetworkKind("jat.nn.multi_hop:MultiHop", "hops", {"hops": 0, "node_dropout": 0, "hop_decay": 1}),
-    NetworkKind("jat.nn.jat:JAT", "layers", {"layers": None, "output_heads": 1, "residual": False}),
+    NetworkKind("multi-hop", "jat.nn.multi_hop:MultiHop", "hops", 4, {"hops": 0, "node_dropout": 0, "hop_decay": 1}),
+    NetworkKind("paper", "jat.nn.jat:JAT", "layers", 2, {"layers": None, "output_heads": 1, "residual": False}),
+    DEEP,
 ]
-SHARED_OPTIONS = ("heads", "attention", "epsilon", "dropout", "input_dropout", "attention_dropout", "backend")
+SHARED_OPTIONS = ("heads", "dropout", "input_dropout", "backend")
+# The other networks' settings that describe the deep one, which has no choice in them.
+FIXED_IN_DEEP: Values = {"model.attention": "explicit", "model.epsilon": 0.0, "model.attention_dropout": 0.0}
 
 
 def networks_in(model: Model) -> list[NetworkKind]:

@@ -1,7 +1,7 @@
 """The values of the `auto` settings: by the preset, and by what the graph is like."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from jat.tasks import task_for
 from jat.tasks.task import Target, Task
@@ -19,6 +19,23 @@ class GraphTraits:
     feature_kind: str  # sparse, dense, columns (already scaled), or none (spectral only)
     multilabel: bool = False
     rarest_share: float = 0.5  # Of the training nodes, in the rarest class.
+
+    @property
+    def is_large(self) -> bool:
+        return self.nodes > _SMALL
+
+    @property
+    def is_wide(self) -> bool:
+        """Whether the features are so many that a network could learn the training nodes by heart."""
+        return self.feature_kind == "sparse" or (self.feature_kind == "dense" and self.features > 256)
+
+    @property
+    def fits_one_batch(self) -> bool:
+        return self.train_nodes <= 2048 and self.edges <= 200_000
+
+    @property
+    def has_few_labels(self) -> bool:
+        return self.fits_one_batch and self.train_nodes <= 0.15 * self.nodes and not self.multilabel
 
     def task(self) -> Task:
         """Of the right kind, but without the positive class or weights that training gives it."""
@@ -38,6 +55,10 @@ _PLAIN: Values = {
     "model.node_dropout": 0.0,
     "model.hop_decay": 1.0,
     "model.residual": False,
+    "model.eigenvectors": False,
+    "model.feature_weight": 1.0,
+    "train.optimizer": "adam",
+    "train.averaging": False,
     "train.weight_decay": 0.0,
     "train.label_dropout": 0.3,
     "train.consistency": 0.0,
@@ -46,21 +67,31 @@ _PLAIN: Values = {
 }
 _FULL_BATCH: Values = {"train.batch_size": -1, "train.fanout": (-1,)}
 _SAMPLED: Values = {"train.batch_size": 1024, "train.fanout": (15, 10)}
+# Few labels need to reach far, and a residual path would only memorise them.
+_MULTI_HOP: Values = {
+    "model.hops": 4,
+    "model.heads": 1,
+    "model.hidden": 64,
+    "model.node_dropout": 0.3,
+    "train.weight_decay": 5e-4,
+}
+_LEFT_TO_THE_SURVEY: Values = dict.fromkeys(("model.label_inputs", "model.eigenvectors", "model.feature_weight"))
 
 
-def preset_values(preset: str, graph: GraphTraits) -> Values:
+def preset_values(recipe: str, graph: GraphTraits) -> Values:
+    """`recipe` is one of `_RECIPES`. `resolve` picks it."""
     by_task: Values = {
         "data.normalize": {"sparse": "l2", "dense": "standard"}.get(graph.feature_kind, "none"),
         "model.label_inputs": graph.feature_kind == "none",
         "train.metric": graph.task().metric_names[0],
         "train.class_weight": "balanced" if graph.classes == 2 and graph.rarest_share < 0.25 else "none",
     }
-    return _PLAIN | by_task | {"default": _default, "paper": _paper, "tuned": _tuned}[preset](graph)
+    return _PLAIN | by_task | _RECIPES[recipe](graph)
 
 
 def _paper(graph: GraphTraits) -> Values:
     """Appendix D.2: its citation settings for small graphs, and its ogbn-arxiv settings for large ones."""
-    if graph.nodes > _SMALL:
+    if graph.is_large:
         return _SAMPLED | {
             "data.normalize": "none",
             "model.heads": 3,
@@ -84,9 +115,42 @@ def _paper(graph: GraphTraits) -> Values:
     return values | ({"data.normalize": "l1"} if graph.feature_kind == "sparse" else {})
 
 
-def _default(graph: GraphTraits) -> Values:
+def _deep(graph: GraphTraits) -> Values:
     """docs/accuracy.md has the validation scores behind these choices."""
-    small = graph.train_nodes <= 2048 and graph.edges <= 200_000
+    # A step hides its own labels, so an eighth of them at a time leaves most to be read.
+    batch = min(math.ceil(graph.train_nodes / min(max(graph.train_nodes // 256, 2), 8)), 4096)
+    steps = math.ceil(graph.train_nodes / batch)
+    values: Values = _LEFT_TO_THE_SURVEY | {
+        "model.blocks": 4,
+        "model.structure": "all",
+        "model.bins": True,
+        "model.heads": 4,
+        "model.hidden": 16,
+        "model.dropout": 0.5 if graph.is_wide else 0.2,
+        "model.input_dropout": 0.3 if graph.is_wide else 0.0,
+        "train.optimizer": "muon",
+        "train.averaging": True,
+        "train.lr": 0.01,
+        "train.label_dropout": 0.0,
+        "train.class_weight": "none",
+        "train.batch_size": batch,
+        "train.fanout": (25,),
+        "train.epochs": max(200 // steps, 10),
+        "train.patience": max(48 // steps, 3),
+    }
+    if graph.is_large:
+        # Here each further hop multiplies a step's nodes. Past a million, inference's rows decide the width.
+        values |= {"model.blocks": 2, "model.hidden": 32 if graph.nodes <= 10**6 else 16, "train.fanout": (15, 10)}
+    return values
+
+
+def _few_labels(graph: GraphTraits) -> Values:
+    return _shallow(replace(graph, feature_kind="dense")) | _LEFT_TO_THE_SURVEY
+
+
+def _shallow(graph: GraphTraits) -> Values:
+    """For settings that rule out the deep network. Models of formats 1 and 2 are found by these values: keep them."""
+    small = graph.fits_one_batch
     steps = 1 if small else math.ceil(graph.train_nodes / 1024)
     values: Values = (_FULL_BATCH if small else _SAMPLED) | {
         "model.dropout": 0.5,
@@ -94,18 +158,10 @@ def _default(graph: GraphTraits) -> Values:
         "train.epochs": min(500, max(10, 3000 // steps)),
         "train.patience": min(100, max(5, 150 // steps)),
     }
-    few_labels = graph.train_nodes <= 0.15 * graph.nodes and not graph.multilabel
-    if small and few_labels and graph.feature_kind in ("sparse", "dense"):
-        # Few labels need to reach far, and a residual path would only memorise them.
-        return values | {
-            "model.hops": 4,
-            "model.heads": 1,
-            "model.hidden": 64,
-            "model.node_dropout": 0.3,
-            "train.weight_decay": 5e-4,
-        }
+    if graph.has_few_labels and graph.feature_kind in ("sparse", "dense"):
+        return values | _MULTI_HOP
     values |= {"model.heads": 4, "model.hidden": 32, "model.residual": True, "model.input_dropout": 0.0}
-    if graph.nodes > _SMALL:
+    if graph.is_large:
         values |= {"model.dropout": 0.3, "train.lr": 0.005}
     return values
 
@@ -133,6 +189,7 @@ def _tuned(graph: GraphTraits) -> Values:
     return values | _TUNED.get(_KNOWN.get((graph.nodes, graph.classes), ""), {})
 
 
+_RECIPES = {"deep": _deep, "few labels": _few_labels, "shallow": _shallow, "paper": _paper, "tuned": _tuned}
 _TUNED: dict[str, Values] = {
     "citeseer": {
         "model.hidden": 64,

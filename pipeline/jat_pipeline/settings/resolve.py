@@ -6,7 +6,7 @@ from importlib.util import find_spec
 from jat.tasks.task import Task
 from jat_pipeline.errors import InputError
 from jat_pipeline.settings.choices import Choices
-from jat_pipeline.settings.networks import NETWORKS, networks_in
+from jat_pipeline.settings.networks import DEEP, FIXED_IN_DEEP, NETWORKS, NetworkKind, networks_in
 from jat_pipeline.settings.presets import GraphTraits, preset_values
 from jat_pipeline.settings.schema import Settings, Structure, Values
 
@@ -14,7 +14,7 @@ LOW_RANK = ("low-rank-factorization", "low-rank-self-expression")
 
 
 def needs_coefficients(settings: Settings) -> bool:
-    return settings.model.attention not in ("feature", "uniform")
+    return settings.model.attention not in ("feature", "uniform") and settings.model.structure in (None, "all")
 
 
 def resolve_structure(choices: Choices, classes: int) -> Structure:
@@ -40,9 +40,19 @@ def check_choices(choices: Choices) -> None:
     files = (structure.scores is not None) + (structure.embeddings is not None)
     if files != (structure.method == "given"):
         raise InputError("structure.method given goes with exactly one of structure.scores and structure.embeddings.")
-    if len(networks := networks_in(settings.model)) > 1:
-        keys = " and ".join(f"model.{kind.depth}" for kind in reversed(networks))
-        raise InputError(f"{keys} choose different networks. Set only one of them.")
+    network, against_deep = chosen_network(choices), _against_deep(choices)
+    if network is DEEP and choices.preset in ("paper", "tuned"):
+        raise InputError(f"The preset {choices.preset} has another network than deep. Leave out --preset.")
+    if network is DEEP and against_deep:
+        raise InputError(
+            f"{against_deep[0]} does not go with the deep network. Leave it out, or set model.network to paper. "
+            "model.structure says what structure the deep one reads."
+        )
+    if choices.preset == "best" and _rules_out_deep(choices):
+        raise InputError(
+            "The preset best chooses its own networks, and these settings rule out the deep one. Leave out the preset, "
+            "or the settings of the paper's and the multi-hop network."
+        )
     if len({data.time_column is None, data.valid_from is None, data.test_from is None}) > 1:
         raise InputError("A split by time needs all of data.time_column, data.valid_from and data.test_from.")
     if (data.time_column is not None) + (data.split_column is not None) + (data.train_per_class is not None) > 1:
@@ -62,12 +72,46 @@ def check_choices(choices: Choices) -> None:
             )
 
 
-def resolve(choices: Choices, graph: GraphTraits) -> Settings:
-    """Settings with every `model` and `train` value filled in."""
+def chosen_network(choices: Choices) -> NetworkKind | None:
+    """The one that the user's settings name or imply."""
+    chosen, reasons = choices.values, {}
+    for kind in reversed(NETWORKS):
+        # A preset with a network of its own gives way only to a depth.
+        own = kind.own if kind is DEEP or choices.preset in ("default", "best") else [kind.depth]
+        keys = [f"model.{name}" for name in own if chosen.get(f"model.{name}", kind.own[name]) != kind.own[name]]
+        if keys := ["model.network"] * (chosen.get("model.network") == kind.name) + keys:
+            reasons[keys[0]] = kind
+    if len(reasons) > 1:
+        raise InputError(f"{' and '.join(reasons)} choose different networks. Set only one of them.")
+    return next(iter(reasons.values()), None)
+
+
+def _against_deep(choices: Choices) -> list[str]:
+    fixed = FIXED_IN_DEEP | {"train.joint_structure": False}
+    return [key for key, value in fixed.items() if choices.values.get(key, value) != value]
+
+
+def _rules_out_deep(choices: Choices) -> bool:
+    if network := chosen_network(choices):
+        return network is not DEEP
+    theirs = {*FIXED_IN_DEEP, *(f"model.{name}" for kind in NETWORKS if kind is not DEEP for name in kind.own)}
+    return bool(theirs & set(choices.values) or _against_deep(choices))
+
+
+def _recipe(choices: Choices, graph: GraphTraits, as_in_format_2: bool) -> str:
+    if choices.preset in ("paper", "tuned"):
+        return choices.preset
+    if as_in_format_2 or _rules_out_deep(choices):
+        return "shallow"
+    return "few labels" if graph.has_few_labels and chosen_network(choices) is None else "deep"
+
+
+def resolve(choices: Choices, graph: GraphTraits, as_in_format_2: bool = False) -> Settings:
+    """Settings with every `model` and `train` value filled in, but for those that the survey decides."""
     check_choices(choices)
     _check_labels(graph)
-    chosen = choices.values
-    values = preset_values(choices.preset, graph)
+    chosen, recipe = choices.values, _recipe(choices, graph, as_in_format_2)
+    values = preset_values(recipe, graph) | (FIXED_IN_DEEP if recipe == "deep" else {})
     if not needs_coefficients(choices.given):
         values["model.epsilon"] = 0.0
     if "model.dropout" in chosen and values.get("model.input_dropout") != 0:
@@ -77,8 +121,12 @@ def resolve(choices: Choices, graph: GraphTraits) -> Settings:
     values.setdefault("train.inductive", False)
     values.setdefault("train.structure_weight", 0.0025 if choices.given.structure.method in LOW_RANK else 1.0)
 
+    network = chosen_network(choices) or (
+        DEEP if recipe == "deep" else networks_in(Settings.from_flat(values).model)[0]
+    )
+    values["model.network"] = network.name
+    values[f"model.{network.depth}"] = values.get(f"model.{network.depth}") or network.usual_depth
     preset = Settings.from_flat(values)
-    network = (networks_in(choices.given.model) or networks_in(preset.model))[0]
     for other in (kind for kind in NETWORKS if kind is not network):
         for name, unused in other.own.items():
             if chosen.get(f"model.{name}", unused) != unused:
@@ -88,7 +136,8 @@ def resolve(choices: Choices, graph: GraphTraits) -> Settings:
     depth, fanout = getattr(preset.model, network.depth), preset.train.fanout or ()
     if "train.fanout" in chosen and len(fanout) > depth:
         raise InputError(
-            f"train.fanout has {len(fanout)} hops but the network has {depth}. Shorten it, or set model.layers."
+            f"train.fanout has {len(fanout)} hops but the network has {depth}. "
+            f"Shorten it, or set model.{network.depth}."
         )
     values["train.fanout"] = (fanout + fanout[-1:] * depth)[:depth]
     settings = Settings.from_flat(values)

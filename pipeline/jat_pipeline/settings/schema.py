@@ -84,8 +84,18 @@ class Structure:
 class Model:
     """The network."""
 
+    network: Literal["deep", "paper", "multi-hop"] | None = setting(
+        None, "Auto: deep, or multi-hop where labels are few. A setting that only one of them has selects it."
+    )
+    blocks: int | None = setting(None, "Residual blocks of the deep network. Auto.", least=1, most=64)
+    structure: Literal["all", "without-c", "none"] | None = setting(
+        None, "With blocks: the edge channels and node structure that it reads. Only all needs C. Auto: all."
+    )
+    bins: bool | None = setting(None, "With blocks: quantile bins beside each numeric column. Auto: true.")
     attention: Literal["implicit", "explicit", "node-wise", "equal", "structure", "feature", "uniform"] = setting(
-        "implicit", "How feature and structural attention are joined. feature is GAT; uniform is a plain mean."
+        "implicit",
+        "How the paper's and the multi-hop network join feature and structural attention; giving it selects one of "
+        "them. feature is GAT; uniform is a plain mean.",
     )
     layers: int | None = setting(None, "Attention layers, as in the paper's network. Auto.", least=1, most=64)
     hops: int | None = setting(
@@ -103,7 +113,15 @@ class Model:
     node_dropout: float | None = setting(None, "With hops: on whole rows, before they spread. Auto.", least=0, below=1)
     hop_decay: float | None = setting(None, "With hops: hop k is weighted by this to the power k. Auto.", above=0)
     residual: bool | None = setting(None, "With layers: add a linear map of the node's own input. Auto.")
-    label_inputs: bool | None = setting(None, "Training labels as masked inputs. Auto: if there are no features.")
+    label_inputs: bool | None = setting(
+        None, "Training labels as masked inputs. Auto: if they help on validation data."
+    )
+    eigenvectors: bool | None = setting(
+        None, "Add Laplacian eigenvectors to a graph that has none. Auto: if they clearly help on validation data."
+    )
+    feature_weight: float | None = setting(
+        None, "Multiplies the features. Auto: 1, or less if they do not help on validation data.", least=0
+    )
     backend: Literal["auto", "reference", "numba", "triton"] = setting("auto", "Which attention kernels run.")
 
 
@@ -116,8 +134,12 @@ class Train:
     fanout: tuple[int, ...] | None = setting(
         None, "Neighbours sampled at each hop, nearest first; -1 is all; the last repeats. Auto.", least=-1
     )
-    lr: float | None = setting(None, "Adam's learning rate. Auto.", above=0)
-    weight_decay: float | None = setting(None, "L2 penalty. Auto.", least=0)
+    optimizer: Literal["adam", "muon"] | None = setting(
+        None, "muon is Muon on the hidden matrices, and AdamW on the rest. Auto: muon for the deep network."
+    )
+    averaging: bool | None = setting(None, "Validate and keep a running mean of the weights. Auto: for the deep one.")
+    lr: float | None = setting(None, "Adam's learning rate. Muon's is three times this. Auto.", above=0)
+    weight_decay: float | None = setting(None, "L2 penalty; with muon, decoupled decay. Auto.", least=0)
     attention_lr: float | None = setting(None, "Learning rate of the attention's own parameters. Auto.", above=0)
     attention_weight_decay: float | None = setting(None, "Their L2 penalty. Auto.", least=0)
     patience: int | None = setting(None, "Stop after this many epochs without a gain; 0 never stops. Auto.", least=0)
@@ -153,6 +175,7 @@ class Predict:
     probabilities: bool = setting(False, "Add every class's probability.")
     embeddings: bool = setting(False, "Add the last hidden layer.")
     format: Literal["parquet", "csv"] = setting("parquet", "csv writes one file for spreadsheets.")
+    baselines: bool = setting(True, "On the model's own graph, fit boosted trees and a linear model to compare with.")
 
 
 @dataclass(frozen=True)
@@ -210,6 +233,12 @@ class Settings:
 SECTIONS: dict[str, type] = {section.name: type(section.default) for section in fields(Settings)}
 FIELDS: dict[str, Field] = {f"{name}.{f.name}": f for name, section in SECTIONS.items() for f in fields(section)}
 DURATION_KEYS = ("train.epochs", "train.patience")
+# Models of formats 1 and 2 were made without these.
+KEYS_OF_FORMAT_3 = (
+    *(f"model.{name}" for name in ("network", "blocks", "structure", "bins", "eigenvectors", "feature_weight")),
+    "train.optimizer",
+    "train.averaging",
+)
 PATH_KEYS = ("data.nodes", "data.features", "data.labels", "structure.scores", "structure.embeddings")
 
 

@@ -6,7 +6,7 @@ from dataclasses import asdict, fields, replace
 import numpy as np
 import torch
 
-from jat.graph.indicators import indicators
+from jat.graph import spectral
 from jat.inference.evaluation import Evaluation
 from jat.inference.layerwise import Layerwise
 from jat.nn import learned_structure as learned
@@ -20,12 +20,14 @@ from jat.training.placement import choose_placement
 from jat.training.ranks import Ranks
 from jat.training.trainer import Trainer, TrainingData, View
 from jat_pipeline.artifacts.coefficients import StoredCoefficients
-from jat_pipeline.artifacts.graph import INDUCTIVE_VIEWS, WHOLE, StoredGraph
+from jat_pipeline.artifacts.graph import StoredGraph
 from jat_pipeline.artifacts.model import StoredModel
+from jat_pipeline.artifacts.survey import Survey
 from jat_pipeline.runtime.arrow import TEXT, places_in
 from jat_pipeline.settings.networks import SHARED_OPTIONS, networks_in
 from jat_pipeline.settings.resolve import LOW_RANK
 from jat_pipeline.settings.schema import Settings
+from jat_pipeline.stages.derived import Derived, input_width
 
 
 def build_task(graph: StoredGraph, settings: Settings) -> Task:
@@ -35,59 +37,58 @@ def build_task(graph: StoredGraph, settings: Settings) -> Task:
     return task
 
 
-def build_network(settings: Settings, features: int, classes: int, num_nodes: int) -> Network:
+def build_network(settings: Settings, width: int, classes: int, num_nodes: int) -> Network:
     model, (kind,) = settings.model, networks_in(settings.model)
-    options = {name: getattr(model, name) for name in (*SHARED_OPTIONS, *kind.own)}
-    width, depth = features + classes if model.label_inputs else features, options.pop(kind.depth)
+    options = {name: getattr(model, name) for name in SHARED_OPTIONS} | kind.options(model, num_nodes, kind.own)
+    options.pop(kind.depth, None)
     network = pkgutil.resolve_name(kind.network)
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(settings.train.seed)
-        return network(width, model.hidden, classes, depth, num_nodes=num_nodes, **options)
+        return network(width, model.hidden, classes, getattr(model, kind.depth), **options)
 
 
-def saved_network(model: StoredModel, places: np.ndarray | None = None, backend: str = "auto") -> Network:
-    """For the nodes at these `places` of the model's; by default, for one new node."""
-    places = np.array([-1]) if places is None else places
-    settings = Settings.from_flat(model.description.settings | {"model.backend": backend})
-    network = build_network(settings, model.description.features, len(model.description.classes), len(places))
-    network.load_state_dict({name: torch.from_numpy(value) for name, value in model.weights(places).items()})
+def saved_network(
+    model: StoredModel, member: str | None = None, places: np.ndarray | None = None, backend: str = "auto"
+) -> Network:
+    """For the nodes at these `places` of the model's. By default the leading member's, for one new node."""
+    member, places = model.lead if member is None else member, np.array([-1]) if places is None else places
+    settings, classes = model.settings_of(member), len(model.description.classes)
+    settings = replace(settings, model=replace(settings.model, backend=backend))  # type: ignore[arg-type]
+    width = input_width(settings, model.survey, model.description.features, classes)
+    network = build_network(settings, width, classes, len(places))
+    network.load_state_dict({name: torch.from_numpy(value) for name, value in model.weights(member, places).items()})
     return network.eval()
 
 
-def build_inputs(
-    graph: StoredGraph,
-    settings: Settings,
-    scaling: np.ndarray,
-    shown: tuple[np.ndarray, np.ndarray] | None,
-    classes: int,
-) -> Inputs:
-    """`shown` is (node, class) for each label that is an input."""
-    normalize = settings.data.normalize
-    shift, scale = scaling if normalize == "standard" else (None, None)
-    row_norm = {"l1": 1, "l2": 2}.get(normalize or "")
-    known = None if shown is None else indicators(*shown, (graph.facts.nodes, classes))
-    return Inputs(graph.features(), row_norm, shift, scale, known, graph.description.norm_width)
+def view_of(
+    graph: StoredGraph, coefficients: StoredCoefficients | None, view: str, settings: Settings, survey: Survey | None
+) -> tuple[Inputs, np.ndarray | None]:
+    """(the inputs with the graph's own training labels, the edges' values)"""
+    derived, train = Derived(graph, coefficients, view), graph.labelled("train")
+    rows, classes = graph.labels.of(train).pairs()
+    values = derived.edge_values(settings, survey)
+    return derived.inputs(settings, survey, (train[rows], classes), graph.facts.classes, graph.array("scaling")), values
 
 
 def build_trainer(
     graph: StoredGraph,
     coefficients: StoredCoefficients | None,
     settings: Settings,
+    survey: Survey | None = None,
     device: torch.device = CPU,
     ranks: Ranks | None = None,
 ) -> Trainer:
-    names = INDUCTIVE_VIEWS if graph.is_inductive else (WHOLE, WHOLE)
-    topologies = {name: graph.topology(name) for name in names}
-    c = {name: coefficients.aligned(topology, name) if coefficients else None for name, topology in topologies.items()}
-    train = View(topologies[names[0]], c[names[0]], graph.labelled("train"))
-    valid = View(topologies[names[1]], c[names[1]], graph.labelled("valid"))
-
-    shown = None
-    if settings.model.label_inputs:
-        rows, classes = graph.labels.of(train.nodes).pairs()
-        shown = train.nodes[rows], classes
-    inputs = build_inputs(graph, settings, graph.array("scaling"), shown, graph.facts.classes)
-    data = TrainingData(build_task(graph, settings), inputs, graph.labels.values, train, valid, graph.visible())
+    """`settings` are settled by the `survey`, if they need one."""
+    names = graph.training_views
+    inputs, c = view_of(graph, coefficients, names[0], settings, survey)
+    train = View(graph.topology(names[0]), c, graph.labelled("train"))
+    valid, valid_inputs = replace(train, nodes=graph.labelled("valid")), None
+    if graph.is_inductive:
+        valid_inputs, c = view_of(graph, coefficients, names[1], settings, survey)
+        valid = View(graph.topology(names[1]), c, valid.nodes)
+    valid_inputs = valid_inputs if settings.model.blocks else None  # Only node structure differs between the views.
+    task = build_task(graph, settings)
+    data = TrainingData(task, inputs, graph.labels.values, train, valid, graph.visible(), valid_inputs)
 
     structure: learned.LearnedStructure | None = None
     how = settings.structure
@@ -101,7 +102,7 @@ def build_trainer(
     if structure is None:
         given["structure_weight"] = 0.0
     hyper = Hyperparameters(**{field.name: given[field.name] for field in fields(Hyperparameters)})
-    network = build_network(settings, graph.facts.features, graph.facts.classes, graph.facts.nodes)
+    network = build_network(settings, inputs.width, graph.facts.classes, graph.facts.nodes)
     sampler, placement = settings.train.sampler, settings.cluster.placement
     return Trainer(network, data, hyper, Evaluation, structure, device, ranks, sampler, placement)
 
@@ -110,17 +111,25 @@ def build_predictor(
     model: StoredModel,
     graph: StoredGraph,
     coefficients: StoredCoefficients | None,
+    member: str | None = None,
     device: torch.device = CPU,
     placement: str = "auto",
     backend: str = "auto",
 ) -> Layerwise:
-    """The model on a graph that may have other nodes, in another order, than it was trained on."""
-    topology, kept_by_node = graph.topology(), set(model.nodes.column_names) - {"id", "split", "spectral"}
-    places = model.places_of(graph.ids) if kept_by_node else np.full(graph.facts.nodes, -1)
+    """A member's network on a graph that may have other nodes, in another order, than it was trained on."""
+    member, survey, derived = model.lead if member is None else member, model.survey, Derived(graph, coefficients)
+    settings, topology = model.settings_of(member), derived.topology
+    kept_by_node = set(model.nodes.column_names) - {"id", "split", "spectral"}
+    spectrum = survey.findings.spectrum if survey else None
+    places = model.places_of(graph.ids) if kept_by_node or spectrum else np.full(graph.facts.nodes, -1)
+    if survey and spectrum:
+        values, known = np.array(spectrum.values, np.float32), places >= 0
+        vectors = spectral.extend(topology, values, survey.vectors[places], known, spectrum.regularizer)
+        survey = replace(survey, vectors=vectors)
+    c = derived.edge_values(settings, survey)
     shown = model.train_labels(places) if "train_label" in kept_by_node else None
-    inputs = build_inputs(graph, model.settings, model.scaling(), shown, len(model.description.classes))
+    inputs = derived.inputs(settings, survey, shown, len(model.description.classes), model.scaling())
 
-    c = coefficients.aligned(topology) if coefficients else None
     if c is not None and "factors" in kept_by_node:
         factors, has_factors = model.per_node("factors", places), model.per_node("has_factors", places)
         c = learned.overlay_factors(topology, c, factors, has_factors)
@@ -128,6 +137,6 @@ def build_predictor(
         row, col = (places_in(pairs[end].combine_chunks().cast(TEXT), graph.ids) for end in ("target", "source"))
         c = learned.overlay_pairs(topology, c, row, col, pairs["value"].to_numpy())
 
-    chosen = choose_placement(placement, "auto", device, inputs, 8 * len(topology.indices))
+    chosen = choose_placement(placement, "auto", device, inputs, View(topology, c, places).nbytes)
     loader = GraphLoader(topology, inputs, c, device, chosen)
-    return Layerwise(saved_network(model, places, backend).to(device), loader, device)
+    return Layerwise(saved_network(model, member, places, backend).to(device), loader, device)

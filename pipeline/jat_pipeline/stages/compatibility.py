@@ -6,6 +6,7 @@ from jat_pipeline.artifacts.coefficients import StoredCoefficients
 from jat_pipeline.artifacts.graph import StoredGraph
 from jat_pipeline.artifacts.model import StoredModel
 from jat_pipeline.errors import InputError
+from jat_pipeline.features.spectral import check_known
 from jat_pipeline.settings.choices import Choices
 from jat_pipeline.settings.values import show
 
@@ -18,7 +19,8 @@ _FIXED_BY_FITTING = (
 )
 
 
-def check_fits(model: StoredModel, graph: StoredGraph, coefficients: StoredCoefficients | None) -> None:
+def check_fits(model: StoredModel, graph: StoredGraph, coefficients: StoredCoefficients | None) -> list[str]:
+    """Returns any notes."""
     ours, theirs = model.description, graph.description
     if (ours.features, ours.transforms, ours.spectral) != (graph.facts.features, theirs.transforms, theirs.spectral):
         raise InputError(
@@ -38,6 +40,7 @@ def check_fits(model: StoredModel, graph: StoredGraph, coefficients: StoredCoeff
                     f"The model was trained with {key} {show(trained)}, but {coefficients.folder} has "
                     f"{show(coefficients.structure.get(key))}. Leave out --coefficients, and jat solves it afresh."
                 )
+    return check_known(model.places_of(graph.ids) >= 0) if model.survey and model.survey.findings.spectrum else []
 
 
 def without_effect(choices: Choices, model: StoredModel, ingested: StoredGraph | None) -> list[str]:

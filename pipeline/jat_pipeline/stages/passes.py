@@ -1,31 +1,34 @@
-"""What a predict task does: one pass of the network over one range of nodes."""
+"""What a predict task does: one pass of one member of the model, over one range of nodes."""
 
 import io
-from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Protocol, cast
 
 import numpy as np
 import torch
 from safetensors.numpy import load, save
-from torch import Tensor
 
 from jat.graph.block import as_tensor
+from jat.inference.layerwise import passes_of
 from jat.tasks.labels import Labels
 from jat.tasks.task import Decisions
 from jat_pipeline.artifacts.coefficients import StoredCoefficients
 from jat_pipeline.artifacts.graph import StoredGraph
-from jat_pipeline.artifacts.model import StoredModel
+from jat_pipeline.artifacts.model import TREES, StoredModel
 from jat_pipeline.artifacts.predictions import part_name, prediction_table
 from jat_pipeline.cluster import per_process
 from jat_pipeline.cluster.local import local_device
 from jat_pipeline.errors import InputError
 from jat_pipeline.settings.schema import Settings
-from jat_pipeline.stages.builders import build_predictor
+from jat_pipeline.stages.boosting import saved_trees
+from jat_pipeline.stages.builders import build_predictor, saved_network
 from jat_pipeline.stages.hardware import PREDICTION_FIX, Hardware, hardware_of, network_conditions
 from jat_pipeline.storage.encoding import array_bytes, table_bytes
 from jat_pipeline.storage.folder import Folder, checksum_of
 from jat_pipeline.storage.pieces import Receipt, make_piece
 from jat_pipeline.storage.records import Checksum, fingerprint
+
+BLEND = "blend"  # The last pass of a model with several members: it adds up their probabilities.
 
 
 @dataclass(frozen=True)
@@ -37,15 +40,21 @@ class Shard:
     work: Folder
     device: str
     threads: int
+    member: str = ""
     pass_number: int = 0
     number: int = 0
     start: int = 0
     stop: int = 0
-    earlier: tuple[tuple[str, Checksum], ...] = ()  # The previous pass's rows, in order.
+    # The previous pass's rows, in order. For the blend, each weighted member's probabilities for this range.
+    earlier: tuple[tuple[str, Checksum], ...] = ()
 
     @property
     def name(self) -> str:
-        return f"rows{self.pass_number}-{self.number:05d}"
+        return f"rows{self.pass_number}-{self.number:05d}{self.member and '-' + self.member}"
+
+    @property
+    def embedding_name(self) -> str:
+        return f"embeddings-{self.number:05d}.npy"
 
     @property
     def cache_prefix(self) -> str:
@@ -60,6 +69,10 @@ class ShardReceipt(Receipt):
     hardware: Hardware | None = None  # None in work that was begun in format 1.
 
 
+def count_passes(model: StoredModel, member: str, graph: StoredGraph) -> int:
+    return 1 if member in _OTHER_WORKERS else len(passes_of(saved_network(model, member), graph.is_sparse))
+
+
 def predict_shard(shard: Shard) -> ShardReceipt:
     with network_conditions(shard.threads, PREDICTION_FIX):
         receipt = ShardReceipt(hardware=hardware_of(local_device(shard.device), shard.settings.model.backend))
@@ -71,24 +84,65 @@ def read_decisions(work: Folder, shards: int) -> Decisions:
     return Decisions(**{name: np.concatenate([part[name] for part in parts]) for name in parts[0]})
 
 
-class _Worker:
-    """The loaded model, and the rows of the pass before the current one."""
+class _Worker(Protocol):
+    model: StoredModel
+    graph: StoredGraph
+
+    def run(self, shard: Shard) -> tuple[np.ndarray, np.ndarray | None, bool]:
+        """(the range's rows, any embedding that is wanted, whether the rows are probabilities)"""
+
+
+class _NetworkWorker:
+    """The loaded network, and the rows of the pass before the current one."""
 
     def __init__(self, shard: Shard) -> None:
         self.model, self.graph = shard.model, shard.graph
         options = local_device(shard.device), shard.settings.cluster.placement, shard.settings.model.backend
-        self.layerwise = build_predictor(self.model, self.graph, shard.coefficients, *options)
+        self.layerwise = build_predictor(self.model, self.graph, shard.coefficients, shard.member, *options)
         self._pass_number, self._earlier = 0, torch.empty(0)
 
-    def run(self, shard: Shard) -> Iterator[tuple[Tensor, Tensor | None]]:
-        """What `Layerwise.run` gives for each chunk."""
-        number = shard.pass_number
+    def run(self, shard: Shard) -> tuple[np.ndarray, np.ndarray | None, bool]:
+        number, chunks, embeddings = shard.pass_number, [], []
         if shard.earlier and number != self._pass_number:
             self._earlier = torch.empty(0)  # Freed before the next is built.
             self._earlier, self._pass_number = as_tensor(_earlier_rows(shard)), number
-        for chunk in self.layerwise.chunks(number, np.arange(shard.start, shard.stop)):
-            prepared = self.layerwise.prepare(number, chunk)
-            yield self.layerwise.run(number, prepared, lambda nodes: self._earlier.index_select(0, nodes.cpu()))
+        for nodes in self.layerwise.chunks(number, np.arange(shard.start, shard.stop)):
+            prepared = self.layerwise.prepare(number, nodes)
+            chunk, embedding = self.layerwise.run(
+                number, prepared, lambda ids: self._earlier.index_select(0, ids.cpu())
+            )
+            chunks.append(chunk.cpu())
+            if embedding is not None and shard.settings.predict.embeddings and shard.member == self.model.lead:
+                embeddings.append(embedding.cpu().numpy())
+        rows, is_last = torch.cat(chunks), number == len(self.layerwise.passes) - 1
+        if is_last and not torch.isfinite(rows).all():
+            raise InputError(
+                "The model's outputs overflow on this graph. Check that its features are on the same scale."
+            )
+        found = self.model.task.probabilities(rows) if is_last else rows.numpy()
+        return found, np.concatenate(embeddings) if embeddings else None, is_last
+
+
+class _TreeWorker:
+    def __init__(self, shard: Shard) -> None:
+        self.model, self.graph = shard.model, shard.graph
+        self._probabilities = saved_trees(self.model, self.graph, shard.coefficients)
+
+    def run(self, shard: Shard) -> tuple[np.ndarray, None, bool]:
+        return self._probabilities(np.arange(shard.start, shard.stop)), None, True
+
+
+class _BlendWorker:
+    def __init__(self, shard: Shard) -> None:
+        self.model, self.graph = shard.model, shard.graph
+
+    def run(self, shard: Shard) -> tuple[np.ndarray, None, bool]:
+        weights = [member.weight for member in self.model.members if member.weight]
+        parts = [weight * _read_rows(shard.work, *file) for weight, file in zip(weights, shard.earlier, strict=True)]
+        return np.minimum(np.sum(parts, axis=0), 1), None, True
+
+
+_OTHER_WORKERS = {TREES: _TreeWorker, BLEND: _BlendWorker}
 
 
 def _earlier_rows(shard: Shard) -> np.ndarray:
@@ -106,27 +160,20 @@ def _read_rows(work: Folder, name: str, checksum: Checksum | None = None) -> np.
 
 
 def _files(shard: Shard) -> dict[str, bytes]:
-    worker, wanted = per_process.once(shard.work, lambda: _Worker(shard)), shard.settings.predict
-    chunks, embeddings, embedding_name = [], [], f"embeddings-{shard.number:05d}.npy"
-    for chunk, embedding in worker.run(shard):
-        chunks.append(chunk.cpu())
-        if wanted.embeddings and embedding is not None:
-            embeddings.append(embedding.cpu().numpy())
-    rows = torch.cat(chunks)
-    if shard.pass_number < len(worker.layerwise.passes) - 1:
-        kept = {embedding_name: array_bytes(np.concatenate(embeddings))} if embeddings else {}
-        return {f"{shard.name}.npy": array_bytes(rows.numpy())} | kept
+    kind = _OTHER_WORKERS.get(shard.member, _NetworkWorker)
+    worker = cast(_Worker, per_process.once((shard.work, shard.member), lambda: kind(shard)))
+    rows, embedding, are_probabilities = worker.run(shard)
+    if not are_probabilities or shard.member not in ("", BLEND):
+        kept = {} if embedding is None else {shard.embedding_name: array_bytes(embedding)}
+        return {f"{shard.name}.npy": array_bytes(rows)} | kept
 
-    if not torch.isfinite(rows).all():
-        raise InputError("The model's outputs overflow on this graph. Check that its features are on the same scale.")
-    task, description = worker.model.task, worker.model.description
-    probabilities = task.probabilities(rows)
-    decisions = task.decide(probabilities, description.threshold)
-    outputs = task.output_columns(probabilities, decisions)
+    task, description, wanted = worker.model.task, worker.model.description, shard.settings.predict
+    decisions = task.decide(rows, description.threshold)
+    outputs = task.output_columns(rows, decisions)
     if wanted.probabilities:
-        outputs["probabilities"] = probabilities
+        outputs["probabilities"] = rows
     if wanted.embeddings:
-        outputs["embedding"] = np.concatenate(embeddings) if embeddings else _read_rows(shard.work, embedding_name)
+        outputs["embedding"] = _read_rows(shard.work, shard.embedding_name) if embedding is None else embedding
     predictions = Labels(description.classes, decisions.predictions)
     table = prediction_table(worker.graph, slice(shard.start, shard.stop), predictions, outputs)
     return {

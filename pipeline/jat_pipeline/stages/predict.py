@@ -8,26 +8,25 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from jat.graph.csr import cut_by_cost
-from jat.inference.layerwise import passes_of
 from jat.tasks.splits import SPLITS
 from jat.tasks.task import Decisions, Metrics
 from jat_pipeline.artifacts.coefficients import StoredCoefficients
 from jat_pipeline.artifacts.graph import StoredGraph
 from jat_pipeline.artifacts.model import StoredModel
-from jat_pipeline.artifacts.predictions import METRICS, PredictionFacts, PredictionsManifest
+from jat_pipeline.artifacts.predictions import BASELINES, METRICS, PredictionFacts, PredictionsManifest
 from jat_pipeline.cluster.runner import Runner
 from jat_pipeline.errors import listed
 from jat_pipeline.runtime.progress import log
 from jat_pipeline.settings.resolve import needs_coefficients
 from jat_pipeline.settings.schema import DURATION_KEYS, Settings
-from jat_pipeline.stages.builders import saved_network
+from jat_pipeline.stages.baselines import BaselineJob, Baselines, baseline_task, scored_nodes
 from jat_pipeline.stages.compatibility import check_fits
 from jat_pipeline.stages.hardware import backend_runs_on
-from jat_pipeline.stages.passes import Shard, ShardReceipt, predict_shard, read_decisions
+from jat_pipeline.stages.passes import BLEND, Shard, ShardReceipt, count_passes, predict_shard, read_decisions
 from jat_pipeline.storage.folder import Folder, checksum_file
 from jat_pipeline.storage.manifest import Identity, changes
 from jat_pipeline.storage.output import Finished, Output
-from jat_pipeline.storage.pieces import finished_pieces
+from jat_pipeline.storage.pieces import Receipt, finished_pieces
 from jat_pipeline.storage.records import Checksum, fingerprint
 from jat_pipeline.tables import spreadsheet
 
@@ -45,7 +44,7 @@ def predict(
     overwrite: bool = False,
 ) -> Finished[PredictionsManifest]:
     coefficients = coefficients if needs_coefficients(model.settings) else None
-    check_fits(model, graph, coefficients)
+    notes = check_fits(model, graph, coefficients)
     lineage = {key: value for key, value in model.manifest.identity.items() if key not in DURATION_KEYS}
     identity = settings.flat("predict") | {
         "input.model": fingerprint(lineage),
@@ -61,13 +60,16 @@ def predict(
         if output.finished:
             return output.finished
         runner.check([model.folder, graph.folder, output.work, *([coefficients.folder] if coefficients else [])])
-        notes, device = [], runner.device()
+        device = runner.device()
         if not backend_runs_on(settings.model.backend, device):
             notes.append(f"model.backend {settings.model.backend} does not run on {device}, so auto was used.")
             settings = replace(settings, model=replace(settings.model, backend="auto"))
         template = Shard(model, graph, coefficients, settings, output.work, device, runner.threads())
         try:
             receipts, memory = _run_passes(template, output, runner)
+            runner.release()
+            is_own_graph = model.manifest.identity["input.graph"] == identity["input.graph"]
+            fitted = _fit_baselines(template, runner) if is_own_graph and settings.predict.baselines else None
         finally:
             runner.release()
             runner.everywhere(template.tidy_cache)
@@ -75,41 +77,60 @@ def predict(
         parts = {name: checksum for receipt in receipts for name, checksum in receipt.files.items() if "part-" in name}
         used = [receipt.hardware for receipt in receipts if receipt.hardware]
         notes += dict.fromkeys(note for hardware in used for note in hardware.notes)
+        decisions, baselines = read_decisions(output.work, len(receipts)), None
+        if fitted:
+            others = Baselines.from_bytes(output.work.read(BASELINES))
+            baselines = others.beside(model, graph, decisions.of(scored_nodes(graph)[1]))
         facts = PredictionFacts(
             nodes=graph.facts.nodes,
-            metrics=_score(model, graph, read_decisions(output.work, len(receipts)), notes),
+            metrics=_score(model, graph, decisions, notes),
             device=device,
             gpu=_each_once(hardware.gpu for hardware in used),
             backend=_each_once(hardware.backend for hardware in used),
+            baselines=baselines,
         )
-        files = parts | {METRICS: output.work.write_json(METRICS, facts.metrics)}
+        files = parts | (fitted.files if fitted else {})
+        files |= {METRICS: output.work.write_json(METRICS, facts.metrics)}
         if settings.predict.format == "csv":
             files["predictions.csv"] = _write_csv(output.work, list(parts), model, graph, notes)
-        return output.commit(files, settings.flat("predict"), facts, notes, memory)
+        return output.commit(files, settings.flat("predict"), facts, notes, max(memory, fitted.memory if fitted else 0))
 
 
 def _run_passes(template: Shard, output: Output, runner: Runner) -> tuple[list[ShardReceipt], int]:
     """The last pass's receipts in order, and the workers' peak memory."""
-    passes = len(passes_of(saved_network(template.model), template.graph.is_sparse))
+    model, wants_embeddings = template.model, template.settings.predict.embeddings
+    members = [each.name for each in model.members if each.weight or (wants_embeddings and each.name == model.lead)]
+    members += [BLEND] if model.description.members else []
+    passes = [(member, number) for member in members for number in range(count_passes(model, member, template.graph))]
     costs = template.graph.topology().degrees() + _ENTRIES_A_NODE
     ranges = cut_by_cost(costs, np.clip(costs.sum() / _FEWEST_SHARDS, _LEAST_COST, _MOST_COST))
 
-    log(f"predict: {passes} passes of {len(ranges)} shard(s)")
-    done, receipts = finished_pieces(output.work, ShardReceipt), list[ShardReceipt]()
-    with output.progress(passes * len(ranges), len(done)) as progress:
-        for pass_number in range(passes):
-            earlier = tuple(
-                file for receipt in receipts for file in receipt.files.items() if file[0].startswith("rows")
-            )
-            shards = [
-                replace(template, pass_number=pass_number, number=number, start=start, stop=stop, earlier=earlier)
-                for number, (start, stop) in enumerate(ranges)
-            ]
+    log(f"predict: {len(passes)} passes of {len(ranges)} shard(s)")
+    done, latest = finished_pieces(output.work, ShardReceipt), dict[str, list[ShardReceipt]]()
+    with output.progress(len(passes) * len(ranges), len(done)) as progress:
+        for member, pass_number in passes:
+            shards, previous = [], _rows_of(latest.get(member, []))
+            for number, (start, stop) in enumerate(ranges):
+                if member == BLEND:
+                    previous = _rows_of(latest[each.name][number] for each in model.members if each.weight)
+                shard = replace(template, member=member, pass_number=pass_number, earlier=previous)
+                shards.append(replace(shard, number=number, start=start, stop=stop))
             for shard, receipt in runner.map(predict_shard, [s for s in shards if s.name not in done], uses_torch=True):
                 done[shard.name] = receipt
                 progress.advance(1)
-            receipts = [done[shard.name] for shard in shards]
-    return receipts, max(receipt.memory for receipt in done.values())
+            latest[member] = [done[shard.name] for shard in shards]
+    return latest[members[-1]], max(receipt.memory for receipt in done.values())
+
+
+def _rows_of(receipts: Iterable[ShardReceipt]) -> tuple[tuple[str, Checksum], ...]:
+    return tuple(file for receipt in receipts for file in receipt.files.items() if file[0].startswith("rows"))
+
+
+def _fit_baselines(shard: Shard, runner: Runner) -> Receipt:
+    log("predict: fitting the baselines")
+    job = BaselineJob(shard.model, shard.graph, shard.coefficients, shard.work, shard.threads)
+    ((_, receipt),) = runner.map(baseline_task, [job], uses_torch=True)
+    return receipt
 
 
 def _score(model: StoredModel, graph: StoredGraph, decisions: Decisions, notes: list[str]) -> dict[str, Metrics]:

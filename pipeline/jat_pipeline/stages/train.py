@@ -1,69 +1,53 @@
 """graph/ and coefficients/ -> model/"""
 
 import math
-from collections.abc import Callable, Sequence
-from contextlib import closing
-from dataclasses import dataclass
 from typing import cast
 
-import torch
-
 from jat.training.history import Epoch
-from jat.training.ranks import Ranks
-from jat.training.trainer import DivergedError
-from jat_pipeline.artifacts.checkpoint import CHECKPOINT, Checkpoint
+from jat_pipeline.artifacts.checkpoint import Checkpoint, checkpoint_name
 from jat_pipeline.artifacts.coefficients import StoredCoefficients
 from jat_pipeline.artifacts.graph import StoredGraph
 from jat_pipeline.artifacts.model import ModelFacts, ModelManifest, save_model
+from jat_pipeline.artifacts.survey import Survey, needs_survey
 from jat_pipeline.cluster.runner import Runner
 from jat_pipeline.errors import InputError, RunError
 from jat_pipeline.runtime.progress import log
 from jat_pipeline.settings.choices import Choices
+from jat_pipeline.settings.members import member_networks
 from jat_pipeline.settings.resolve import needs_coefficients, resolve
-from jat_pipeline.settings.schema import DURATION_KEYS, Settings
-from jat_pipeline.stages.builders import build_task, build_trainer
-from jat_pipeline.stages.curves import Curves
-from jat_pipeline.stages.hardware import Hardware, backend_runs_on, hardware_of, network_conditions
+from jat_pipeline.settings.schema import DURATION_KEYS, KEYS_OF_FORMAT_3, Settings
+from jat_pipeline.stages.blending import fit_blend
+from jat_pipeline.stages.builders import build_task
+from jat_pipeline.stages.fitting import Fit, Fitted, in_words
+from jat_pipeline.stages.hardware import backend_runs_on
+from jat_pipeline.stages.single import fit_single
+from jat_pipeline.stages.surveying import SurveyJob, survey_task
+from jat_pipeline.stages.train_loop import TrainJob
 from jat_pipeline.storage.folder import Folder
 from jat_pipeline.storage.manifest import Identity, changes
-from jat_pipeline.storage.output import Finished, Output
+from jat_pipeline.storage.output import Finished, Output, identities_in
 
 
-@dataclass(frozen=True)
-class TrainJob:
-    graph: StoredGraph
-    coefficients: StoredCoefficients | None
-    settings: Settings
-    work: Folder
-    threads: int
+def settings_for(
+    graph: StoredGraph, coefficients: StoredCoefficients | None, choices: Choices, as_in_format_2: bool = False
+) -> Settings:
+    return resolve(_settled(graph, coefficients, choices), graph.facts.traits, as_in_format_2)
 
 
-@dataclass(frozen=True)
-class Execution:
-    hardware: Hardware
-    placement: str
-    step: str
-    why_eager: str | None
-
-
-@dataclass(frozen=True)
-class News:
-    execution: Execution
-    epochs: Sequence[Epoch]  # The finished ones.
-    share: float  # Of the next one's steps.
-
-
-def settings_for(graph: StoredGraph, coefficients: StoredCoefficients | None, choices: Choices) -> Settings:
+def _settled(graph: StoredGraph, coefficients: StoredCoefficients | None, choices: Choices) -> Choices:
     choices = graph.settle(choices)
-    if needs_coefficients(choices.given):
-        if coefficients is None:
-            raise InputError(
-                f"model.attention {choices.given.model.attention} reads C. Run `jat solve` and pass its folder as "
-                "--coefficients, or set model.attention to feature."
-            )
-        coefficients.check_matches(graph)
-        choices = coefficients.settle(choices)
-    return resolve(choices, graph.facts.traits)
+    if not needs_coefficients(choices.given):
+        return choices
+    if coefficients is None:
+        attention = choices.values.get("model.attention")
+        reader, other = f"model.attention {attention}", "model.attention to feature"
+        if not attention and resolve(choices, graph.facts.traits).model.blocks:
+            reader, other = "The deep network", "model.structure to without-c"
+        elif not attention:
+            reader = "This network"
+        raise InputError(f"{reader} reads C. Run `jat solve` and pass its folder as --coefficients, or set {other}.")
+    coefficients.check_matches(graph)
+    return coefficients.settle(choices)
 
 
 def _continues(old: Identity, new: Identity) -> bool:
@@ -76,6 +60,31 @@ def _continues(old: Identity, new: Identity) -> bool:
     return longer and set(changes(old, new)) <= set(DURATION_KEYS)
 
 
+def _identity(graph: StoredGraph, coefficients: StoredCoefficients | None, settings: Settings) -> Identity:
+    identity = {"input.graph": graph.manifest.content(), **settings.for_training()}
+    del identity["model.backend"]  # The back ends agree to rounding.
+    if coefficients:
+        identity |= {"input.coefficients": coefficients.manifest.content(), **coefficients.structure}
+    return identity
+
+
+def _plan(
+    graph: StoredGraph, coefficients: StoredCoefficients | None, out: Folder, choices: Choices, overwrite: bool
+) -> tuple[dict[str, Settings], Identity]:
+    """Each member's settings, and the model's identity. A run from before format 3 keeps the defaults of its day."""
+    if choices.preset == "best":
+        members = member_networks(_settled(graph, coefficients, choices), graph.facts.traits)
+        return members, _identity(graph, coefficients, members["default"]) | {"members": list(members)}
+    earlier = [old for old in identities_in(out, ModelManifest) if "model.network" not in old]
+    if earlier and not set(choices.values) & set(KEYS_OF_FORMAT_3):
+        settings = settings_for(graph, coefficients, choices, as_in_format_2=True)
+        identity = {k: v for k, v in _identity(graph, coefficients, settings).items() if k not in KEYS_OF_FORMAT_3}
+        if not overwrite or any(_continues(old, identity) for old in earlier):
+            return {"": settings}, identity
+    settings = settings_for(graph, coefficients, choices)
+    return {"": settings}, _identity(graph, coefficients, settings)
+
+
 def train(
     graph: StoredGraph,
     coefficients: StoredCoefficients | None,
@@ -84,132 +93,102 @@ def train(
     runner: Runner,
     overwrite: bool = False,
 ) -> Finished[ModelManifest]:
-    settings = settings_for(graph, coefficients, choices)
-    coefficients = coefficients if needs_coefficients(settings) else None
-    resolved, structure = settings.for_training(), coefficients.structure if coefficients else {}
-    identity = {"input.graph": graph.manifest.content(), **resolved}
-    del identity["model.backend"]  # The back ends agree to rounding.
-    if coefficients:
-        identity |= {"input.coefficients": coefficients.manifest.content(), **structure}
+    coefficients = coefficients if needs_coefficients(choices.given) else None
+    members, identity = _plan(graph, coefficients, out, choices, overwrite)
+    first, structure = next(iter(members.values())), coefficients.structure if coefficients else {}
 
     with Output(out, ModelManifest, identity, overwrite, lambda old: _continues(old, identity)) as output:
         if output.finished:
             return output.finished
         runner.check([graph.folder, output.work, *([coefficients.folder] if coefficients else [])], trains=True)
-        device, workers = runner.device(), settings.cluster.workers
-        if not backend_runs_on(settings.model.backend, device):
-            raise InputError(f"model.backend {settings.model.backend} does not run on {device}. Use auto.")
-        earlier = _adopt_checkpoint(output)
-        job = TrainJob(graph, coefficients, settings, output.work, runner.threads())
-        ranks = f"{workers} worker(s) of {job.threads} thread(s) on {device}"
-        resuming = f", resuming after epoch {len(earlier)}" if earlier else ""
-        log(f"train: up to {settings.train.epochs} epochs, {ranks}{resuming}")
+        device, threads, survey = runner.device(), runner.threads(), None
+        if not backend_runs_on(first.model.backend, device):
+            raise InputError(f"model.backend {first.model.backend} does not run on {device}. Use auto.")
+        places = [output.work, *output.earlier, *([output.folder] if output.previous else [])]
         try:
-            memory, execution = _run(job, runner, output, len(earlier))
+            if any(map(needs_survey, members.values())):
+                survey = _survey(
+                    SurveyJob(graph, coefficients, first, output.work, threads), list(members), places, runner
+                )
+                members = {name: survey.settled(settings) for name, settings in members.items()}
+            earlier = {name: _adopt_checkpoint(name, places) for name in members}
+            jobs = [TrainJob(graph, coefficients, s, output.work, threads, device, name) for name, s in members.items()]
+            fit: Fit = fit_blend if choices.preset == "best" else fit_single
+            fitted = fit(jobs, survey, runner, output)
         finally:
+            runner.release()
             runner.everywhere(runner.cache.trim)
 
-        checkpoint = Checkpoint.load(output.work)
-        if checkpoint is None:
-            raise RunError(f"The checkpoint in {output.work} is damaged. Check the disk, and run again.")
-        files = save_model(output.work, checkpoint, graph, settings, build_task(graph, settings), structure)
-        history, metric = checkpoint.history, str(settings.train.metric)
-        facts = ModelFacts(
-            epochs=len(history.epochs),
-            best_epoch=history.best_epoch,
-            metric=metric,
-            best_valid=history.best.valid[metric],
-            has_validation=history.best.valid["loss"] is not None,
-            threshold=history.best.threshold,
-            stopped_early=len(history.epochs) < (settings.train.epochs or 0),
-            workers=workers,
-            device=device,
-            gpu=execution.hardware.gpu,
-            backend=execution.hardware.backend,
-            placement=execution.placement,
-            step=execution.step,
-            preset=choices.preset,
-            chosen=sorted(key for key in choices.values if key in resolved),
-        )
-        before = sum(epoch.train_seconds + epoch.valid_seconds for epoch in earlier)
-        notes = _notes(facts, settings, len(earlier), execution)
-        return output.commit(files, resolved | structure, facts, notes, memory, before)
+        first = jobs[0].settings
+        files = save_model(output.work, fitted.trained, graph, first, build_task(graph, first), structure)
+        facts = _facts(fitted, choices, device)
+        before = sum(epoch.train_seconds + epoch.valid_seconds for epochs in earlier.values() for epoch in epochs)
+        notes = _notes(facts, fitted, resumed_at=len(earlier.get("", ())))
+        return output.commit(files, first.for_training() | structure, facts, notes, fitted.memory, before)
 
 
-def _adopt_checkpoint(output: Output) -> list[Epoch]:
-    """Put the furthest sound checkpoint of this run in its work folder, and return its epochs."""
-    places = [output.work, *output.earlier, *([output.folder] if output.previous else [])]
-    found = [checkpoint for place in places if (checkpoint := Checkpoint.load(place))]
+def _survey(job: SurveyJob, members: list[str], places: list[Folder], runner: Runner) -> Survey:
+    """The one that earlier work was begun with. If that is lost, so is the work: a new one may choose other inputs."""
+    if survey := next(filter(None, map(Survey.load, places)), None):
+        survey.save(job.work)
+        return survey
+    for member in members:
+        job.work.remove(checkpoint_name(member))
+    del places[1:]
+    log("train: finding which inputs help")
+    list(runner.map(survey_task, [job], uses_torch=True))
+    runner.release()
+    if (survey := Survey.load(job.work)) is None:
+        raise RunError(f"The survey in {job.work} is damaged. Check the disk, and run again.")
+    return survey
+
+
+def _adopt_checkpoint(member: str, places: list[Folder]) -> list[Epoch]:
+    """Put the furthest sound checkpoint in the first of the `places`, and return its epochs."""
+    found = [checkpoint for place in places if (checkpoint := Checkpoint.load(place, member))]
     if not found:
-        if output.work.has(CHECKPOINT):
+        if places[0].has(checkpoint_name(member)):
             log("train: the checkpoint is damaged; starting from the first epoch")
         return []
     furthest = max(found, key=lambda checkpoint: len(checkpoint.history.epochs))
-    furthest.save(output.work)
+    furthest.save(places[0], member)
+    if member:
+        log(f"train: {member} resumes after epoch {len(furthest.history.epochs)}")
     return furthest.history.epochs
 
 
-def _run(job: TrainJob, runner: Runner, output: Output, done: int) -> tuple[int, Execution]:
-    """(rank 0's peak memory, how it ran)"""
-    metric, executions = str(job.settings.train.metric), list[Execution]()
-    with output.progress(job.settings.train.epochs or 1, done) as progress, closing(Curves(output.folder)) as curves:
-
-        def report(news: News) -> None:
-            if not executions:
-                for warning in _warnings(news.execution):
-                    log(f"train: {warning}")
-            executions[:] = [news.execution]
-            curves.update(news.epochs)
-            detail = ""
-            if news.epochs:
-                last = news.epochs[-1]
-                score = "" if last.valid[metric] is None else f", valid {metric} {last.valid[metric]:.4f}"
-                detail = f"epoch {last.number}, loss {last.loss:.3f}{score}"
-            progress.reach(len(news.epochs) + news.share, detail)
-
-        memory = runner.train(training_loop, job, report)
-        curves.upload()
-    return memory, executions[0]
-
-
-def training_loop(job: TrainJob, device: torch.device, ranks: Ranks, report: Callable[[News], None]) -> None:
-    """What every rank runs, from the last checkpoint on."""
-    with network_conditions(job.threads):
-        trainer = build_trainer(job.graph, job.coefficients, job.settings, device, ranks)
-        if saved := Checkpoint.load(job.work):
-            trainer.restore({name: torch.tensor(array) for name, array in saved.arrays.items()}, saved.history)
-        hardware = hardware_of(device, job.settings.model.backend)
-        execution = Execution(hardware, trainer.placement, trainer.steps.name, trainer.why_eager)
-
-        def report_share(share: float) -> None:
-            report(News(execution, tuple(trainer.history.epochs), share))
-
-        report_share(0)
-        while not trainer.finished:
-            try:
-                trainer.run_epoch(report_share)
-            except DivergedError as error:
-                fix = "Lower train.lr, or set data.normalize to standard."
-                raise RunError(f"Training diverged: {error}. {fix}") from None
-            if ranks.rank == 0:
-                tensors, history = trainer.state()
-                Checkpoint({name: tensor.numpy() for name, tensor in tensors.items()}, history).save(job.work)
-            report_share(0)
+def _facts(fitted: Fitted, choices: Choices, device: str) -> ModelFacts:
+    history, settings, execution, survey = fitted.history, fitted.settings, fitted.execution, fitted.trained.survey
+    return ModelFacts(
+        epochs=len(history.epochs),
+        best_epoch=history.best_epoch,
+        metric=str(settings.train.metric),
+        best_valid=fitted.valid,
+        has_validation=history.best.valid["loss"] is not None,
+        threshold=fitted.trained.threshold,
+        stopped_early=len(history.epochs) < (settings.train.epochs or 0),
+        workers=settings.cluster.workers,
+        device=device,
+        gpu=execution.hardware.gpu,
+        backend=execution.hardware.backend,
+        placement=execution.placement,
+        step=execution.step,
+        preset=choices.preset,
+        chosen=sorted(key for key in choices.values if key in settings.for_training()),
+        network=in_words(settings, survey),
+        gains=survey.findings.gains if survey else None,
+        members=fitted.members,
+    )
 
 
-def _warnings(execution: Execution) -> list[str]:
-    eager = f"Steps run eagerly, which is slower than a CUDA graph, because {execution.why_eager}."
-    return execution.hardware.notes + ([eager] if execution.why_eager else [])
-
-
-def _notes(facts: ModelFacts, settings: Settings, resumed_at: int, execution: Execution) -> list[str]:
-    notes = _warnings(execution)
+def _notes(facts: ModelFacts, fitted: Fitted, resumed_at: int) -> list[str]:
+    notes = fitted.execution.warnings()
     if not facts.has_validation:
         notes.append("There are no validation nodes, so the last epoch was kept.")
     elif facts.best_valid is None:
         notes.append(f"{facts.metric} is undefined on validation nodes of one class, so their loss chose the epoch.")
     if facts.stopped_early and resumed_at == facts.epochs:
         notes.append("Training had already stopped early. Raise train.patience as well to go on.")
-    if settings.model.label_inputs:
+    if fitted.settings.model.label_inputs or facts.members:
         notes.append("Training labels are inputs, so scores on the training nodes are no measure of fit.")
     return notes

@@ -19,7 +19,7 @@ Migration = Callable[[str, Any], Any]  # From a JSON file's name and content to 
 
 
 def facts_were_added(name: str, content: Any) -> Any:
-    """The migration to a version whose new facts have defaults."""
+    """The migration to a version whose new facts and fields have defaults."""
     return content
 
 

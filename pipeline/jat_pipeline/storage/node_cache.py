@@ -39,14 +39,16 @@ class NodeCache:
             return folder.path(name)
         raise InputError(f"{folder}/{name} is damaged or missing. {remedy}")
 
-    def derive(self, key: str, shape: tuple[int, ...], blocks: Callable[[], Iterable[np.ndarray]]) -> np.ndarray:
-        """The float32 array made of `blocks()`, built once on each machine."""
+    def derive(
+        self, key: str, shape: tuple[int, ...], blocks: Callable[[], Iterable[np.ndarray]], dtype: type = np.float32
+    ) -> np.ndarray:
+        """The array made of `blocks()`, built once on each machine."""
         if 4 * np.prod(shape) < _WORTH_SHARING:
             return np.concatenate(list(blocks()))
         with self._using(key):
             if not (self.root / key).exists():
                 with replacing(self.root / key) as stream:
-                    write_rows(stream, shape, np.float32, blocks())
+                    write_rows(stream, shape, dtype, blocks())
                     stream.flush()
                     os.fsync(stream.fileno())  # It has no checksum, so a power cut must not leave it short.
         return map_array(self.root / key)

@@ -70,6 +70,13 @@ def work_folders(folder: Folder) -> list[Folder]:
     return [folder / WORK / name for name, info in (folder / WORK).entries().items() if not info.is_file]
 
 
+def identities_in(folder: Folder, kind: type[Manifest]) -> list[Identity]:
+    """Of the result and of any unfinished work."""
+    check_ours(folder, kind)
+    found = [kind.find(folder), *(work.read_json(INTENT, Intent) for work in work_folders(folder))]
+    return [each.identity for each in found if each]
+
+
 class Output(Generic[M]):
     """Inside `with`: either `finished` is the result already there, or the stage fills `work` and commits.
 

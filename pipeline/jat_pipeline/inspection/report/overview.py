@@ -5,9 +5,12 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+import torch
 from sklearn.metrics import roc_auc_score
 
 from jat.graph.indicators import indicators
+from jat.nn.deep import ResidualBlock
+from jat.structure.channels import CHANNELS
 from jat.tasks.labels import ClassName, Labels
 from jat_pipeline.artifacts.model import StoredModel
 from jat_pipeline.artifacts.run import StoredRun
@@ -63,6 +66,13 @@ def balance(model: StoredModel) -> dict[str, float]:
     gated = (step for step in saved_network(model).block_steps() if step.attention.gate is not None)
     shares = {step.title.capitalize(): step.attention.feature_share() for step in gated}
     return {title: share.item() for title, share in shares.items() if share is not None}
+
+
+def channel_weights(model: StoredModel) -> dict[str, list[float]]:
+    """By channel and block: the root mean square over the heads of what one deviation of it adds to a logit."""
+    blocks = [each for each in saved_network(model).attentions() if isinstance(each, ResidualBlock) and each.needs_c]
+    sizes = [block.structural_scores(torch.eye(len(CHANNELS))).square().mean(1).sqrt().tolist() for block in blocks]
+    return dict(zip(CHANNELS, map(list, zip(*sizes, strict=True)), strict=False))
 
 
 class Curve(NamedTuple):

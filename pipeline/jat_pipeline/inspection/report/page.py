@@ -10,7 +10,7 @@ from jat_pipeline.inspection.report import overview
 from jat_pipeline.inspection.report.command import command
 from jat_pipeline.inspection.report.ownership import NAME, check_report_is_ours
 from jat_pipeline.inspection.report.quality import Quality
-from jat_pipeline.runtime.progress import duration, log
+from jat_pipeline.runtime.progress import duration
 from jat_pipeline.storage.folder import Folder
 from jat_pipeline.storage.node_cache import NodeCache
 from jat_pipeline.storage.records import fingerprint
@@ -22,7 +22,6 @@ def write_report(root: Folder, cache: NodeCache | None = None, again: bool = Tru
     check_report_is_ours(root)
     stamp = fingerprint(run.manifests)
     if again or not root.has(NAME) or stamp.encode() not in root.read(NAME)[:1000]:
-        log("report: fitting the baselines")
         root.write(NAME, _render(run, stamp).encode(errors="backslashreplace"))
     return f"{root.location}/{NAME}"
 
@@ -42,6 +41,7 @@ def _render(run: StoredRun, stamp: str) -> str:
         quality=Quality(run),
         separation=overview.separation(run),
         balance=overview.balance(model),
+        channels=overview.channel_weights(model),
         curves={
             "Loss": overview.curve(model, {"training": "loss", "validation": "valid_loss"}),
             f"Validation {metric}": overview.curve(model, {"validation": f"valid_{metric}"}),

@@ -7,12 +7,11 @@ import numpy as np
 from sklearn.metrics import confusion_matrix, precision_recall_fscore_support
 
 from jat.tasks.labels import ClassName, Labels
-from jat.training import baselines
+from jat_pipeline.artifacts.predictions import BASELINES
 from jat_pipeline.artifacts.run import StoredRun
 from jat_pipeline.inspection.report.overview import MOST_CLASSES, degree_bins
-from jat_pipeline.stages.builders import build_inputs
+from jat_pipeline.stages.baselines import MODEL, Baselines, scored_nodes
 
-_MOST_CELLS, _MOST_NODES = 20_000_000, 100_000
 _CONFUSION_CLASSES = 12
 
 
@@ -20,18 +19,17 @@ class Quality:
     """On the test nodes, or failing those the validation or training ones; on a sample if they are many."""
 
     def __init__(self, run: StoredRun) -> None:
-        self.graph, self.task = graph, task = run.graph, run.model.task
-        self.split = next(name for name in ("test", "valid", "train") if len(graph.labelled(name)))
-        self.nodes = baselines.sample(graph.labelled(self.split), min(_MOST_NODES, _MOST_CELLS // graph.facts.classes))
-        self.is_sample = len(self.nodes) < len(graph.labelled(self.split))
-        self.labels, self.fitted_on = graph.labels.of(self.nodes), 0
-        decisions = {"Model": run.predictions.decisions(self.nodes, self.labels.names)}
-        inputs = build_inputs(graph, run.model.settings, graph.array("scaling"), None, 0)
-        train, valid, metric = graph.labelled("train"), graph.labelled("valid"), run.model.manifest.facts.metric
-        if fitted := baselines.features_only(task, inputs, graph.labels.values, train, valid, self.nodes, metric):
-            decisions["Features only"], self.fitted_on = fitted
-        decisions["Majority"] = baselines.majority(task, graph.labels.of(train), len(self.nodes))
-        self.scores = {name: task.metrics(self.labels.values, made) for name, made in decisions.items()}
+        self.graph = graph = run.graph
+        self.task = run.model.task
+        self.split, self.nodes = scored_nodes(graph)
+        self.is_sample, self.labels = len(self.nodes) < len(graph.labelled(self.split)), graph.labels.of(self.nodes)
+        if run.predictions.has(BASELINES):
+            baselines = Baselines.from_bytes(run.predictions.file(BASELINES).read_bytes())
+        else:
+            baselines = Baselines.fit(run.model, graph, run.coefficients, with_trees=False)
+        ours = run.predictions.decisions(self.nodes, self.labels.names)
+        self.facts, decisions = baselines.beside(run.model, graph, ours), {MODEL: ours} | baselines.decisions
+        self.scores = self.facts.scores
         self.guesses = {name: Labels(self.labels.names, made.predictions) for name, made in decisions.items()}
 
     def by_degree(self) -> Iterator[tuple[str, int, list[float]]]:
@@ -58,6 +56,6 @@ class Quality:
         places = np.full(len(self.labels.names), len(shown))
         places[shown] = np.arange(len(shown))
         matrix = confusion_matrix(
-            places[self.labels.values], places[self.guesses["Model"].values], labels=np.unique(places)
+            places[self.labels.values], places[self.guesses[MODEL].values], labels=np.unique(places)
         )
         return list(zip([*(self.labels.names[k] for k in shown), "(all others)"], matrix.tolist(), strict=False))

@@ -3,10 +3,9 @@
 import warnings
 
 import numpy as np
-import torch
-from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 
+from jat.shallow.table import sample
 from jat.tasks.labels import Labels
 from jat.tasks.task import Decisions, Predictor, Task, merit
 from jat.training.inputs import Inputs
@@ -14,10 +13,6 @@ from jat.training.inputs import Inputs
 _MOST_NODES, _FEWEST_NODES = 50_000, 2_000
 _PRODUCTS_A_STEP, _MOST_WEIGHTS = 2e8, 5e6
 _PENALTIES = (1e-5, 1e-4, 1e-3, 1e-2)
-
-
-def sample(values: np.ndarray, most: int) -> np.ndarray:
-    return values if len(values) <= most else np.sort(np.random.default_rng(0).choice(values, most, False))
 
 
 def majority(task: Task, train_labels: Labels, count: int) -> Decisions:
@@ -33,14 +28,14 @@ def features_only(
     classes = task.target.num_classes
     if inputs.width * classes > _MOST_WEIGHTS:
         return None
-    products_a_node = max(inputs.nbytes / 4 / len(labels), 16) * classes
+    products_a_node = max(inputs.floats_a_node, 16) * classes
     most = int(np.clip(_PRODUCTS_A_STEP / products_a_node, _FEWEST_NODES, _MOST_NODES))
     train, valid = sample(train, most), sample(valid, most)
-    x = _rows(inputs, train)
+    x = inputs.matrix(train)
     scale = (len(train) / max(float((x * x).sum()), 1e-12)) ** 0.5  # Rows of about unit length.
 
     def probabilities(predict: Predictor, chosen: np.ndarray) -> np.ndarray:
-        parts = [predict(scale * _rows(inputs, chosen[start : start + 8192])) for start in range(0, len(chosen), 8192)]
+        parts = [predict(scale * inputs.matrix(chosen[start : start + 8192])) for start in range(0, len(chosen), 8192)]
         return np.concatenate(parts) if parts else np.empty((0, classes))
 
     fits = []
@@ -51,11 +46,3 @@ def features_only(
         fits.append((merit(task.score(found, labels[valid], threshold), metric), predict, threshold))
     _, predict, threshold = max(fits, key=lambda fit: fit[0])
     return task.decide(probabilities(predict, nodes), threshold), len(train)
-
-
-def _rows(inputs: Inputs, nodes: np.ndarray) -> np.ndarray | sparse.csr_array:
-    rows = inputs.take(torch.from_numpy(nodes))
-    if isinstance(rows, torch.Tensor):
-        return rows.numpy()
-    parts = rows.values.numpy(), rows.pattern.sources.numpy(), rows.pattern.indptr.numpy()
-    return sparse.csr_array(parts, (len(nodes), inputs.width))

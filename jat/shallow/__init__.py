@@ -1,0 +1,1 @@
+"""Models without message passing, on a table of features, neighbourhood means and node structure."""

@@ -1,0 +1,78 @@
+"""One row a node: its features, their means over one and two hops, and its structure."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy import sparse
+
+from jat.graph.csr import Graph
+from jat.training.inputs import Inputs
+
+_MOST_KEPT, _COMPONENTS, _FEWEST_COMPONENTS = 128, 48, 16
+_MOST_CELLS = 2**26  # Of the narrowed features, which are held for all nodes.
+_CELLS_A_BLOCK, _CELLS_TO_FIT = 2**22, 2**24
+
+
+def sample(values: np.ndarray, most: int) -> np.ndarray:
+    return values if len(values) <= most else np.sort(np.random.default_rng(0).choice(values, most, False))
+
+
+def fit_projection(inputs: Inputs, visible: np.ndarray) -> np.ndarray | None:
+    """float32 [F, k]: the features' leading singular vectors. None if they are few enough as they are."""
+    from sklearn.utils.extmath import randomized_svd
+
+    room = max(_MOST_CELLS // inputs.num_nodes, _FEWEST_COMPONENTS)
+    if inputs.width <= min(_MOST_KEPT, room):
+        return None
+    rows = inputs.matrix(sample(visible, int(np.clip(_CELLS_TO_FIT // inputs.floats_a_node, 1000, 20_000))))
+    vectors = randomized_svd(rows, min(_COMPONENTS, room), n_iter=3, random_state=0)[2]
+    return np.ascontiguousarray(vectors.T, np.float32)
+
+
+def narrowed(inputs: Inputs, projection: np.ndarray | None) -> np.ndarray:
+    """float32 [N, k]"""
+    out = np.empty((inputs.num_nodes, inputs.width if projection is None else projection.shape[1]), np.float32)
+    step = max(1, _CELLS_A_BLOCK // inputs.floats_a_node)
+    for start in range(0, len(out), step):
+        rows = inputs.matrix(np.arange(start, min(start + step, len(out))))
+        rows = rows if projection is None else rows @ projection
+        out[start : start + step] = rows if isinstance(rows, np.ndarray) else rows.toarray()
+    return out
+
+
+class Means:
+    """With P the mean over a node's neighbours, itself apart: rows of P V and P P V."""
+
+    def __init__(self, graph: Graph, values: np.ndarray) -> None:
+        self.graph = graph
+        self._one_hop = np.concatenate([part @ values for part in self._operator(np.arange(graph.num_nodes))])
+
+    def of(self, nodes: np.ndarray) -> list[np.ndarray]:
+        return [self._one_hop[nodes], np.concatenate([part @ self._one_hop for part in self._operator(nodes)])]
+
+    def _operator(self, nodes: np.ndarray) -> Iterator[sparse.csr_array]:
+        """P's rows, a block at a time."""
+        graph = self.graph
+        for part in np.array_split(nodes, 1 + len(nodes) // 2**15):
+            counts = graph.indptr[part + 1] - graph.indptr[part]
+            indptr = np.concatenate([[0], np.cumsum(counts)])
+            entries = np.arange(indptr[-1]) + np.repeat(graph.indptr[part] - indptr[:-1], counts)
+            shares = np.repeat(1 / np.maximum(counts, 1).astype(np.float32), counts)
+            yield sparse.csr_array((shares, graph.indices[entries], indptr), (len(part), graph.num_nodes))
+
+
+class NodeTable:
+    def __init__(self, graph: Graph, inputs: Inputs, projection: np.ndarray | None, structure: np.ndarray) -> None:
+        self.graph, self.structure, self._features = graph, structure, narrowed(inputs, projection)
+        self._means = Means(graph, self._features)
+
+    @property
+    def width(self) -> int:
+        return 3 * self._features.shape[1] + self.structure.shape[1]
+
+    def features(self, nodes: np.ndarray) -> np.ndarray:
+        """[n, 3k]: the nodes' own, and the two means."""
+        return np.hstack([self._features[nodes], *self._means.of(nodes)])
+
+    def rows(self, nodes: np.ndarray) -> np.ndarray:
+        return np.hstack([self.features(nodes), self.structure[nodes]])

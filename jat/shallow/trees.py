@@ -1,0 +1,133 @@
+"""Gradient-boosted trees: fitted by scikit-learn, and kept as plain arrays."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from threadpoolctl import threadpool_limits
+
+from jat.runtime.compiled import kernel, read_only
+from jat.shallow.sklearn_internals import starting_scores, tree_nodes
+from jat.tasks.task import Task
+
+MOST_CLASSES = 200  # Each class has its own trees.
+_NEVER = -30.0  # The logit of a class that no training node has.
+_PATIENCE = 15
+
+
+class Rows(NamedTuple):
+    x: np.ndarray  # [n, F], finite.
+    labels: np.ndarray
+
+
+@dataclass(frozen=True)
+class Forest:
+    """Tree t starts at node `roots[t]` and adds its leaf's `values` to logit `outputs[t]`.
+
+    A row goes to `children[node, 0]` if x[features[node]] <= values[node], else to the other. A leaf's feature is -1.
+    """
+
+    base: np.ndarray  # [K]
+    roots: np.ndarray
+    outputs: np.ndarray
+    features: np.ndarray
+    children: np.ndarray
+    values: np.ndarray
+
+    def logits(self, x: np.ndarray) -> np.ndarray:
+        self._check(x.shape[1])
+        logits = np.tile(self.base, (len(x), 1))
+        _add_leaves(read_only(x, np.float32), *map(read_only, list(vars(self).values())[1:]), logits)
+        return logits
+
+    def probabilities(self, task: Task, x: np.ndarray) -> np.ndarray:
+        return replace(task, class_weights=None).probabilities(torch.from_numpy(self.logits(x)).float())
+
+    def _check(self, width: int) -> None:
+        """The kernel trusts its indices, and these may come from a file."""
+        size, inner = len(self.values), np.flatnonzero(self.features >= 0)
+        fits = self.children.shape == (size, 2) == (len(self.features), 2) and self.roots.shape == self.outputs.shape
+        ranges = (self.roots, size), (self.outputs, len(self.base)), (self.features + 1, width + 1)
+        fits = fits and all(((values >= 0) & (values < stop)).all() for values, stop in ranges)
+        if not (fits and ((self.children[inner] > inner[:, None]) & (self.children[inner] < size)).all()):
+            raise ValueError(f"these arrays are not trees over {width} columns")
+
+
+def fit_forest(task: Task, train: Rows, valid: Rows, most_trees: int) -> Forest:
+    """Keeps the iteration with the least validation loss."""
+    base = np.full(task.target.num_classes, _NEVER)
+    iterations = int(np.clip(most_trees // (1 if task.target.positive is not None else len(base)), 20, 500))
+    trees: list[tuple[int, np.ndarray]] = []
+    for outputs, labels, valid_labels in _problems(task, train.labels, valid.labels):
+        classes = np.unique(labels)
+        if len(classes) == 1:
+            base[outputs[classes][outputs[classes] >= 0]] = -_NEVER
+            continue
+        known = np.isin(valid_labels, classes)
+        booster, kept = _boost(Rows(train.x, labels), Rows(valid.x[known], valid_labels[known]), iterations)
+        if len(classes) == 2 and outputs[classes[0]] >= 0:
+            base[outputs[classes[0]]] = 0  # Two classes share one tree an iteration.
+        scored = outputs[classes[1:] if len(classes) == 2 else classes]
+        base[scored] = starting_scores(booster)
+        trees += [tree for iteration in tree_nodes(booster)[:kept] for tree in zip(scored, iteration, strict=True)]
+    return _packed(base, trees)
+
+
+def _problems(task: Task, train: np.ndarray, valid: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    """For each booster: (the logit that each of its classes stands for, or -1; its labels; its validation labels)"""
+    if task.classes_exclude_each_other:
+        yield np.arange(task.target.num_classes), train, valid
+    else:
+        yield from ((np.array([-1, k]), train[:, k], valid[:, k]) for k in range(task.target.num_classes))
+
+
+def _boost(train: Rows, valid: Rows, iterations: int) -> tuple[Any, int]:
+    """(the booster, how many of its iterations to keep)"""
+    from sklearn.ensemble import HistGradientBoostingClassifier
+
+    stops = len(valid.labels) > 0
+    booster = HistGradientBoostingClassifier(
+        learning_rate=float(np.clip(12 / iterations, 0.04, 0.25)),
+        max_iter=iterations,
+        max_leaf_nodes=int(np.clip(len(train.labels) // 200, 6, 31)),
+        min_samples_leaf=int(np.clip(len(train.labels) // 30, 2, 20)),
+        l2_regularization=3.0,
+        max_features=0.3,
+        max_bins=63,
+        early_stopping=stops,
+        n_iter_no_change=_PATIENCE,
+        random_state=0,
+    )
+    with threadpool_limits(torch.get_num_threads()):
+        booster.fit(*train, **({"X_val": valid.x, "y_val": valid.labels} if stops else {}))
+    return booster, int(np.argmax(booster.validation_score_)) if stops else iterations
+
+
+def _packed(base: np.ndarray, trees: list[tuple[int, np.ndarray]]) -> Forest:
+    roots = np.cumsum([0, *(len(nodes) for _, nodes in trees)])
+    features, children, values = np.empty(roots[-1], np.int32), np.empty((roots[-1], 2), np.int32), np.empty(roots[-1])
+    for (_, nodes), start, stop in zip(trees, roots, roots[1:], strict=False):
+        features[start:stop] = np.where(nodes["is_leaf"], -1, nodes["feature_idx"])
+        children[start:stop] = start + np.stack([nodes["left"], nodes["right"]], 1)
+        values[start:stop] = np.where(nodes["is_leaf"], nodes["value"], nodes["num_threshold"])
+    return Forest(base, roots[:-1], np.array([output for output, _ in trees], np.int64), features, children, values)
+
+
+@kernel
+def _add_leaves(
+    x: np.ndarray,
+    roots: np.ndarray,
+    outputs: np.ndarray,
+    features: np.ndarray,
+    children: np.ndarray,
+    values: np.ndarray,
+    logits: np.ndarray,
+) -> None:
+    for row in range(len(x)):
+        for tree in range(len(roots)):
+            node = roots[tree]
+            while features[node] >= 0:
+                node = children[node, int(x[row, features[node]] > values[node])]
+            logits[row, outputs[tree]] += values[node]

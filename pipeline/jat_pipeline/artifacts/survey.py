@@ -1,0 +1,56 @@
+"""What was learned about a graph before training: which inputs help, and how the derived ones are scaled."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from jat_pipeline.artifacts.graph import Spectrum
+from jat_pipeline.settings.schema import Settings
+from jat_pipeline.storage.bundle import Arrays, bundle_bytes, read_bundle
+from jat_pipeline.storage.folder import Folder
+from jat_pipeline.storage.records import Checksum, Record
+
+SURVEY = "survey.safetensors"
+
+
+class Findings(Record):
+    """The first three are the values of the settings of those names, where they are auto."""
+
+    label_inputs: bool
+    eigenvectors: bool
+    feature_weight: float
+    structure_weight: float
+    gains: dict[str, float]  # By input: the share of a linear model's validation loss that it removed.
+    spectrum: Spectrum | None
+
+
+@dataclass(frozen=True)
+class Survey:
+    findings: Findings
+    edge_scaling: np.ndarray  # [2, channels], as `jat.structure.channels.standardizing` gives it.
+    node_scaling: np.ndarray
+    bin_columns: np.ndarray
+    bin_lows: np.ndarray
+    bin_widths: np.ndarray
+    vectors: np.ndarray  # [N, k], in the training graph's order of nodes. k is 0 without a spectrum.
+
+    def settled(self, settings: Settings) -> Settings:
+        names = ("label_inputs", "eigenvectors", "feature_weight")
+        found = {name: getattr(self.findings, name) for name in names if getattr(settings.model, name) is None}
+        return replace(settings, model=replace(settings.model, **found))
+
+    def save(self, folder: Folder) -> Checksum:
+        arrays: Arrays = {name: value for name, value in vars(self).items() if name != "findings"}
+        return folder.write(SURVEY, bundle_bytes(arrays, self.findings.to_json()))
+
+    @classmethod
+    def load(cls, folder: Folder, name: str = SURVEY) -> "Survey | None":
+        """None if it is missing or damaged."""
+        found = read_bundle(folder, name)
+        return found and cls(Findings.model_validate(found[1]), **found[0])
+
+
+def needs_survey(settings: Settings) -> bool:
+    """Of resolved settings."""
+    model = settings.model
+    return bool(model.blocks) or model.eigenvectors is not False or None in (model.label_inputs, model.feature_weight)

@@ -1,0 +1,42 @@
+"""Fitting one network, on all the training ranks."""
+
+from contextlib import closing
+
+from jat_pipeline.artifacts.checkpoint import Checkpoint
+from jat_pipeline.artifacts.model import Trained
+from jat_pipeline.artifacts.survey import Survey
+from jat_pipeline.cluster.runner import Runner
+from jat_pipeline.runtime.progress import log
+from jat_pipeline.stages.curves import Curves
+from jat_pipeline.stages.fitting import Fitted
+from jat_pipeline.stages.train_loop import Execution, News, TrainJob, training_loop
+from jat_pipeline.storage.output import Output
+
+
+def fit_single(jobs: list[TrainJob], survey: Survey | None, runner: Runner, output: Output) -> Fitted:
+    (job,), executions = jobs, list[Execution]()
+    train, saved = job.settings.train, Checkpoint.load(job.work)
+    metric, done = str(train.metric), len(saved.history.epochs) if saved else 0
+    ranks = f"{job.settings.cluster.workers} worker(s) of {job.threads} thread(s) on {job.device}"
+    log(f"train: up to {train.epochs} epochs, {ranks}{f', resuming after epoch {done}' if done else ''}")
+    with output.progress(train.epochs or 1, done) as progress, closing(Curves(output.folder)) as curves:
+
+        def report(news: News) -> None:
+            if not executions:
+                for warning in news.execution.warnings():
+                    log(f"train: {warning}")
+            executions[:] = [news.execution]
+            curves.update(news.epochs)
+            detail = ""
+            if news.epochs:
+                last = news.epochs[-1]
+                score = "" if last.valid[metric] is None else f", valid {metric} {last.valid[metric]:.4f}"
+                detail = f"epoch {last.number}, loss {last.loss:.3f}{score}"
+            progress.reach(len(news.epochs) + news.share, detail)
+
+        memory = runner.train(training_loop, job, report)
+        curves.upload()
+    checkpoint = job.checkpoint()
+    history = checkpoint.history
+    trained = Trained({"": checkpoint}, history.best.threshold, survey)
+    return Fitted(trained, history.best.valid[metric], memory, None, job.settings, history, executions[0])

@@ -1,0 +1,103 @@
+"""Making the survey. It reads training and validation labels, and the graph as each of those may see it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from jat.graph import spectral
+from jat.shallow.probe import Gain, Probe
+from jat.shallow.table import fit_projection, sample
+from jat.structure.channels import standardizing
+from jat.training.bins import Bins, fit_bins
+from jat_pipeline.artifacts.coefficients import StoredCoefficients
+from jat_pipeline.artifacts.graph import Spectrum, StoredGraph
+from jat_pipeline.artifacts.survey import Findings, Survey
+from jat_pipeline.features.spectral import fit_spectrum, usual_width
+from jat_pipeline.settings.schema import Settings
+from jat_pipeline.stages.derived import Derived, plain_inputs
+from jat_pipeline.stages.hardware import network_conditions
+from jat_pipeline.storage.folder import Folder
+
+_LIGHT = 0.3  # The weight of node structure beside features that help, and of features that do not.
+# Eigenvectors take long and tie a model to its graph's nodes, so they must remove this share of the loss.
+_EIGENVECTORS_GAIN = 0.15
+_MOST_BINS, _MOST_CELLS, _CELLS_TO_FIT_BINS = 512, 2**26, 2**24
+_MOST_LABEL_CELLS = 2**31
+
+
+@dataclass(frozen=True)
+class SurveyJob:
+    graph: StoredGraph
+    coefficients: StoredCoefficients | None
+    settings: Settings
+    work: Folder
+    threads: int
+
+
+def survey_task(job: SurveyJob) -> None:
+    with network_conditions(job.threads):
+        make_survey(job.graph, job.coefficients, job.settings).save(job.work)
+
+
+def make_survey(graph: StoredGraph, coefficients: StoredCoefficients | None, settings: Settings) -> Survey:
+    train, visible = Derived(graph, coefficients, graph.training_views[0]), graph.visible()
+    scalings = standardizing(train.measures.edges(visible)), standardizing(iter([train.node_measures()[visible]]))
+    del train
+    probe, gains, wanted = _probe(graph, coefficients, settings), dict[str, Gain](), settings.model.eigenvectors
+    if probe.can_judge:
+        gains["features"], gains["labels"] = probe.gains()
+
+    spectrum, vectors = None, np.empty((graph.facts.nodes, 0), np.float32)
+    if not graph.has("spectral.npy") and (wanted or (wanted is None and _worth_trying(graph, gains))):
+        width = min(usual_width(len(visible)), max(_MOST_CELLS // graph.facts.nodes, 8))
+        found, candidates = fit_spectrum(graph.content(), width, stands_alone=False)
+        if found.values and gains:
+            gains["eigenvectors"] = probe.gain_of(spectral.as_features(candidates))
+        if found.values and (wanted or _is_clear(gains["eigenvectors"], _EIGENVECTORS_GAIN)):
+            leads = bool(gains) and gains["eigenvectors"].share > gains["features"].share
+            spectrum, vectors = found.model_copy(update={"scale": 1.0} if leads else {}), candidates
+    return Survey(_findings(graph, gains, spectrum), *scalings, *_bins(graph), vectors)
+
+
+def _probe(graph: StoredGraph, coefficients: StoredCoefficients | None, settings: Settings) -> Probe:
+    inputs = plain_inputs(graph, settings)
+    projection = fit_projection(inputs, graph.visible())
+    tables = {view: Derived(graph, coefficients, view).table(inputs, projection) for view in set(graph.training_views)}
+    train, valid = (tables[view] for view in graph.training_views)
+    return Probe(graph.labels, (train, graph.labelled("train")), (valid, graph.labelled("valid")))
+
+
+def _worth_trying(graph: StoredGraph, gains: dict[str, Gain]) -> bool:
+    """Eigenvectors can only help where nearby nodes share labels beyond what their features say."""
+    if not gains or graph.manifest.settings.get("data.spectral") == 0:
+        return False
+    may_be_too_few_to_tell = graph.facts.traits.has_few_labels and gains["features"].share < 0.3
+    return gains["labels"].share >= 0.1 or may_be_too_few_to_tell
+
+
+def _is_clear(gain: Gain, least: float = 0.0) -> bool:
+    return gain.share > max(gain.error, least)
+
+
+def _findings(graph: StoredGraph, gains: dict[str, Gain], spectrum: Spectrum | None) -> Findings:
+    """With too few labels to judge by, features and labels both go in."""
+    features_help = not gains or gains["features"].share > 0
+    are_eigenvectors = graph.facts.traits.feature_kind == "none" and not graph.manifest.settings.get("data.spectral")
+    labels_fit = graph.facts.nodes * graph.facts.classes <= _MOST_LABEL_CELLS
+    return Findings(
+        label_inputs=labels_fit and (not gains or _is_clear(gains["labels"])),
+        eigenvectors=spectrum is not None,
+        feature_weight=1.0 if features_help else 0.0 if are_eigenvectors else _LIGHT,
+        structure_weight=_LIGHT if features_help else 1.0,
+        gains={name: round(gain.share, 4) for name, gain in gains.items()},
+        spectrum=spectrum,
+    )
+
+
+def _bins(graph: StoredGraph) -> Bins:
+    """Of the columns other than eigenvectors. Sparse features store their bins, so those must fit."""
+    width = graph.facts.features - graph.facts.spectral_features
+    rows = graph.features()[sample(graph.visible(), max(_CELLS_TO_FIT_BINS // graph.facts.features, 1000))]
+    return fit_bins(
+        rows[:, :width], min(_MOST_BINS, _MOST_CELLS // graph.facts.nodes if graph.is_sparse else _MOST_BINS)
+    )
