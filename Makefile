@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: install demo test lint bench scale accuracy gpu
+.PHONY: install demo test lint bench scale accuracy defaults gpu
 
 install: $(READY)
 
@@ -33,6 +33,9 @@ scale: $(READY)
 
 accuracy: $(READY)
 	$(BIN)/python -m benchmarks.accuracy $(ARGS)
+
+defaults: $(READY)
+	$(BIN)/python -m benchmarks.defaults $(ARGS)
 
 # Uses $(PYTHON) as it is. It needs torch with CUDA, our other dependencies but for Ray and ogb,
 # torch-geometric, pytest, pytest-timeout and hypothesis.

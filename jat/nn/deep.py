@@ -20,7 +20,8 @@ class Deep(Network):
     """h = dropout(GELU(W x + b)), then `num_blocks` of `ResidualBlock`, then logits = linear(LayerNorm(h)).
 
     Its c is [E, `channels`], as `jat.structure.channels` makes them; with no channels it reads none. The
-    LayerNorms have no weights of their own, since a linear map follows each.
+    LayerNorms have no weights of their own, since a linear map follows each. `input_dropout` acts on the first
+    `features` columns: dropping structure or labels would only make training unlike prediction.
     """
 
     def __init__(
@@ -34,17 +35,19 @@ class Deep(Network):
         heads: int = 4,
         dropout: float = 0.0,
         input_dropout: float = 0.0,
+        features: int | None = None,
         backend: str = "auto",
     ) -> None:
         super().__init__()
-        self.dropout, self.input_dropout, self.backend = dropout, input_dropout, backend
+        self.dropout, self.input_dropout, self.features = dropout, input_dropout, features
+        self.backend = backend
         self.lin = nn.Linear(in_channels, heads * hidden_channels)
         self.blocks = nn.ModuleList(ResidualBlock(hidden_channels, heads, channels, backend) for _ in range(num_blocks))
         self.classifier = nn.Linear(heads * hidden_channels, out_channels)
 
     def steps(self) -> list[Step]:
         blocks = [_Attend(cast(ResidualBlock, block), number) for number, block in enumerate(self.blocks)]
-        steps: list[Step] = [Dropout(self.input_dropout, "input"), self._start]
+        steps: list[Step] = [Dropout(self.input_dropout, "input", self.features), self._start]
         for step in blocks:
             steps += [step, partial(step.attention.update, step.number, self.dropout)]
         return [*steps, _normalized, embedding, lambda rows, nodes: (self.classifier(rows[0]),)]

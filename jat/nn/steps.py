@@ -7,7 +7,7 @@ from typing import Any
 
 from torch import Tensor
 
-from jat.graph.block import Block
+from jat.graph.block import Block, SparseRows
 from jat.kernels.dense import dropout
 from jat.nn.attention import JointAttention
 from jat.runtime.keys import Key, subkey
@@ -69,9 +69,16 @@ class Dropout:
 
     rate: float
     name: str
+    width: int | None = None  # Only so many of the first columns are dropped.
 
     def __call__(self, rows: Rows, nodes: Nodes) -> Rows:
-        return nodes.dropout(rows[0], self.rate, self.name), *rows[1:]
+        x, dropped = rows[0], nodes.dropout(rows[0], self.rate, self.name)
+        if self.width is not None and dropped is not x:
+            if isinstance(x, SparseRows):
+                dropped.values = dropped.values.where(x.pattern.sources < self.width, x.values)
+            else:
+                dropped[:, self.width :] = x[:, self.width :]
+        return dropped, *rows[1:]
 
 
 def embedding(rows: Rows, nodes: Nodes) -> Rows:

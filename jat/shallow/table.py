@@ -1,6 +1,7 @@
-"""One row a node: its features, their means over one and two hops, and its structure."""
+"""One row a node: its features and structure, and the means of both over one and two hops."""
 
 from collections.abc import Iterator
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
@@ -66,13 +67,17 @@ class NodeTable:
         self.graph, self.structure, self._features = graph, structure, narrowed(inputs, projection)
         self._means = Means(graph, self._features)
 
+    @cached_property
+    def _structure_means(self) -> Means:
+        return Means(self.graph, self.structure)
+
     @property
     def width(self) -> int:
-        return 3 * self._features.shape[1] + self.structure.shape[1]
+        return 3 * (self._features.shape[1] + self.structure.shape[1])
 
     def features(self, nodes: np.ndarray) -> np.ndarray:
         """[n, 3k]: the nodes' own, and the two means."""
         return np.hstack([self._features[nodes], *self._means.of(nodes)])
 
     def rows(self, nodes: np.ndarray) -> np.ndarray:
-        return np.hstack([self.features(nodes), self.structure[nodes]])
+        return np.hstack([self.features(nodes), self.structure[nodes], *self._structure_means.of(nodes)])

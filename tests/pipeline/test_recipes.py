@@ -59,7 +59,7 @@ def test_a_file_format(recipe, ingest, monkeypatch):
 
 def test_a_network(recipe, own, jat, monkeypatch):
     recipe("A network")
-    registry = [networks.NetworkKind("a_network:Sandwich", "hops", {"hops": 0}), *networks.NETWORKS[1:]]
+    registry = [networks.NetworkKind("sandwich", "a_network:Sandwich", "hops", 2, {"hops": 0}), *networks.NETWORKS[1:]]
     for module in (networks, resolve):
         monkeypatch.setattr(module, "NETWORKS", registry)
     run = jat_pipeline.run(own.source, "run", settings=own.settings | {"model.hops": 3, "predict.probabilities": True})

@@ -79,9 +79,29 @@ def test_old_predictions_are_renewed_when_their_model_goes_on(old):
     assert renewed.skipped == (model.facts["best_epoch"] <= 2)
 
 
-def test_an_old_graph_trains_a_new_model(old):
-    options = {"coefficients": old / "coefficients", "config": f"{old}.yaml", "settings": {"train.epochs": 4}}
+def test_an_old_graph_trains_the_network_of_its_day_as_the_release_did(old):
+    stored = json.loads((old / "model/_manifest.json").read_text())
+    settings = {"train.epochs": 4}
+    if stored["format_version"] < 3 and "model.attention" not in stored["facts"]["chosen"]:
+        settings["model.attention"] = "implicit"
+    options = {"coefficients": old / "coefficients", "config": f"{old}.yaml", "settings": settings}
     assert_trained_as_the_release_did(jat_pipeline.train(old / "graph", "new", **options), old)
+
+
+def test_an_old_graph_trains_the_deep_network(old):
+    options = {"coefficients": old / "coefficients", "settings": {"model.network": "deep", "train.epochs": 5}}
+    model = jat_pipeline.train(old / "graph", "new", **options)
+    first, *_, last = model.history()["loss"].to_pylist()
+    assert model.facts["network"].startswith("deep") and last < first
+
+
+def test_an_old_run_takes_the_new_default_only_when_asked(jat):
+    shutil.copytree(FIXTURES / "format-2", ".", dirs_exist_ok=True)
+    words = "run", "edges.csv", "--out", "two-classes", "--config", "two-classes.yaml"
+    assert jat(*words, "--overwrite").out.count("already done") == 4
+    assert "settings: train.lr was 0.01 and is now 0.5. Pass" in jat(*words, "--train.lr", 0.5, status=2).err
+    assert "network: deep" in jat(*words, "--model.network", "deep", "--overwrite").out
+    assert jat(*words).out.count("already done") == 4
 
 
 def test_interrupted_work_is_resumed(jat):

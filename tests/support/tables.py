@@ -8,6 +8,7 @@ from jat_pipeline.artifacts.graph import StoredGraph
 from jat_pipeline.storage.folder import Folder
 
 TOPICS = np.array(["biology", "física", "maths"])
+PAPER_NETWORK = {"model.network": "paper"}
 QUICK = {"train.epochs": 6, "model.hidden": 8, "model.heads": 2, "train.lr": 0.03}
 
 
@@ -24,6 +25,17 @@ def user_tables(count=120, seed=0):
         "topic": TOPICS[papers.labels],
     }
     return pd.DataFrame({"source": ids[papers.citing], "target": ids[papers.cited]}), pd.DataFrame(nodes)
+
+
+def communities(signal, within=0.8, count=1800):
+    """(edges, nodes) of four classes. A share `within` of the edges is drawn inside one; `x` is `signal` times it."""
+    random = np.random.default_rng(0)
+    labels, source = random.integers(4, size=count), np.arange(count).repeat(6)
+    members = [np.flatnonzero(labels == k) for k in range(4)]
+    inside = [random.choice(members[k]) for k in labels[source]]
+    target = np.where(random.random(6 * count) < within, inside, random.integers(count, size=6 * count))
+    nodes = pd.DataFrame({"id": range(count), "x": signal * labels + random.normal(size=count), "label": labels})
+    return pd.DataFrame({"source": source, "target": target}), nodes
 
 
 def stored(folder):

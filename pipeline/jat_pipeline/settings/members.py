@@ -33,12 +33,12 @@ def _departures(deep: Settings, graph: GraphTraits) -> dict[str, Values]:
     if graph.is_large:
         return {
             "deeper": {"model.blocks": blocks + 1, "train.fanout": (10, 5, 3)[: blocks + 1]},
-            "wider": {"model.hidden": 3 * hidden // 2, "model.dropout": dropout + 0.1},
+            "wider": {"model.hidden": 3 * hidden // 2, "train.label_dropout": 0.3},
             "no-structure": {"model.structure": "none"},
         }
     return {
         "deeper": longer | {"model.blocks": 2 * blocks},
-        "wider": {"model.blocks": 2, "model.hidden": 2 * hidden, "model.dropout": min(dropout + 0.2, 0.7)},
+        "wider": {"model.blocks": 2, "model.hidden": 2 * hidden, "model.dropout": min(dropout + 0.1, 0.9)},
         "labels": {"model.blocks": 3, "model.label_inputs": True, "train.label_dropout": 0.3},
         "no-labels": {"model.blocks": 3, "model.label_inputs": False, "model.feature_weight": 1.0},
         "no-structure": {"model.blocks": 1, "model.structure": "none", "model.input_dropout": 0.5 * graph.is_wide},

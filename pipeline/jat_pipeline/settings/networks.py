@@ -9,14 +9,14 @@ from jat_pipeline.settings.schema import Model, Values
 _ATTENTION = ("attention", "epsilon", "attention_dropout")
 
 
-def _joint_attention(model: Model, num_nodes: int, own: Values) -> dict[str, Any]:
+def _joint_attention(model: Model, features: int, num_nodes: int, own: Values) -> dict[str, Any]:
     return {name: getattr(model, name) for name in (*_ATTENTION, *own)} | {"num_nodes": num_nodes}
 
 
-def _channels(model: Model, num_nodes: int, own: Values) -> dict[str, Any]:
+def _channels(model: Model, features: int, num_nodes: int, own: Values) -> dict[str, Any]:
     from jat.structure.channels import CHANNELS
 
-    return {"channels": 0 if model.structure == "none" else len(CHANNELS)}
+    return {"channels": 0 if model.structure == "none" else len(CHANNELS), "features": features}
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class NetworkKind:
     depth: str  # The `model` setting that gives its depth.
     usual_depth: int
     own: Values  # The `model` settings that it alone reads, with the values that they have for other networks.
-    options: Callable[[Model, int, Values], dict[str, Any]] = _joint_attention
+    options: Callable[[Model, int, int, Values], dict[str, Any]] = _joint_attention
 
 
 DEEP = NetworkKind(

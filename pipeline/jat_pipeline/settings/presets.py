@@ -126,7 +126,7 @@ def _deep(graph: GraphTraits) -> Values:
         "model.bins": True,
         "model.heads": 4,
         "model.hidden": 16,
-        "model.dropout": 0.5 if graph.is_wide else 0.2,
+        "model.dropout": 0.4 if graph.is_wide else 0.2,
         "model.input_dropout": 0.3 if graph.is_wide else 0.0,
         "train.optimizer": "muon",
         "train.averaging": True,

@@ -26,7 +26,7 @@ from jat_pipeline.storage.bundle import Arrays, bundle_bytes, read_bundle
 from jat_pipeline.storage.output import Output
 
 _TREES_FILE = "trees.safetensors"
-_EFFORT = 4  # Times a baseline's trees and nodes.
+_EFFORT = 2  # Times a baseline's trees and nodes.
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,8 @@ def _trees(job: TrainJob) -> tuple[np.ndarray, None]:
     if saved := read_bundle(job.work, _TREES_FILE):
         return saved[0]["valid"], None
     graph, task = job.graph, build_task(job.graph, job.settings)
-    trees, _, table = fit_trees(graph, job.coefficients, plain_inputs(graph, job.settings), task, _EFFORT)
+    inputs, with_structure = plain_inputs(graph, job.settings), job.settings.model.structure != "none"
+    trees, _, table = fit_trees(graph, job.coefficients, inputs, task, _EFFORT, with_structure)
     probabilities = trees.probabilities(task, table, graph.labelled("valid"))
     job.work.write(_TREES_FILE, bundle_bytes(trees.arrays() | {"valid": probabilities}, None))
     return probabilities, None
@@ -90,9 +91,12 @@ def fit_blend(jobs: list[TrainJob], survey: Survey | None, runner: Runner, outpu
     weights = dict(zip(names, blend_weights(task, [outcomes[n].probabilities for n in names], labels), strict=True))
     score, threshold = judge(np.sum([weights[name] * outcomes[name].probabilities for name in names], axis=0))
     members, facts = [], []
+    about_trees = "boosted; reads features, their means nearby" + ", structure" * (
+        first.settings.model.structure != "none"
+    )
     for name, weight in weights.items():
         settings = networks[name].settings if name in networks else None
-        about = in_words(settings, survey) if settings else "boosted; reads features, their means nearby, structure"
+        about = in_words(settings, survey) if settings else about_trees
         members.append(Member(name=name, weight=weight, settings=settings.for_training() if settings else None))
         facts.append(MemberFacts(name=name, weight=weight, valid=judge(outcomes[name].probabilities)[0], about=about))
     checkpoints = {name: job.checkpoint() for name, job in networks.items()}

@@ -43,22 +43,28 @@ def saved_trees(
     """From some of this graph's nodes to their probabilities."""
     arrays = model.weights(TREES, np.empty(0, int))
     trees = Trees(Forest(*(arrays[field.name] for field in fields(Forest))), arrays.get("projection"))
-    table = Derived(graph, coefficients).table(plain_inputs(graph, model.settings, model.scaling()), trees.projection)
+    inputs = plain_inputs(graph, model.settings, model.scaling())
+    table = Derived(graph, coefficients).table(inputs, trees.projection, model.settings.model.structure != "none")
     return partial(trees.probabilities, model.task, table)
 
 
 def fit_trees(
-    graph: StoredGraph, coefficients: StoredCoefficients | None, inputs: Inputs, task: Task, effort: int = 1
+    graph: StoredGraph,
+    coefficients: StoredCoefficients | None,
+    inputs: Inputs,
+    task: Task,
+    effort: int = 1,
+    with_structure: bool = True,
 ) -> tuple[Trees, int, NodeTable]:
     """(the trees, how many nodes they were fitted on, the table of the graph that validation sees)"""
     projection, (first, second) = fit_projection(inputs, graph.visible()), graph.training_views
-    table = Derived(graph, coefficients, first).table(inputs, projection)
+    table = Derived(graph, coefficients, first).table(inputs, projection, with_structure)
     cells = _CELLS * effort * (5 if task.target.num_classes == 2 else 1)  # Two classes need few trees.
     most = max(cells // table.width, _FEWEST_NODES)
     nodes = sample(graph.labelled("train"), most)
     train = Rows(table.rows(nodes), graph.labels.values[nodes])
     if second != first:
-        table = Derived(graph, coefficients, second).table(inputs, projection)
+        table = Derived(graph, coefficients, second).table(inputs, projection, with_structure)
     nodes = sample(graph.labelled("valid"), most // 3)
     forest = fit_forest(task, train, Rows(table.rows(nodes), graph.labels.values[nodes]), _TREES * effort)
     return Trees(forest, projection), len(train.labels), table

@@ -37,11 +37,13 @@ def build_task(graph: StoredGraph, settings: Settings) -> Task:
     return task
 
 
-def build_network(settings: Settings, width: int, classes: int, num_nodes: int) -> Network:
+def build_network(settings: Settings, survey: Survey | None, features: int, classes: int, num_nodes: int) -> Network:
     model, (kind,) = settings.model, networks_in(settings.model)
-    options = {name: getattr(model, name) for name in SHARED_OPTIONS} | kind.options(model, num_nodes, kind.own)
+    options = {name: getattr(model, name) for name in SHARED_OPTIONS} | kind.options(
+        model, features, num_nodes, kind.own
+    )
     options.pop(kind.depth, None)
-    network = pkgutil.resolve_name(kind.network)
+    network, width = pkgutil.resolve_name(kind.network), input_width(settings, survey, features, classes)
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(settings.train.seed)
         return network(width, model.hidden, classes, getattr(model, kind.depth), **options)
@@ -54,8 +56,7 @@ def saved_network(
     member, places = model.lead if member is None else member, np.array([-1]) if places is None else places
     settings, classes = model.settings_of(member), len(model.description.classes)
     settings = replace(settings, model=replace(settings.model, backend=backend))  # type: ignore[arg-type]
-    width = input_width(settings, model.survey, model.description.features, classes)
-    network = build_network(settings, width, classes, len(places))
+    network = build_network(settings, model.survey, model.description.features, classes, len(places))
     network.load_state_dict({name: torch.from_numpy(value) for name, value in model.weights(member, places).items()})
     return network.eval()
 
@@ -102,7 +103,7 @@ def build_trainer(
     if structure is None:
         given["structure_weight"] = 0.0
     hyper = Hyperparameters(**{field.name: given[field.name] for field in fields(Hyperparameters)})
-    network = build_network(settings, inputs.width, graph.facts.classes, graph.facts.nodes)
+    network = build_network(settings, survey, graph.facts.features, graph.facts.classes, graph.facts.nodes)
     sampler, placement = settings.train.sampler, settings.cluster.placement
     return Trainer(network, data, hyper, Evaluation, structure, device, ranks, sampler, placement)
 

@@ -76,8 +76,9 @@ class Derived:
         shape = self.topology.num_nodes, len(NODE_MEASURES)
         return self.graph.cache.derive(self._key("nodes"), shape, lambda: [self.measures.nodes()])
 
-    def table(self, inputs: Inputs, projection: np.ndarray | None) -> NodeTable:
-        return NodeTable(self.topology, inputs, projection, self.node_measures())
+    def table(self, inputs: Inputs, projection: np.ndarray | None, with_structure: bool = True) -> NodeTable:
+        structure = self.node_measures() if with_structure else np.empty((inputs.num_nodes, 0), np.float32)
+        return NodeTable(self.topology, inputs, projection, structure)
 
     def edge_values(self, settings: Settings, survey: Survey | None) -> np.ndarray | None:
         """C, or the deep network's channels."""

@@ -49,13 +49,12 @@ def make_survey(graph: StoredGraph, coefficients: StoredCoefficients | None, set
 
     spectrum, vectors = None, np.empty((graph.facts.nodes, 0), np.float32)
     if not graph.has("spectral.npy") and (wanted or (wanted is None and _worth_trying(graph, gains))):
-        width = min(usual_width(len(visible)), max(_MOST_CELLS // graph.facts.nodes, 8))
-        found, candidates = fit_spectrum(graph.content(), width, stands_alone=False)
-        if found.values and gains:
-            gains["eigenvectors"] = probe.gain_of(spectral.as_features(candidates))
-        if found.values and (wanted or _is_clear(gains["eigenvectors"], _EIGENVECTORS_GAIN)):
-            leads = bool(gains) and gains["eigenvectors"].share > gains["features"].share
-            spectrum, vectors = found.model_copy(update={"scale": 1.0} if leads else {}), candidates
+        found, candidates, gain = _eigenvectors(graph, probe)
+        gains |= {"eigenvectors": gain} if gain else {}
+        if found.values and (wanted or (gain and _is_clear(gain, _EIGENVECTORS_GAIN))):
+            spectrum, vectors = found, candidates
+            if gain and gain.share > gains["features"].share:
+                spectrum = found.model_copy(update={"scale": 1.0})  # As for a graph without features.
     return Survey(_findings(graph, gains, spectrum), *scalings, *_bins(graph), vectors)
 
 
@@ -65,6 +64,18 @@ def _probe(graph: StoredGraph, coefficients: StoredCoefficients | None, settings
     tables = {view: Derived(graph, coefficients, view).table(inputs, projection) for view in set(graph.training_views)}
     train, valid = (tables[view] for view in graph.training_views)
     return Probe(graph.labels, (train, graph.labelled("train")), (valid, graph.labelled("valid")))
+
+
+def _eigenvectors(graph: StoredGraph, probe: Probe) -> tuple[Spectrum, np.ndarray, Gain | None]:
+    """As many of the leading ones as help most. With few labels, the later ones are mostly noise."""
+    most = min(usual_width(len(graph.visible())), max(_MOST_CELLS // graph.facts.nodes, 8))
+    spectrum, vectors = fit_spectrum(graph.content(), most, stands_alone=False)
+    if not (spectrum.values and probe.can_judge):
+        return spectrum, vectors, None
+    widths = sorted({min(width, len(spectrum.values)) for width in (8, 32, most)})
+    gain, width = max((probe.gain_of(spectral.as_features(vectors[:, :width])), width) for width in widths)
+    kept = spectrum.model_copy(update={"values": spectrum.values[:width], "scale": width**-0.5})
+    return kept, vectors[:, :width], gain
 
 
 def _worth_trying(graph: StoredGraph, gains: dict[str, Gain]) -> bool:
@@ -81,7 +92,7 @@ def _is_clear(gain: Gain, least: float = 0.0) -> bool:
 
 def _findings(graph: StoredGraph, gains: dict[str, Gain], spectrum: Spectrum | None) -> Findings:
     """With too few labels to judge by, features and labels both go in."""
-    features_help = not gains or gains["features"].share > 0
+    features_help = not gains or graph.facts.traits.has_few_labels or gains["features"].share > 0
     are_eigenvectors = graph.facts.traits.feature_kind == "none" and not graph.manifest.settings.get("data.spectral")
     labels_fit = graph.facts.nodes * graph.facts.classes <= _MOST_LABEL_CELLS
     return Findings(

@@ -10,6 +10,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_map_only
 
 from jat.training import stepping
+from jat.training.bins import fit_bins
 from jat.training.inputs import Inputs
 from jat.training.ranks import Ranks
 from tests.support.training import FEATURES, PAPERS, make_trainer, with_labels
@@ -26,9 +27,19 @@ FEW = {"train": 59 if ON_GPU else 5, "lr": 2e-4}
 SAMPLED = FEW | {"batch_size": 20 if ON_GPU else 3, "fanouts": (3, 2)}
 DROPPING = {"dropout": 0.3, "attention_dropout": 0.2}
 WORDS = sparse.csr_array(np.maximum(FEATURES, 0))
+AS_THE_DEFAULT = {
+    "model": {"blocks": 2, "dropout": 0.3, "input_dropout": 0.3, "features": 8},
+    "label_dropout": 0.5,
+    "optimizer": "muon",
+    "averaging": True,
+}
 CASES = {
     "paper": lambda: SAMPLED | {"model": DROPPING},
-    "deep": lambda: SAMPLED | {"model": {"blocks": 2, "dropout": 0.3}, "inputs": with_labels(), "label_dropout": 0.5},
+    "deep": lambda: (
+        SAMPLED
+        | AS_THE_DEFAULT
+        | {"inputs": with_labels(extra=FEATURES[:, :2].copy(), bins=fit_bins(FEATURES[:, :1], 8))}
+    ),
     "sparse": lambda: SAMPLED | {"model": DROPPING | {"residual": True}, "inputs": with_labels(WORDS, row_norm=2)},
     "node-wise": lambda: SAMPLED | {"model": {"attention": "node-wise"}, "weights": (0.2, 1.0, 7.0)},
     "several-labels": lambda: SAMPLED | {"model": {}, "labels": np.eye(3, dtype=np.int8)[PAPERS.labels]},
@@ -60,7 +71,11 @@ def replaying(options):
 def course(trainer, epochs):
     """Each epoch's loss, then Adam's means of the gradients, which show an error that the weights would hide."""
     losses = [trainer.train_epoch(epoch) for epoch in epochs]
-    means = [value.flatten().cpu() for name, value in trainer.optimizer.state.items() if name.endswith("exp_avg")]
+    means = [
+        value.flatten().cpu()
+        for name, value in trainer.optimizer.state.items()
+        if name.endswith(("exp_avg", ".weight"))
+    ]
     return torch.cat([torch.tensor(losses), *means])
 
 

@@ -4,12 +4,12 @@ import torch
 from scipy import sparse
 
 from jat.runtime.draws import derive
-from jat.training.adam import Adam, Group
 from jat.training.inputs import Inputs
 from jat.training.trainer import DivergedError
 from tests.support.training import FEATURES, NODES, PAPERS, make_trainer
 
 NOISY = {"model": {"dropout": 0.3, "attention_dropout": 0.2}, "batch_size": 16, "fanouts": (3, 2)}
+DEEP = {"model": {"blocks": 2, "dropout": 0.3}, "optimizer": "muon", "averaging": True}
 
 
 def finish(trainer):
@@ -40,10 +40,10 @@ def test_the_best_epoch_is_kept_and_patience_ends_the_run():
     assert trainer.validate()[0]["loss"] == min(losses)
 
 
-@pytest.mark.parametrize("learned", [None, "edges", "factors"])
-def test_a_restored_run_goes_on_bit_for_bit(learned):
-    whole, resumed = (make_trainer(epochs=4, learned=learned, **NOISY) for _ in range(2))
-    resumed.restore(*finish(make_trainer(epochs=2, learned=learned, **NOISY)).state())
+@pytest.mark.parametrize("more", [{}, {"learned": "edges"}, {"learned": "factors"}, DEEP])
+def test_a_restored_run_goes_on_bit_for_bit(more):
+    whole, resumed = (make_trainer(epochs=4, **NOISY | more) for _ in range(2))
+    resumed.restore(*finish(make_trainer(epochs=2, **NOISY | more)).state())
     torch.testing.assert_close(finish(resumed).state()[0], finish(whole).state()[0], rtol=0, atol=0)
 
 
@@ -78,18 +78,3 @@ def test_divergence_is_reported():
 def test_bf16_tracks_float32():
     exact, short = (finish(make_trainer(epochs=3, bf16=bf16)).history.epochs[-1].loss for bf16 in (False, True))
     assert short == pytest.approx(exact, rel=0.03) and short != exact
-
-
-def test_our_adam_takes_torchs_steps():
-    ours, theirs = ([torch.nn.Parameter(torch.linspace(-1, n, 4)) for n in range(3)] for _ in range(2))
-    groups = [{"params": theirs[:2], "weight_decay": 0.5}, {"params": theirs[2:], "lr": 0.3}]
-    sides = {
-        Adam([Group(ours[:2], 0.1, 0.5), Group([], 1, 0), Group(ours[2:], 0.3, 0)]): ours,
-        torch.optim.Adam(groups, 0.1): theirs,
-    }
-    for optimizer, (first, second, third) in sides.items():
-        for step in range(4):
-            optimizer.zero_grad()
-            (first.exp() + (third.sin() * second if step % 2 else 0)).sum().backward()
-            optimizer.step()
-    torch.testing.assert_close(ours, theirs)

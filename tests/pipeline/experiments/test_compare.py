@@ -14,13 +14,18 @@ from tests.support.tables import flags
 def test_scores_are_the_pipelines_and_intervals_are_scipys(own, jat, monkeypatch):
     words = "compare", own.source, *flags(own.settings), "--seeds", 3, "--out", "c", "--json"
     found = json.loads(jat(*words).out)
-    assert found["models"]["JAT-I"]["scores"][0] == own.result.predictions.metrics["test"]["accuracy"]
+    assert found["models"]["deep"]["scores"][0] == own.result.predictions.metrics["test"]["accuracy"]
     gat = jat_pipeline.run(own.source, "gat", settings=own.settings | {"model.attention": "feature", "train.seed": 2})
     assert found["models"]["GAT"]["scores"][2] == gat.predictions.metrics["test"]["accuracy"]
+    for name, structure in (("deep (without C)", "without-c"), ("deep (no structure)", "none")):
+        run = jat_pipeline.run(
+            own.source, structure, settings=own.settings | {"model.structure": structure, "train.seed": 1}
+        )
+        assert found["models"][name]["scores"][1] == run.predictions.metrics["test"]["accuracy"]
     entry = max(found["differences"], key=lambda entry: entry["high"] - entry["low"])
     paired = stats.ttest_rel(*(found["models"][entry[side]]["scores"] for side in ("model", "against")))
     assert (entry["low"], entry["high"]) == pytest.approx(paired.confidence_interval(found["level"]))
-    monkeypatch.setattr("jat_pipeline.experiments.trial.build_trainer", None)  # A second call trains nothing.
+    monkeypatch.setattr("jat_pipeline.experiments.workbench.build_trainer", None)  # A second call trains nothing.
     assert json.loads(jat(*words).out) == found
     monkeypatch.setattr("jat_pipeline.experiments.workbench.code_hash", lambda: "edited")
     with pytest.raises(TypeError, match="not callable"):  # But other code does.
@@ -40,7 +45,9 @@ def test_it_finds_structure_that_does_help(jat):
     )
     words = "--data.nodes n.csv --structure.method given --structure.scores s.csv"
     words += " --train.epochs 25 --model.hidden 4 --seeds 4"
-    assert "Structure helps" in jat("compare", "e.csv", *words.split()).out
+    said = jat("compare", "e.csv", *words.split(), "--model.label_inputs", "false", "--model.eigenvectors", "false").out
+    assert "In the deep network, structure helps. C itself, beside the rest of the structure, helps." in said
+    assert "In the paper's attention: Structure helps" in said
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ import pytest
 import jat_pipeline
 from jat.kernels import reference
 from tests.support.graphs import dense_c
-from tests.support.tables import QUICK, flags, stored, user_tables
+from tests.support.tables import PAPER_NETWORK, QUICK, flags, stored, user_tables
 
 EDGES, NODES = user_tables()
 BASE = QUICK | {
@@ -15,10 +15,13 @@ BASE = QUICK | {
     "predict.probabilities": True,
     "train.batch_size": 32,
     "train.fanout": [4],
+    "predict.baselines": False,
 }
 JOINT = {"train.joint_structure": True}
 METHODS = {
-    "implicit": {},
+    "deep": {},
+    "deep-with-eigenvectors": {"model.eigenvectors": True, "model.label_inputs": True, "model.feature_weight": 0.5},
+    "implicit": {"model.attention": "implicit"},
     "node-wise": {"model.attention": "node-wise"},
     "feature": {"model.attention": "feature"},
     "support-all": {"structure.support": "all", "model.attention": "explicit"},
@@ -100,7 +103,7 @@ def test_eigenvectors_are_not_carried_to_a_strange_graph():
 def test_validation_and_test_labels_change_no_prediction_of_a_given_epoch():
     nodes = NODES.assign(split=["train", "valid", "test"] * 40)
     changed = nodes.assign(topic=nodes.topic.where(nodes.split == "train", np.roll(nodes.topic, 1)))
-    settings = BASE | {"model.label_inputs": True, "train.epochs": 1}
+    settings = BASE | PAPER_NETWORK | {"model.label_inputs": True, "train.epochs": 1}
     first, second = (
         jat_pipeline.run(EDGES, out, nodes=table, settings=settings) for out, table in (("a", nodes), ("b", changed))
     )
@@ -108,7 +111,12 @@ def test_validation_and_test_labels_change_no_prediction_of_a_given_epoch():
 
 
 @pytest.mark.parametrize(
-    "extra", [{}, {"data.spectral": 4, "train.consistency": 1.0, "data.normalize": "standard"} | JOINT]
+    "extra",
+    [
+        {"model": {"label_inputs": True, "eigenvectors": True, "feature_weight": 1}},
+        PAPER_NETWORK,
+        {"data.spectral": 4, "train.consistency": 1.0, "data.normalize": "standard"} | JOINT,
+    ],
 )
 def test_inductive_training_sees_nothing_later(extra):
     nodes = NODES.assign(day=np.repeat(["2023-05-01", "2024-01-15", "2024-03-01"], [70, 25, 25]))

@@ -1,0 +1,1 @@
+"""What `jat run` scores with no setting, beside boosted trees and a tuned GAT."""

@@ -1,0 +1,3 @@
+from benchmarks.defaults.measure import main
+
+main()
