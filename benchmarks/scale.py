@@ -53,7 +53,7 @@ def apart(function: Any, *arguments: Any) -> Any:
         return pool.submit(function, *arguments).result()
 
 
-def run_stages(size: Size, folder: Path) -> dict[str, Any]:
+def run_stages(size: Size, folder: Path, preset: str) -> dict[str, Any]:
     def jat(words: str, limit: int = resource.RLIM_INFINITY) -> dict[str, Any]:
         output = subprocess.check_output(
             [sys.executable, "-m", "jat_pipeline", *words.split(), "--json"],
@@ -65,20 +65,21 @@ def run_stages(size: Size, folder: Path) -> dict[str, Any]:
     return {
         "ingest": jat("ingest edges.csv --data.nodes nodes.parquet --data.features features.npy --out g"),
         "solve": jat("solve g --out c"),
-        "train": jat("train g --coefficients c --out m --preset paper --train.epochs 1", size.train_limit),
-        "predict": jat("predict m g --coefficients c --out p"),
+        "train": jat(f"train g --coefficients c --out m --preset {preset} --train.epochs 1", size.train_limit),
+        "predict": jat(f"predict m g --coefficients c --out p --predict.baselines {preset != 'paper'}"),
     }
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.scale", description=__doc__)
     parser.add_argument("--sizes", nargs="+", choices=SIZES, default=list(SIZES))
-    rows, figures = [], {}
-    for name in ["warm-up", *parser.parse_args().sizes]:
+    parser.add_argument("--preset", default="paper", help="any other also fits the baselines")
+    given, rows, figures = parser.parse_args(), [], {}
+    for name in ["warm-up", *given.sizes]:
         size = SIZES.get(name, Size(60_000, 2.0, 128, 40, (0.02, 0.01)))
         with tempfile.TemporaryDirectory(prefix="jat-scale-") as scratch:
             apart(write_source, size, Path(scratch))
-            stages = run_stages(size, Path(scratch))
+            stages = run_stages(size, Path(scratch), given.preset)
             work = apart(solver_work, Path(scratch, "g"))
         if name in SIZES:
             assert stages["solve"]["unsolved_rows"] == 0

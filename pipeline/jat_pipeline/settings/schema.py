@@ -52,7 +52,10 @@ class Data:
         "error", "What to do with an edge or a label whose node is not in the node table."
     )
     spectral: int | None = setting(
-        None, "Laplacian eigenvectors to append. Auto: up to 128 when there are no features.", least=0, most=2048
+        None,
+        "Laplacian eigenvectors to append. Auto: up to 128 when there are no features; else see model.eigenvectors.",
+        least=0,
+        most=2048,
     )
     feature_order: Literal["table", "id"] | None = setting(
         None, "Whether an array's rows follow the node table, or row i is node i. Needed only if both fit."
@@ -187,7 +190,7 @@ class Cluster:
     cpus_per_worker: int | None = setting(
         None, "Cores for each training rank and predict task. Auto: an equal share of a node's.", least=1
     )
-    tasks: int | None = setting(None, "The most solve or predict tasks at once. Auto: what the cluster holds.", least=1)
+    tasks: int | None = setting(None, "The most tasks of a stage at once. Auto: what the cluster holds.", least=1)
     device: Literal["auto", "cpu", "cuda"] = setting("auto", "auto is cuda where there are GPUs.")
     placement: Literal["auto", "device", "split", "host"] = setting(
         "auto",

@@ -1,6 +1,7 @@
 """graph/ and coefficients/ -> model/"""
 
 import math
+from collections.abc import Iterable
 from typing import cast
 
 from jat.training.history import Epoch
@@ -107,11 +108,13 @@ def train(
         places = [output.work, *output.earlier, *([output.folder] if output.previous else [])]
         try:
             if any(map(needs_survey, members.values())):
-                survey = _survey(
-                    SurveyJob(graph, coefficients, first, output.work, threads), list(members), places, runner
-                )
+                survey = next(filter(None, map(Survey.load, places)), None)
+                if survey is None:
+                    places = []  # A new survey may choose other inputs than earlier checkpoints had.
+                    survey = _survey(SurveyJob(graph, coefficients, first, output.work, threads), members, runner)
+                survey.save(output.work)
                 members = {name: survey.settled(settings) for name, settings in members.items()}
-            earlier = {name: _adopt_checkpoint(name, places) for name in members}
+            earlier = {name: _adopt_checkpoint(name, places, output.work) for name in members}
             jobs = [TrainJob(graph, coefficients, s, output.work, threads, device, name) for name, s in members.items()]
             fit: Fit = fit_blend if choices.preset == "best" else fit_single
             fitted = fit(jobs, survey, runner, output)
@@ -127,14 +130,9 @@ def train(
         return output.commit(files, first.for_training() | structure, facts, notes, fitted.memory, before)
 
 
-def _survey(job: SurveyJob, members: list[str], places: list[Folder], runner: Runner) -> Survey:
-    """The one that earlier work was begun with. If that is lost, so is the work: a new one may choose other inputs."""
-    if survey := next(filter(None, map(Survey.load, places)), None):
-        survey.save(job.work)
-        return survey
+def _survey(job: SurveyJob, members: Iterable[str], runner: Runner) -> Survey:
     for member in members:
         job.work.remove(checkpoint_name(member))
-    del places[1:]
     log("train: finding which inputs help")
     list(runner.map(survey_task, [job], uses_torch=True))
     runner.release()
@@ -143,15 +141,15 @@ def _survey(job: SurveyJob, members: list[str], places: list[Folder], runner: Ru
     return survey
 
 
-def _adopt_checkpoint(member: str, places: list[Folder]) -> list[Epoch]:
-    """Put the furthest sound checkpoint in the first of the `places`, and return its epochs."""
+def _adopt_checkpoint(member: str, places: list[Folder], work: Folder) -> list[Epoch]:
+    """Put the furthest sound checkpoint of these `places` in `work`, and return its epochs."""
     found = [checkpoint for place in places if (checkpoint := Checkpoint.load(place, member))]
     if not found:
-        if places[0].has(checkpoint_name(member)):
+        if work.has(checkpoint_name(member)):
             log("train: the checkpoint is damaged; starting from the first epoch")
         return []
     furthest = max(found, key=lambda checkpoint: len(checkpoint.history.epochs))
-    furthest.save(places[0], member)
+    furthest.save(work, member)
     if member:
         log(f"train: {member} resumes after epoch {len(furthest.history.epochs)}")
     return furthest.history.epochs

@@ -104,6 +104,20 @@ def test_three_nodes_write_the_files_that_one_process_does(two_workers, undistur
     assert files(two_workers.predictions) == files(here) and len(files(here)) > 3
 
 
+def test_the_members_of_the_best_preset_are_tasks_and_one_that_is_lost_resumes(cluster, two_workers, work):
+    stages = "train", two_workers.graph, "--coefficients", two_workers.c, "--preset", "best", *work.flags
+    process = start(*JAT, *stages, "--train.epochs", 6, "--out", "s3://bucket/best", *cluster.flags)
+    wait_for(
+        lambda: any(w.has("checkpoint-deeper.safetensors") for w in work_folders(Folder.at("s3://bucket/best"))),
+        process,
+    )
+    worker(cluster, "_run").kill()
+    assert "a task was lost" in finish(process)
+    settings = work.settings | {"train.epochs": 6}
+    here = jat_pipeline.train(two_workers.graph, "m", coefficients=two_workers.c, preset="best", settings=settings)
+    assert files("s3://bucket/best")["weights.safetensors"] == files(here)["weights.safetensors"]
+
+
 def test_another_worker_count_continues_a_finished_model(cluster, two_workers, work):
     for name in [*files(two_workers.model), "_manifest.json"]:
         Folder.at(two_workers.model).download(name, Path("model", name))

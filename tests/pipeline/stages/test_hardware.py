@@ -27,7 +27,7 @@ def test_a_workers_fall_back_reaches_the_summary(own, jat, monkeypatch):
         on_gpu.setattr(torch.cuda, "get_device_name", lambda device: "Card")
         on_gpu.setattr(torch, "empty", lambda *a, device: type("OnGpu", (), {"dtype": torch.float32, "device": device}))
         broken = hardware.hardware_of(torch.device("cuda", 0), "auto")
-    for module in ("train", "passes"):
+    for module in ("train_loop", "passes"):
         monkeypatch.setattr(f"jat_pipeline.stages.{module}.hardware_of", lambda *_: broken)
     shown = jat("run", own.source, "--out", "run", *flags(own.settings), "--cluster.device", "cpu")
     assert shown.out.count("note: The Triton kernels failed (RuntimeError: no C compiler)") == 2

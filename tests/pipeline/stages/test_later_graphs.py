@@ -113,12 +113,13 @@ def test_validation_and_test_labels_change_no_prediction_of_a_given_epoch():
 @pytest.mark.parametrize(
     "extra",
     [
-        {"model": {"label_inputs": True, "eigenvectors": True, "feature_weight": 1}},
+        {"model.eigenvectors": True},
         PAPER_NETWORK,
         {"data.spectral": 4, "train.consistency": 1.0, "data.normalize": "standard"} | JOINT,
     ],
 )
-def test_inductive_training_sees_nothing_later(extra):
+def test_inductive_training_sees_nothing_later(extra, monkeypatch):
+    monkeypatch.setattr("jat.shallow.probe._FEWEST_NODES", 999)  # Or the validation period would choose the inputs.
     nodes = NODES.assign(day=np.repeat(["2023-05-01", "2024-01-15", "2024-03-01"], [70, 25, 25]))
     later = nodes.paper[70:]
     other = nodes.copy()

@@ -37,7 +37,7 @@ def test_one_folders_version_rises_alone_and_its_files_are_migrated(own, monkeyp
     monkeypatch.setattr(GraphManifest, "MIGRATIONS", (shout,))
     graph = StoredGraph(Folder.at(own.run / "graph"))
     assert graph.description.classes[0] == "BIOLOGY" and graph.manifest.notes[-1] == "_MANIFEST.JSON"
-    assert [kind.version() for kind in STAGES] == [2, 1, 2, 2]
+    assert [kind.version() for kind in STAGES] == [2, 1, 3, 3]
 
 
 def test_a_later_version_is_refused(own):

@@ -17,6 +17,8 @@ def command(run: StoredRun) -> str:
         if manifest is not model and key in defaults and value != defaults[key]
     }
     given |= {key: model.settings[key] for key in model.facts.chosen}
+    if "model.network" not in model.identity:  # Made before the deep network became the default.
+        given["model.attention"] = model.settings["model.attention"]
     if model.facts.workers > 1:
         given["cluster.workers"] = model.facts.workers
     source = str(run.graph.manifest.settings["source"])
