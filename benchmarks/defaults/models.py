@@ -25,7 +25,8 @@ from jat_pipeline.stages.train import settings_for
 from jat_pipeline.storage.folder import Folder
 from jat_pipeline.storage.records import Record
 
-_GAT_GRID = ((2, 0.2), (2, 0.5), (4, 0.2), (4, 0.5))  # Layers and dropout.
+_GAT_GRID = ((2, 0.5), (4, 0.2), (4, 0.5))  # Layers and dropout.
+_LARGE_GAT_GRID = ((2, 0.1), (2, 0.3))
 
 
 class Score(Record):
@@ -99,7 +100,7 @@ def tuned_gat(with_structure: bool, run: Run) -> Score:
         name = f"gat-{layers}-{dropout}" + "-structure" * structure
         return run.recorded(name, partial(_gat, run, structure, layers, dropout))
 
-    grid = _GAT_GRID[:2] if run.stages()[0].facts.traits.is_large else _GAT_GRID
+    grid = _LARGE_GAT_GRID if run.stages()[0].facts.traits.is_large else _GAT_GRID
     best = max(grid, key=lambda point: measured(replace(run, number=0), False, *point).valid)
     return measured(run, with_structure, *best)
 

@@ -86,6 +86,7 @@ def whole_runs(device: torch.device) -> Rows:
         for epochs in (1, 100):
             with tempfile.TemporaryDirectory() as out:
                 words = f"--preset {preset} --train.epochs {epochs} --train.patience 0 --cluster.device {device.type}"
+                words += " --predict.baselines false"  # They run on the CPU.
                 command = [sys.executable, "-m", "jat_pipeline", "run", str(source), "--out", out, *words.split()]
                 started = time.perf_counter()
                 summary = json.loads(subprocess.check_output([*command, "--json", "--quiet"], env=environment))
