@@ -6,6 +6,7 @@ import torch
 from torch import nn
 from torch.nn.parallel import DistributedDataParallel
 
+from jat.runtime.allocator import HeapGuard
 from jat.training.batches import Step
 from jat.training.objective import Objective
 from jat.training.optimizer import Optimizer
@@ -17,6 +18,7 @@ class EagerSteps:
     def __init__(self, objective: Objective, optimizer: Optimizer) -> None:
         self.objective, self.optimizer, self.batches = objective, optimizer, objective.batches
         self._loss: nn.Module = self._distribute() if self.batches.ranks.count > 1 else objective
+        self._heap = HeapGuard()
 
     def run(self, epoch: int, on_step: Callable[[float], None]) -> float:
         batches, ranks = self.batches, self.batches.ranks
@@ -29,6 +31,7 @@ class EagerSteps:
             (loss * ranks.count).backward()  # DDP averages, and the parts must add.
             self.optimizer.step()
             total += supervised
+            self._heap.after_step()
             on_step(done / batches.num_steps)
         return float(ranks.sum_(total))
 
