@@ -4,6 +4,7 @@
 """
 
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -47,6 +48,7 @@ def test_there_are_fixtures():
     names = {"layers", "hops", "two-classes", "several-labels", "no-features", "inductive"}
     assert {run.name for run in RUNS if run.parent.name == "format-1"} == names
     assert {run.name for run in RUNS if run.parent.name == "format-2"} == {"layers", "two-classes"}
+    assert {run.name for run in RUNS if run.parent.name == "format-3"} == {"deep", "best"}
 
 
 def test_where_an_old_model_ran_is_known_from_format_2(old, jat):
@@ -68,7 +70,7 @@ def test_an_old_run_is_recognised_inspected_and_continued(old, jat):
     assert "p3 (itself)" in jat("explain", old, "p3", "--top", 99).out
     words = "run", "edges.csv", "--out", old, "--config", f"{old}.yaml"
     assert jat(*words).out.count("already done") == 4
-    assert "resuming after epoch 2" in jat(*words, "--train.epochs", 4).err
+    assert re.search("resum(ing|es) after epoch 2", jat(*words, "--train.epochs", 4).err)
     assert_trained_as_the_release_did(old / "model", old)
 
 
@@ -76,7 +78,7 @@ def test_old_predictions_are_renewed_when_their_model_goes_on(old):
     options = {"coefficients": old / "coefficients", "config": f"{old}.yaml", "settings": {"train.epochs": 4}}
     model = jat_pipeline.train(old / "graph", old / "model", **options)
     renewed = jat_pipeline.predict(model, old / "graph", old / "predictions", **options)
-    assert renewed.skipped == (model.facts["best_epoch"] <= 2)
+    assert not renewed.skipped
 
 
 def test_an_old_graph_trains_the_network_of_its_day_as_the_release_did(old):
