@@ -16,7 +16,8 @@ def _normalized(graph: Graph, regularizer: float) -> sparse.csr_array:
     """
     scale = ((graph.degrees() + regularizer) ** -0.5).astype(np.float32)
     matrix = graph.matrix()
-    matrix.data = scale[graph.rows()] * scale[graph.indices]
+    matrix.data *= np.repeat(scale, graph.degrees())
+    matrix.data *= scale[graph.indices]
     return matrix
 
 

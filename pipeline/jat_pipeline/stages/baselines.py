@@ -15,7 +15,7 @@ from jat_pipeline.artifacts.model import StoredModel
 from jat_pipeline.artifacts.predictions import BASELINES, BaselineFacts
 from jat_pipeline.stages.boosting import fit_trees
 from jat_pipeline.stages.derived import Derived, plain_inputs
-from jat_pipeline.stages.hardware import network_conditions
+from jat_pipeline.stages.hardware import shallow_conditions
 from jat_pipeline.storage.folder import Folder
 from jat_pipeline.storage.pieces import Receipt, make_piece
 
@@ -98,5 +98,5 @@ def baseline_task(job: BaselineJob) -> Receipt:
     def make() -> tuple[dict[str, bytes], Receipt]:
         return {BASELINES: Baselines.fit(job.model, job.graph, job.coefficients, True).to_bytes()}, Receipt()
 
-    with network_conditions(job.threads):
+    with shallow_conditions(job.threads):
         return make_piece(job.work, "baselines", make)

@@ -20,7 +20,7 @@ from jat_pipeline.stages.builders import build_task
 from jat_pipeline.stages.curves import Curves
 from jat_pipeline.stages.derived import plain_inputs
 from jat_pipeline.stages.fitting import Fitted, in_words
-from jat_pipeline.stages.hardware import network_conditions
+from jat_pipeline.stages.hardware import network_conditions, shallow_conditions
 from jat_pipeline.stages.train_loop import Execution, TrainJob, finished_trainer
 from jat_pipeline.storage.bundle import Arrays, bundle_bytes, read_bundle
 from jat_pipeline.storage.output import Output
@@ -39,8 +39,9 @@ class _Outcome:
 def _member_task(job: TrainJob) -> _Outcome:
     memory = PeakMemory()
     try:
-        with network_conditions(job.threads):
-            probabilities, execution = _trees(job) if job.member == TREES else _network(job)
+        conditions, fit = (shallow_conditions, _trees) if job.member == TREES else (network_conditions, _network)
+        with conditions(job.threads):
+            probabilities, execution = fit(job)
     finally:
         peak = memory.stop()
     return _Outcome(probabilities, execution, peak)

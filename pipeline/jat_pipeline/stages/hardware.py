@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 import torch
+from threadpoolctl import threadpool_limits
 
 from jat.kernels.backends import choose, triton_fault
 from jat.runtime.allocator import reusing_memory
@@ -35,6 +36,13 @@ def hardware_of(device: torch.device, backend: str) -> Hardware:
 
 def backend_runs_on(backend: str, device: str) -> bool:
     return (backend, device) not in (("triton", "cpu"), ("numba", "cuda"))
+
+
+@contextmanager
+def shallow_conditions(threads: int) -> Iterator[None]:
+    """For the survey and the trees. BLAS rounds by its number of threads, which Ray's workers would set otherwise."""
+    with torch_threads(threads), threadpool_limits(threads, "blas"):
+        yield
 
 
 @contextmanager

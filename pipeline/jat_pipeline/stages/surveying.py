@@ -15,7 +15,7 @@ from jat_pipeline.artifacts.survey import Findings, Survey
 from jat_pipeline.features.spectral import fit_spectrum, usual_width
 from jat_pipeline.settings.schema import Settings
 from jat_pipeline.stages.derived import Derived, plain_inputs
-from jat_pipeline.stages.hardware import network_conditions
+from jat_pipeline.stages.hardware import shallow_conditions
 from jat_pipeline.storage.folder import Folder
 
 _LIGHT = 0.3  # The weight of node structure beside features that help, and of features that do not.
@@ -35,7 +35,7 @@ class SurveyJob:
 
 
 def survey_task(job: SurveyJob) -> None:
-    with network_conditions(job.threads):
+    with shallow_conditions(job.threads):
         make_survey(job.graph, job.coefficients, job.settings).save(job.work)
 
 
