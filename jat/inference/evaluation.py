@@ -7,6 +7,7 @@ from torch import Tensor
 from jat.graph.block import Block, move
 from jat.inference.layerwise import Features, Layerwise, Lookup
 from jat.nn.network import Network
+from jat.runtime.allocator import HeapGuard
 from jat.training.loader import CPU, GraphLoader
 from jat.training.ranks import Ranks
 
@@ -64,8 +65,10 @@ class Evaluation:
         no_rows, _ = self.layerwise.run(number, self.layerwise.prepare(number, self.needed[number][:0]), earlier)
         rows = no_rows.new_empty(int(starts[-1]), no_rows.shape[1])
         shares = [len(chunks) * rank // count for rank in range(count + 1)]
+        heap = HeapGuard(slack=2**28)  # A chunk needs little, and two passes' rows are training's peak.
         for chunk in range(shares[self.ranks.rank], shares[self.ranks.rank + 1]):
             rows[starts[chunk] : starts[chunk + 1]] = self._chunk(number, chunk, earlier)
+            heap.after_step()
         for owner in range(count):
             if shares[owner] < shares[owner + 1]:
                 self.ranks.broadcast_(rows[starts[shares[owner]] : starts[shares[owner + 1]]], owner)

@@ -25,6 +25,10 @@ class GraphTraits:
         return self.nodes > _SMALL
 
     @property
+    def is_huge(self) -> bool:
+        return self.nodes > 10**6
+
+    @property
     def is_wide(self) -> bool:
         """Whether the features are so many that a network could learn the training nodes by heart."""
         return self.feature_kind == "sparse" or (self.feature_kind == "dense" and self.features > 256)
@@ -118,7 +122,9 @@ def _paper(graph: GraphTraits) -> Values:
 def _deep(graph: GraphTraits) -> Values:
     """docs/accuracy.md has the validation scores behind these choices."""
     # A step hides its own labels, so an eighth of them at a time leaves most to be read.
-    batch = min(math.ceil(graph.train_nodes / min(max(graph.train_nodes // 256, 2), 8)), 4096)
+    batch = math.ceil(graph.train_nodes / min(max(graph.train_nodes // 256, 2), 8))
+    # In a huge graph seeds share few neighbours, so a step's memory follows the batch.
+    batch = min(batch, 1024 if graph.is_huge else 4096)
     steps = math.ceil(graph.train_nodes / batch)
     values: Values = _LEFT_TO_THE_SURVEY | {
         "model.blocks": 4,
@@ -139,8 +145,8 @@ def _deep(graph: GraphTraits) -> Values:
         "train.patience": max(48 // steps, 3),
     }
     if graph.is_large:
-        # Here each further hop multiplies a step's nodes. Past a million, inference's rows decide the width.
-        values |= {"model.blocks": 2, "model.hidden": 32 if graph.nodes <= 10**6 else 16, "train.fanout": (15, 10)}
+        # Here each further hop multiplies a step's nodes. If it is huge, inference's rows decide the width.
+        values |= {"model.blocks": 2, "model.hidden": 16 if graph.is_huge else 32, "train.fanout": (15, 10)}
     return values
 
 
