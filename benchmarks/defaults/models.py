@@ -18,7 +18,6 @@ from jat_pipeline.settings.choices import Choices
 from jat_pipeline.settings.schema import Values
 from jat_pipeline.stages.boosting import fit_trees
 from jat_pipeline.stages.builders import build_task, build_trainer
-from jat_pipeline.stages.derived import plain_inputs
 from jat_pipeline.stages.hardware import network_conditions
 from jat_pipeline.stages.surveying import make_survey
 from jat_pipeline.stages.train import settings_for
@@ -83,9 +82,7 @@ def trees(with_structure: bool, run: Run) -> Score:
     settings = settings_for(graph, coefficients, Choices())
     task, labels, threshold, scores = build_task(graph, settings), graph.labels.values, None, {}
     with network_conditions(1):
-        fitted, _, table = fit_trees(
-            graph, coefficients, plain_inputs(graph, settings), task, with_structure=with_structure
-        )
+        fitted, _, table = fit_trees(graph, coefficients, settings, task, with_structure=with_structure)
         for split in ("valid", "test"):
             probabilities = fitted.probabilities(task, table, nodes := graph.labelled(split))
             threshold = task.choose_threshold(probabilities, labels[nodes]) if split == "valid" else threshold
@@ -113,6 +110,7 @@ def _gat(run: Run, with_structure: bool, layers: int, dropout: float) -> Score:
         "model.label_inputs": False,
         "model.eigenvectors": False,
         "model.bins": False,
+        "model.edges": False,
     }
     settings = settings_for(graph, coefficients, Choices(values=run.choices(values)))
     with network_conditions(1):

@@ -10,7 +10,7 @@ from torch_geometric.utils import softmax
 
 from benchmarks.peer import Layer, train_step
 from jat.graph.block import Block
-from jat.nn.deep import CHANNEL_GAIN
+from jat.nn.attention import CHANNEL_GAIN
 from jat.runtime.recording import tf32_products
 from jat.training.batches import Batch
 from jat.training.trainer import Trainer

@@ -12,6 +12,7 @@ from jat.runtime.keys import Key
 
 MODES = ("implicit", "explicit", "node-wise", "equal", "structure", "feature", "uniform")
 MODES_WITHOUT_C = ("feature", "uniform")
+CHANNEL_GAIN = 3.0  # The channels' weights start at zero; this lets them catch up with the features.
 
 
 def glorot_(tensor: Tensor) -> None:
@@ -153,3 +154,19 @@ class JointAttention(nn.Module):
         if c is None:
             raise ValueError(f"attention={self.attention!r} needs c: pass self_expression(edge_index, num_nodes)")
         return block, torch.cat([c, c.new_zeros(1)])[block.edge_ids]
+
+
+class ChannelAttention(JointAttention):
+    """Explicit attention whose c is [E, `edge_channels`]: head h adds 3 w_h . c_ij to its logit."""
+
+    channel_weights: nn.Parameter
+
+    def __init__(
+        self, channels: int, heads: int, edge_channels: int, epsilon: float | str, dropout: float, backend: str
+    ) -> None:
+        super().__init__(channels, heads, "explicit" if edge_channels else "feature", epsilon, dropout, backend, None)
+        weights = nn.Parameter(torch.empty(heads, edge_channels)) if edge_channels else None
+        self.register_parameter("channel_weights", weights)
+
+    def structural_scores(self, c: Tensor) -> Tensor:
+        return c.to(self.channel_weights.dtype) @ (CHANNEL_GAIN * self.channel_weights).T

@@ -8,12 +8,10 @@ from torch import Tensor, nn
 
 from jat.kernels.backends import select
 from jat.kernels.dense import dropout_add, gelu_dropout, normalize, with_first_rows, with_thin_product
-from jat.nn.attention import JointAttention, linear
+from jat.nn.attention import ChannelAttention, linear
 from jat.nn.network import Network
 from jat.nn.steps import BlockStep, Dropout, Hop, Nodes, Rows, Step, embedding
 from jat.runtime.keys import subkey
-
-CHANNEL_GAIN = 3.0  # The channels' weights start at zero; this lets them catch up with the features.
 
 
 class Deep(Network):
@@ -61,25 +59,19 @@ def _normalized(rows: Rows, nodes: Nodes) -> Rows:
     return (normalize(rows[0]),)
 
 
-class ResidualBlock(JointAttention):
+class ResidualBlock(ChannelAttention):
     """With z = W LayerNorm(h), and for each head:
 
     alpha_ij = softmax over j of LeakyReLU(a_src . z_j + a_dst . z_i) + 3 w . c_ij,    m_i = sum of alpha_ij z_j
     h_i + dropout(linear(dropout(GELU(linear([z_i, m_i])))))
     """
 
-    channel_weights: nn.Parameter
-
     def __init__(self, hidden_channels: int, heads: int, channels: int, backend: str) -> None:
-        super().__init__(hidden_channels, heads, "explicit" if channels else "feature", 0.0, 0.0, backend, None)
+        super().__init__(hidden_channels, heads, channels, 0.0, 0.0, backend)
         self.width = heads * hidden_channels
-        self.register_parameter("channel_weights", nn.Parameter(torch.empty(heads, channels)) if channels else None)
         self.lin = nn.Linear(self.width, self.width, bias=False)
         self.inner, self.outer = nn.Linear(2 * self.width, self.width), nn.Linear(self.width, self.width)
         self.reset_parameters()
-
-    def structural_scores(self, c: Tensor) -> Tensor:
-        return c.to(self.channel_weights.dtype) @ (CHANNEL_GAIN * self.channel_weights).T
 
     def project(self, h: Tensor) -> tuple[Tensor, Tensor]:
         """(z, its `score`)"""

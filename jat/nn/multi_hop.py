@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from jat.kernels.backends import select
-from jat.nn.attention import JointAttention, glorot_, linear
+from jat.nn.attention import ChannelAttention, JointAttention, glorot_, linear
 from jat.nn.network import Network
 from jat.nn.steps import BlockStep, Dropout, Hop, Nodes, Rows, Step, embedding
 from jat.runtime.keys import subkey
@@ -16,6 +16,9 @@ class MultiHop(Network):
         H = ReLU(sum over k = 0..hops of w_k D^(1/2) alpha^k D^(-1/2) Z + bias),    logits = classifier(H)
 
     w_k is proportional to `hop_decay`^k and sums to one. Training drops whole rows of Z (`node_dropout`).
+
+    With edge `channels`, attention reads those, and the `own` columns after the first `features` also reach H by a
+    linear map of their own: they describe one node's edges, and the hops would blur them.
     """
 
     def __init__(
@@ -35,6 +38,9 @@ class MultiHop(Network):
         attention_dropout: float = 0.0,
         num_nodes: int | None = None,
         backend: str = "auto",
+        channels: int = 0,
+        features: int | None = None,
+        own: int = 0,
     ) -> None:
         super().__init__()
         self.width = heads * hidden_channels
@@ -42,7 +48,13 @@ class MultiHop(Network):
         total = sum(hop_decay**hop for hop in range(hops + 1))
         self.hop_weights = [hop_decay**hop / total for hop in range(hops + 1)]
         self.lin = nn.Linear(in_channels, self.width, bias=False)
-        self.attend = JointAttention(hidden_channels, heads, attention, epsilon, attention_dropout, backend, num_nodes)
+        options = epsilon, attention_dropout, backend
+        self.attend = (
+            ChannelAttention(hidden_channels, heads, channels, *options)
+            if channels
+            else JointAttention(hidden_channels, heads, attention, *options, num_nodes)
+        )
+        self.features, self.own = features, nn.Linear(own, self.width, bias=False) if own else None
         self.bias = nn.Parameter(torch.zeros(self.width))
         self.classifier = nn.Linear(self.width, out_channels)
         self.attend.reset_parameters()
@@ -52,7 +64,7 @@ class MultiHop(Network):
 
     def steps(self) -> list[Step]:
         return [
-            Dropout(self.input_dropout, "input"),
+            Dropout(self.input_dropout, "input", self.features),
             self._start,
             *(_Spread(self.attend, self.width, weight) for weight in self.hop_weights[1:]),
             self._hidden,
@@ -65,7 +77,12 @@ class MultiHop(Network):
         z = linear(rows[0], self.lin.weight, self.attend.backend)
         node_scores = self.attend.score(z)
         spread = z * nodes.dropout(nodes.size.rsqrt()[:, None], self.node_dropout, "node")
-        return spread, self.hop_weights[0] * spread, node_scores
+        total = self.hop_weights[0] * spread
+        if self.own is not None:
+            before = self.features or 0
+            weight = nn.functional.pad(self.own.weight, (before, self.lin.in_features - before - self.own.in_features))
+            total = total + linear(rows[0], weight, self.attend.backend) * nodes.size.rsqrt()[:, None]
+        return spread, total, node_scores
 
     def _hidden(self, rows: Rows, nodes: Nodes) -> Rows:
         _, total, _ = rows

@@ -1,4 +1,4 @@
-"""What the model is measured against: the features without the graph, and always the commonest answer."""
+"""What the model is measured against: the features without the graph, and always the same answer."""
 
 import warnings
 
@@ -16,9 +16,8 @@ _PENALTIES = (1e-5, 1e-4, 1e-3, 1e-2)
 
 
 def majority(task: Task, train_labels: Labels, count: int) -> Decisions:
-    counts = train_labels.counts()
-    commonest = (np.arange(len(counts)) == counts.argmax()).astype(np.float32)
-    return task.decide(np.broadcast_to(commonest, (count, len(counts))), None)
+    answer = task.usual_answer(train_labels)
+    return task.decide(np.broadcast_to(answer, (count, len(answer))), None)
 
 
 def features_only(

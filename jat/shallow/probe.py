@@ -25,10 +25,12 @@ class Gain(NamedTuple):
 class Probe:
     """Fits on half of the training nodes, so that the other half's labels can be inputs without a leak.
 
-    `train` and `valid` are the graph as each split may see it. Only the commonest classes take part.
+    `train` and `valid` are the graph as each split may see it. Only the commonest classes take part, and
+    numbers take part as their fifths.
     """
 
     def __init__(self, labels: Labels, train: tuple[NodeTable, np.ndarray], valid: tuple[NodeTable, np.ndarray]):
+        labels = labels.as_classes(train[1])
         counts = labels.of(train[1]).counts()
         commonest = np.argsort(-counts, kind="stable")[:_MOST_CLASSES]
         if labels.multilabel:
@@ -44,13 +46,19 @@ class Probe:
         self._sides = (train[0], fitted), (valid[0], sample(validation, _MOST_NODES))
         self.can_judge = min(len(fitted), len(validation)) >= _FEWEST_NODES
 
-    def gains(self) -> tuple[Gain, Gain]:
-        """(of the features beside node structure, of the neighbours' labels beside both)"""
-        structure = [table.structure[nodes] for table, nodes in self._sides]
-        features = [table.features(nodes) for table, nodes in self._sides]
-        self._groups = [structure, features]
-        alone, self._both = self._losses([structure]), self._losses(self._groups)
-        return _gain(alone, self._both), _gain(self._both, self._losses([*self._groups, self._nearby_labels()]))
+    def gains(self) -> dict[str, Gain]:
+        """Of the features and of any edge aggregates, each beside the other and node structure; then of the
+        neighbours' labels beside them all.
+        """
+        known = [[table.structure[nodes] for table, nodes in self._sides]]
+        judged = {"features": [table.features(nodes) for table, nodes in self._sides]}
+        if self._sides[0][0].aggregates.shape[1]:
+            judged["edges"] = [table.aggregates[nodes] for table, nodes in self._sides]
+        self._groups = [*known, *judged.values()]
+        self._both = self._losses(self._groups)
+        without = {name: known + [judged[other] for other in judged if other != name] for name in judged}
+        gains = {name: _gain(self._losses(groups), self._both) for name, groups in without.items()}
+        return gains | {"labels": _gain(self._both, self._losses([*self._groups, self._nearby_labels()]))}
 
     def gain_of(self, vectors: np.ndarray) -> Gain:
         """Of further features [N, k], beside the features and node structure. Call `gains` first."""
@@ -75,7 +83,7 @@ class Probe:
         for penalty in _PENALTIES:
             with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
                 probabilities = self._task.fit_linear(x, labels, penalty)(held_out)
-            found.append(-np.log(np.maximum(self._task.likelihoods(probabilities, expected), 1e-3)).sum(1))
+            found.append(self._task.losses(probabilities, expected, 1e-3))
         return min(found, key=np.mean)
 
 

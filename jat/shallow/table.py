@@ -63,21 +63,32 @@ class Means:
 
 
 class NodeTable:
-    def __init__(self, graph: Graph, inputs: Inputs, projection: np.ndarray | None, structure: np.ndarray) -> None:
+    """`aggregates` [N, A] are those of the edges' own columns. Trees read them as further structure."""
+
+    def __init__(
+        self,
+        graph: Graph,
+        inputs: Inputs,
+        projection: np.ndarray | None,
+        structure: np.ndarray,
+        aggregates: np.ndarray | None = None,
+    ) -> None:
         self.graph, self.structure, self._features = graph, structure, narrowed(inputs, projection)
+        self.aggregates = structure[:, :0] if aggregates is None else aggregates
         self._means = Means(graph, self._features)
 
     @cached_property
     def _structure_means(self) -> Means:
-        return Means(self.graph, self.structure)
+        return Means(self.graph, np.hstack([self.structure, self.aggregates]))
 
     @property
     def width(self) -> int:
-        return 3 * (self._features.shape[1] + self.structure.shape[1])
+        return 3 * (self._features.shape[1] + self.structure.shape[1] + self.aggregates.shape[1])
 
     def features(self, nodes: np.ndarray) -> np.ndarray:
         """[n, 3k]: the nodes' own, and the two means."""
         return np.hstack([self._features[nodes], *self._means.of(nodes)])
 
     def rows(self, nodes: np.ndarray) -> np.ndarray:
-        return np.hstack([self.features(nodes), self.structure[nodes], *self._structure_means.of(nodes)])
+        own = self.features(nodes), self.structure[nodes], self.aggregates[nodes]
+        return np.hstack([*own, *self._structure_means.of(nodes)])

@@ -57,8 +57,14 @@ class Forest:
 
 def fit_forest(task: Task, train: Rows, valid: Rows, most_trees: int) -> Forest:
     """Keeps the iteration with the least validation loss."""
+    from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
+
     base = np.full(task.target.num_classes, _NEVER)
     iterations = int(np.clip(most_trees // (1 if task.target.positive is not None else len(base)), 20, 500))
+    if scale := task.target.scale:
+        squeezed = (Rows(rows.x, scale.squeezed(rows.labels)) for rows in (train, valid))
+        booster, kept = _boost(HistGradientBoostingRegressor, next(squeezed), next(squeezed), iterations)
+        return _packed(starting_scores(booster), [(0, tree) for (tree,) in tree_nodes(booster)[:kept]])
     trees: list[tuple[int, np.ndarray]] = []
     for outputs, labels, valid_labels in _problems(task, train.labels, valid.labels):
         classes = np.unique(labels)
@@ -66,7 +72,8 @@ def fit_forest(task: Task, train: Rows, valid: Rows, most_trees: int) -> Forest:
             base[outputs[classes][outputs[classes] >= 0]] = -_NEVER
             continue
         known = np.isin(valid_labels, classes)
-        booster, kept = _boost(Rows(train.x, labels), Rows(valid.x[known], valid_labels[known]), iterations)
+        rows = Rows(train.x, labels), Rows(valid.x[known], valid_labels[known])
+        booster, kept = _boost(HistGradientBoostingClassifier, *rows, iterations)
         if len(classes) == 2 and outputs[classes[0]] >= 0:
             base[outputs[classes[0]]] = 0  # Two classes share one tree an iteration.
         scored = outputs[classes[1:] if len(classes) == 2 else classes]
@@ -83,12 +90,10 @@ def _problems(task: Task, train: np.ndarray, valid: np.ndarray) -> Iterator[tupl
         yield from ((np.array([-1, k]), train[:, k], valid[:, k]) for k in range(task.target.num_classes))
 
 
-def _boost(train: Rows, valid: Rows, iterations: int) -> tuple[Any, int]:
+def _boost(kind: type, train: Rows, valid: Rows, iterations: int) -> tuple[Any, int]:
     """(the booster, how many of its iterations to keep)"""
-    from sklearn.ensemble import HistGradientBoostingClassifier
-
     stops = len(valid.labels) > 0
-    booster = HistGradientBoostingClassifier(
+    booster = kind(
         learning_rate=float(np.clip(12 / iterations, 0.04, 0.25)),
         max_iter=iterations,
         max_leaf_nodes=int(np.clip(len(train.labels) // 200, 6, 31)),

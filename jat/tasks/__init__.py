@@ -3,9 +3,10 @@
 from jat.tasks.binary import Binary
 from jat.tasks.multiclass import Multiclass
 from jat.tasks.multilabel import Multilabel
+from jat.tasks.regression import Regression
 from jat.tasks.task import Target, Task
 
-TASKS: list[type[Task]] = [Multilabel, Binary, Multiclass]
+TASKS: list[type[Task]] = [Regression, Multilabel, Binary, Multiclass]
 
 
 def task_for(target: Target, class_weights: tuple[float, ...] | None = None) -> Task:

@@ -14,10 +14,9 @@ def blend_weights(task: Task, probabilities: list[np.ndarray], labels: np.ndarra
     """
     if not len(labels):
         return [1 / len(probabilities)] * len(probabilities)
-    likelihoods = [task.likelihoods(member, labels).astype(np.float64) for member in probabilities]
-    counts, total = [0] * len(likelihoods), np.zeros_like(likelihoods[0])
-    for _ in range(ROUNDS):
-        best = int(np.argmax([np.log(total + member + 1e-12).sum() for member in likelihoods]))
+    counts, total = [0] * len(probabilities), np.zeros(probabilities[0].shape)
+    for size in range(1, ROUNDS + 1):
+        best = int(np.argmin([task.losses((total + member) / size, labels).sum() for member in probabilities]))
         counts[best] += 1
-        total += likelihoods[best]
+        total += probabilities[best]
     return [count / ROUNDS for count in counts]

@@ -1,4 +1,4 @@
-"""The nodes' labels, in the two forms that tasks take."""
+"""The nodes' labels, in the forms that tasks take."""
 
 from dataclasses import dataclass
 
@@ -23,7 +23,15 @@ class Labels:
         return (self.values[:, 0] if self.multilabel else self.values) >= 0
 
     def of(self, nodes: np.ndarray | slice) -> "Labels":
-        return Labels(self.names, self.values[nodes])
+        return type(self)(self.names, self.values[nodes])
+
+    def like(self, values: np.ndarray) -> "Labels":
+        """Other values in the same form, such as predictions."""
+        return type(self)(self.names, values)
+
+    def as_classes(self, nodes: np.ndarray, count: int = 5) -> "Labels":
+        """Numbers are cut at the quantiles of these `nodes`."""
+        return self
 
     def pairs(self) -> tuple[np.ndarray, np.ndarray]:
         """(node, class) for each label that a node has, by node."""
@@ -56,3 +64,31 @@ class Labels:
         matrix[:, numbers[:-1]] = self.values
         matrix[~self.present] = -1
         return Labels(names, matrix)
+
+
+class Quantities(Labels):
+    """`values` are float64 [N], and NaN is no label. There are no `names`."""
+
+    @property
+    def present(self) -> np.ndarray:
+        return ~np.isnan(self.values)
+
+    def as_classes(self, nodes: np.ndarray, count: int = 5) -> Labels:
+        cuts = quantile_cuts(self.values[nodes], count)
+        classes = np.where(self.present, np.searchsorted(cuts, self.values), -1)
+        return Labels(list(range(len(cuts) + 1)), classes.astype(np.int32))
+
+    def pairs(self) -> tuple[np.ndarray, np.ndarray]:
+        return np.empty(0, int), np.empty(0, int)
+
+    def renumbered(self, first: list[ClassName]) -> Labels:
+        return self
+
+
+def quantile_cuts(values: np.ndarray, parts: int) -> np.ndarray:
+    """Distinct, and each with some value above it."""
+    if not len(values):
+        return np.empty(0)
+    cuts = np.unique(np.quantile(values, np.arange(1, parts) / parts, method="lower"))
+    lower = values[values < values.max()]
+    return np.unique(np.minimum(cuts, lower.max())) if len(lower) else np.empty(0)

@@ -11,6 +11,8 @@ def gives_labels_away(values: np.ndarray, labels: np.ndarray, by_nearest: bool =
     """
     if len(values) < _FEWEST_NODES:
         return False
+    if labels.dtype.kind == "f":
+        return _orders_alike(values, labels) if by_nearest else _fixes(values, labels)
     classes = np.unique(labels, return_inverse=True, axis=0)[1].ravel()
     _, groups, sizes = np.unique(values, return_inverse=True, return_counts=True)
     _, pairs, alike = np.unique(groups * (classes.max() + 1) + classes, return_inverse=True, return_counts=True)
@@ -24,3 +26,15 @@ def gives_labels_away(values: np.ndarray, labels: np.ndarray, by_nearest: bool =
     recall = (np.bincount(classes, right) / counts)[counts > 1]
     beyond_chance = len(values) >= _ENOUGH_NODES or len(sizes) == len(counts)
     return len(recall) > 1 and recall.mean() >= 0.98 and beyond_chance
+
+
+def _orders_alike(values: np.ndarray, labels: np.ndarray) -> bool:
+    """Whether the values are the labels in another unit, or a rising or falling function of them."""
+    ranks = [np.unique(each, return_inverse=True)[1] for each in (values, labels)]
+    if len(values) < _ENOUGH_NODES or not ranks[1].any():
+        return False
+    return any(np.array_equal(ranks[0], other) for other in (ranks[1], ranks[1].max() - ranks[1]))
+
+
+def _fixes(values: np.ndarray, labels: np.ndarray) -> bool:
+    return gives_labels_away(values, np.unique(labels, return_inverse=True)[1])

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
-from jat.tasks.labels import Labels
+from jat.tasks.labels import Labels, Quantities
 from jat.tasks.task import Decisions, Metrics, Predictor, Target, Task
 
 if TYPE_CHECKING:
@@ -37,8 +37,8 @@ class Multiclass(Task):
     def decide(self, probabilities: np.ndarray, threshold: float | None) -> Decisions:
         return Decisions(probabilities.argmax(1))
 
-    def likelihoods(self, probabilities: np.ndarray, labels: np.ndarray) -> np.ndarray:
-        return np.take_along_axis(probabilities, labels[:, None], 1)
+    def losses(self, probabilities: np.ndarray, labels: np.ndarray, floor: float = 1e-12) -> np.ndarray:
+        return -np.log(np.maximum(probabilities[np.arange(len(labels)), labels], floor))
 
     def measure(self, labels: np.ndarray, decisions: Decisions) -> Metrics:
         # Counted here, since scikit-learn's input checks would cost a small graph as much as its epoch.
@@ -48,10 +48,10 @@ class Multiclass(Task):
         return {"accuracy": float(correct.mean()), "macro_f1": float(f1[sizes > 0].mean())}
 
     def output_columns(self, probabilities: np.ndarray, decisions: Decisions) -> dict[str, np.ndarray]:
-        return {"confidence": self.likelihoods(probabilities, decisions.predictions)[:, 0]}
+        return {"confidence": probabilities[np.arange(len(probabilities)), decisions.predictions]}
 
     def comparable(self, labels: Labels) -> Labels | None:
-        return None if labels.multilabel else labels
+        return None if labels.multilabel or isinstance(labels, Quantities) else labels
 
     def fit_linear(self, x: Any, labels: np.ndarray, penalty: float) -> Predictor:
         from sklearn.linear_model import LogisticRegression

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from jat.tasks.labels import Labels
+from jat.tasks.labels import Labels, Quantities
 from jat.tasks.task import Decisions, Metrics, Predictor, Target, Task
 from jat.tasks.threshold import best_threshold, passes, unweighted
 
@@ -39,8 +39,8 @@ class Multilabel(Task):
     def decide(self, probabilities: np.ndarray, threshold: float | None) -> Decisions:
         return Decisions(passes(probabilities, threshold).astype(np.int8))
 
-    def likelihoods(self, probabilities: np.ndarray, labels: np.ndarray) -> np.ndarray:
-        return np.where(labels == 1, probabilities, 1 - probabilities)
+    def losses(self, probabilities: np.ndarray, labels: np.ndarray, floor: float = 1e-12) -> np.ndarray:
+        return -np.log(np.maximum(np.where(labels == 1, probabilities, 1 - probabilities), floor)).sum(1)
 
     def measure(self, labels: np.ndarray, decisions: Decisions) -> Metrics:
         """`labels` may have further classes, which the model never predicts."""
@@ -60,7 +60,9 @@ class Multilabel(Task):
     def output_columns(self, probabilities: np.ndarray, decisions: Decisions) -> dict[str, np.ndarray]:
         return {"confidence": np.ma.masked_array(probabilities, decisions.predictions == 0)}
 
-    def comparable(self, labels: Labels) -> Labels:
+    def comparable(self, labels: Labels) -> Labels | None:
+        if isinstance(labels, Quantities):
+            return None
         return labels if labels.multilabel else labels.as_indicators()
 
     def fit_linear(self, x: Any, labels: np.ndarray, penalty: float) -> Predictor:

@@ -10,7 +10,7 @@ TRAIN, VALID, TEST, NO_SPLIT = 0, 1, 2, -1
 
 def _shuffled_strata(labels: Labels, nodes: np.ndarray, seed: int) -> list[np.ndarray]:
     nodes = np.random.default_rng(seed).permutation(nodes)
-    strata = labels.values[nodes]
+    strata = labels.as_classes(nodes).values[nodes]
     if labels.multilabel:  # By each node's rarest label.
         strata = strata[:, np.argsort(labels.of(nodes).counts(), kind="stable")].argmax(1)
     order = np.argsort(strata, kind="stable")

@@ -7,19 +7,45 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
-from jat.tasks.labels import Labels
+from jat.tasks.labels import Labels, quantile_cuts
 
 if TYPE_CHECKING:
     from torch import Tensor
 
 Metrics = dict[str, float | None]  # By name. None is undefined.
 Predictor = Callable[[Any], np.ndarray]  # From features [n, F], dense or sparse, to probabilities [n, K].
+LOWER_IS_BETTER = ("loss", "mae", "rmse")
 
 
 def merit(metrics: Metrics, name: str) -> float:
     """The metric, signed so that higher is better."""
     value = metrics[name] or 0.0
-    return -value if name == "loss" else value
+    return -value if name in LOWER_IS_BETTER else value
+
+
+@dataclass(frozen=True)
+class LabelScale:
+    """Of labels that are numbers."""
+
+    center: float = 0.0
+    spread: float = 1.0
+    low: float = 0.0
+    high: float = 1.0
+    cuts: tuple[float, ...] = ()
+
+    @classmethod
+    def fit(cls, labels: np.ndarray) -> "LabelScale":
+        """Predictions may leave the labels' range by as much again, but stay above zero if the labels do."""
+        least, lower, center, upper, most = np.quantile(labels, [0, 0.25, 0.5, 0.75, 1]).tolist()
+        spread = upper - lower or float(np.abs(labels - center).mean()) or 1.0
+        low = 2 * least - most if least < 0 else max(2 * least - most, 0.0)
+        return cls(center, spread, low, 2 * most - least, tuple(quantile_cuts(labels, 32).tolist()))
+
+    def squeezed(self, labels: np.ndarray) -> np.ndarray:
+        return np.arcsinh((labels - self.center) / self.spread)
+
+    def restored(self, squeezed: np.ndarray) -> np.ndarray:
+        return np.clip(self.center + self.spread * np.sinh(np.clip(squeezed, -300, 300)), self.low, self.high)
 
 
 @dataclass(frozen=True)
@@ -29,6 +55,7 @@ class Target:
     num_classes: int
     multilabel: bool = False
     positive: int | None = None  # Set when there are two classes and one label a node.
+    scale: LabelScale | None = None  # Set when the labels are numbers. `num_classes` is then 1.
 
 
 @dataclass(frozen=True)
@@ -56,6 +83,15 @@ class Task(ABC):
     @abstractmethod
     def applies(cls, target: Target) -> bool: ...
 
+    @property
+    def input_width(self) -> int:
+        """The number of classes in `as_inputs`."""
+        return self.target.num_classes
+
+    def as_inputs(self, labels: Labels) -> Labels:
+        """As a network is shown them."""
+        return labels
+
     @abstractmethod
     def balanced_weights(self, labels: np.ndarray) -> tuple[float, ...]:
         """The `class_weights` under which classes count equally."""
@@ -70,6 +106,15 @@ class Task(ABC):
     @abstractmethod
     def probabilities(self, logits: "Tensor") -> np.ndarray: ...
 
+    def mixed(self, weighted: list[np.ndarray]) -> np.ndarray:
+        """The sum of several models' weighted probabilities."""
+        return np.minimum(np.sum(weighted, axis=0), 1)
+
+    def usual_answer(self, labels: Labels) -> np.ndarray:
+        """[K]: the probabilities of always giving the best single answer to these."""
+        counts = labels.counts()
+        return (np.arange(len(counts)) == counts.argmax()).astype(np.float32)
+
     def choose_threshold(self, probabilities: np.ndarray, labels: np.ndarray) -> float | None:
         return None
 
@@ -77,8 +122,8 @@ class Task(ABC):
     def decide(self, probabilities: np.ndarray, threshold: float | None) -> Decisions: ...
 
     @abstractmethod
-    def likelihoods(self, probabilities: np.ndarray, labels: np.ndarray) -> np.ndarray:
-        """[n, m]: the factors of each node's likelihood."""
+    def losses(self, probabilities: np.ndarray, labels: np.ndarray, floor: float = 1e-12) -> np.ndarray:
+        """[n], unweighted. No probability counts as less than `floor`."""
 
     @abstractmethod
     def measure(self, labels: np.ndarray, decisions: Decisions) -> Metrics:
@@ -100,7 +145,7 @@ class Task(ABC):
         return self.measure(labels, decisions) if len(labels) else dict.fromkeys(self.metric_names)
 
     def score(self, probabilities: np.ndarray, labels: np.ndarray, threshold: float | None) -> Metrics:
-        """The metrics, and the unweighted cross-entropy as "loss"."""
-        losses = -np.log(np.maximum(self.likelihoods(probabilities, labels), 1e-12)).sum(1)
+        """The metrics, and the mean of `losses` as "loss"."""
+        losses = self.losses(probabilities, labels)
         metrics = self.metrics(labels, self.decide(probabilities, threshold))
         return metrics | {"loss": float(losses.mean()) if len(labels) else None}

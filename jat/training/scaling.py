@@ -44,3 +44,18 @@ def robust_scaling(numbers: np.ndarray) -> np.ndarray:
     squeezed = np.arcsinh((numbers - center) / spread)
     deviation = np.nanstd(squeezed, 0)
     return np.stack([center, spread, np.nanmean(squeezed, 0), np.where(deviation > 0, deviation, 1)])
+
+
+def squeezing(numbers: np.ndarray) -> np.ndarray:
+    """float32 [4, F] for `squeezed`: `robust_scaling`, with one over the deviation, or zero where nothing varies."""
+    scaling = robust_scaling(numbers.astype(np.float64) if len(numbers) else np.zeros((1, numbers.shape[1])))
+    varies = np.fmax.reduce(numbers, initial=-np.inf) > np.fmin.reduce(numbers, initial=np.inf)
+    scaling[3] = varies / scaling[3]
+    return scaling.astype(np.float32)
+
+
+def squeezed(numbers: np.ndarray, scaling: np.ndarray) -> np.ndarray:
+    """NaN becomes zero, which is the mean."""
+    center, spread, mean, scale = scaling
+    with np.errstate(over="ignore", invalid="ignore"):
+        return np.nan_to_num(np.clip((np.arcsinh((numbers - center) / spread) - mean) * scale, -10, 10), copy=False)

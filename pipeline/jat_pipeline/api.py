@@ -25,6 +25,7 @@ from jat_pipeline.results import ModelResult, PredictionsResult, RunResult, Stag
 from jat_pipeline.settings.choices import Choices, flatten
 from jat_pipeline.settings.resolve import check_choices, needs_coefficients, resolve
 from jat_pipeline.settings.schema import PATH_KEYS, Cluster
+from jat_pipeline.settings.tables import edge_entries, node_entries
 from jat_pipeline.sources.in_memory import as_file
 from jat_pipeline.stages import ingest as ingesting
 from jat_pipeline.stages import solve as solving
@@ -46,9 +47,19 @@ def _call(
         flat = flatten(settings or {}) | {f"data.{name}": value for name, value in data.items() if value is not None}
         for key in (key for key in PATH_KEYS if flat.get(key) is not None):
             flat[key] = as_file(flat[key], Path(scratch), key.partition(".")[2])
+        _save_tables(flat, Path(scratch))
         path, choices = as_file(source, Path(scratch), "source"), Choices.gather(preset, config, flat)
         with _runner(choices.given.cluster) as runner:
             yield path, choices, runner
+
+
+def _save_tables(flat: dict[str, Any], scratch: Path) -> None:
+    if tables := node_entries(flat.get("data.node_tables")):
+        saved = (as_file(table, scratch, f"nodes {n + 1}") for n, table in enumerate(tables.values()))
+        flat["data.node_tables"] = dict(zip(tables, saved, strict=True))
+    if entries := edge_entries(flat.get("data.edge_tables")):
+        saved = (as_file(entry["path"], scratch, f"edges {n + 2}") for n, entry in enumerate(entries))
+        flat["data.edge_tables"] = [entry | {"path": path} for entry, path in zip(entries, saved, strict=True)]
 
 
 def _runner(cluster: Cluster) -> Runner:
@@ -71,9 +82,10 @@ def ingest(
     settings: Given = None,
     overwrite: bool = False,
 ) -> StageResult:
-    """Read a graph. `source` is a name, a path, a PyG `Data` or a data frame of edges.
+    """Read a graph. `source` is a name, a path, a PyG `Data` or `HeteroData`, or a data frame of edges.
 
     `nodes`, `features` and `labels` are the `data` settings of those names: paths, data frames, arrays or dicts.
+    The tables in `data.node_tables` and `data.edge_tables` may be data frames too.
     """
     with _call(source, preset, config, settings, nodes=nodes, features=features, labels=labels) as (path, choices, _):
         check_choices(Choices(values=choices.section("data")))

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
@@ -13,16 +13,20 @@ from pydantic import ConfigDict
 from scipy import sparse
 
 from jat.graph.csr import Graph
-from jat.tasks.labels import ClassName, Labels
+from jat.structure.attributes import EdgeTable
+from jat.tasks.labels import ClassName, Labels, Quantities
 from jat.tasks.splits import SPLITS, TRAIN
+from jat.tasks.task import LabelScale, Target
 from jat_pipeline.artifacts.artifact import Artifact
+from jat_pipeline.artifacts.edges import EdgeArrays, EdgeTableFacts, EdgeTransform, edge_array_name
+from jat_pipeline.artifacts.kinds import Kinds, kind_columns, kind_rows, node_keys
 from jat_pipeline.runtime.arrow import TEXT, as_lists
 from jat_pipeline.settings.choices import Choices
 from jat_pipeline.settings.presets import GraphTraits
-from jat_pipeline.settings.schema import PATH_KEYS, Values
+from jat_pipeline.settings.schema import PATH_KEYS, TABLE_KEYS, Values
 from jat_pipeline.storage.encoding import save_rows
 from jat_pipeline.storage.folder import checksum_file
-from jat_pipeline.storage.manifest import Manifest
+from jat_pipeline.storage.manifest import Manifest, facts_were_added
 from jat_pipeline.storage.records import Checksum, Record, json_bytes
 
 WHOLE = ""
@@ -30,7 +34,7 @@ INDUCTIVE_VIEWS = ("train", "valid")  # The graph as it stood by the end of each
 _SPARSE_PARTS = ("features_values", "features_indices", "features_indptr")
 
 
-class GraphSummary(Record):
+class _Counts(Record):
     nodes: int
     edges: int
     self_loops_dropped: int
@@ -48,13 +52,28 @@ class GraphSummary(Record):
     positive_label: ClassName | None
 
 
-class GraphFacts(GraphSummary):
+class GraphSummary(_Counts):
+    """These are from format 2."""
+
+    task: str = "classification"
+    task_reason: str | None = None  # If a rule chose it.
+    kinds: Kinds | None = None
+    edge_tables: list[EdgeTableFacts] | None = None
+    period_edges: dict[str, int] | None = None  # The pairs that each period sees, when training is inductive.
+
+
+class _Bookkeeping(_Counts):
     traits: GraphTraits
     ids_fingerprint: str
 
 
+class GraphFacts(GraphSummary, _Bookkeeping):
+    """Its keys keep the order in which they were added to the format."""
+
+
 class GraphManifest(Manifest):
     STAGE, COMMAND = "graph", "ingest"
+    MIGRATIONS = (facts_were_added,)
     facts: GraphFacts
 
 
@@ -69,6 +88,9 @@ class ColumnTransform(Record):
 class Transforms(Record):
     matrix_width: int
     columns: list[ColumnTransform]
+    kinds: "dict[str, Transforms] | None" = None  # Each kind's own, in place of those two.
+    links: list[str] | None = None  # With kinds: the nodes, by key, that have a column each.
+    matrix_scaling: list[list[float]] | None = None  # Of one kind's dense matrix: shifts and scales.
 
 
 class Spectrum(Record):
@@ -86,10 +108,16 @@ class GraphDescription(Record):
     spectral: Spectrum | None
     norm_width: int  # The columns that a row norm covers.
     carried_settings: Values  # For reading a later graph.
+    # From format 2, where they apply.
+    label_scale: LabelScale | None = None
+    edges: list[EdgeTransform] | None = None
+    wide_columns: list[tuple[int, int]] | None = None  # Ranges of features that get no bins.
 
 
 def label_column(labels: Labels) -> pa.Array | pa.ChunkedArray:
     """Labels under the user's own names."""
+    if isinstance(labels, Quantities):
+        return pa.array(labels.values, from_pandas=True)
     names = pa.array(labels.names, None if labels.names else pa.string())
     if not labels.multilabel:
         return names.take(pa.array(labels.values, mask=~labels.present))
@@ -100,8 +128,12 @@ def split_column(split: np.ndarray) -> pa.Array:
     return label_column(Labels(list(SPLITS), split))
 
 
+def _in_view(view: str, *names: str) -> list[str]:
+    return [f"{view}_{name}" if view else name for name in names]
+
+
 def _topology_names(view: str) -> list[str]:
-    return [f"{view}_{part}" if view else part for part in ("indptr", "indices")]
+    return _in_view(view, "indptr", "indices")
 
 
 @dataclass
@@ -114,6 +146,12 @@ class GraphContent:
     split: np.ndarray
     periods: np.ndarray | None  # Set when training is inductive.
     spectral: np.ndarray | None = None
+    kinds: Kinds | None = None
+    edges: list[EdgeArrays] = field(default_factory=list)
+
+    @property
+    def keys(self) -> pa.Array:
+        return node_keys(self.ids, self.kinds)
 
     @property
     def seen(self) -> np.ndarray:
@@ -126,7 +164,7 @@ class GraphContent:
         return np.flatnonzero(self.labels.present & (self.split == TRAIN))
 
     def ids_fingerprint(self) -> str:
-        text = self.ids.cast(TEXT)
+        text = self.keys.cast(TEXT)
         _, offsets, characters = text.buffers()
         offsets = np.frombuffer(offsets, np.int64)[text.offset :][: len(text) + 1]
         digest = hashlib.sha256(np.diff(offsets).data)
@@ -137,26 +175,31 @@ class GraphContent:
         self,
         directory: Path,
         description: GraphDescription,
-        features: sparse.csr_array | Iterable[np.ndarray],
+        features: Iterable[tuple[str, sparse.csr_array | Iterable[np.ndarray]]],
         scaling: np.ndarray,
     ) -> dict[str, Checksum]:
-        """Dense `features` come as blocks of rows."""
+        """`features` are the whole graph's, and those of each view in which they differ. Dense ones come in blocks."""
         for leftover in directory.glob("[!_]*"):
             leftover.unlink()
         arrays = {"labels": self.labels.values, "split": self.split, "periods": self.periods}
         arrays |= {"spectral": self.spectral, "scaling": scaling}
         for view, graph in self.views.items():
             arrays |= zip(_topology_names(view), (graph.indptr, graph.indices), strict=True)
-        if isinstance(features, sparse.csr_array):
-            arrays |= zip(_SPARSE_PARTS, (features.data, features.indices, features.indptr), strict=True)
-        else:
-            save_rows(directory / "features.npy", (len(self.ids), scaling.shape[1]), np.float32, features)
+        for number, table in enumerate(self.edges):
+            arrays |= {edge_array_name(number, part): array for part, array in vars(table).items()}
+        for view, matrix in features:
+            if isinstance(matrix, sparse.csr_array):
+                arrays |= zip(_in_view(view, *_SPARSE_PARTS), (matrix.data, matrix.indices, matrix.indptr), strict=True)
+            else:
+                (name,) = _in_view(view, "features.npy")
+                save_rows(directory / name, (len(self.ids), scaling.shape[1]), np.float32, matrix)
         for name, array in arrays.items():
             if array is not None:
                 save_rows(directory / f"{name}.npy", array.shape, array.dtype, [array])
-        columns = [np.arange(len(self.ids)), self.ids, label_column(self.labels), split_column(self.split)]
+        columns = {"index": np.arange(len(self.ids)), "id": self.ids} | kind_columns(self.kinds)
+        columns |= {"label": label_column(self.labels), "split": split_column(self.split)}
         with (directory / "nodes.parquet").open("wb") as stream:
-            pq.write_table(pa.table(columns, ["index", "id", "label", "split"]), stream)
+            pq.write_table(pa.table(columns), stream)
         (directory / "graph.json").write_bytes(json_bytes(description))
         return {path.name: checksum_file(path) for path in directory.glob("[!_]*")}
 
@@ -194,8 +237,22 @@ class StoredGraph(Artifact[GraphManifest]):
         return pq.read_table(self.file("nodes.parquet"), columns=["id"])["id"].combine_chunks()
 
     @cached_property
+    def keys(self) -> pa.Array:
+        return node_keys(self.ids, self.facts.kinds)
+
+    @cached_property
     def labels(self) -> Labels:
-        return Labels(self.description.classes, self.array("labels"))
+        values = self.array("labels")
+        return Quantities([], values) if values.dtype.kind == "f" else Labels(self.description.classes, values)
+
+    @property
+    def target(self) -> Target:
+        scale = self.description.label_scale
+        return Target(1 if scale else self.facts.classes, self.facts.multilabel, self.description.positive, scale)
+
+    def labelled_kinds(self) -> list[str] | None:
+        rows = kind_rows(self.facts.kinds) if self.facts.kinds else None
+        return None if rows is None else [kind for kind in rows if self.labels.present[rows[kind]].any()]
 
     @cached_property
     def split(self) -> np.ndarray:
@@ -216,20 +273,37 @@ class StoredGraph(Artifact[GraphManifest]):
     def content(self) -> GraphContent:
         views = {view: self.topology(view) for view in self.views}
         periods = self.array("periods") if self.is_inductive else None
-        return GraphContent(self.ids, views, self.labels, self.split, periods)
+        return GraphContent(self.ids, views, self.labels, self.split, periods, kinds=self.facts.kinds)
 
     def topology_fingerprint(self) -> str:
         return self.manifest.content(*(f"{name}.npy" for view in self.views for name in _topology_names(view)))
 
-    def features(self) -> np.ndarray | sparse.csr_array:
+    @property
+    def features_differ_by_view(self) -> bool:
+        return any(name.startswith("train_features") for name in self.manifest.files)
+
+    def features(self, view: str = WHOLE) -> np.ndarray | sparse.csr_array:
+        view, shape = view if self.features_differ_by_view else WHOLE, (self.facts.nodes, self.facts.features)
         if not self.is_sparse:
-            return self.array("features")
-        return sparse.csr_array(tuple(map(self.array, _SPARSE_PARTS)), shape=(self.facts.nodes, self.facts.features))
+            return self.array(*_in_view(view, "features"))
+        return sparse.csr_array(tuple(map(self.array, _in_view(view, *_SPARSE_PARTS))), shape=shape)
+
+    def edge_tables(self, view: str = WHOLE, transforms: list[EdgeTransform] | None = None) -> list[EdgeTable]:
+        """A model's `transforms` may ask for other summaries of the same columns than the graph's own do."""
+        tables = []
+        for number, transform in enumerate(transforms or self.description.edges or ()):
+            ends, values = (self.array(edge_array_name(number, part)) for part in ("ends", "values"))
+            if view != WHOLE:
+                known = self.array(edge_array_name(number, "periods")) <= INDUCTIVE_VIEWS.index(view)
+                ends, values = ends[:, known], values[:, known]
+            tables.append(transform.table(ends, values))
+        return tables
 
     def settle(self, choices: Choices) -> Choices:
         """A later stage's choices, with what ingest fixed. One that says otherwise is refused."""
-        made = self.manifest.settings | {"train.inductive": self.is_inductive}
+        made: Values = self.manifest.settings | {"train.inductive": self.is_inductive, "data.task": self.facts.task}
         asked = choices.section("data", "train.inductive")
-        self.refuse_other("ingested", made, {k: v for k, v in asked.items() if k not in (*PATH_KEYS, "data.normalize")})
+        free = (*PATH_KEYS, *TABLE_KEYS, "data.normalize")
+        self.refuse_other("ingested", made, {key: value for key, value in asked.items() if key not in free})
         rest = {key: value for key, value in choices.values.items() if key not in asked or key == "data.normalize"}
         return Choices(choices.preset, rest).over({key: made.get(key) for key in ("data.normalize", "train.inductive")})

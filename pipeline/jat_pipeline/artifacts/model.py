@@ -7,15 +7,18 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
+from pydantic import Field
 from safetensors.numpy import load_file, save
 
 from jat.tasks import task_for
-from jat.tasks.labels import ClassName, Labels
+from jat.tasks.labels import ClassName, Labels, Quantities
 from jat.tasks.splits import TRAIN
-from jat.tasks.task import Target, Task
+from jat.tasks.task import LabelScale, Target, Task
 from jat_pipeline.artifacts.artifact import Artifact
 from jat_pipeline.artifacts.checkpoint import Checkpoint, checkpoint_name
+from jat_pipeline.artifacts.edges import EdgeTransform
 from jat_pipeline.artifacts.graph import WHOLE, Spectrum, StoredGraph, Transforms, label_column, split_column
+from jat_pipeline.artifacts.kinds import joined_keys, kind_columns
 from jat_pipeline.artifacts.survey import SURVEY, Survey
 from jat_pipeline.errors import InputError
 from jat_pipeline.runtime.arrow import TEXT, as_array, as_column, places_in
@@ -28,6 +31,7 @@ from jat_pipeline.storage.records import Checksum, Record, json_bytes
 
 TREES = "trees"
 _NETWORK, _STRUCTURE = "best/network.", "best/structure."
+_INHERITED = ("data.directed", "data.edge_columns", "data.text_columns")
 
 
 class MemberFacts(Record):
@@ -64,7 +68,7 @@ class ModelFacts(Record):
 
 class ModelManifest(Manifest):
     STAGE, COMMAND = "model", "train"
-    MIGRATIONS = (facts_were_added, facts_were_added)
+    MIGRATIONS = (facts_were_added,) * 3
     facts: ModelFacts
 
 
@@ -92,6 +96,11 @@ class ModelDescription(Record):
     class_weights: tuple[float, ...] | None
     threshold: float | None
     members: list[Member] | None = None  # Of a blend, whose `settings` are its first member's.
+    # From format 4. The first two are the graph's.
+    label_scale: LabelScale | None = None
+    edges: list[EdgeTransform] | None = None
+    labelled_kinds: list[str] | None = None
+    fitted_with: Values = Field(default_factory=dict)  # Those `data` settings of the graph that a later one inherits.
 
 
 @dataclass(frozen=True)
@@ -121,12 +130,15 @@ def save_model(
     lead, weights = trained.checkpoints[_lead(trained.members)], {f"{TREES}/{k}": v for k, v in trained.trees.items()}
     for member, checkpoint in trained.checkpoints.items():
         weights |= {(member and f"{member}/") + k: v for k, v in _under(_NETWORK, checkpoint.arrays).items()}
-    arrays, nodes = lead.arrays, {"id": graph.ids, "split": split_column(graph.split)}
+    arrays, nodes = (
+        lead.arrays,
+        {"id": graph.ids} | kind_columns(graph.facts.kinds) | {"split": split_column(graph.split)},
+    )
     nodes |= {name: as_column(weights.pop(name)) for name in sorted(weights) if name.endswith("node_gate")}
     if settings.model.label_inputs or trained.members:
-        known = np.array(graph.labels.values)
+        known = np.array(task.as_inputs(graph.labels).values)
         known[graph.split != TRAIN] = -1
-        nodes["train_label"] = label_column(Labels(list(range(graph.facts.classes)), known))
+        nodes["train_label"] = label_column(Labels(list(range(task.input_width)), known))
     if graph.has("spectral.npy"):
         nodes["spectral"] = as_column(graph.array("spectral"))
     if (factors := arrays.get(_STRUCTURE + "factors")) is not None:
@@ -143,6 +155,8 @@ def save_model(
         class_weights=task.class_weights,
         threshold=trained.threshold,
         members=trained.members,
+        labelled_kinds=graph.labelled_kinds(),
+        fitted_with={key: graph.manifest.settings.get(key) for key in _INHERITED} | {"data.task": graph.facts.task},
     )
     files = {
         "weights.safetensors": save(weights),
@@ -152,7 +166,7 @@ def save_model(
     }
     if (values := arrays.get(_STRUCTURE + "values")) is not None:
         edges = graph.topology("train" if graph.is_inductive else WHOLE)
-        pairs = {"source": graph.ids.take(edges.indices), "target": graph.ids.take(edges.rows()), "value": values}
+        pairs = {"source": graph.keys.take(edges.indices), "target": graph.keys.take(edges.rows()), "value": values}
         files["structure.parquet"] = table_bytes(pa.table(pairs))
     written = {name: work.write(name, data) for name, data in files.items()}
     written |= {checkpoint_name(member): each.save(work, member) for member, each in trained.checkpoints.items()}
@@ -194,7 +208,19 @@ class StoredModel(Artifact[ModelManifest]):
     @property
     def task(self) -> Task:
         stored = self.description
-        return task_for(Target(len(stored.classes), stored.multilabel, stored.positive), stored.class_weights)
+        target = Target(len(stored.classes) or 1, stored.multilabel, stored.positive, stored.label_scale)
+        return task_for(target, stored.class_weights)
+
+    def as_labels(self, predictions: np.ndarray) -> Labels:
+        return (Quantities if self.description.label_scale else Labels)(self.description.classes, predictions)
+
+    @property
+    def reads_features(self) -> bool:
+        return any(each.weight and (each.settings or {}).get("model.feature_weight") != 0 for each in self.members)
+
+    @property
+    def reads_edges(self) -> bool:
+        return bool(self.settings.model.edges)
 
     @cached_property
     def nodes(self) -> pa.Table:
@@ -227,9 +253,12 @@ class StoredModel(Artifact[ModelManifest]):
         """Of all that predictions depend on."""
         return self.manifest.content("weights.safetensors", "model.json", "nodes.parquet", "structure.parquet", SURVEY)
 
-    def places_of(self, ids: pa.Array) -> np.ndarray:
-        """Each id's row in `nodes`, or -1 for a node that training never had."""
-        return places_in(ids.cast(TEXT), self.nodes["id"].combine_chunks())
+    def places_of(self, keys: pa.Array) -> np.ndarray:
+        """Each key's row in `nodes`, or -1 for a node that training never had."""
+        ours = self.nodes["id"].combine_chunks()
+        if "kind" in self.nodes.column_names:
+            ours = joined_keys(self.nodes["kind"].combine_chunks(), ours)
+        return places_in(keys.cast(TEXT), ours)
 
     def per_node(self, column: str, places: np.ndarray) -> np.ndarray:
         """A column of numbers or vectors at `places`; zero for new nodes."""

@@ -8,15 +8,21 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from jat.tasks.labels import ClassName, Labels
-from jat.tasks.task import Decisions
+from jat.tasks.labels import ClassName, Labels, Quantities
+from jat.tasks.task import LOWER_IS_BETTER, Decisions
 from jat_pipeline.artifacts.artifact import Artifact
 from jat_pipeline.artifacts.graph import StoredGraph, label_column, split_column
+from jat_pipeline.artifacts.kinds import kind_columns
 from jat_pipeline.runtime.arrow import as_column, places_in
 from jat_pipeline.storage.manifest import Manifest, facts_were_added
 from jat_pipeline.storage.records import Record
 
 METRICS, BASELINES = "_metrics.json", "_baselines.safetensors"
+
+
+def shown(score: float, decimals: int = 4) -> str:
+    """An error in the label's units may be of any size."""
+    return f"{score:.3g}" if 0 < abs(score) < 10 ** (1 - decimals) else f"{score:.{decimals}f}"
 
 
 class BaselineFacts(Record):
@@ -32,12 +38,13 @@ class BaselineFacts(Record):
     @property
     def verdict(self) -> str:
         (_, ours), *others = ((name, row[self.metric] or 0.0) for name, row in self.scores.items())
-        name, best = max(others, key=lambda other: other[1])
+        name, best = (min if self.metric in LOWER_IS_BETTER else max)(others, key=lambda other: other[1])
+        metric, theirs = self.metric, f"{self.metric} {shown(best)}"
         if self.winners:
-            return f"The model loses to a baseline: {name.lower()}, {self.metric} {best:.4f} against {ours:.4f}."
-        if round(best, 4) == round(ours, 4):
-            return f"The model does no better than a baseline: {name.lower()}, {self.metric} {best:.4f}."
-        return f"The model is ahead of the best baseline, {name.lower()}, by {ours - best:.4f} {self.metric}."
+            return f"The model loses to a baseline: {name.lower()}, {theirs} against {shown(ours)}."
+        if shown(best) == shown(ours):
+            return f"The model does no better than a baseline: {name.lower()}, {theirs}."
+        return f"The model is ahead of the best baseline, {name.lower()}, by {shown(abs(ours - best))} {metric}."
 
 
 class PredictionFacts(Record):
@@ -52,7 +59,7 @@ class PredictionFacts(Record):
 
 class PredictionsManifest(Manifest):
     STAGE, COMMAND = "predictions", "predict"
-    MIGRATIONS = (facts_were_added, facts_were_added)
+    MIGRATIONS = (facts_were_added,) * 3
     facts: PredictionFacts
 
 
@@ -61,12 +68,20 @@ def part_name(number: int, hidden: bool) -> str:
     return f"{'_' if hidden else ''}part-{number:05d}.parquet"
 
 
-def prediction_table(graph: StoredGraph, nodes: slice, predictions: Labels, outputs: dict[str, np.ndarray]) -> pa.Table:
-    """`outputs` follow the split, but for `confidence`."""
-    predicted = label_column(predictions)
-    known = label_column(graph.labels.of(nodes)) if graph.labels.names else pa.nulls(len(predicted), predicted.type)
-    columns = {"id": graph.ids[nodes], "prediction": predicted, "confidence": None, "label": known}
-    columns |= {"split": split_column(graph.split[nodes])} | {name: as_column(v) for name, v in outputs.items()}
+def prediction_table(
+    graph: StoredGraph, nodes: slice, predictions: Labels, outputs: dict[str, np.ndarray], kinds: list[str] | None
+) -> pa.Table:
+    """`outputs` follow the split, but for `confidence`. With kinds, only those that had labels are predicted."""
+    kind, labels = kind_columns(graph.facts.kinds, nodes), graph.labels.of(nodes)
+    made = {"prediction": label_column(predictions)} | {name: as_column(values) for name, values in outputs.items()}
+    if kind:
+        wanted = pc.is_in(kind["kind"], pa.array(kinds, pa.string())).to_numpy(zero_copy_only=False)
+        rows = pa.array(np.arange(len(wanted)), mask=~wanted)
+        made |= {name: column.take(rows) for name, column in made.items() if name != "embedding"}
+    has_labels = labels.names or isinstance(labels, Quantities)
+    known = label_column(labels) if has_labels else pa.nulls(len(labels.values), made["prediction"].type)
+    columns = {"id": graph.ids[nodes], **kind, "prediction": None, "confidence": None, "label": known}
+    columns |= {"split": split_column(graph.split[nodes])} | made
     return pa.table({name: column for name, column in columns.items() if column is not None})
 
 
@@ -84,6 +99,8 @@ class StoredPredictions(Artifact[PredictionsManifest]):
         """What was written for these nodes, in class numbers again."""
         wanted = [name for name in pq.read_schema(next(self._parts())).names if name in ("prediction", "score")]
         rows = self.table(wanted).take(nodes)
+        if not classes:
+            return Decisions(rows["prediction"].to_numpy())
         cells, names = rows["prediction"].combine_chunks(), pa.array(classes)
         if not pa.types.is_list(cells.type):
             return Decisions(places_in(cells, names), rows["score"].to_numpy() if "score" in wanted else None)

@@ -1,6 +1,6 @@
 """What was learned about a graph before training: which inputs help, and how the derived ones are scaled."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -22,6 +22,7 @@ class Findings(Record):
     structure_weight: float
     gains: dict[str, float]  # By input: the share of a linear model's validation loss that it removed.
     spectrum: Spectrum | None
+    aggregate_weight: float = 1.0
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,9 @@ class Survey:
     bin_lows: np.ndarray
     bin_widths: np.ndarray
     vectors: np.ndarray  # [N, k], in the training graph's order of nodes. k is 0 without a spectrum.
+    # From format 4, for the edges' own channels and aggregates: [4, width], as `squeezing` gives them.
+    channel_scaling: np.ndarray = field(default_factory=lambda: np.empty((4, 0), np.float32))
+    aggregate_scaling: np.ndarray = field(default_factory=lambda: np.empty((4, 0), np.float32))
 
     def settled(self, settings: Settings) -> Settings:
         names = ("label_inputs", "eigenvectors", "feature_weight")
@@ -53,4 +57,5 @@ class Survey:
 def needs_survey(settings: Settings) -> bool:
     """Of resolved settings."""
     model = settings.model
-    return bool(model.blocks) or model.eigenvectors is not False or None in (model.label_inputs, model.feature_weight)
+    reads_channels = bool(model.blocks or model.edges)
+    return reads_channels or model.eigenvectors is not False or None in (model.label_inputs, model.feature_weight)

@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING
 from jat_pipeline.artifacts.coefficients import CoefficientFacts
 from jat_pipeline.artifacts.graph import GraphSummary
 from jat_pipeline.artifacts.model import ModelFacts
-from jat_pipeline.artifacts.predictions import BaselineFacts, PredictionFacts
+from jat_pipeline.artifacts.predictions import BaselineFacts, PredictionFacts, shown
 from jat_pipeline.errors import listed
+from jat_pipeline.inspection.wording import all_columns, in_sentences, target_in_words
 from jat_pipeline.results import PredictionsResult, StageResult
 from jat_pipeline.runtime.progress import duration
 from jat_pipeline.settings.values import show
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     from jat_pipeline.inspection.explain import Explanation
 
 _INDENT = " " * 9
+_MOST_CHANNELS = 8
 _BOOKKEEPING = ("pieces", "traits", "chosen", "ids_fingerprint")
 _STEPS = {"cuda-graph": "steps replayed as a CUDA graph", "eager": "eager steps"}
 _PLACEMENTS = {"device": "data on the card", "split": "features on the host", "host": "data on the host"}
@@ -33,7 +35,7 @@ def table(rows: Sequence[Sequence[str]], alignment: str = "l") -> str:
 
 
 def number(value: float | None) -> str:
-    return "-" if value is None else f"{value:,}" if isinstance(value, int) else f"{value:.4f}"
+    return "-" if value is None else f"{value:,}" if isinstance(value, int) else shown(value)
 
 
 def of_stages(*results: StageResult | None) -> tuple[dict[str, object], str]:
@@ -55,25 +57,20 @@ def of_stages(*results: StageResult | None) -> tuple[dict[str, object], str]:
 
 
 def graph_lines(facts: GraphSummary, every_column: bool = False) -> list[str]:
-    features, classes = f"{facts.features:,} features", f"{facts.classes:,} classes"
-    if facts.spectral_features:
-        features += f" ({facts.spectral_features} spectral)"
-    if facts.multilabel:
-        classes += " (several a node)"
-    if facts.positive_label is not None:
-        classes += f" (positive: {facts.positive_label!r})"
+    features = f"{facts.features:,} features" + f" ({facts.spectral_features} spectral)" * bool(facts.spectral_features)
     lines = [
-        f"{facts.nodes:,} nodes ({facts.isolated_nodes:,} isolated), {facts.edges:,} edges, {features}, {classes}",
-        f"dropped {facts.duplicates_dropped:,} duplicate edges and {facts.self_loops_dropped:,} self-loops; "
-        "direction and weights are ignored",
+        f"{facts.nodes:,} nodes ({facts.isolated_nodes:,} isolated), {facts.edges:,} edges, {features}, "
+        + target_in_words(facts),
+        *in_sentences(facts),
         f"{facts.protocol}: " + ", ".join(f"{count:,} {name}" for name, count in facts.split.items()),
     ]
     if facts.labelled_nodes < facts.nodes:
         lines.append(f"{facts.nodes - facts.labelled_nodes:,} nodes have no label")
-    if every_column and facts.columns:
-        return [*lines, *table([["column", "treatment"], *facts.columns.items()], "ll").split("\n")]
+    columns = all_columns(facts)
+    if every_column and columns:
+        return [*lines, *table([["column", "treatment"], *columns.items()], "ll").split("\n")]
     groups: dict[str, list[str]] = {}
-    for name, treatment in facts.columns.items():
+    for name, treatment in columns.items():
         groups.setdefault(treatment, []).append(name)
     return lines + [f"{listed(names)}: {treatment}" for treatment, names in groups.items()][:40]
 
@@ -130,8 +127,12 @@ _LINES: dict[str, Callable[..., list[str]]] = {
 def explanation_text(node: "Explanation") -> str:
     known = "no label" if node.label is None else f"label {node.label!r}"
     known += f", split {node.split}" if node.split else ""
-    lines = [f"node {node.id!r}: predicted {node.prediction!r} ({known})"]
-    lines.append("likeliest: " + ", ".join(f"{entry.name!r} {entry.probability:.3f}" for entry in node.likeliest))
+    predicted = (
+        "its kind is not predicted" if node.prediction is None else f"predicted {_answer(node.prediction, repr)}"
+    )
+    lines = [f"{node.kind or 'node'} {node.id!r}: {predicted} ({known})"]
+    if node.likeliest:
+        lines.append("likeliest: " + ", ".join(f"{entry.name!r} {entry.probability:.3f}" for entry in node.likeliest))
     if node.member:
         lines.append(f"These are the layers of {node.member}, the blend's heaviest network.")
     for layer in node.layers:
@@ -139,16 +140,23 @@ def explanation_text(node: "Explanation") -> str:
         if layer.feature_share is not None:
             title += f"; features weigh {layer.feature_share:.2f}, structure {1 - layer.feature_share:.2f}"
         rows = [["neighbour", "label", "prediction", "C", "feature", "structural", "attention"]]
-        if channels := layer.neighbors[0].channels:
+        added = [entry.channels or {} for entry in layer.neighbors]
+        largest = sorted(added[0], key=lambda name: -sum(abs(each[name]) for each in added))[:_MOST_CHANNELS]
+        if channels := [name for name in added[0] if name in largest]:
             title += "; the last columns are what each edge channel added to the attention"
+            title += f" (the {len(channels)} largest of {len(added[0])})" * (len(channels) < len(added[0]))
             rows[0] += channels
-        for entry in layer.neighbors:
-            name = f"{entry.id} (itself)" if entry.is_self else str(entry.id)
+        for entry, by_channel in zip(layer.neighbors, added, strict=True):
+            name = f"{entry.kind + ':' if entry.kind else ''}{entry.id}{' (itself)' * entry.is_self}"
             scores = map(number, (entry.c, entry.feature_score, entry.structural_score, entry.attention))
-            rows.append([name, "-" if entry.label is None else str(entry.label), str(entry.prediction), *scores])
-            rows[-1] += [f"{added:+.4f}" for added in (entry.channels or {}).values()]
+            rows.append([name, _answer(entry.label), _answer(entry.prediction), *scores])
+            rows[-1] += [f"{by_channel[channel]:+.4f}" for channel in channels]
         lines += ["", title, table(rows, "lll")]
     return "\n".join(lines)
+
+
+def _answer(value: object, as_text: Callable[[object], str] = str) -> str:
+    return "-" if value is None else f"{value:.6g}" if isinstance(value, float) else as_text(value)
 
 
 def comparison_text(content: "Comparison") -> str:

@@ -3,6 +3,7 @@
 import tempfile
 from dataclasses import replace
 
+from jat.tasks.task import LOWER_IS_BETTER
 from jat_pipeline.cluster.local import LocalRunner
 from jat_pipeline.errors import InputError
 from jat_pipeline.experiments.statistics import Difference, Spread, paired_interval, spread
@@ -45,6 +46,7 @@ def setup_of(workbench: Workbench, model: str, seed: int) -> Setup:
         network = replace(setup.settings.model, structure=_STRUCTURE[model])  # type: ignore[arg-type]
         return replace(setup, settings=replace(setup.settings, model=network))
     changes: Values = {"model.attention": _ATTENTION[model.removesuffix(_ZERO)], "train.seed": seed}
+    changes["model.edges"] = False
     if model == "GAT" or model.endswith(_ZERO):
         changes["train.joint_structure"] = False
     if model == "GAT":
@@ -83,8 +85,8 @@ def compare(source: str, out: Folder | None, choices: Choices, seeds: int = 5, o
     level = 1 - 0.05 / (len(_DEEP_PAIRS) * has_deep + len(_PAPER_PAIRS) * has_paper)
     deep = [paired_interval(scores, *pair, level) for pair in _DEEP_PAIRS * has_deep]
     paper = [paired_interval(scores, *pair, level) for pair in _PAPER_PAIRS * has_paper]
-    verdicts = [deep_verdict(deep, metric == "loss")] if deep else []
-    verdicts += ["In the paper's attention: " * has_deep + verdict(paper, metric == "loss")] if paper else []
+    verdicts = [deep_verdict(deep, metric in LOWER_IS_BETTER)] if deep else []
+    verdicts += ["In the paper's attention: " * has_deep + verdict(paper, metric in LOWER_IS_BETTER)] if paper else []
     return Comparison(
         split=split,
         metric=metric,

@@ -7,6 +7,7 @@ from dataclasses import replace
 import pyarrow as pa
 import yaml
 
+from jat.tasks.task import LOWER_IS_BETTER
 from jat_pipeline.cluster.ray_runner import RayRunner
 from jat_pipeline.errors import InputError, RunError
 from jat_pipeline.experiments.space import Space, combinations
@@ -81,7 +82,7 @@ def sweep(
 
 def rank(rows: list[Ranked], metric: str) -> list[Ranked]:
     """Best first. A trial that was stopped early never outranks one that ran to its end."""
-    sign, states = 1 if metric == "loss" else -1, (COMPLETE, STOPPED, DIVERGED)
+    sign, states = 1 if metric in LOWER_IS_BETTER else -1, (COMPLETE, STOPPED, DIVERGED)
     return sorted(rows, key=lambda row: (states.index(row.state), row.valid is None, sign * (row.valid or 0)))
 
 

@@ -92,12 +92,13 @@ class Workbench:
         if not needs_survey(settings):
             return Setup(self.graph, coefficients, settings)
         read = [coefficients and coefficients.manifest.content(), settings.data.normalize, settings.model.eigenvectors]
+        read.append(settings.model.edges)
         if (name := fingerprint(read)) not in self._surveys:
             self._surveys[name] = make_survey(self.graph, coefficients, settings)
         return Setup(self.graph, coefficients, self._surveys[name].settled(settings), self._surveys[name])
 
     def _coefficients(self, choices: Choices) -> StoredCoefficients:
-        structure = resolve_structure(choices, self.graph.facts.classes)
+        structure = resolve_structure(choices, self.graph.facts.traits)
         name = fingerprint([structure_identity(structure), structure.scores, structure.embeddings])
         if name not in self._solved:
             folder = self.out / "coefficients" / name

@@ -8,9 +8,10 @@ import pyarrow as pa
 from jat.graph.csr import Graph
 from jat_pipeline.errors import InputError, listed
 from jat_pipeline.features.encoders import encoder_for
+from jat_pipeline.features.encoders.dates import Age
 from jat_pipeline.features.encoders.encoder import Cells
 from jat_pipeline.features.encoders.levels import Category
-from jat_pipeline.features.encoders.numeric import Date, Number, Vector
+from jat_pipeline.features.encoders.numeric import Number, Vector
 from jat_pipeline.runtime.arrow import TEXT
 from jat_pipeline.sources.arrays import as_dense, checked_features
 from jat_pipeline.sources.joining.edges import choose_ends
@@ -87,9 +88,9 @@ def read_embeddings(path: Path, ids: pa.Array, reading: Reading) -> np.ndarray:
 def _numeric_columns(table: Table, id_column: str, reading: Reading) -> np.ndarray:
     parts = []
     for name, column in table.columns.items():
-        cells = Cells(column, reading.data.decimal)
+        cells = Cells(column, reading.data.decimal, text=False)
         kind = None if name == id_column or is_row_counter(name) else encoder_for(cells)
-        if kind in (Category, Date):
+        if kind in (Category, Age):
             reading.note(f"Column {name!r} of {table.path.name} holds no numbers, and was ignored.")
         elif kind is not None:
             parts.append((Vector if kind is Vector else Number).numbers(cells))

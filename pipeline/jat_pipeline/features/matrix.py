@@ -1,7 +1,7 @@
 """The whole feature matrix: [the source's matrix | its columns | spectral features]."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from scipy import sparse
@@ -9,7 +9,7 @@ from scipy import sparse
 from jat_pipeline.artifacts.graph import ColumnTransform, Transforms
 from jat_pipeline.errors import InputError, nearest
 from jat_pipeline.features.encoders import restored
-from jat_pipeline.features.encoders.encoder import Cells, Encoder
+from jat_pipeline.features.encoders.encoder import Cells, Encoder, Moment
 from jat_pipeline.features.screening import screen
 from jat_pipeline.runtime.limits import check_limit
 from jat_pipeline.settings.schema import Data
@@ -21,6 +21,8 @@ _SPARSE_BELOW = 0.15  # Share of non-zeros.
 _SPARSE_FROM_WIDTH = 64
 _CELLS_A_BLOCK = 2**22
 
+Moments = dict[str, Moment]  # By view, for inductive training.
+
 
 @dataclass
 class Features:
@@ -29,17 +31,35 @@ class Features:
     parts: list[Matrix]
     transforms: Transforms
     treatments: dict[str, str]  # By column, in words.
+    wide: set[int] = field(default_factory=set)  # Places in `parts`; see `Encoder.IS_WIDE`.
+    earlier: dict[str, dict[int, Matrix]] = field(default_factory=dict)  # By view: the parts that differed then.
+
+    def add(self, part: Matrix, is_wide: bool = False, earlier: dict[str, Matrix] | None = None) -> None:
+        for view, matrix in (earlier or {}).items():
+            self.earlier.setdefault(view, {})[len(self.parts)] = matrix
+        if is_wide and part.shape[1]:
+            self.wide.add(len(self.parts))
+        self.parts.append(part)
+
+    def in_view(self, view: str) -> "Features":
+        return replace(self, parts=[self.earlier.get(view, {}).get(n, part) for n, part in enumerate(self.parts)])
+
+    def wide_columns(self) -> list[tuple[int, int]]:
+        starts = np.cumsum([0, *(part.shape[1] for part in self.parts)]).tolist()
+        return [(starts[number], starts[number + 1]) for number in sorted(self.wide)]
 
     @property
     def width(self) -> int:
         return sum(part.shape[1] for part in self.parts)
 
     def is_sparse(self) -> bool:
-        return _is_sparse(self.parts)
+        return is_sparse(self.parts)
 
     def kind(self) -> str:
         if self.transforms.matrix_width:
-            return "sparse" if _is_sparse(self.parts[:1]) else "dense"
+            return "sparse" if is_sparse(self.parts[:1]) else "dense"
+        if self.wide or self.transforms.kinds:
+            return "words" if self.wide else "columns"
         if not self.transforms.columns:
             return "none"
         are_marks = all(restored(transform).MARKS_PRESENCE for transform in self.transforms.columns)
@@ -58,29 +78,31 @@ class Features:
         return matrix
 
 
-def _is_sparse(parts: list[Matrix]) -> bool:
+def is_sparse(parts: list[Matrix]) -> bool:
     width = sum(part.shape[1] for part in parts)
     samples = [part[:: max(1, len(part) // 5000)] if isinstance(part, np.ndarray) else part for part in parts]
     filled = sum((np.count_nonzero(s) if isinstance(s, np.ndarray) else s.nnz) / s.shape[0] for s in samples)
     return width >= _SPARSE_FROM_WIDTH and filled < _SPARSE_BELOW * width
 
 
-def fit_features(source: Source, data: Data, seen: np.ndarray, train: np.ndarray) -> Features:
-    """Transforms fitted on the nodes marked `seen`. Only the labels of the `train` nodes are looked at."""
-    screened = dict(screen(source, data, seen, train))
+def fit_transforms(
+    source: Source, data: Data, moment: Moment | None, train: np.ndarray, kind: str = ""
+) -> tuple[Transforms, dict[str, str]]:
+    """(the transforms, why each other column is left out). Only the labels of the `train` nodes are looked at."""
+    screened = dict(screen(source, data, moment, train, kind))
     columns = [ColumnTransform(**found.to_json()) for found in screened.values() if isinstance(found, Encoder)]
     columns.sort(key=lambda transform: fold(transform.column))  # So that the file's own order changes nothing.
     width = 0 if source.matrix is None else source.matrix.shape[1]
     if source.matrix_is_indices and source.matrix is not None:
-        width = int(source.matrix[seen].nonzero()[1].max(initial=0)) + 1
-    features = apply_features(source, Transforms(matrix_width=width, columns=columns), data)
-    features.treatments |= {name: f"left out: {found}" for name, found in screened.items() if isinstance(found, str)}
-    return features
+        width = int((source.matrix[moment.seen] if moment else source.matrix).nonzero()[1].max(initial=0)) + 1
+    reasons = {name: f"left out: {found}" for name, found in screened.items() if isinstance(found, str)}
+    return Transforms(matrix_width=width, columns=columns), reasons
 
 
-def apply_features(source: Source, transforms: Transforms, data: Data) -> Features:
-    parts, matrix, width = [], source.matrix, transforms.matrix_width
+def apply_features(source: Source, transforms: Transforms, data: Data, moments: Moments) -> Features:
+    matrix, width = source.matrix, transforms.matrix_width
     treatments = source.roles | {column.name: "left out: not used in training" for column in source.columns}
+    features = Features([], transforms, treatments)
     if width and source.matrix_is_indices and isinstance(matrix, sparse.csr_array):
         if later := matrix[:, width:].nnz:
             treatments["(feature indices)"] = f"{later:,} unseen in training, dropped"
@@ -92,7 +114,7 @@ def apply_features(source: Source, transforms: Transforms, data: Data) -> Featur
             f"The model takes a matrix of {width:,} features, and this source has {found}. Set data.features."
         )
     if width and matrix is not None:
-        parts.append(matrix)
+        features.add(matrix)
     elif matrix is not None:
         treatments["(feature matrix)"] = "left out: not used in training"
 
@@ -101,10 +123,15 @@ def apply_features(source: Source, transforms: Transforms, data: Data) -> Featur
         name = transform.column
         column = by_name.get(name) or by_name.get(fold(name))
         if column is None:
-            hint = nearest(name, [column.name for column in source.columns]) if source.columns else " Set data.nodes."
+            hint = (
+                nearest(name, [column.name for column in source.columns]) if source.columns else " Give its node table."
+            )
             raise InputError(f"The model uses the column {name!r}, which this source lacks.{hint}")
-        part, treatments[column.name] = restored(transform).transform(Cells(column, data.decimal))
-        parts.append(part)
-    features = Features(parts, transforms, treatments)
+        encoder, cells = restored(transform), Cells(column, data.decimal, text_model=data.text_model)
+        part, treatments[column.name] = encoder.transform(cells)
+        earlier = moments if encoder.DEPENDS_ON_MOMENT else {}
+        features.add(
+            part, encoder.IS_WIDE, {v: encoder.transform(replace(cells, moment=m))[0] for v, m in earlier.items()}
+        )
     check_limit("feature columns", features.width, "The source", "Leave some columns out.")
     return features

@@ -50,8 +50,9 @@ def check_known(known: np.ndarray) -> list[str]:
 
 
 def extend_spectrum(graph: GraphContent, spectrum: Spectrum, model: StoredModel, reading: Reading) -> np.ndarray:
-    places = model.places_of(graph.ids)
-    for note in check_known(known := places >= 0):
+    places = model.places_of(graph.keys)
+    known = places >= 0
+    for note in check_known(known) if model.reads_features else ():
         reading.note(note)
     values, vectors = np.array(spectrum.values, np.float32), model.per_node("spectral", places)
     return spectral.extend(graph.views[WHOLE], values, vectors, known, spectrum.regularizer)

@@ -7,7 +7,6 @@ from pydantic import Field
 from jat.inference.attention import Neighborhood, neighborhoods
 from jat.inference.evaluation import Evaluation
 from jat.inference.layerwise import Layerwise
-from jat.structure.channels import CHANNELS
 from jat.tasks.labels import ClassName
 from jat_pipeline.artifacts.model import TREES
 from jat_pipeline.artifacts.run import StoredRun
@@ -16,6 +15,7 @@ from jat_pipeline.runtime.arrow import TEXT, places_in
 from jat_pipeline.settings.resolve import needs_coefficients
 from jat_pipeline.stages.boosting import saved_trees
 from jat_pipeline.stages.builders import build_predictor
+from jat_pipeline.stages.derived import Derived
 from jat_pipeline.storage.folder import Folder
 from jat_pipeline.storage.records import Record
 
@@ -24,8 +24,9 @@ _LIKELIEST = 3
 
 class _Node(Record):
     id: int | str
-    label: ClassName | list[ClassName] | None
-    prediction: ClassName | list[ClassName]
+    kind: str | None = None
+    label: ClassName | float | list[ClassName] | None
+    prediction: ClassName | float | list[ClassName] | None  # None for a kind that had no labels.
 
 
 class Neighbor(_Node):
@@ -62,27 +63,40 @@ def explain(root: Folder, node_id: str, top: int = 10) -> Explanation:
     if top < 1:
         raise InputError(f"--top must be at least 1, not {top}.")
     run = StoredRun.open(root)
-    ids, names = run.graph.ids, run.model.description.classes
-    node = int(places_in(pa.array([node_id], TEXT), ids.cast(TEXT))[0])
-    if node < 0:
-        raise InputError(f"{root} has no node {node_id!r}. Its ids look like {listed(ids[:3].to_pylist())}.")
+    node, names = _find(run, node_id, root), run.model.description.classes
     predictor = build_predictor(run.model, run.graph, run.coefficients)
     network, loader = predictor.network, predictor.loader
     reads_c = run.coefficients and needs_coefficients(run.model.settings_of(run.model.lead))
     c = loader.coefficients  # As trained, if it was.
     if c is not None and c.ndim == 2:
         c = run.coefficients.aligned(loader.graph) if run.coefficients and reads_c else None
-    table = run.predictions.table(["id", "label", "prediction", "split"])
+    table = run.predictions.table(["id", *["kind"] * bool(run.graph.facts.kinds), "label", "prediction", "split"])
+    channels = Derived(run.graph, None).channel_names(run.model.settings_of(run.model.lead))
     weights = {member.name: member.weight for member in run.model.members if member.weight}
     probabilities = np.sum([weight * _probabilities(run, name, predictor, node) for name, weight in weights.items()], 0)
-    likeliest = np.argsort(-probabilities, kind="stable")[:_LIKELIEST]
+    likeliest = np.argsort(-probabilities, kind="stable")[
+        : _LIKELIEST if names and table["prediction"][node].is_valid else 0
+    ]
     return Explanation(
         **table.slice(node, 1).to_pylist()[0],
         degree=int(loader.graph.degrees()[node]),
         likeliest=[Likely(name=names[k], probability=probabilities[k]) for k in likeliest],
-        layers=[_layer(found, c, table, top) for found in neighborhoods(network, loader, node)],
+        layers=[_layer(found, c, table, channels, top) for found in neighborhoods(network, loader, node)],
         member=run.model.lead or None,
     )
+
+
+def _find(run: StoredRun, node_id: str, root: Folder) -> int:
+    """With kinds, by `kind:id`; or by an id that one kind alone has, or else one labelled kind."""
+    keys, kinds = run.graph.keys.cast(TEXT), run.graph.facts.kinds or {}
+    for tried in (
+        [node_id],
+        *([f"{kind}:{node_id}" for kind in some] for some in (kinds, run.graph.labelled_kinds() or ())),
+    ):
+        found = places_in(pa.array(tried, TEXT), keys)
+        if np.count_nonzero(found >= 0) == 1:
+            return int(found.max())
+    raise InputError(f"{root} has no node {node_id!r}. Its ids look like {listed(run.graph.keys[:3].to_pylist())}.")
 
 
 def _probabilities(run: StoredRun, member: str, lead: Layerwise, node: int) -> np.ndarray:
@@ -93,12 +107,12 @@ def _probabilities(run: StoredRun, member: str, lead: Layerwise, node: int) -> n
     return model.task.probabilities(Evaluation(predictor.network, predictor.loader, nodes).logits())[0]
 
 
-def _layer(found: Neighborhood, c: np.ndarray | None, table: pa.Table, top: int) -> Layer:
+def _layer(found: Neighborhood, c: np.ndarray | None, table: pa.Table, channels: list[str], top: int) -> Layer:
     heaviest, neighbors = np.argsort(-found.attention, kind="stable")[:top], []
     for entry, row in zip(heaviest, table.take(found.nodes[heaviest]).to_pylist(), strict=True):
         for name in ("feature_score", "structural_score", "attention"):
             row[name] = None if (values := getattr(found, name)) is None else values[entry]
         row["c"] = None if c is None else c[found.entries[entry]]
-        row["channels"] = None if found.added is None else dict(zip(CHANNELS, found.added[entry].tolist(), strict=True))
+        row["channels"] = None if found.added is None else dict(zip(channels, found.added[entry].tolist(), strict=True))
         neighbors.append(Neighbor(**row, is_self=bool(entry == 0)))
     return Layer(name=found.title, feature_share=found.feature_share, neighbors=neighbors)

@@ -9,14 +9,25 @@ from jat_pipeline.settings.schema import Model, Values
 _ATTENTION = ("attention", "epsilon", "attention_dropout")
 
 
-def _joint_attention(model: Model, features: int, num_nodes: int, own: Values) -> dict[str, Any]:
-    return {name: getattr(model, name) for name in (*_ATTENTION, *own)} | {"num_nodes": num_nodes}
+@dataclass(frozen=True)
+class Sizes:
+    nodes: int
+    features: int  # The stored ones, which come first in a row of inputs.
+    aggregates: int  # These follow them.
+    channels: int
 
 
-def _channels(model: Model, features: int, num_nodes: int, own: Values) -> dict[str, Any]:
-    from jat.structure.channels import CHANNELS
+def _joint_attention(model: Model, sizes: Sizes, own: Values) -> dict[str, Any]:
+    return {name: getattr(model, name) for name in (*_ATTENTION, *own)} | {"num_nodes": sizes.nodes}
 
-    return {"channels": 0 if model.structure == "none" else len(CHANNELS), "features": features}
+
+def _channels(model: Model, sizes: Sizes, own: Values) -> dict[str, Any]:
+    return {"channels": sizes.channels, "features": sizes.features}
+
+
+def _either(model: Model, sizes: Sizes, own: Values) -> dict[str, Any]:
+    channels = _channels(model, sizes, own) | {"own": sizes.aggregates} if model.edges else {}
+    return _joint_attention(model, sizes, own) | channels
 
 
 @dataclass(frozen=True)
@@ -28,14 +39,23 @@ class NetworkKind:
     depth: str  # The `model` setting that gives its depth.
     usual_depth: int
     own: Values  # The `model` settings that it alone reads, with the values that they have for other networks.
-    options: Callable[[Model, int, int, Values], dict[str, Any]] = _joint_attention
+    options: Callable[[Model, Sizes, Values], dict[str, Any]] = _joint_attention
+    reads_channels: bool = False
 
 
 DEEP = NetworkKind(
-    "deep", "jat.nn.deep:Deep", "blocks", 4, {"blocks": None, "structure": None, "bins": None}, _channels
+    "deep", "jat.nn.deep:Deep", "blocks", 4, {"blocks": None, "structure": None, "bins": None}, _channels, True
 )
 NETWORKS = [
-    NetworkKind("multi-hop", "jat.nn.multi_hop:MultiHop", "hops", 4, {"hops": 0, "node_dropout": 0, "hop_decay": 1}),
+    NetworkKind(
+        "multi-hop",
+        "jat.nn.multi_hop:MultiHop",
+        "hops",
+        4,
+        {"hops": 0, "node_dropout": 0, "hop_decay": 1},
+        _either,
+        True,
+    ),
     NetworkKind("paper", "jat.nn.jat:JAT", "layers", 2, {"layers": None, "output_heads": 1, "residual": False}),
     DEEP,
 ]

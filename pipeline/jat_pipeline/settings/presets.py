@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, replace
 
 from jat.tasks import task_for
-from jat.tasks.task import Target, Task
+from jat.tasks.task import LabelScale, Target, Task
 from jat_pipeline.settings.schema import Values
 
 
@@ -16,9 +16,13 @@ class GraphTraits:
     classes: int
     train_nodes: int
     train_classes: int
-    feature_kind: str  # sparse, dense, columns (already scaled), or none (spectral only)
+    feature_kind: str  # sparse, dense, columns (already scaled), words (the same, and many), or none (spectral only)
     multilabel: bool = False
     rarest_share: float = 0.5  # Of the training nodes, in the rarest class.
+    regression: bool = False  # `classes` is then 0, and `train_classes` counts different values.
+    edge_attributes: bool = False  # Direction, columns, parallel edges or several tables.
+    kinds: int = 1
+    candidates: int | None = None  # The nodes of the kinds that have labels, if not all do.
 
     @property
     def is_large(self) -> bool:
@@ -31,7 +35,7 @@ class GraphTraits:
     @property
     def is_wide(self) -> bool:
         """Whether the features are so many that a network could learn the training nodes by heart."""
-        return self.feature_kind == "sparse" or (self.feature_kind == "dense" and self.features > 256)
+        return self.feature_kind in ("sparse", "words") or (self.feature_kind == "dense" and self.features > 256)
 
     @property
     def fits_one_batch(self) -> bool:
@@ -39,10 +43,13 @@ class GraphTraits:
 
     @property
     def has_few_labels(self) -> bool:
-        return self.fits_one_batch and self.train_nodes <= 0.15 * self.nodes and not self.multilabel
+        are_few = self.train_nodes <= 0.15 * (self.candidates or self.nodes)
+        return self.fits_one_batch and are_few and not self.multilabel
 
     def task(self) -> Task:
         """Of the right kind, but without the positive class or weights that training gives it."""
+        if self.regression:
+            return task_for(Target(1, scale=LabelScale()))
         return task_for(Target(self.classes, self.multilabel, 0 if self.classes == 2 else None))
 
 
@@ -164,7 +171,7 @@ def _shallow(graph: GraphTraits) -> Values:
         "train.epochs": min(500, max(10, 3000 // steps)),
         "train.patience": min(100, max(5, 150 // steps)),
     }
-    if graph.has_few_labels and graph.feature_kind in ("sparse", "dense"):
+    if graph.has_few_labels and graph.feature_kind in ("sparse", "dense", "words"):
         return values | _MULTI_HOP
     values |= {"model.heads": 4, "model.hidden": 32, "model.residual": True, "model.input_dropout": 0.0}
     if graph.is_large:

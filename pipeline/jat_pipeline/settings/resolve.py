@@ -17,11 +17,12 @@ def needs_coefficients(settings: Settings) -> bool:
     return settings.model.attention not in ("feature", "uniform") and settings.model.structure in (None, "all")
 
 
-def resolve_structure(choices: Choices, classes: int) -> Structure:
-    structure = choices.given.structure
+def resolve_structure(choices: Choices, graph: GraphTraits) -> Structure:
+    # Edges between two kinds close no triangles, so their C would be empty.
+    structure, classes = choices.over({"structure.self_loops": graph.kinds > 1}).given.structure, graph.classes
     if structure.method in LOW_RANK and structure.rank is None:
         if classes < 2:
-            raise InputError("V is as wide as the number of classes, and this graph has no labels. Set structure.rank.")
+            raise InputError("V is as wide as the number of classes, and this graph has none. Set structure.rank.")
         return replace(structure, rank=classes)
     return structure
 
@@ -53,10 +54,17 @@ def check_choices(choices: Choices) -> None:
             "The preset best chooses its own networks, and these settings rule out the deep one. Leave out the preset, "
             "or the settings of the paper's and the multi-hop network."
         )
-    if len({data.time_column is None, data.valid_from is None, data.test_from is None}) > 1:
+    has_times = data.time_column is not None or (data.edge_time_column is not None and data.valid_from is not None)
+    if len({not has_times, data.valid_from is None, data.test_from is None}) > 1:
         raise InputError("A split by time needs all of data.time_column, data.valid_from and data.test_from.")
-    if (data.time_column is not None) + (data.split_column is not None) + (data.train_per_class is not None) > 1:
+    if has_times + (data.split_column is not None) + (data.train_per_class is not None) > 1:
         raise InputError("Choose one way to split: data.split_column, data.time_column or data.train_per_class.")
+    if data.task == "regression":
+        for key in ("positive_label", "multilabel", "label_separator", "train_per_class"):
+            if getattr(data, key) not in (None, False, "none"):
+                raise InputError(f"data.{key} is for classes, and data.task is regression. Remove one of them.")
+    if data.text_model and not find_spec("sentence_transformers"):
+        raise InputError("data.text_model needs sentence-transformers. Run: pip install 'jat-gnn[text]'")
     if settings.train.sampler == "pyg-lib" and not find_spec("pyg_lib"):
         raise InputError(
             "train.sampler is pyg-lib, which is not installed. Install it as PyG describes, or use builtin."
@@ -116,6 +124,8 @@ def resolve(choices: Choices, graph: GraphTraits, as_in_format_2: bool = False) 
         values["model.epsilon"] = 0.0
     if "model.dropout" in chosen and values.get("model.input_dropout") != 0:
         values.pop("model.input_dropout", None)
+    if graph.regression:
+        values["train.consistency"] = 0.0
     values |= chosen
     values.setdefault("model.input_dropout", values["model.dropout"])
     values.setdefault("train.inductive", False)
@@ -125,6 +135,7 @@ def resolve(choices: Choices, graph: GraphTraits, as_in_format_2: bool = False) 
         DEEP if recipe == "deep" else networks_in(Settings.from_flat(values).model)[0]
     )
     values["model.network"] = network.name
+    values |= _edge_values(choices, graph, network)
     values[f"model.{network.depth}"] = values.get(f"model.{network.depth}") or network.usual_depth
     preset = Settings.from_flat(values)
     for other in (kind for kind in NETWORKS if kind is not network):
@@ -145,14 +156,31 @@ def resolve(choices: Choices, graph: GraphTraits, as_in_format_2: bool = False) 
     return settings
 
 
+def _edge_values(choices: Choices, graph: GraphTraits, network: NetworkKind) -> Values:
+    """`model.edges` stays unset for a graph with plain edges."""
+    wanted, attention = choices.given.model.edges, choices.values.get("model.attention")
+    if not graph.edge_attributes:
+        return {"model.edges": None}
+    able = network.reads_channels and attention in (None, "explicit") and not choices.given.train.joint_structure
+    if wanted and not able:
+        raise InputError(
+            "model.edges needs the deep or the multi-hop network, without model.attention or train.joint_structure."
+        )
+    if wanted is None:
+        wanted = able and choices.preset in ("default", "best") and (network is DEEP or attention is None)
+    return {"model.edges": True, "model.attention": "explicit"} if wanted else {"model.edges": False}
+
+
 def _check_labels(graph: GraphTraits) -> None:
-    if not graph.classes:
+    if not (graph.classes or graph.regression):
         raise InputError(
             "No node has a label, so there is nothing to train on. Set data.label_column or data.labels; "
             "--dry-run lists the columns."
         )
     if not graph.train_nodes:
         raise InputError("No labelled node is in the train split. Mark some as train, or remove the split column.")
+    if graph.train_classes < 2 and graph.regression:
+        raise InputError("The training nodes all have the same number as their label. Check data.label_column.")
     if graph.train_classes < 2 and not graph.multilabel:
         raise InputError("The training nodes all have a single class. Label nodes of at least two classes.")
 
@@ -164,4 +192,6 @@ def _check_task(settings: Settings, task: Task) -> None:
             f"train.metric {settings.train.metric} does not apply to these labels. Choose from {', '.join(names)}."
         )
     if settings.train.consistency and not task.classes_exclude_each_other:
-        raise InputError("train.consistency needs one label a node. Set it to 0.")
+        raise InputError("train.consistency needs one class a node. Set it to 0.")
+    if task.target.scale and settings.train.class_weight == "balanced":
+        raise InputError("train.class_weight is for classes, and these labels are numbers. Remove it.")

@@ -3,13 +3,15 @@
 A default of None is either "not set" or, where the help says "auto", chosen from the graph by `presets`.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import Field, asdict, dataclass, field, fields
 from typing import Any, Literal
 
 Names = tuple[str, ...]
-Value = bool | int | float | str | Sequence[int] | Sequence[str] | None
+TableValues = Mapping[str, bool | str | Sequence[str]]
+Value = bool | int | float | str | Sequence[int] | Sequence[str] | TableValues | Sequence[TableValues] | None
 Values = dict[str, Value]  # By dotted key: the form in which settings are given, compared and stored.
+Metric = Literal["accuracy", "macro_f1", "micro_f1", "f1", "roc_auc", "average_precision", "mae", "rmse", "r2", "loss"]
 
 
 def setting(default: Any, help: str, **bounds: float) -> Any:
@@ -29,12 +31,36 @@ class Data:
     id_column: str | None = setting(None, "The node's id. Auto: the column that matches the edges' ends.")
     label_column: str | None = setting(None, "What to predict. Auto: a column called label, class, target or y.")
     split_column: str | None = setting(None, "Holds train, valid or test. Auto: a column that holds only those.")
-    time_column: str | None = setting(None, "Splits nodes by time, with valid_from and test_from.")
+    time_column: str | None = setting(
+        None, "Splits nodes by time, with valid_from and test_from. An edge column dates each by its first edge."
+    )
     valid_from: str | None = setting(None, "The first time (a number or ISO date) of the validation period.")
     test_from: str | None = setting(None, "The first time of the test period.")
-    edge_time_column: str | None = setting(None, "The edge's own time. Auto: an edge column named as time_column.")
+    edge_time_column: str | None = setting(None, "The edge's own time, or none. Auto: by its name or its values.")
+    directed: bool | None = setting(
+        None, "Whether direction counts. Auto: unless every edge is listed both ways, or with its ends in order."
+    )
+    edge_columns: Names | None = setting(None, "Use just these columns of the edge table, or none. Auto: all that fit.")
+    source_kind: str | None = setting(None, "The kind of node at the edges' source, such as user.")
+    target_kind: str | None = setting(None, "The kind at their target. Each kind has its own ids.")
+    node_tables: dict[str, str] | None = setting(None, "A node table for each kind that has one.")
+    edge_tables: tuple[TableValues, ...] | None = setting(
+        None,
+        "More edge tables. Each has a path, and may have a name and its own source_column, target_column, "
+        "source_kind, target_kind, edge_columns, edge_time_column, directed and edges_header.",
+    )
+    label_kind: str | None = setting(
+        None, "The kind that has the labels, and that nodes, features and labels describe. Auto: by names and ids."
+    )
+    task: Literal["classification", "regression"] | None = setting(
+        None, "Auto: regression for fractions, and for over 20 whole numbers that do not look like class codes."
+    )
+    text_columns: Names | None = setting(None, "Read just these columns as text, or none. Auto: by their values.")
+    text_model: str | None = setting(
+        None, "A sentence-transformers name or folder, in place of TF-IDF. It needs the extra jat-gnn[text]."
+    )
     feature_columns: Names | None = setting(None, "Use just these columns, whatever they look like.")
-    ignore_columns: Names = setting((), "Columns to leave out.")
+    ignore_columns: Names = setting((), "Columns of nodes or edges to leave out.")
     categorical_columns: Names = setting((), "Columns to treat as categories even if they hold numbers.")
     normalize: Literal["none", "l1", "l2", "standard"] | None = setting(
         None, "Scales feature rows (l1, l2) or columns (standard). Auto: by the kind of features."
@@ -76,7 +102,9 @@ class Structure:
     ] = setting("self-expression", "What C is.")
     beta: float = setting(5.0, "Weight of the reconstruction error in Eq. 2.", above=0)
     support: Literal["neighbors", "all"] = setting("neighbors", "Which nodes may express a row.")
-    self_loops: bool = setting(False, "Use A + I, which gives nodes in no triangle a non-empty row.")
+    self_loops: bool = setting(
+        False, "Use A + I, which gives nodes in no triangle a non-empty row. True by itself for several kinds of node."
+    )
     tolerance: float = setting(0.01, "The largest violation of optimality that a solved row may have.", above=0)
     rank: int | None = setting(None, "Width of V in C = V V^T. Auto: the number of classes.", least=1, most=2048)
     scores: str | None = setting(None, "For method given: a table of source id, target id and score.")
@@ -95,6 +123,9 @@ class Model:
         None, "With blocks: the edge channels and node structure that it reads. Only all needs C. Auto: all."
     )
     bins: bool | None = setting(None, "With blocks: quantile bins beside each numeric column. Auto: true.")
+    edges: bool | None = setting(
+        None, "Read the edges' direction and columns. Auto: true, but for the paper's network or a chosen attention."
+    )
     attention: Literal["implicit", "explicit", "node-wise", "equal", "structure", "feature", "uniform"] = setting(
         "implicit",
         "How the paper's and the multi-hop network join feature and structural attention; giving it selects one of "
@@ -146,9 +177,10 @@ class Train:
     attention_lr: float | None = setting(None, "Learning rate of the attention's own parameters. Auto.", above=0)
     attention_weight_decay: float | None = setting(None, "Their L2 penalty. Auto.", least=0)
     patience: int | None = setting(None, "Stop after this many epochs without a gain; 0 never stops. Auto.", least=0)
-    metric: Literal["accuracy", "macro_f1", "micro_f1", "f1", "roc_auc", "average_precision", "loss"] | None = setting(
+    metric: Metric | None = setting(
         None,
-        "Chooses the epoch, on validation data. Auto: accuracy; roc_auc for two classes; micro_f1 for several labels.",
+        "Chooses the epoch, on validation data. Auto: accuracy; roc_auc for two classes; micro_f1 for several labels; "
+        "mae for numbers.",
     )
     class_weight: Literal["none", "balanced"] | None = setting(
         None, "Weights in the loss. Auto: balanced for two classes when one is under a quarter."
@@ -243,6 +275,7 @@ KEYS_OF_FORMAT_3 = (
     "train.averaging",
 )
 PATH_KEYS = ("data.nodes", "data.features", "data.labels", "structure.scores", "structure.embeddings")
+TABLE_KEYS = ("data.node_tables", "data.edge_tables")  # These hold paths too.
 
 
 def nested(flat: Values) -> dict[str, Values]:

@@ -1,13 +1,15 @@
 """Turning what the user typed into a setting's value, by the setting's annotation."""
 
+import json
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cache
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 from jat_pipeline.errors import InputError, nearest
-from jat_pipeline.settings.schema import FIELDS, Value
+from jat_pipeline.settings.schema import FIELDS, TableValues, Value
+from jat_pipeline.settings.tables import SHAPES, edge_entries, node_entries
 
 # Our name for each bound, pydantic's, and its words.
 _BOUNDS = (("least", "ge", "at least"), ("above", "gt", "above"), ("below", "lt", "below"), ("most", "le", "at most"))
@@ -21,6 +23,8 @@ def kinds(key: str) -> tuple[Any, ...]:
 
 def describe(key: str) -> str:
     """The values that a setting takes, in words."""
+    if key in SHAPES:
+        return SHAPES[key]
     words = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
     parts = []
     for kind in kinds(key):
@@ -35,6 +39,8 @@ def describe(key: str) -> str:
 
 def show(value: object) -> str:
     """A value as a flag takes it."""
+    if isinstance(value, dict) or (isinstance(value, list | tuple) and value and isinstance(value[0], dict)):
+        return json.dumps(value, ensure_ascii=False)
     if isinstance(value, list | tuple):
         return ",".join(map(show, value))
     return "unset" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
@@ -53,6 +59,12 @@ def parse(key: str, given: object) -> Value:
     """The checked value, or None where `given` leaves the choice to the defaults."""
     from pydantic import ValidationError
 
+    if key == "data.node_tables":
+        return {_kind_name(kind): str(parse("data.nodes", path)) for kind, path in node_entries(given).items()} or None
+    if key == "data.edge_tables":
+        return tuple(map(_edge_table, edge_entries(given))) or None
+    if key in ("data.source_kind", "data.target_kind") and given is not None:
+        return _kind_name(given)
     takes_text = str in kinds(key) or tuple[str, ...] in kinds(key)
     if given is None or (isinstance(given, str) and given in ("auto", "null") and not takes_text):
         return "auto" if given == "auto" == FIELDS[key].default else None
@@ -71,6 +83,19 @@ def parse(key: str, given: object) -> Value:
         return value
     options = [word for kind in kinds(key) if get_origin(kind) is Literal for word in get_args(kind)]
     raise InputError(f"{key} cannot be {given!r}: it takes {describe(key)}.{nearest(str(given), options)}")
+
+
+def _kind_name(given: object) -> str:
+    if not isinstance(given, str) or not given.strip() or ":" in given:
+        raise InputError(f"{given!r} cannot name a kind of node. Use a word without a colon, such as user.")
+    return given.strip()
+
+
+def _edge_table(entry: Mapping[str, object]) -> TableValues:
+    """Each value is checked as the setting of the same name is."""
+    like = {"path": "nodes", "name": "nodes"}
+    values: dict[str, Any] = {name: parse(f"data.{like.get(name, name)}", value) for name, value in entry.items()}
+    return {name: list(v) if isinstance(v, tuple) else v for name, v in sorted(values.items()) if v is not None}
 
 
 @cache

@@ -1,104 +1,153 @@
-"""An edge table, with an optional node table and side files."""
+"""Edge tables, with optional node tables and side files."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from jat_pipeline.errors import InputError
-from jat_pipeline.runtime.arrow import TEXT
-from jat_pipeline.runtime.limits import check_limit
+from jat_pipeline.errors import InputError, listed, nearest
+from jat_pipeline.settings.tables import EdgeSettings, edge_settings
 from jat_pipeline.sources.joining.edges import Edges, read_edges
-from jat_pipeline.sources.joining.ids import drop_total_row, find_id_column, require_ids
-from jat_pipeline.sources.joining.keyed import Keyed
-from jat_pipeline.sources.joining.node_data import NodeData
-from jat_pipeline.sources.joining.nodes import Nodes
+from jat_pipeline.sources.joining.ids import IdIndex
+from jat_pipeline.sources.joining.kind_names import check_one_kind, kind_of_file
+from jat_pipeline.sources.joining.one_kind import Use, read_nodes
+from jat_pipeline.sources.kinds import combined
 from jat_pipeline.sources.source import Source
-from jat_pipeline.tables.cells import as_integers, is_text, matches
+from jat_pipeline.tables.cells import fold, matches
 from jat_pipeline.tables.opening import open_table
 from jat_pipeline.tables.reading import Reading
 from jat_pipeline.tables.table import Table
 
+_CLAIMS = ("label_column", "split_column", "time_column")
+_SIDE_FILES = ("labels", "nodes", "features")
+
+
+def edges_part(number: int) -> str:
+    """The key of an edge table among the files."""
+    return f"edges {number + 1}" if number else "edges"
+
+
+def nodes_part(kind: str) -> str:
+    return f"nodes of {kind}" if kind else "nodes"
+
 
 def read(files: dict[str, Path], reading: Reading) -> Source:
-    data = reading.data
-    claimed = [data.label_column, data.split_column, data.time_column]
-    edge_table = open_table(files["edges"], reading, [data.source_column, data.target_column])
-    table = None
-    if "nodes" in files:
-        named = [data.id_column, *claimed, *(data.feature_columns or ()), *data.ignore_columns]
-        table = open_table(files["nodes"], reading, named)
-    edge_table.settle_header("edges_header", table)
-    if table is not None:
-        table.settle_header("nodes_header", edge_table)
-        _check_named_columns(table, reading, only_table=len(files) == 2)
-    edges = read_edges(edge_table, table, reading)
+    settings = edge_settings(reading.data)
+    kinds = sorted({kind for each in settings for kind in each.kinds})
+    _check_kinds(kinds, reading)
+    tables = {kind: _open_nodes(files[nodes_part(kind)], reading) for kind in kinds if nodes_part(kind) in files}
+    opened = [_open_edges(files[edges_part(n)], each, tables, reading) for n, each in enumerate(settings)]
+    for kind, table in tables.items():
+        table.settle_header("nodes_header", next(t for t, s in zip(opened, settings, strict=True) if kind in s.kinds))
+    time = reading.data.time_column
+    if time and not time.isdecimal() and any(table.lookup(time) for table in opened):
+        reading = replace(reading, optional=reading.optional | {"time_column"})
+    if "" in tables:
+        _check_named_columns(tables[""], reading, only_table=not {"features", "labels"} & set(files))
 
-    node_data, keep_text = NodeData(reading), edges.ids_are_text
-    if table is None:
-        if data.unknown_nodes != "add" and not edge_table.typed:
-            _check_for_strays(edges)
-        nodes = Nodes(edges.ids, None, reading)
-        first, second, edge_periods = edges.first, edges.second, edges.periods
-    else:
-        given = table.lookup(data.id_column) if data.id_column else None
-        taken = {name for wanted in claimed if wanted and (name := table.lookup(wanted))}
-        name = find_id_column(table, edges.ids, reading, set() if "labels" in files else taken, given).name
-        drop_total_row(table, name, edges.ids, reading)
-        column = table.columns[name]
-        check_limit("nodes", len(column.values), table.path)
-        nodes = Nodes(require_ids(column, unique=True), table.path, reading)
-        node_data.node_table = Keyed(table, name, np.arange(len(nodes)))
-        keep_text = table.typed and is_text(column.values)
-        reading.used_columns["id_column"] = name
-        first, second, edge_periods = nodes.join_edges(edges)
-    node_data.join_files(files, nodes)
-
-    if table is None:
-        renumbered = _put_in_order(nodes, node_data)
-        first, second = renumbered[first], renumbered[second]
-    if not len(nodes):
+    edges = [read_edges(table, tables.get(""), table.reading) for table in opened]
+    uses = {kind: list[Use]() for kind in kinds}
+    for each, found in zip(settings, edges, strict=True):
+        for kind in set(each.kinds):
+            uses[kind].append(Use(found, [side for side in (0, 1) if each.kinds[side] == kind]))
+    side = {part: files[part] for part in _SIDE_FILES if part in files}
+    parts = _each_kind(uses, tables, side, reading) if all(kinds) else _no_kinds(uses[""], tables, side, reading)
+    if not any(len(part.ids) for part in parts.values()):
         raise InputError(f"{files['edges']} has no edges, and no other file names a node. Set data.nodes.")
-    if not len(first):
+
+    joined = []
+    for each, found in zip(settings, edges, strict=True):
+        places = [next(use.places for use in uses[kind] if use.edges is found) for kind in each.kinds]
+        joined.append(found.joined(each, *places))
+    if not any(len(first) for _, first, _ in joined):
         reading.note(f"{files['edges'].name} has no edges, so each node is classified alone.")
-    source = Source(nodes.stored_ids(keep_text), first, second, edge_periods=edge_periods)
-    node_data.fill(source, has_own_order=table is not None)
-    return source
+    return combined(parts, joined)
+
+
+def _check_kinds(kinds: list[str], reading: Reading) -> None:
+    data = reading.data
+    for setting, named in (("node_tables", data.node_tables or ()), ("label_kind", filter(None, [data.label_kind]))):
+        for kind in (kind for kind in named if kind not in kinds):
+            raise InputError(
+                f"data.{setting} names the kind {kind!r}, and the edges join {listed(kinds)}.{nearest(kind, kinds)}"
+            )
+
+
+def _open_nodes(path: Path, reading: Reading) -> Table:
+    data = reading.data
+    named = [data.id_column, *(getattr(data, claim) for claim in _CLAIMS), *data.ignore_columns]
+    return open_table(path, reading, [*named, *(data.feature_columns or ()), *(data.text_columns or ())])
+
+
+def _open_edges(path: Path, settings: EdgeSettings, nodes: dict[str, Table], reading: Reading) -> Table:
+    data = settings.data
+    own = replace(reading, data=data, optional=frozenset() if settings.path else reading.optional)
+    table = open_table(path, own, [data.source_column, data.target_column, *settings.kinds, *(data.edge_columns or ())])
+    table.settle_header("edges_header", nodes.get(settings.kinds[0]) or nodes.get(settings.kinds[1]))
+    return table
 
 
 def _check_named_columns(table: Table, reading: Reading, only_table: bool) -> None:
     """Before the edges are read, which may take minutes."""
-    for setting in ("id_column", "label_column", "split_column", "time_column") if only_table else ("id_column",):
+    for setting in ("id_column", *_CLAIMS) if only_table else ("id_column",):
         if (wanted := getattr(reading.data, setting)) and setting not in reading.optional:
             table.find(wanted, setting)
+
+
+def _no_kinds(uses: list[Use], tables: dict[str, Table], files: dict[str, Path], reading: Reading) -> dict[str, Source]:
+    for use in uses:
+        check_one_kind(use.edges, reading)
+        if not tables and reading.data.unknown_nodes != "add" and not use.edges.table.typed:
+            _check_for_strays(use.edges)
+    return {"": read_nodes(uses, _known_ids(uses), tables.get(""), files, reading)}
+
+
+def _each_kind(
+    uses: dict[str, list[Use]], tables: dict[str, Table], files: dict[str, Path], reading: Reading
+) -> dict[str, Source]:
+    """The side `files` describe one kind. A column that a setting names may be in any kind's table."""
+    ids, owner = {kind: _known_ids(each) for kind, each in uses.items()}, reading.data.label_kind
+    if files and owner is None:
+        headings = {k: {fold(u.edges.ends[s]) for u in uses[k] if u.edges.ends for s in u.sides} for k in uses}
+        owner = next(iter(uses)) if len(uses) == 1 else kind_of_file(next(iter(files.values())), ids, headings, reading)
+    if owner and "nodes" in files:
+        if owner in tables:
+            raise InputError(f"data.nodes and data.node_tables both describe {owner!r}. Keep one of them.")
+        tables[owner] = _open_nodes(files["nodes"], reading)
+        tables[owner].settle_header("nodes_header", ids[owner])
+    parts, only_owner = {}, reading.data.label_kind is not None or "labels" in files
+    for kind in uses:
+        own = replace(reading, optional=reading.optional | set(_CLAIMS), used_columns={})
+        side, labelled = files if kind == owner else {}, kind == owner or not only_owner
+        parts[kind] = read_nodes(uses[kind], ids[kind], tables.get(kind), side, own, labelled)
+        reading.used_columns |= {claim: own.used_columns[claim] for claim in _CLAIMS if claim in own.used_columns}
+    for claim in (claim for claim in _CLAIMS if claim not in reading.used_columns and claim not in reading.optional):
+        if wanted := getattr(reading.data, claim):
+            names = [name for table in tables.values() for name in table.names]
+            raise InputError(
+                f"No node table has a column {wanted!r} (data.{claim}).{nearest(wanted, names)} "
+                f"Their columns are: {listed(names, 20) or 'none, without data.node_tables'}."
+            )
+    labelled_kinds = [kind for kind, part in parts.items() if part.labels]
+    if len(labelled_kinds) == 1 and owner in (None, labelled_kinds[0]):
+        reading.used_columns["label_kind"] = labelled_kinds[0]
+    return parts
+
+
+def _known_ids(uses: list[Use]) -> pa.Array:
+    index = IdIndex(uses[0].ids)
+    for use in uses[1:]:
+        index.add(use.ids)
+    return index.text
 
 
 def _check_for_strays(edges: Edges) -> None:
     """With no node table to check against, `NaN` or a row of units among numbers would become a node."""
     strays = ~matches(edges.ids, r"^-?[0-9]+$")
-    if 0 < strays.sum() <= 0.1 * len(strays):
+    if 0 < np.count_nonzero(strays) <= 0.1 * len(strays):
         place, number = edges.first_use(strays)
         raise InputError(
             f"{place}: {edges.ids[number].as_py()!r} is not a whole number like nearly all the other ids. Correct "
             "it or, if it is a node, set data.unknown_nodes to add."
         )
-
-
-def _put_in_order(nodes: Nodes, node_data: NodeData) -> np.ndarray:
-    """With no node table, sort the nodes by id. Returns each one's new place."""
-    heights = [array.shape[0] for _, array in node_data.arrays.values() if array.ndim]
-    numbers = as_integers(nodes.index.text)
-    if heights and numbers is not None:
-        top = pc.max(numbers).as_py() if len(numbers) else -1
-        # Rows past the last id are isolated nodes only if a second array agrees; else the height is wrong.
-        agreed = top + 1 == heights[0] or (len(heights) == 2 and heights[0] == heights[1] > top)
-        if agreed and (pc.min(numbers).as_py() or 0) >= 0:
-            nodes.index.add(pa.array(np.arange(heights[0])).cast(TEXT))
-            numbers = as_integers(nodes.index.text)
-    order = pc.sort_indices(nodes.index.text if numbers is None else numbers)
-    nodes.index.text = nodes.index.text.take(order)
-    renumbered = np.argsort(order.to_numpy()).astype(np.int32)
-    for keyed in filter(None, (node_data.label_table, node_data.feature_table)):
-        keyed.nodes = np.where(keyed.nodes >= 0, renumbered[keyed.nodes], -1)
-    return renumbered

@@ -8,6 +8,7 @@ from jat.tasks.labels import ClassName, Labels
 from jat_pipeline.errors import InputError, listed
 from jat_pipeline.runtime.arrow import TEXT, places_in
 from jat_pipeline.runtime.limits import check_limit, check_memory
+from jat_pipeline.sources import quantities
 from jat_pipeline.tables.cells import (
     WHOLE_NUMBER,
     all_match,
@@ -29,12 +30,14 @@ from jat_pipeline.tables.table import Column
 _NEVER_CLASSES = ("nan", "null", "n/a", "<na>", "#n/a", "\\n", "?", "-")
 
 
-def from_array(values: np.ndarray, num_nodes: int, where: object) -> Labels:
-    """Class numbers [N] or [N, 1], where a negative one or NaN is no label; or 0/1 [N, K]."""
+def from_array(values: np.ndarray, num_nodes: int, where: object, reading: Reading) -> Labels:
+    """Numbers [N] or [N, 1], where NaN or a negative class is no label; or 0/1 [N, K]."""
     if values.ndim == 2 and values.shape[1] == 1:
         values = values[:, 0]
     if values.ndim not in (1, 2) or len(values) != num_nodes:
         raise InputError(f"{where} has labels of shape {values.shape} for {num_nodes:,} nodes. Give one row a node.")
+    if numbers_to_predict := quantities.from_array(values, where, reading):
+        return numbers_to_predict
     if values.dtype.kind in "US" and values.ndim == 1:
         text = as_text(pa.array(np.char.decode(values) if values.dtype.kind == "S" else values))
         names = sorted(pc.unique(text).drop_null().to_pylist())
@@ -58,7 +61,7 @@ def from_array(values: np.ndarray, num_nodes: int, where: object) -> Labels:
     return Labels(found.tolist(), numbers)
 
 
-_NOT_CLASSES = "jat predicts classes, not quantities: choose another column, or bin the values."
+_NOT_CLASSES = "For classes, choose another column; to predict a number, set data.task to regression."
 
 
 def _from_indicators(values: np.ndarray, where: object) -> Labels:
@@ -75,6 +78,8 @@ def _from_indicators(values: np.ndarray, where: object) -> Labels:
 def from_cells(column: Column, nodes: np.ndarray, num_nodes: int, reading: Reading) -> Labels:
     """Cell r belongs to node `nodes[r]`, or to none if that is -1. A node may have several cells."""
     data, values, rows = reading.data, column.values, np.arange(len(column.values))
+    if numbers := quantities.from_cells(column, nodes, num_nodes, reading):
+        return numbers
     lists = as_list_cells(values)
     if lists is None and data.label_separator not in (None, "none"):
         parts = pc.split_pattern(as_text(values), str(data.label_separator))

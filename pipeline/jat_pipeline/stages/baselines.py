@@ -12,7 +12,7 @@ from jat.tasks.task import Decisions, merit
 from jat_pipeline.artifacts.coefficients import StoredCoefficients
 from jat_pipeline.artifacts.graph import StoredGraph
 from jat_pipeline.artifacts.model import StoredModel
-from jat_pipeline.artifacts.predictions import BASELINES, BaselineFacts
+from jat_pipeline.artifacts.predictions import BASELINES, BaselineFacts, shown
 from jat_pipeline.stages.boosting import fit_trees
 from jat_pipeline.stages.derived import Derived, plain_inputs
 from jat_pipeline.stages.hardware import shallow_conditions
@@ -20,13 +20,14 @@ from jat_pipeline.storage.folder import Folder
 from jat_pipeline.storage.pieces import Receipt, make_piece
 
 MODEL, TREES, FEATURES_ONLY, MAJORITY = "Model", "Boosted trees", "Features only", "Majority"
+MEDIAN = "Median"
 _MOST_CELLS, _MOST_NODES = 20_000_000, 100_000
 
 
 def scored_nodes(graph: StoredGraph) -> tuple[str, np.ndarray]:
     """The test nodes, or failing those the validation or training ones; a sample if they are many."""
     split = next(name for name in ("test", "valid", "train") if len(graph.labelled(name)))
-    return split, sample(graph.labelled(split), min(_MOST_NODES, _MOST_CELLS // graph.facts.classes))
+    return split, sample(graph.labelled(split), min(_MOST_NODES, _MOST_CELLS // graph.target.num_classes))
 
 
 @dataclass(frozen=True)
@@ -44,16 +45,16 @@ class Baselines:
         train, valid, inputs = graph.labelled("train"), graph.labelled("valid"), plain_inputs(graph, model.settings)
         decisions, fitted_on = {}, {}
         if with_trees and graph.facts.classes <= MOST_CLASSES:
-            trees, fitted_on[TREES], table = fit_trees(graph, coefficients, inputs, task)
+            trees, fitted_on[TREES], table = fit_trees(graph, coefficients, model.settings, task)
             some = sample(valid, len(nodes) + 10_000)
             threshold = task.choose_threshold(trees.probabilities(task, table, some), labels.values[some])
             if graph.is_inductive:
-                table = Derived(graph, coefficients).table(inputs, trees.projection)
+                table = trees.table(Derived(graph, coefficients), inputs)
             decisions[TREES] = task.decide(trees.probabilities(task, table, nodes), threshold)
         metric = model.manifest.facts.metric
         if fitted := baselines.features_only(task, inputs, labels.values, train, valid, nodes, metric):
             decisions[FEATURES_ONLY], fitted_on[FEATURES_ONLY] = fitted
-        decisions[MAJORITY] = baselines.majority(task, labels.of(train), len(nodes))
+        decisions[MEDIAN if task.target.scale else MAJORITY] = baselines.majority(task, labels.of(train), len(nodes))
         return cls(decisions, fitted_on)
 
     def to_bytes(self) -> bytes:
@@ -65,10 +66,10 @@ class Baselines:
     @classmethod
     def from_bytes(cls, data: bytes) -> "Baselines":
         arrays = load(data)
-        names = [name for name in (TREES, FEATURES_ONLY, MAJORITY) if f"{name}/predictions" in arrays]
+        names = [name for name in (TREES, FEATURES_ONLY, MAJORITY, MEDIAN) if f"{name}/predictions" in arrays]
         return cls(
             {name: Decisions(arrays[f"{name}/predictions"], arrays.get(f"{name}/scores")) for name in names},
-            {name: int(arrays[f"{name}/fitted_on"]) for name in names if name != MAJORITY},
+            {name: int(arrays[f"{name}/fitted_on"]) for name in names if name in (TREES, FEATURES_ONLY)},
         )
 
     def beside(self, model: StoredModel, graph: StoredGraph, ours: Decisions) -> BaselineFacts:
@@ -78,7 +79,7 @@ class Baselines:
         scores = {name: task.metrics(labels, made) for name, made in ({MODEL: ours} | self.decisions).items()}
         # The loss needs probabilities, and a ranking metric needs both classes.
         metric = next(name for name in (metric, *task.metric_names) if scores[MODEL].get(name) is not None)
-        merits = {name: round(merit(row, metric), 4) for name, row in scores.items()}  # As they are shown.
+        merits = {name: float(shown(merit(row, metric))) for name, row in scores.items()}
         winners = sorted((name for name in merits if merits[name] > merits[MODEL]), key=lambda name: -merits[name])
         return BaselineFacts(
             split=split, nodes=len(nodes), metric=metric, scores=scores, fitted_on=self.fitted_on, winners=winners

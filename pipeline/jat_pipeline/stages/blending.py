@@ -18,7 +18,6 @@ from jat_pipeline.runtime.progress import log
 from jat_pipeline.stages.boosting import fit_trees
 from jat_pipeline.stages.builders import build_task
 from jat_pipeline.stages.curves import Curves
-from jat_pipeline.stages.derived import plain_inputs
 from jat_pipeline.stages.fitting import Fitted, in_words
 from jat_pipeline.stages.hardware import network_conditions, shallow_conditions
 from jat_pipeline.stages.train_loop import Execution, TrainJob, finished_trainer
@@ -57,8 +56,8 @@ def _trees(job: TrainJob) -> tuple[np.ndarray, None]:
     if saved := read_bundle(job.work, _TREES_FILE):
         return saved[0]["valid"], None
     graph, task = job.graph, build_task(job.graph, job.settings)
-    inputs, with_structure = plain_inputs(graph, job.settings), job.settings.model.structure != "none"
-    trees, _, table = fit_trees(graph, job.coefficients, inputs, task, _EFFORT, with_structure)
+    with_structure = job.settings.model.structure != "none"
+    trees, _, table = fit_trees(graph, job.coefficients, job.settings, task, _EFFORT, with_structure)
     probabilities = trees.probabilities(task, table, graph.labelled("valid"))
     job.work.write(_TREES_FILE, bundle_bytes(trees.arrays() | {"valid": probabilities}, None))
     return probabilities, None
@@ -95,6 +94,7 @@ def fit_blend(jobs: list[TrainJob], survey: Survey | None, runner: Runner, outpu
     about_trees = "boosted; reads features, their means nearby" + ", structure" * (
         first.settings.model.structure != "none"
     )
+    about_trees += ", the edges' aggregates" * bool(first.settings.model.edges)
     for name, weight in weights.items():
         settings = networks[name].settings if name in networks else None
         about = in_words(settings, survey) if settings else about_trees

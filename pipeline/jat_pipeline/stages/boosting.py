@@ -14,6 +14,7 @@ from jat_pipeline.artifacts.coefficients import StoredCoefficients
 from jat_pipeline.artifacts.graph import StoredGraph
 from jat_pipeline.artifacts.model import TREES, StoredModel
 from jat_pipeline.errors import InputError
+from jat_pipeline.settings.schema import Settings
 from jat_pipeline.stages.derived import Derived, plain_inputs
 from jat_pipeline.storage.bundle import Arrays
 
@@ -25,9 +26,13 @@ _NODES_A_BLOCK = 2**15
 class Trees:
     forest: Forest
     projection: np.ndarray | None
+    aggregate_scaling: np.ndarray | None
 
     def arrays(self) -> Arrays:
-        return vars(self.forest) | ({} if self.projection is None else {"projection": self.projection})
+        return vars(self.forest) | {name: value for name, value in vars(self).items() if isinstance(value, np.ndarray)}
+
+    def table(self, derived: Derived, inputs: Inputs, with_structure: bool = True) -> NodeTable:
+        return derived.table(inputs, self.projection, with_structure, self.aggregate_scaling)
 
     def probabilities(self, task: Task, table: NodeTable, nodes: np.ndarray) -> np.ndarray:
         parts = np.array_split(nodes, 1 + len(nodes) // _NODES_A_BLOCK)
@@ -42,29 +47,36 @@ def saved_trees(
 ) -> Callable[[np.ndarray], np.ndarray]:
     """From some of this graph's nodes to their probabilities."""
     arrays = model.weights(TREES, np.empty(0, int))
-    trees = Trees(Forest(*(arrays[field.name] for field in fields(Forest))), arrays.get("projection"))
+    forest = Forest(*(arrays[field.name] for field in fields(Forest)))
+    trees = Trees(forest, arrays.get("projection"), arrays.get("aggregate_scaling"))
     inputs = plain_inputs(graph, model.settings, model.scaling())
-    table = Derived(graph, coefficients).table(inputs, trees.projection, model.settings.model.structure != "none")
+    derived = Derived(graph, coefficients, edges=model.description.edges)
+    table = trees.table(derived, inputs, model.settings.model.structure != "none")
     return partial(trees.probabilities, model.task, table)
 
 
 def fit_trees(
     graph: StoredGraph,
     coefficients: StoredCoefficients | None,
-    inputs: Inputs,
+    settings: Settings,
     task: Task,
     effort: int = 1,
     with_structure: bool = True,
 ) -> tuple[Trees, int, NodeTable]:
     """(the trees, how many nodes they were fitted on, the table of the graph that validation sees)"""
-    projection, (first, second) = fit_projection(inputs, graph.visible()), graph.training_views
-    table = Derived(graph, coefficients, first).table(inputs, projection, with_structure)
-    cells = _CELLS * effort * (5 if task.target.num_classes == 2 else 1)  # Two classes need few trees.
+    first, second = graph.training_views
+    derived, inputs = Derived(graph, coefficients, first), plain_inputs(graph, settings, view=first)
+    projection = fit_projection(inputs, graph.visible())
+    scaling = derived.aggregate_scaling() if settings.model.edges else None
+    table = derived.table(inputs, projection, with_structure, scaling)
+    del derived
+    cells = _CELLS * effort * (5 if task.target.num_classes <= 2 else 1)  # Two classes or a number need few trees.
     most = max(cells // table.width, _FEWEST_NODES)
     nodes = sample(graph.labelled("train"), most)
     train = Rows(table.rows(nodes), graph.labels.values[nodes])
     if second != first:
-        table = Derived(graph, coefficients, second).table(inputs, projection, with_structure)
+        inputs = plain_inputs(graph, settings, view=second)
+        table = Derived(graph, coefficients, second).table(inputs, projection, with_structure, scaling)
     nodes = sample(graph.labelled("valid"), most // 3)
     forest = fit_forest(task, train, Rows(table.rows(nodes), graph.labels.values[nodes]), _TREES * effort)
-    return Trees(forest, projection), len(train.labels), table
+    return Trees(forest, projection, scaling), len(train.labels), table

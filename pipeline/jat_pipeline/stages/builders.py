@@ -12,7 +12,7 @@ from jat.inference.layerwise import Layerwise
 from jat.nn import learned_structure as learned
 from jat.nn.network import Network
 from jat.tasks import task_for
-from jat.tasks.task import Target, Task
+from jat.tasks.task import Task
 from jat.training.hyperparameters import Hyperparameters
 from jat.training.inputs import Inputs
 from jat.training.loader import CPU, GraphLoader
@@ -24,29 +24,28 @@ from jat_pipeline.artifacts.graph import StoredGraph
 from jat_pipeline.artifacts.model import StoredModel
 from jat_pipeline.artifacts.survey import Survey
 from jat_pipeline.runtime.arrow import TEXT, places_in
-from jat_pipeline.settings.networks import SHARED_OPTIONS, networks_in
+from jat_pipeline.settings.networks import SHARED_OPTIONS, Sizes, networks_in
 from jat_pipeline.settings.resolve import LOW_RANK
 from jat_pipeline.settings.schema import Settings
-from jat_pipeline.stages.derived import Derived, input_width
+from jat_pipeline.stages.derived import Derived, aggregate_width, channel_width, input_width
 
 
 def build_task(graph: StoredGraph, settings: Settings) -> Task:
-    task = task_for(Target(graph.facts.classes, graph.facts.multilabel, graph.description.positive))
+    task = task_for(graph.target)
     if settings.train.class_weight == "balanced":
         return replace(task, class_weights=task.balanced_weights(graph.labels.values[graph.labelled("train")]))
     return task
 
 
-def build_network(settings: Settings, survey: Survey | None, features: int, classes: int, num_nodes: int) -> Network:
+def build_network(settings: Settings, survey: Survey | None, features: int, task: Task, num_nodes: int) -> Network:
     model, (kind,) = settings.model, networks_in(settings.model)
-    options = {name: getattr(model, name) for name in SHARED_OPTIONS} | kind.options(
-        model, features, num_nodes, kind.own
-    )
+    sizes = Sizes(num_nodes, features, aggregate_width(settings, survey), channel_width(settings, survey))
+    options = {name: getattr(model, name) for name in SHARED_OPTIONS} | kind.options(model, sizes, kind.own)
     options.pop(kind.depth, None)
-    network, width = pkgutil.resolve_name(kind.network), input_width(settings, survey, features, classes)
+    network, width = pkgutil.resolve_name(kind.network), input_width(settings, survey, features, task.input_width)
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(settings.train.seed)
-        return network(width, model.hidden, classes, getattr(model, kind.depth), **options)
+        return network(width, model.hidden, task.target.num_classes, getattr(model, kind.depth), **options)
 
 
 def saved_network(
@@ -54,9 +53,9 @@ def saved_network(
 ) -> Network:
     """For the nodes at these `places` of the model's. By default the leading member's, for one new node."""
     member, places = model.lead if member is None else member, np.array([-1]) if places is None else places
-    settings, classes = model.settings_of(member), len(model.description.classes)
+    settings = model.settings_of(member)
     settings = replace(settings, model=replace(settings.model, backend=backend))  # type: ignore[arg-type]
-    network = build_network(settings, model.survey, model.description.features, classes, len(places))
+    network = build_network(settings, model.survey, model.description.features, model.task, len(places))
     network.load_state_dict({name: torch.from_numpy(value) for name, value in model.weights(member, places).items()})
     return network.eval()
 
@@ -65,10 +64,10 @@ def view_of(
     graph: StoredGraph, coefficients: StoredCoefficients | None, view: str, settings: Settings, survey: Survey | None
 ) -> tuple[Inputs, np.ndarray | None]:
     """(the inputs with the graph's own training labels, the edges' values)"""
-    derived, train = Derived(graph, coefficients, view), graph.labelled("train")
-    rows, classes = graph.labels.of(train).pairs()
+    derived, train, task = Derived(graph, coefficients, view), graph.labelled("train"), task_for(graph.target)
+    rows, classes = task.as_inputs(graph.labels.of(train)).pairs()
     values = derived.edge_values(settings, survey)
-    return derived.inputs(settings, survey, (train[rows], classes), graph.facts.classes, graph.array("scaling")), values
+    return derived.inputs(settings, survey, (train[rows], classes), task.input_width, graph.array("scaling")), values
 
 
 def build_trainer(
@@ -87,7 +86,8 @@ def build_trainer(
     if graph.is_inductive:
         valid_inputs, c = view_of(graph, coefficients, names[1], settings, survey)
         valid = View(graph.topology(names[1]), c, valid.nodes)
-    valid_inputs = valid_inputs if settings.model.blocks else None  # Only node structure differs between the views.
+    if not (settings.model.blocks or settings.model.edges or graph.features_differ_by_view):
+        valid_inputs = None  # They are the same.
     task = build_task(graph, settings)
     data = TrainingData(task, inputs, graph.labels.values, train, valid, graph.visible(), valid_inputs)
 
@@ -103,7 +103,7 @@ def build_trainer(
     if structure is None:
         given["structure_weight"] = 0.0
     hyper = Hyperparameters(**{field.name: given[field.name] for field in fields(Hyperparameters)})
-    network = build_network(settings, survey, graph.facts.features, graph.facts.classes, graph.facts.nodes)
+    network = build_network(settings, survey, graph.facts.features, task, graph.facts.nodes)
     sampler, placement = settings.train.sampler, settings.cluster.placement
     return Trainer(network, data, hyper, Evaluation, structure, device, ranks, sampler, placement)
 
@@ -118,24 +118,25 @@ def build_predictor(
     backend: str = "auto",
 ) -> Layerwise:
     """A member's network on a graph that may have other nodes, in another order, than it was trained on."""
-    member, survey, derived = model.lead if member is None else member, model.survey, Derived(graph, coefficients)
+    member, survey = model.lead if member is None else member, model.survey
+    derived = Derived(graph, coefficients, edges=model.description.edges)
     settings, topology = model.settings_of(member), derived.topology
-    kept_by_node = set(model.nodes.column_names) - {"id", "split", "spectral"}
+    kept_by_node = set(model.nodes.column_names) - {"id", "kind", "split", "spectral"}
     spectrum = survey.findings.spectrum if survey else None
-    places = model.places_of(graph.ids) if kept_by_node or spectrum else np.full(graph.facts.nodes, -1)
+    places = model.places_of(graph.keys) if kept_by_node or spectrum else np.full(graph.facts.nodes, -1)
     if survey and spectrum:
         values, known = np.array(spectrum.values, np.float32), places >= 0
         vectors = spectral.extend(topology, values, survey.vectors[places], known, spectrum.regularizer)
         survey = replace(survey, vectors=vectors)
     c = derived.edge_values(settings, survey)
     shown = model.train_labels(places) if "train_label" in kept_by_node else None
-    inputs = derived.inputs(settings, survey, shown, len(model.description.classes), model.scaling())
+    inputs = derived.inputs(settings, survey, shown, model.task.input_width, model.scaling())
 
     if c is not None and "factors" in kept_by_node:
         factors, has_factors = model.per_node("factors", places), model.per_node("has_factors", places)
         c = learned.overlay_factors(topology, c, factors, has_factors)
     if c is not None and (pairs := model.learned_pairs()):
-        row, col = (places_in(pairs[end].combine_chunks().cast(TEXT), graph.ids) for end in ("target", "source"))
+        row, col = (places_in(pairs[end].combine_chunks().cast(TEXT), graph.keys) for end in ("target", "source"))
         c = learned.overlay_pairs(topology, c, row, col, pairs["value"].to_numpy())
 
     chosen = choose_placement(placement, "auto", device, inputs, View(topology, c, places).nbytes)

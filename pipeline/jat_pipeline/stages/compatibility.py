@@ -3,6 +3,7 @@
 import numpy as np
 
 from jat_pipeline.artifacts.coefficients import StoredCoefficients
+from jat_pipeline.artifacts.edges import EdgeTransform
 from jat_pipeline.artifacts.graph import StoredGraph
 from jat_pipeline.artifacts.model import StoredModel
 from jat_pipeline.errors import InputError
@@ -16,6 +17,10 @@ _FIXED_BY_FITTING = (
     "data.spectral",
     "data.categorical_columns",
     "data.feature_columns",
+    "data.task",
+    "data.directed",
+    "data.edge_columns",
+    "data.text_columns",
 )
 
 
@@ -28,8 +33,13 @@ def check_fits(model: StoredModel, graph: StoredGraph, coefficients: StoredCoeff
             f"{model.folder} were ({ours.features:,} wide). Give `jat predict` the source in place of the graph "
             "folder, and it applies the model's own transforms."
         )
-    if ours.spectral:
-        places = model.places_of(graph.ids)
+    if model.reads_edges and not _same_edges(ours.edges or [], theirs.edges or []):
+        raise InputError(
+            f"The edges of {graph.folder} were not read as those of {model.folder} were: their direction, columns or "
+            "tables differ. Give `jat predict` the source in place of the graph folder."
+        )
+    if ours.spectral and model.reads_features:
+        places = model.places_of(graph.keys)
         if not np.array_equal(graph.array("spectral")[places >= 0], model.per_node("spectral", places[places >= 0])):
             raise InputError(f"{graph.folder} has eigenvectors of its own. Give `jat predict` the source in its place.")
     if coefficients is not None:
@@ -40,7 +50,16 @@ def check_fits(model: StoredModel, graph: StoredGraph, coefficients: StoredCoeff
                     f"The model was trained with {key} {show(trained)}, but {coefficients.folder} has "
                     f"{show(coefficients.structure.get(key))}. Leave out --coefficients, and jat solves it afresh."
                 )
-    return check_known(model.places_of(graph.ids) >= 0) if model.survey and model.survey.findings.spectrum else []
+    return check_known(model.places_of(graph.keys) >= 0) if model.survey and model.survey.findings.spectrum else []
+
+
+def _same_edges(ours: list[EdgeTransform], theirs: list[EdgeTransform]) -> bool:
+    def stored(tables: list[EdgeTransform]) -> list[object]:
+        return [
+            (t.name, t.directed, [(c.column, c.kind, c.width, c.levels, c.dated) for c in t.columns]) for t in tables
+        ]
+
+    return stored(ours) == stored(theirs)
 
 
 def without_effect(choices: Choices, model: StoredModel, ingested: StoredGraph | None) -> list[str]:
@@ -49,7 +68,7 @@ def without_effect(choices: Choices, model: StoredModel, ingested: StoredGraph |
     `ingested` is the graph, if the user gave it as a folder.
     """
     notes = []
-    trained = model.description.settings | model.description.structure
+    trained = model.description.settings | model.description.structure | model.description.fitted_with
     made = ingested.manifest.settings if ingested else {}
     fixed = ("structure", "model", "train", *(["data"] if ingested else _FIXED_BY_FITTING))
     for key, value in choices.section(*fixed).items():

@@ -1,5 +1,6 @@
 """A network's inputs and edge values, made from a stored graph, its C and a survey."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -8,22 +9,28 @@ import numpy as np
 from jat.graph import spectral
 from jat.graph.csr import Graph
 from jat.graph.indicators import indicators
-from jat.shallow.table import NodeTable
+from jat.shallow.table import NodeTable, sample
+from jat.structure.attributes import EdgeSummaries
 from jat.structure.channels import CHANNELS, FROM_C, NODE_MEASURES, Measures, standardized
 from jat.training.bins import Bins
 from jat.training.inputs import Inputs
+from jat.training.scaling import squeezed, squeezing
 from jat_pipeline.artifacts.coefficients import StoredCoefficients
+from jat_pipeline.artifacts.edges import EdgeTransform
 from jat_pipeline.artifacts.graph import WHOLE, StoredGraph
 from jat_pipeline.artifacts.survey import Survey
 from jat_pipeline.settings.schema import Settings
 from jat_pipeline.storage.records import fingerprint
 
 Shown = tuple[np.ndarray, np.ndarray]  # (node, class) for each label that is an input.
+_ROWS_TO_FIT = 100_000
 
 
-def plain_inputs(graph: StoredGraph, settings: Settings, scaling: np.ndarray | None = None) -> Inputs:
+def plain_inputs(
+    graph: StoredGraph, settings: Settings, scaling: np.ndarray | None = None, view: str = WHOLE
+) -> Inputs:
     """The stored features alone, normalised; by default with the graph's own `scaling`."""
-    return Inputs(graph.features(), **_normalizing(graph, settings, scaling, 1.0))
+    return Inputs(graph.features(view), **_normalizing(graph, settings, scaling, 1.0))
 
 
 def _normalizing(graph: StoredGraph, settings: Settings, scaling: np.ndarray | None, weight: float) -> dict:
@@ -43,8 +50,19 @@ def input_width(settings: Settings, survey: Survey | None, features: int, classe
     model, width = settings.model, features + classes * bool(settings.model.label_inputs)
     if survey is not None:
         width += len(NODE_MEASURES) * _reads_structure(settings) + len(survey.bin_columns) * bool(model.bins)
-        width += survey.vectors.shape[1] * bool(model.eigenvectors)
+        width += survey.vectors.shape[1] * bool(model.eigenvectors) + aggregate_width(settings, survey)
     return width
+
+
+def aggregate_width(settings: Settings, survey: Survey | None) -> int:
+    return survey.aggregate_scaling.shape[1] if survey and settings.model.edges else 0
+
+
+def channel_width(settings: Settings, survey: Survey | None) -> int:
+    """Of what `Derived.edge_values` gives, where that is not C."""
+    if survey and settings.model.edges:
+        return len(CHANNELS) + survey.channel_scaling.shape[1]
+    return len(CHANNELS) * _reads_structure(settings)
 
 
 def _reads_structure(settings: Settings) -> bool:
@@ -53,7 +71,8 @@ def _reads_structure(settings: Settings) -> bool:
 
 def _for(settings: Settings, scaling: np.ndarray, names: tuple[str, ...]) -> np.ndarray:
     """`scaling`, with a scale of zero for what the network is not to read."""
-    return scaling * np.array([settings.model.structure == "all" or name not in FROM_C for name in names], np.float32)
+    unread = {"without-c": FROM_C, "none": set(names) - {"self-loop"}}.get(settings.model.structure or "all", ())
+    return scaling * np.array([name not in unread for name in names], np.float32)
 
 
 @dataclass
@@ -63,6 +82,7 @@ class Derived:
     graph: StoredGraph
     coefficients: StoredCoefficients | None
     view: str = WHOLE
+    edges: list[EdgeTransform] | None = None  # A model's, if not the graph's own.
 
     @cached_property
     def topology(self) -> Graph:
@@ -76,29 +96,68 @@ class Derived:
         shape = self.topology.num_nodes, len(NODE_MEASURES)
         return self.graph.cache.derive(self._key("nodes"), shape, lambda: [self.measures.nodes()])
 
-    def table(self, inputs: Inputs, projection: np.ndarray | None, with_structure: bool = True) -> NodeTable:
+    @cached_property
+    def summaries(self) -> EdgeSummaries:
+        return EdgeSummaries(self.topology, self.graph.edge_tables(self.view, self.edges))
+
+    def channel_names(self, settings: Settings) -> list[str]:
+        return [*CHANNELS, *(self.summaries.channel_names() if settings.model.edges else ())]
+
+    def aggregates(self) -> np.ndarray:
+        """Unscaled."""
+        shape = self.topology.num_nodes, len(self.summaries.aggregate_names())
+        key = self._key("aggregates", self.graph.manifest.content())
+        return self.graph.cache.derive(key, shape, lambda: [np.ascontiguousarray(self.summaries.aggregates())])
+
+    def aggregate_scaling(self) -> np.ndarray:
+        """Call this on the view that training sees."""
+        return squeezing(self.aggregates()[sample(self.graph.visible(), _ROWS_TO_FIT)])
+
+    def channel_scaling(self) -> np.ndarray:
+        """The same."""
+        entries, stride = len(self.topology.indices), 1 + len(self.topology.indices) // _ROWS_TO_FIT
+        ranges = ((start, min(start + 2**20, entries)) for start in range(0, max(entries, 1), 2**20))
+        return squeezing(np.concatenate([self.summaries.channels(*each)[::stride].copy() for each in ranges]))
+
+    def table(
+        self,
+        inputs: Inputs,
+        projection: np.ndarray | None,
+        with_structure: bool = True,
+        aggregate_scaling: np.ndarray | None = None,
+    ) -> NodeTable:
         structure = self.node_measures() if with_structure else np.empty((inputs.num_nodes, 0), np.float32)
-        return NodeTable(self.topology, inputs, projection, structure)
+        aggregates = None if aggregate_scaling is None else squeezed(self.aggregates(), aggregate_scaling)
+        return NodeTable(self.topology, inputs, projection, structure, aggregates)
 
     def edge_values(self, settings: Settings, survey: Survey | None) -> np.ndarray | None:
-        """C, or the deep network's channels."""
-        if survey is None or not settings.model.blocks:
+        """C, or the channels: those of the structure, then the edges' own."""
+        if survey is None or not (settings.model.blocks or settings.model.edges):
             return self._c()
-        if not _reads_structure(settings):
+        if not (width := channel_width(settings, survey)):
             return None
-        scaling = _for(settings, survey.edge_scaling, CHANNELS)
-        return self.graph.cache.derive(
-            self._key("channels", scaling.tolist()),
-            (len(self.topology.indices) + self.topology.num_nodes, len(CHANNELS)),
-            lambda: (standardized(block, scaling, np.float16) for block in self.measures.edges()),
-            np.float16,
-        )
+        scaling, own = _for(settings, survey.edge_scaling, CHANNELS), survey.channel_scaling
+
+        def blocks() -> Iterator[np.ndarray]:
+            start = 0
+            for block in self.measures.edges():
+                parts = [standardized(block, scaling, np.float16)]
+                if settings.model.edges:
+                    parts.append(squeezed(self.summaries.channels(start, start := start + len(block)), own))
+                yield np.ascontiguousarray(np.hstack(parts, dtype=np.float16))
+
+        more = [own.tolist(), self.graph.manifest.content()] if settings.model.edges else []
+        shape = len(self.topology.indices) + self.topology.num_nodes, width
+        return self.graph.cache.derive(self._key("channels", scaling.tolist(), *more), shape, blocks, np.float16)
 
     def inputs(
         self, settings: Settings, survey: Survey | None, shown: Shown | None, classes: int, scaling: np.ndarray
     ) -> Inputs:
         """The survey's `vectors` must be this graph's."""
         graph, model, extra, bins = self.graph, settings.model, [], None
+        if survey and model.edges:
+            aggregates = squeezed(self.aggregates(), survey.aggregate_scaling)
+            extra.append(aggregates * np.float32(survey.findings.aggregate_weight))
         if survey and _reads_structure(settings):
             structure = standardized(self.node_measures(), _for(settings, survey.node_scaling, NODE_MEASURES))
             extra.append(structure * np.float32(survey.findings.structure_weight))
@@ -107,7 +166,7 @@ class Derived:
         if survey and model.bins and len(survey.bin_columns):
             bins = Bins(survey.bin_columns, survey.bin_lows, survey.bin_widths)
         return Inputs(
-            graph.features(),
+            graph.features(self.view),
             **_normalizing(graph, settings, scaling, 1.0 if model.feature_weight is None else model.feature_weight),
             known_labels=indicators(*shown, (graph.facts.nodes, classes)) if shown and model.label_inputs else None,
             extra=np.hstack(extra) if extra else None,
@@ -119,4 +178,4 @@ class Derived:
 
     def _key(self, name: str, *more: object) -> str:
         solved = self.coefficients and self.coefficients.manifest.content()
-        return f"{name}-{fingerprint([self.graph.topology_fingerprint(), self.view, solved, *more])}"
+        return f"{name}-{fingerprint([self.graph.topology_fingerprint(), self.view, solved, self.edges, *more])}"

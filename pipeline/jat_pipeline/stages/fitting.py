@@ -36,9 +36,11 @@ def in_words(settings: Settings, survey: Survey | None) -> str:
     parts = {
         "features" if model.feature_weight == 1 else f"features x {model.feature_weight:g}": model.feature_weight,
         "bins": model.bins and survey and len(survey.bin_columns),
+        "edge attributes": model.edges,
         "training labels": model.label_inputs,
         "eigenvectors": model.eigenvectors and survey and survey.findings.spectrum,
         "structure" if model.structure == "all" else "structure without C": model.structure in ("all", "without-c"),
     }
     shape = f"{depth or f'{model.layers} layer(s)'} of {model.heads} x {model.hidden}, dropout {model.dropout:g}"
-    return f"{model.network}, {shape}; reads {', '.join(name for name, used in parts.items() if used) or 'nothing'}"
+    reads = ", ".join(name for name, used in parts.items() if used) or "nothing"
+    return f"{model.network}, {shape}; reads {reads}" + "; NOT the edge attributes" * (model.edges is False)

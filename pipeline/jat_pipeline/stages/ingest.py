@@ -2,17 +2,20 @@
 
 import tempfile
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 
 from jat.training.scaling import column_scaling, sparse_scaling
-from jat_pipeline.artifacts.graph import GraphDescription, GraphFacts, GraphManifest, GraphSummary
+from jat_pipeline.artifacts.graph import WHOLE, GraphDescription, GraphFacts, GraphManifest, GraphSummary
 from jat_pipeline.artifacts.model import StoredModel
 from jat_pipeline.runtime.progress import log
 from jat_pipeline.settings.choices import Choices
 from jat_pipeline.settings.presets import GraphTraits
-from jat_pipeline.settings.schema import PATH_KEYS, Settings, Values
+from jat_pipeline.settings.schema import PATH_KEYS, TABLE_KEYS, Data, Settings, Values
+from jat_pipeline.sources.formats.npz import EDGE_VALUES
 from jat_pipeline.sources.locate import locate
 from jat_pipeline.stages.preparation import Prepared
 from jat_pipeline.storage.folder import Folder
@@ -23,7 +26,7 @@ from jat_pipeline.tables.reading import Reading
 
 # What a model passes on for reading a later graph. How a file happens to be saved is worked out afresh.
 _CARRIED: tuple[str, ...] = ("source_column", "target_column", "id_column", "label_column", "split_column")
-_CARRIED += ("label_separator", "multilabel", "missing_labels", "unknown_nodes")
+_CARRIED += ("label_separator", "multilabel", "missing_labels", "unknown_nodes", "source_kind", "target_kind")
 
 
 def preview(source: str, settings: Settings) -> tuple[GraphSummary, list[str], GraphTraits]:
@@ -51,10 +54,14 @@ def ingest(
     with tempfile.TemporaryDirectory(prefix="jat-") as scratch:
         located = locate(source, settings.data, Path(scratch))
         identity: Identity = {f"input.{part}": content for part, content in located.fingerprints.items()}
-        identity |= {key: value for key, value in settings.flat("data").items() if key not in PATH_KEYS}
+        identity |= {key: value for key, value in settings.flat("data").items() if key not in PATH_KEYS + TABLE_KEYS}
+        if tables := settings.data.edge_tables:
+            identity["data.edge_tables"] = [{k: v for k, v in table.items() if k != "path"} for table in tables]
         identity["train.inductive"] = inductive or None
         if model:
             identity["input.model"] = model.fingerprint()
+        if earlier := _made_in_format_1(out, identity):
+            identity = earlier.identity
 
         def only_the_model_changed(old: Identity) -> bool:
             return model is not None and set(changes(old, identity)) == {"input.model"}
@@ -64,7 +71,7 @@ def ingest(
                 check(output.finished.manifest.facts.traits)
                 return output.finished
             log(f"ingest: reading {source}")
-            reading = Reading(settings.data, optional)
+            reading = _reading(settings.data, optional, model, earlier)
             with output.progress(10) as progress:
                 read = located.read(reading)
                 progress.reach(5)
@@ -84,10 +91,33 @@ def ingest(
             return output.commit(files, shown | settings.flat("data"), facts, reading.notes)
 
 
+def _made_in_format_1(out: Folder, identity: Identity) -> GraphManifest | None:
+    """The folder's manifest, if this same command wrote it when a PyG graph's edge columns were not yet read."""
+    found = None if out.has() else GraphManifest.find(out)
+    is_same = found and found.format_version == 1 and set(changes(found.identity, identity)) <= {f"input.{EDGE_VALUES}"}
+    return found if is_same else None
+
+
+def _reading(data: Data, optional: frozenset[str], model: StoredModel | None, earlier: GraphManifest | None) -> Reading:
+    if model:
+        task: Any = "regression" if model.description.label_scale else "classification"
+        data = replace(data, task=task, edge_columns=None if model.reads_edges else ())
+    elif earlier:  # A repair gives the same files again, so that the model beside them stays valid.
+        dates = [name for name, words in earlier.facts.columns.items() if words == "left out: a date"]
+        data = replace(data, directed=False, edge_columns=(), text_columns=(), task="classification")
+        data = replace(data, ignore_columns=(*data.ignore_columns, *dates))
+    return Reading(data, optional, guesses=not (model or earlier))
+
+
 def _save(prepared: Prepared, directory: Path) -> dict[str, Checksum]:
     graph, features, reading = prepared.graph, prepared.features, prepared.reading
     carried = {name: getattr(reading.data, name) for name in _CARRIED} | reading.used_columns
     carried.pop("time_column", None)
+    since_format_2: dict[str, Any] = {
+        "label_scale": prepared.label_scale,
+        "edges": [table.transform for table in prepared.edge_tables if table.arrays],
+        "wide_columns": features.wide_columns(),
+    }
     description = GraphDescription(
         classes=graph.labels.names,
         positive=prepared.positive,
@@ -95,9 +125,13 @@ def _save(prepared: Prepared, directory: Path) -> dict[str, Checksum]:
         spectral=prepared.spectrum,
         norm_width=features.transforms.matrix_width or features.width - prepared.spectral_features or features.width,
         carried_settings={f"data.{name}": value for name, value in carried.items() if value is not None},
+        **{name: value for name, value in since_format_2.items() if value},
     )
+    views = {view: features.in_view(view) for view in (WHOLE, *features.earlier)}
     if features.is_sparse():
-        matrix = features.as_sparse()
-        return graph.save(directory, description, matrix, sparse_scaling(matrix, graph.seen))
-    scaling = column_scaling(features.dense_blocks(len(graph.ids)), graph.seen, features.width)
-    return graph.save(directory, description, features.dense_blocks(len(graph.ids)), scaling)
+        matrices = {view: each.as_sparse() for view, each in views.items()}
+        scaling = sparse_scaling(matrices.get("train", matrices[WHOLE]), graph.seen)
+        return graph.save(directory, description, matrices.items(), scaling)
+    scaling = column_scaling(views.get("train", features).dense_blocks(len(graph.ids)), graph.seen, features.width)
+    blocks = ((view, each.dense_blocks(len(graph.ids))) for view, each in views.items())
+    return graph.save(directory, description, blocks, scaling)

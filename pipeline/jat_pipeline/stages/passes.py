@@ -10,7 +10,6 @@ from safetensors.numpy import load, save
 
 from jat.graph.block import as_tensor
 from jat.inference.layerwise import passes_of
-from jat.tasks.labels import Labels
 from jat.tasks.task import Decisions
 from jat_pipeline.artifacts.coefficients import StoredCoefficients
 from jat_pipeline.artifacts.graph import StoredGraph
@@ -139,7 +138,7 @@ class _BlendWorker:
     def run(self, shard: Shard) -> tuple[np.ndarray, None, bool]:
         weights = [member.weight for member in self.model.members if member.weight]
         parts = [weight * _read_rows(shard.work, *file) for weight, file in zip(weights, shard.earlier, strict=True)]
-        return np.minimum(np.sum(parts, axis=0), 1), None, True
+        return self.model.task.mixed(parts), None, True
 
 
 _OTHER_WORKERS = {TREES: _TreeWorker, BLEND: _BlendWorker}
@@ -170,12 +169,14 @@ def _files(shard: Shard) -> dict[str, bytes]:
     task, description, wanted = worker.model.task, worker.model.description, shard.settings.predict
     decisions = task.decide(rows, description.threshold)
     outputs = task.output_columns(rows, decisions)
-    if wanted.probabilities:
+    if wanted.probabilities and description.classes:
         outputs["probabilities"] = rows
     if wanted.embeddings:
         outputs["embedding"] = _read_rows(shard.work, shard.embedding_name) if embedding is None else embedding
-    predictions = Labels(description.classes, decisions.predictions)
-    table = prediction_table(worker.graph, slice(shard.start, shard.stop), predictions, outputs)
+    predictions = worker.model.as_labels(decisions.predictions)
+    table = prediction_table(
+        worker.graph, slice(shard.start, shard.stop), predictions, outputs, description.labelled_kinds
+    )
     return {
         part_name(shard.number, hidden=wanted.format == "csv"): table_bytes(table),
         f"decisions-{shard.number:05d}": save({name: v for name, v in vars(decisions).items() if v is not None}),

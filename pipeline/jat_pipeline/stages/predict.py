@@ -65,6 +65,8 @@ def predict(
             notes.append(f"model.backend {settings.model.backend} does not run on {device}, so auto was used.")
             settings = replace(settings, model=replace(settings.model, backend="auto"))
         template = Shard(model, graph, coefficients, settings, output.work, device, runner.threads())
+        if settings.predict.probabilities and not model.description.classes:
+            notes.append("predict.probabilities had no effect: this model predicts a number.")
         try:
             receipts, memory = _run_passes(template, output, runner)
             runner.release()
@@ -137,10 +139,13 @@ def _score(model: StoredModel, graph: StoredGraph, decisions: Decisions, notes: 
     """Nodes without a label count nowhere."""
     task, classes = model.task, model.description.classes
     renumbered = graph.labels.renumbered(classes)
-    if unknown := renumbered.names[len(classes) :]:
+    if classes and (unknown := renumbered.names[len(classes) :]):
         notes.append(f"The model never saw the class {listed(unknown)}; those labels count as misses.")
-    if (labels := task.comparable(renumbered)) is None:
+    labels = task.comparable(renumbered)
+    if labels is None and renumbered.multilabel:
         notes.append("These nodes have several labels and the model predicts one, so nothing was scored.")
+    elif labels is None and renumbered.present.any():
+        notes.append("This graph's data.task is not the model's, so nothing was scored. Give the source instead.")
     metrics = {}
     for split in (*SPLITS, "all"):
         nodes = graph.labelled(split) if labels else np.empty(0, int)

@@ -6,17 +6,25 @@ import pyarrow.compute as pc
 
 from jat.graph import spectral
 from jat.graph.csr import Graph
-from jat.tasks.labels import Labels
+from jat.tasks.labels import Labels, Quantities
 from jat.tasks.splits import NO_SPLIT, SPLITS, TRAIN, VALID, a_fifth_of, make_split
+from jat.tasks.task import LabelScale
 from jat_pipeline.artifacts.graph import INDUCTIVE_VIEWS, WHOLE, GraphContent, GraphSummary, Spectrum
+from jat_pipeline.artifacts.kinds import kind_rows
 from jat_pipeline.artifacts.model import StoredModel
 from jat_pipeline.errors import InputError, listed, nearest
-from jat_pipeline.features.matrix import apply_features, fit_features
+from jat_pipeline.features.edges import EdgeReader
+from jat_pipeline.features.encoders.encoder import Moment
+from jat_pipeline.features.kinds import apply_kinds, fit_kinds
+from jat_pipeline.features.matrix import Features, Moments, apply_features, fit_transforms
+from jat_pipeline.features.screening import check_named_columns
 from jat_pipeline.features.spectral import extend_spectrum, fit_spectrum, spectral_width
 from jat_pipeline.runtime.arrow import TEXT, places_in
 from jat_pipeline.settings.presets import GraphTraits
+from jat_pipeline.sources.edge_times import settle_periods
 from jat_pipeline.sources.source import Source
 from jat_pipeline.tables.reading import Reading
+from jat_pipeline.tables.times import cutoff_seconds
 
 _POSITIVE_WORDS = ("1", "true", "yes", "y", "t", "positive", "pos")
 
@@ -30,26 +38,61 @@ class Prepared:
             raise InputError("The source has no nodes. Check that it is the right file.")
         self.reading, self.model = reading, model
         labels = source.labels or Labels([], np.full(count, -1, np.int32))
+        if labels.multilabel and data.task == "regression":
+            raise InputError("data.task is regression, and these nodes have several labels. Remove the setting.")
+        settle_periods(source, reading, inductive)
         split, origin = _split(source, labels, reading, model)
         self.protocol = f"{'inductive' if inductive else 'transductive'}, {origin}"
-        periods = None
+        periods = of_edges = None
         if inductive:
             periods = np.maximum(split, TRAIN) if source.periods is None else source.periods
-        self.graph = graph = GraphContent(source.ids, {}, labels, split, periods)
+            of_edges = np.maximum(periods[source.first], periods[source.second])
+            of_edges = of_edges if source.edge_periods is None else np.maximum(of_edges, source.edge_periods)
+        self.graph = graph = GraphContent(source.ids, {}, labels, split, periods, kinds=source.kinds)
         if model is None:
-            self.features = fit_features(source, data, graph.seen, graph.train)
-        else:
-            self.features = apply_features(source, model.description.transforms, data)
+            check_named_columns(source, data)
         graph.views[WHOLE], self.dropped = Graph.from_edges(source.first, source.second, count)
-        if periods is not None:
-            graph.views |= {view: _by_period(source, periods, last) for last, view in enumerate(INDUCTIVE_VIEWS)}
+        for last, view in enumerate(INDUCTIVE_VIEWS):
+            if of_edges is not None:
+                known = of_edges <= last
+                graph.views[view] = Graph.from_edges(source.first[known], source.second[known], count)[0]
+        self.features = self._features(source)
+
+        edges = EdgeReader(source, reading, of_edges, graph.views.get("train", graph.views[WHOLE]).num_edges)
+        transforms = model.description.edges if model and model.reads_edges else None
+        self.edge_tables = edges.apply(transforms) if transforms else [] if model else edges.fit()
+        graph.edges = [table.arrays for table in self.edge_tables if table.arrays]
         self.positive = None if model else _positive(labels.of(graph.train), data.positive_label)
+        self.label_scale = None
+        if isinstance(labels, Quantities) and model is None:
+            self.label_scale = LabelScale.fit(labels.values[graph.train]) if len(graph.train) else LabelScale()
         self.spectrum: Spectrum | None = None
         self.vectors_to_come = 0 if model else spectral_width(data, self.features.width, count)
         counts = labels.of(graph.train).counts()
         if counts.any() and not counts.all():
             absent = [labels.names[number] for number in np.flatnonzero(counts == 0)]
             reading.note(f"No training node has the class {listed(absent)}, so it cannot be learned.")
+
+    def _features(self, source: Source) -> Features:
+        graph, data, moments = self.graph, self.reading.data, Moments()
+        if graph.periods is not None:
+            cutoffs = cutoff_seconds((data.valid_from, data.test_from)) if data.valid_from and data.test_from else None
+            for last, view in enumerate(INDUCTIVE_VIEWS):
+                moments[view] = Moment(graph.periods <= last, None if cutoffs is None else cutoffs[last])
+        if self.model:
+            transforms, left_out = self.model.description.transforms, dict[str, str]()
+        elif source.kinds:
+            transforms, left_out = fit_kinds(source, data, graph, moments)
+        else:
+            transforms, left_out = fit_transforms(source, data, moments.get("train"), graph.train)
+        if source.kinds or transforms.kinds:
+            features = apply_kinds(source, transforms, data, graph, moments)
+        else:
+            features = apply_features(source, transforms, data, moments)
+        features.treatments |= left_out
+        if data.text_model and not any(words.startswith("text: ") for words in features.treatments.values()):
+            self.reading.note("data.text_model had no effect: no column is read as text. data.text_columns names some.")
+        return features
 
     def add_spectral_features(self) -> None:
         """The slow part, which waits until the graph has passed its checks."""
@@ -87,31 +130,38 @@ class Prepared:
             spectral_features=self.spectral_features,
             multilabel=labels.multilabel,
             positive_label=None if self.positive is None else labels.names[self.positive],
+            task="regression" if isinstance(labels, Quantities) else "classification",
+            task_reason=next(iter(self.reading.task_reason), None),
+            kinds=graph.kinds,
+            edge_tables=[table.facts for table in self.edge_tables],
+            period_edges=None
+            if graph.periods is None
+            else {
+                name: graph.views[view].num_edges for name, view in zip(SPLITS, (*INDUCTIVE_VIEWS, WHOLE), strict=True)
+            },
         )
 
     def traits(self) -> GraphTraits:
         """Of the graph that training sees."""
         graph, train = self.graph, self.graph.train
         counts = graph.labels.of(train).counts()
+        regression = isinstance(graph.labels, Quantities)
+        labelled = [rows for rows in kind_rows(graph.kinds or {}).values() if graph.labels.present[rows].any()]
         return GraphTraits(
             nodes=int(graph.seen.sum()),
             edges=graph.views.get("train", graph.views[WHOLE]).num_edges,
             features=self.features.width + self.vectors_to_come,
             classes=len(counts),
             train_nodes=len(train),
-            train_classes=int(np.count_nonzero(counts)),
+            train_classes=len(np.unique(graph.labels.values[train])) if regression else int(np.count_nonzero(counts)),
             feature_kind=self.features.kind(),
             multilabel=graph.labels.multilabel,
-            rarest_share=float(counts.min() / len(train)) if len(train) else 0.0,
+            rarest_share=float(counts.min() / len(train)) if len(train) and len(counts) else 0.0,
+            regression=regression,
+            edge_attributes=bool(graph.edges),
+            kinds=len(graph.kinds or ()) or 1,
+            candidates=sum(int(graph.seen[rows].sum()) for rows in labelled) or None,
         )
-
-
-def _by_period(source: Source, periods: np.ndarray, last: int) -> Graph:
-    """The graph as it stood by the end of period `last`."""
-    kept = np.maximum(periods[source.first], periods[source.second]) <= last
-    if source.edge_periods is not None:
-        kept &= source.edge_periods <= last
-    return Graph.from_edges(source.first[kept], source.second[kept], len(source.ids))[0]
 
 
 def _split(source: Source, labels: Labels, reading: Reading, model: StoredModel | None) -> tuple[np.ndarray, str]:
@@ -126,7 +176,7 @@ def _split(source: Source, labels: Labels, reading: Reading, model: StoredModel 
     if model is not None and source.split is None:
         # A fresh random split would call nodes "test" that the model was trained on.
         saved = places_in(model.nodes["split"].combine_chunks(), pa.array(SPLITS))
-        places = model.places_of(source.ids)
+        places = model.places_of(source.keys)
         return np.where(places >= 0, saved[places], NO_SPLIT).astype(np.int8), "the model's split, by id"
     if source.split is None or data.train_per_class:
         if not labels.present.any():
@@ -146,7 +196,7 @@ def _split(source: Source, labels: Labels, reading: Reading, model: StoredModel 
 def _by_id(source: Source, marked: np.ndarray) -> np.ndarray:
     """The marked nodes in an order that the file's own does not change."""
     nodes = np.flatnonzero(marked)
-    return nodes[pc.sort_indices(source.ids.take(nodes).cast(TEXT)).to_numpy()]
+    return nodes[pc.sort_indices(source.keys.take(nodes).cast(TEXT)).to_numpy()]
 
 
 def _positive(labels: Labels, chosen: str | None) -> int | None:

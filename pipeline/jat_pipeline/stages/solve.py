@@ -57,7 +57,7 @@ def solve(
     graph: StoredGraph, out: Folder, choices: Choices, runner: Runner, overwrite: bool = False
 ) -> Finished[CoefficientsManifest]:
     check_choices(choices)
-    structure = resolve_structure(choices, graph.facts.classes)
+    structure = resolve_structure(choices, graph.facts.traits)
     with tempfile.TemporaryDirectory(prefix="jat-") as scratch:
         identity = {"input.topology": graph.topology_fingerprint(), **structure_identity(structure)}
         given = None
@@ -84,9 +84,9 @@ def solve(
 def _read_given(path: Path, graph: StoredGraph, structure: Structure, data: Data, work: Folder) -> list[str]:
     reading = Reading(Data(unknown_nodes=data.unknown_nodes, decimal=data.decimal, encoding=data.encoding))
     if structure.scores:
-        array = read_scores(path, graph.ids, graph.topology().with_diagonal(), reading)
+        array = read_scores(path, graph.keys, graph.topology().with_diagonal(), reading)
     else:
-        array = read_embeddings(path, graph.ids, reading)
+        array = read_embeddings(path, graph.keys, reading)
         if not np.isfinite(np.einsum("ij,ij->i", array, array)).all():
             raise InputError(f"The inner products of {path} overflow. Scale the vectors down.")
     save_piece(work, _GIVEN, {f"{_GIVEN}.npy": array_bytes(array)}, PartReceipt())

@@ -8,6 +8,7 @@ from jat.graph import spectral
 from jat.shallow.probe import Gain, Probe
 from jat.shallow.table import fit_projection, sample
 from jat.structure.channels import standardizing
+from jat.tasks import task_for
 from jat.training.bins import Bins, fit_bins
 from jat_pipeline.artifacts.coefficients import StoredCoefficients
 from jat_pipeline.artifacts.graph import Spectrum, StoredGraph
@@ -42,10 +43,10 @@ def survey_task(job: SurveyJob) -> None:
 def make_survey(graph: StoredGraph, coefficients: StoredCoefficients | None, settings: Settings) -> Survey:
     train, visible = Derived(graph, coefficients, graph.training_views[0]), graph.visible()
     scalings = standardizing(train.measures.edges(visible)), standardizing(iter([train.node_measures()[visible]]))
+    of_edges = (train.channel_scaling(), train.aggregate_scaling()) if settings.model.edges else ()
     del train
-    probe, gains, wanted = _probe(graph, coefficients, settings), dict[str, Gain](), settings.model.eigenvectors
-    if probe.can_judge:
-        gains["features"], gains["labels"] = probe.gains()
+    probe, wanted = _probe(graph, coefficients, settings, *of_edges[1:]), settings.model.eigenvectors
+    gains = probe.gains() if probe.can_judge else {}
 
     spectrum, vectors = None, np.empty((graph.facts.nodes, 0), np.float32)
     if not graph.has("spectral.npy") and (wanted or (wanted is None and _worth_trying(graph, gains))):
@@ -55,13 +56,20 @@ def make_survey(graph: StoredGraph, coefficients: StoredCoefficients | None, set
             spectrum, vectors = found, candidates
             if gain and gain.share > gains["features"].share:
                 spectrum = found.model_copy(update={"scale": 1.0})  # As for a graph without features.
-    return Survey(_findings(graph, gains, spectrum), *scalings, *_bins(graph), vectors)
+    return Survey(_findings(graph, gains, spectrum), *scalings, *_bins(graph), vectors, *of_edges)
 
 
-def _probe(graph: StoredGraph, coefficients: StoredCoefficients | None, settings: Settings) -> Probe:
-    inputs = plain_inputs(graph, settings)
-    projection = fit_projection(inputs, graph.visible())
-    tables = {view: Derived(graph, coefficients, view).table(inputs, projection) for view in set(graph.training_views)}
+def _probe(
+    graph: StoredGraph,
+    coefficients: StoredCoefficients | None,
+    settings: Settings,
+    aggregates: np.ndarray | None = None,
+) -> Probe:
+    inputs = {view: plain_inputs(graph, settings, view=view) for view in graph.training_views}
+    projection = fit_projection(inputs[graph.training_views[0]], graph.visible())
+    tables = {
+        view: Derived(graph, coefficients, view).table(inputs[view], projection, True, aggregates) for view in inputs
+    }
     train, valid = (tables[view] for view in graph.training_views)
     return Probe(graph.labels, (train, graph.labelled("train")), (valid, graph.labelled("valid")))
 
@@ -94,7 +102,10 @@ def _findings(graph: StoredGraph, gains: dict[str, Gain], spectrum: Spectrum | N
     """With too few labels to judge by, features and labels both go in."""
     features_help = not gains or graph.facts.traits.has_few_labels or gains["features"].share > 0
     are_eigenvectors = graph.facts.traits.feature_kind == "none" and not graph.manifest.settings.get("data.spectral")
-    labels_fit = graph.facts.nodes * graph.facts.classes <= _MOST_LABEL_CELLS
+    edges_help = "edges" in gains and _is_clear(gains["edges"])
+    if are_eigenvectors and edges_help:
+        features_help = _is_clear(gains["features"])
+    labels_fit = graph.facts.nodes * task_for(graph.target).input_width <= _MOST_LABEL_CELLS
     return Findings(
         label_inputs=labels_fit and (not gains or _is_clear(gains["labels"])),
         eigenvectors=spectrum is not None,
@@ -102,13 +113,17 @@ def _findings(graph: StoredGraph, gains: dict[str, Gain], spectrum: Spectrum | N
         structure_weight=_LIGHT if features_help else 1.0,
         gains={name: round(gain.share, 4) for name, gain in gains.items()},
         spectrum=spectrum,
+        aggregate_weight=1.0 if edges_help or not gains else _LIGHT,
     )
 
 
 def _bins(graph: StoredGraph) -> Bins:
-    """Of the columns other than eigenvectors. Sparse features store their bins, so those must fit."""
-    width = graph.facts.features - graph.facts.spectral_features
-    rows = graph.features()[sample(graph.visible(), max(_CELLS_TO_FIT_BINS // graph.facts.features, 1000))]
-    return fit_bins(
-        rows[:, :width], min(_MOST_BINS, _MOST_CELLS // graph.facts.nodes if graph.is_sparse else _MOST_BINS)
-    )
+    """Of the columns other than eigenvectors and words. Sparse features store their bins, so those must fit."""
+    wanted = np.arange(graph.facts.features) < graph.facts.features - graph.facts.spectral_features
+    for start, stop in graph.description.wide_columns or ():
+        wanted[start:stop] = False
+    nodes = sample(graph.visible(), max(_CELLS_TO_FIT_BINS // graph.facts.features, 1000))
+    columns, rows = np.flatnonzero(wanted), graph.features(graph.training_views[0])[nodes]
+    most = min(_MOST_BINS, _MOST_CELLS // graph.facts.nodes if graph.is_sparse else _MOST_BINS)
+    bins = fit_bins(rows[:, columns], most)
+    return bins._replace(columns=columns[bins.columns])

@@ -64,6 +64,8 @@ def _continues(old: Identity, new: Identity) -> bool:
 def _identity(graph: StoredGraph, coefficients: StoredCoefficients | None, settings: Settings) -> Identity:
     identity = {"input.graph": graph.manifest.content(), **settings.for_training()}
     del identity["model.backend"]  # The back ends agree to rounding.
+    if settings.model.edges is None:
+        del identity["model.edges"]  # Predictions of earlier formats know their model by the rest.
     if coefficients:
         identity |= {"input.coefficients": coefficients.manifest.content(), **coefficients.structure}
     return identity

@@ -101,7 +101,9 @@ def as_list_cells(values: pa.Array) -> pa.Array | None:
     """A list column, also from text such as `[0.1, 0.2]` or `['a', 'b']`; None for any other column."""
     if is_list(values):
         return values.cast(pa.large_list(values.type.value_type))
-    if not is_text(values) or not all_match(text := without_missing_words(values), r"(?s)^(\[.*\]|\{[^:]*\})$"):
+    if not is_text(values) or matches(without_missing_words(values[:64]), r"^[^\[{]").any():
+        return None
+    if not all_match(text := without_missing_words(values), r"(?s)^(\[.*\]|\{[^:]*\})$"):
         return None
     inner = pc.utf8_trim_whitespace(pc.utf8_slice_codeunits(text, 1, -1))
     spaced = all_match(inner, r"^[-+\d.eE\snaif]*$")

@@ -20,6 +20,9 @@ END_WORDS = (
     ("sender", "receiver"),
     ("sender", "recipient"),
     ("follower", "followee"),
+    ("payer", "payee"),
+    ("caller", "callee"),
+    ("rater", "ratee"),
 )
 LABEL_NAMES = ("label", "labels", "class", "target", "y")
 _HEADER_WORDS = {*(word for pair in END_WORDS for word in pair), *LABEL_NAMES[:-1]}

@@ -16,6 +16,8 @@ class Reading:
     optional: frozenset[str] = frozenset()
     notes: list[str] = field(default_factory=list)
     used_columns: dict[str, str] = field(default_factory=dict)  # By setting, as found.
+    task_reason: list[str] = field(default_factory=list)  # Filled if a rule chose between classes and numbers.
+    guesses: bool = True  # False where an earlier reading has settled what the edges mean.
 
     def note(self, text: str) -> None:
         if text not in self.notes:

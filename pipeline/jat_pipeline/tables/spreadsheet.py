@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from pyarrow import csv
 
 from jat_pipeline.tables.cells import matches
-from jat_pipeline.tables.numbers import MONTHS
+from jat_pipeline.tables.times import MONTHS
 
 MOST_ROWS = 1_048_575
 _MONTHS = "|".join(MONTHS)

@@ -1,17 +1,22 @@
 """One encoder a kind of column."""
 
 from jat_pipeline.artifacts.graph import ColumnTransform
+from jat_pipeline.features.encoders.dates import Age
 from jat_pipeline.features.encoders.encoder import Cells, Encoder
 from jat_pipeline.features.encoders.levels import Category, Tags
 from jat_pipeline.features.encoders.numeric import Boolean, Date, Number, Vector
+from jat_pipeline.features.encoders.text import Text
+from jat_pipeline.features.encoders.text_model import Embedding
 
-ENCODERS: list[type[Encoder]] = [Tags, Vector, Date, Boolean, Number, Category]
+ENCODERS: list[type[Encoder]] = [Tags, Vector, Age, Boolean, Number, Embedding, Text, Category]
+_RETIRED: list[type[Encoder]] = [Date]  # Stored models may still have these.
 
 
 def encoder_for(cells: Cells) -> type[Encoder] | None:
     """The first of `ENCODERS` that recognises the column. None for a type that cannot be a feature."""
-    return next((kind for kind in ENCODERS if kind.recognizes(cells)), None)
+    kinds: list[type[Encoder]] = [Embedding, Text] if cells.text else ENCODERS
+    return next((kind for kind in kinds if kind.recognizes(cells)), None)
 
 
 def restored(transform: ColumnTransform) -> Encoder:
-    return {kind.KIND: kind for kind in ENCODERS}[transform.kind].model_validate(transform.to_json())
+    return {kind.KIND: kind for kind in ENCODERS + _RETIRED}[transform.kind].model_validate(transform.to_json())

@@ -20,12 +20,23 @@ ENOUGH_ROWS = 20  # With fewer, all values differ and any column separates the c
 
 
 @dataclass(frozen=True)
+class Moment:
+    """The end of a period."""
+
+    seen: np.ndarray  # Marks the nodes that there were by then.
+    cutoff: float | None  # In seconds since 1970, if the split is by dates.
+
+
+@dataclass(frozen=True)
 class Cells:
     """A column, and what the settings say about it."""
 
     column: Column
     decimal: str | None = None
     categorical: bool = False
+    text: bool | None = None
+    text_model: str | None = None
+    moment: Moment | None = None  # None is the present.
 
     @cached_property
     def lists(self) -> pa.Array | None:
@@ -57,6 +68,8 @@ class Encoder(ColumnTransform):
 
     KIND: ClassVar[str]
     MARKS_PRESENCE: ClassVar[bool] = False  # Many such columns are a bag of words.
+    IS_WIDE: ClassVar[bool] = False  # Its many columns are one scaled whole, and get no bins.
+    DEPENDS_ON_MOMENT: ClassVar[bool] = False
 
     @classmethod
     @abstractmethod

@@ -13,13 +13,12 @@ from jat_pipeline.errors import InputError
 from jat_pipeline.features.encoders.encoder import ENOUGH_ROWS, Cells, Encoder, common_objection
 from jat_pipeline.sources.joining.ids import is_named_like_id
 from jat_pipeline.sources.source import Matrix
-from jat_pipeline.tables.cells import all_match, as_booleans, is_text, matches, words_of
-from jat_pipeline.tables.numbers import as_numbers, as_seconds, holds_dates
+from jat_pipeline.tables.cells import all_match, as_booleans, is_text, matches
+from jat_pipeline.tables.numbers import as_numbers
 from jat_pipeline.tables.table import Column
+from jat_pipeline.tables.times import as_seconds, holds_dates
 
 _CLIP = 10.0
-_DATE_WORDS = {"date", "day", "timestamp", "datetime"}
-_SERIAL_1970 = 25_569  # A spreadsheet's number for that year's first day. Unix times are larger still.
 
 
 class _Numeric(Encoder):
@@ -63,7 +62,7 @@ class Boolean(_Numeric):
     def recognizes(cls, cells: Cells) -> bool:
         values = cells.column.values
         possible = cells.holds_scalars and not cells.categorical and len(pc.unique(values[:1000])) <= 12
-        return possible and not as_booleans(values)[1].any()
+        return possible and not any(as_booleans(part)[1].any() for part in (values[:1000], values))
 
     @classmethod
     def parse(cls, cells: Cells) -> np.ndarray:
@@ -112,8 +111,6 @@ class Number(_Numeric):
             steps = np.diff(np.sort(numbers))
             if steps.min() > 0 and (steps.min() == steps.max() or np.abs(numbers).min() > 1e14):
                 return "looks like an id"
-        if _DATE_WORDS & set(words_of(name)) and numbers.min() > _SERIAL_1970:
-            return "a date"
         return "looks like an id (data.categorical_columns would use it)" if is_named_like_id(name) else None
 
     @classmethod
@@ -140,7 +137,7 @@ class Number(_Numeric):
 
 
 class Date(Number):
-    """As seconds. It is used only when the settings ask for it."""
+    """As seconds, in models up to format 3."""
 
     KIND = "date"
 
@@ -151,10 +148,6 @@ class Date(Number):
     @classmethod
     def parse(cls, cells: Cells) -> np.ndarray:
         return as_seconds(cells.column)
-
-    @classmethod
-    def objection(cls, cells: Cells, seen: np.ndarray) -> str | None:
-        return "a date"
 
 
 class Vector(Number):

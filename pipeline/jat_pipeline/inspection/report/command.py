@@ -19,6 +19,8 @@ def command(run: StoredRun) -> str:
     given |= {key: model.settings[key] for key in model.facts.chosen}
     if "model.network" not in model.identity:  # Made before the deep network became the default.
         given["model.attention"] = model.settings["model.attention"]
+    if run.graph.facts.kinds and run.coefficients:  # Kinds change its default.
+        given["structure.self_loops"] = run.coefficients.manifest.settings["structure.self_loops"]
     if model.facts.workers > 1:
         given["cluster.workers"] = model.facts.workers
     source = str(run.graph.manifest.settings["source"])

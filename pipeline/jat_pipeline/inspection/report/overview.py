@@ -9,12 +9,12 @@ import torch
 from sklearn.metrics import roc_auc_score
 
 from jat.graph.indicators import indicators
-from jat.nn.deep import ResidualBlock
-from jat.structure.channels import CHANNELS
+from jat.nn.attention import ChannelAttention
 from jat.tasks.labels import ClassName, Labels
 from jat_pipeline.artifacts.model import StoredModel
 from jat_pipeline.artifacts.run import StoredRun
 from jat_pipeline.stages.builders import saved_network
+from jat_pipeline.stages.derived import Derived
 
 MOST_CLASSES = 25
 _MOST_EDGES, _MOST_POINTS = 300_000, 300
@@ -46,7 +46,7 @@ class Separation(NamedTuple):
 def separation(run: StoredRun) -> Separation | None:
     """Whether the solved C is higher on edges whose ends share a label. None if that cannot be told."""
     graph, labels = run.graph.topology(), run.graph.labels
-    if run.coefficients is None or not graph.num_edges:
+    if run.coefficients is None or not graph.num_edges or not labels.names:
         return None
     entries = np.arange(0, len(graph.indices), math.ceil(len(graph.indices) / _MOST_EDGES))
     first, second = np.searchsorted(graph.indptr, entries, "right") - 1, graph.indices[entries]
@@ -68,11 +68,14 @@ def balance(model: StoredModel) -> dict[str, float]:
     return {title: share.item() for title, share in shares.items() if share is not None}
 
 
-def channel_weights(model: StoredModel) -> dict[str, list[float]]:
+def channel_weights(run: StoredRun) -> dict[str, list[float]]:
     """By channel and block: the root mean square over the heads of what one deviation of it adds to a logit."""
-    blocks = [each for each in saved_network(model).attentions() if isinstance(each, ResidualBlock) and each.needs_c]
-    sizes = [block.structural_scores(torch.eye(len(CHANNELS))).square().mean(1).sqrt().tolist() for block in blocks]
-    return dict(zip(CHANNELS, map(list, zip(*sizes, strict=True)), strict=False))
+    names = Derived(run.graph, None).channel_names(run.model.settings_of(run.model.lead))
+    blocks = [
+        each for each in saved_network(run.model).attentions() if isinstance(each, ChannelAttention) and each.needs_c
+    ]
+    sizes = [block.structural_scores(torch.eye(len(names))).square().mean(1).sqrt().tolist() for block in blocks]
+    return dict(zip(names, map(list, zip(*sizes, strict=True)), strict=False))
 
 
 class Curve(NamedTuple):

@@ -5,11 +5,14 @@ from pathlib import Path
 
 import jinja2
 
+from jat_pipeline.artifacts.predictions import shown
 from jat_pipeline.artifacts.run import StoredRun
 from jat_pipeline.inspection.report import overview
 from jat_pipeline.inspection.report.command import command
+from jat_pipeline.inspection.report.numbers import NumberQuality
 from jat_pipeline.inspection.report.ownership import NAME, check_report_is_ours
-from jat_pipeline.inspection.report.quality import Quality
+from jat_pipeline.inspection.report.quality import ClassQuality
+from jat_pipeline.inspection.wording import all_columns, in_sentences
 from jat_pipeline.runtime.progress import duration
 from jat_pipeline.storage.folder import Folder
 from jat_pipeline.storage.node_cache import NodeCache
@@ -38,10 +41,12 @@ def _render(run: StoredRun, stamp: str) -> str:
         settings=model.manifest.settings,
         metrics={split: row for split, row in run.predictions.manifest.facts.metrics.items() if row["nodes"]},
         stages=run.manifests,
-        quality=Quality(run),
+        quality=(ClassQuality if run.graph.facts.classes else NumberQuality)(run),
+        sentences=in_sentences(run.graph.facts),
+        columns=all_columns(run.graph.facts),
         separation=overview.separation(run),
         balance=overview.balance(model),
-        channels=overview.channel_weights(model),
+        channels=overview.channel_weights(run),
         curves={
             "Loss": overview.curve(model, {"training": "loss", "validation": "valid_loss"}),
             f"Validation {metric}": overview.curve(model, {"validation": f"valid_{metric}"}),
@@ -63,7 +68,7 @@ def _template() -> jinja2.Template:
     )
     environment.filters |= {
         "whole": "{:,}".format,
-        "score": lambda value: "\u2013" if value is None or math.isnan(value) else f"{value:.3f}",
+        "score": lambda value: "\u2013" if value is None or math.isnan(value) else shown(value, 3),
         "percent": "{:.0%}".format,
         "duration": duration,
         "short": lambda name: str(name) if len(str(name)) <= 60 else str(name)[:59] + "\u2026",

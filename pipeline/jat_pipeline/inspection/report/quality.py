@@ -1,12 +1,14 @@
 """How good the predictions are: beside the baselines, by class and by degree."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from functools import partial
+from typing import ClassVar
 
 import numpy as np
 from sklearn.metrics import confusion_matrix, precision_recall_fscore_support
 
-from jat.tasks.labels import ClassName, Labels
+from jat.tasks.labels import ClassName
 from jat_pipeline.artifacts.predictions import BASELINES
 from jat_pipeline.artifacts.run import StoredRun
 from jat_pipeline.inspection.report.overview import MOST_CLASSES, degree_bins
@@ -15,8 +17,10 @@ from jat_pipeline.stages.baselines import MODEL, Baselines, scored_nodes
 _CONFUSION_CLASSES = 12
 
 
-class Quality:
+class Quality(ABC):
     """On the test nodes, or failing those the validation or training ones; on a sample if they are many."""
+
+    SECTION: ClassVar[str]  # Its part of the page.
 
     def __init__(self, run: StoredRun) -> None:
         self.graph = graph = run.graph
@@ -30,14 +34,26 @@ class Quality:
         ours = run.predictions.decisions(self.nodes, self.labels.names)
         self.facts, decisions = baselines.beside(run.model, graph, ours), {MODEL: ours} | baselines.decisions
         self.scores = self.facts.scores
-        self.guesses = {name: Labels(self.labels.names, made.predictions) for name, made in decisions.items()}
+        self.guesses = {name: self.labels.like(made.predictions) for name, made in decisions.items()}
 
-    def by_degree(self) -> Iterator[tuple[str, int, list[float]]]:
-        """(degrees, nodes, each guess's accuracy)."""
-        shape = len(self.nodes), -1
-        right = [(guess.values == self.labels.values).reshape(shape).all(1) for guess in self.guesses.values()]
-        for name, inside in degree_bins(self.graph.topology().degrees()[self.nodes]):
-            yield name, int(inside.sum()), [marks[inside].mean() for marks in right]
+    @abstractmethod
+    def by_node(self, guess: np.ndarray) -> np.ndarray:
+        """What `by_group` takes the means of."""
+
+    def by_group(self, groups: Iterator[tuple[str, np.ndarray]]) -> list[tuple[str, int, list[float]]]:
+        """(its name, its nodes, each guess's mean)"""
+        marks = [self.by_node(guess.values) for guess in self.guesses.values()]
+        return [(name, int(inside.sum()), [each[inside].mean() for each in marks]) for name, inside in groups]
+
+    def by_degree(self) -> list[tuple[str, int, list[float]]]:
+        return self.by_group(degree_bins(self.graph.topology().degrees()[self.nodes]))
+
+
+class ClassQuality(Quality):
+    SECTION = "classes.html"
+
+    def by_node(self, guess: np.ndarray) -> np.ndarray:
+        return (guess == self.labels.values).reshape(len(self.nodes), -1).all(1)
 
     def by_class(self) -> list[tuple[ClassName, int, list[float]]]:
         """(class, nodes, the model's precision and recall followed by each guess's F1), for the largest."""

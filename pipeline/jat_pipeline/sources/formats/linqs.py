@@ -9,6 +9,7 @@ from scipy import sparse
 from jat.tasks.splits import SPLITS
 from jat_pipeline.errors import InputError
 from jat_pipeline.settings.schema import Data
+from jat_pipeline.settings.tables import EdgeSettings
 from jat_pipeline.sources import labels, splits
 from jat_pipeline.sources.arrays import checked_features
 from jat_pipeline.sources.joining.edges import read_edges
@@ -56,8 +57,10 @@ def read(files: dict[str, Path], reading: Reading) -> Source:
     ids, *features, classes = columns
     nodes = Nodes(require_ids(ids, unique=True), files["content"], reading)
     rows = len(nodes.index.text)
-    first, second, _ = nodes.join_edges(read_edges(_open(files["cites"], reading), None, reading))
-    source = Source(nodes.stored_ids(False), first, second)
+    edges = read_edges(_open(files["cites"], reading), None, reading)
+    places = nodes.join(edges.ids, edges.table.path, edges.first_use)
+    table, first, second = edges.joined(EdgeSettings("", None, reading.data), places, places)
+    source = Source(nodes.stored_ids(False), first, second, edge_tables=[table])
     source.labels = labels.from_cells(classes, np.arange(rows), len(source.ids), reading)
 
     if features:

@@ -12,8 +12,8 @@ from jat_pipeline.settings.schema import Data
 from jat_pipeline.sources import labels, splits
 from jat_pipeline.sources.arrays import Npz, checked_ends, checked_features
 from jat_pipeline.sources.source import Source
-from jat_pipeline.tables.numbers import periods_of
 from jat_pipeline.tables.reading import Reading
+from jat_pipeline.tables.times import periods_of
 
 _RAW = ("edge", "num-node-list", "num-edge-list", "node-feat", "node-label", "node_year")
 
@@ -82,7 +82,7 @@ def read(files: dict[str, Path], reading: Reading) -> Source:
         source.matrix = checked_features(arrays["node_feat"], num_nodes, files.get("node-feat", where))
     if path := files.get("node-label.npz") or files.get("node-label"):
         classes = Npz(path)["node_label"] if path.suffix == ".npz" else _read_csv(path, np.float64)
-        source.labels = labels.from_array(classes, num_nodes, path)
+        source.labels = labels.from_array(classes, num_nodes, path, reading)
     if "train" in files:
         masks = {
             name: splits.mask_of(_read_csv(files[name], np.int64).ravel(), num_nodes, files[name]) for name in SPLITS

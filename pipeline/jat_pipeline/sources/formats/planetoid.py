@@ -90,6 +90,7 @@ def read(files: dict[str, Path], reading: Reading) -> Source:
         pa.array(np.arange(num_nodes)),
         *ends,
         matrix=checked_features(sparse.csr_array(features), num_nodes, where),
-        labels=labels.from_array(classes, num_nodes, where),
+        labels=labels.from_array(classes, num_nodes, where, reading),
         split=splits.from_masks(masks, where, str, reading),
+        edge_tables=[],
     )

@@ -1,6 +1,7 @@
 """The edge list, read in batches: each end is kept as four bytes, and each id once."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow as pa
@@ -9,12 +10,14 @@ import pyarrow.compute as pc
 from jat_pipeline.errors import InputError, listed
 from jat_pipeline.runtime.arrow import places_in
 from jat_pipeline.runtime.limits import check_limit
-from jat_pipeline.sources.joining.ids import IdIndex, id_text, is_row_counter
+from jat_pipeline.settings.tables import EdgeSettings
+from jat_pipeline.sources.joining.ids import IdIndex, id_text, is_named_like_id, is_row_counter, noun_of
+from jat_pipeline.sources.source import EdgeRows
 from jat_pipeline.tables.cells import all_match, as_text, flags, fold, is_list, is_text, plain, words_of
 from jat_pipeline.tables.header import END_WORDS
-from jat_pipeline.tables.numbers import holds_dates, periods
 from jat_pipeline.tables.reading import Reading
 from jat_pipeline.tables.table import Column, Table
+from jat_pipeline.tables.times import holds_dates
 
 _NEVER_ENDS = {"weight", "time", "timestamp", "date", "year", "type", "edge", "score", "amount", "count", "rating"}
 _NEVER_ENDS |= {"relation", "label", "value", "index"}
@@ -26,35 +29,47 @@ class Edges:
     ids: pa.Array  # Text. `first` and `second` are places in it.
     first: np.ndarray
     second: np.ndarray
-    ids_are_text: bool  # By the file's own type.
-    periods: np.ndarray | None = None
+    ids_are_text: tuple[bool, bool] = (False, False)  # At each end, by the file's own type.
+    ends: tuple[str, str] | None = None  # Their columns, if those have names.
+    columns: list[Column] = field(default_factory=list)
 
-    def first_use(self, marked: np.ndarray) -> tuple[str, int]:
+    def uses(self, side: int) -> np.ndarray:
+        """Marks the ids that stand at the source (0) or the target (1)."""
+        used = np.zeros(len(self.ids), bool)
+        used[(self.first, self.second)[side]] = True
+        return used
+
+    def first_use(self, marked: np.ndarray, sides: Sequence[int] = (0, 1)) -> tuple[str, int]:
         """Where the file first names one of the `marked` ids, and which."""
-        row = int((marked[self.first] | marked[self.second]).argmax())
-        return self.table.where(row), self.first[row] if marked[self.first[row]] else self.second[row]
+        ends = [(self.first, self.second)[side] for side in sides]
+        row = int(np.logical_or.reduce([marked[end] for end in ends]).argmax())
+        return self.table.where(row), next(end[row] for end in ends if marked[end[row]])
+
+    def joined(
+        self, settings: EdgeSettings, sources: np.ndarray, targets: np.ndarray
+    ) -> tuple[EdgeRows, np.ndarray, np.ndarray]:
+        """The table and its ends as nodes, from each id's node as a source and as a target. -1 drops the edge."""
+        first, second, columns = sources[self.first], targets[self.second], self.columns
+        if not (kept := (first >= 0) & (second >= 0)).all():
+            self.table.reading.note(f"Dropped {np.count_nonzero(~kept):,} edge(s) to unknown nodes.")
+            first, second, rows = first[kept], second[kept], pa.array(np.flatnonzero(kept))
+            columns = [column.reordered(rows) for column in columns]
+        return EdgeRows(settings, slice(0, len(first)), columns, self.ends), first, second
 
 
 def read_edges(table: Table, nodes: Table | None, reading: Reading) -> Edges:
     if not table.names:
-        return Edges(table, IdIndex().text, np.empty(0, np.int32), np.empty(0, np.int32), False)
-    ends, data = choose_ends(table, nodes, reading), reading.data
-    time = table.find(data.edge_time_column, "edge_time_column") if data.edge_time_column else None
-    if time is None and data.time_column and not data.time_column.isdecimal():
-        time = table.lookup(data.time_column)
-    if ignored := [name for name in table.names if name not in (*ends, time) and not is_row_counter(name)]:
-        reading.note(f"Edge columns ignored: {listed(ignored)}.")
-
+        return Edges(table, IdIndex().text, np.empty(0, np.int32), np.empty(0, np.int32))
+    ends = choose_ends(table, nodes, reading)
+    others = {name: list[pa.Array]() for name in _other_columns(table, ends, reading)}
     index, done = IdIndex(), 0
     places: tuple[list[np.ndarray], ...] = ([np.empty(0, np.int32)], [np.empty(0, np.int32)])
-    times = [np.empty(0, np.int8)]
-    for batch in table.batches([*ends, *filter(None, [time])]):
+    for batch in table.batches([*ends, *others]):
         rows = pa.array(np.arange(done, done + len(batch)))
         for name, found in zip(ends, places, strict=True):
             found.append(_number(Column(name, plain(batch[name]), table, rows), index))
-        if time and data.valid_from and data.test_from:
-            column = Column(time, plain(batch[time]), table, rows)
-            times.append(periods(column, (data.valid_from, data.test_from), data.decimal))
+        for name, parts in others.items():
+            parts.append(plain(batch[name]))
         done += len(batch)
         check_limit("edges", done, table.path)
         check_limit("nodes", len(index.text), table.path)
@@ -63,8 +78,33 @@ def read_edges(table: Table, nodes: Table | None, reading: Reading) -> Edges:
     merged = IdIndex()
     renumbered = merged.add(as_text(index.text))
     first, second = (renumbered[np.concatenate(found)] for found in places)
-    are_text = table.typed and is_text(table.sample[ends[0]])
-    return Edges(table, merged.text, first, second, are_text, np.concatenate(times) if len(times) > 1 else None)
+    are_text = table.typed and is_text(table.sample[ends[0]]), table.typed and is_text(table.sample[ends[1]])
+    columns = [Column(name, pa.concat_arrays(others.pop(name) or [table.sample[name]]), table) for name in list(others)]
+    return Edges(table, merged.text, first, second, are_text, ends if table.has_header else None, columns)
+
+
+def _other_columns(table: Table, ends: tuple[str, str], reading: Reading) -> list[str]:
+    """Those worth holding in memory."""
+    data = reading.data
+    names = [name for name in table.names if name not in ends and not is_row_counter(name)]
+    time = [] if is_none([data.edge_time_column], table) else [data.edge_time_column]
+    wanted = [table.find(name, "edge_time_column") for name in time if name]
+    if data.edge_columns is not None and not is_none(data.edge_columns, table):
+        wanted += [table.find(name, "edge_columns") for name in data.edge_columns]
+    if clash := [name for name in wanted if name in ends]:
+        raise InputError(
+            f"Column {clash[0]!r} of {table.path} holds an end of the edges, and cannot describe them too."
+        )
+    if data.edge_columns is None or data.valid_from is not None:
+        return names
+    if ignored := [name for name in names if name not in wanted]:
+        reading.note(f"Edge columns ignored: {listed(ignored)}.")
+    return list(dict.fromkeys(wanted))
+
+
+def is_none(names: Sequence[str | None], table: Table) -> bool:
+    """Whether a setting that names columns says `none`."""
+    return len(names) == 1 and (names[0] or "").lower() == "none" and table.lookup("none") is None
 
 
 def _number(column: Column, index: IdIndex) -> np.ndarray:
@@ -99,16 +139,34 @@ def choose_ends(table: Table, nodes: Table | None, reading: Reading) -> tuple[st
             f"{table.path} has one column, and an edge list needs two. Separate the ends by a comma or tab."
         )
     if len(chosen) < 2:
-        chosen = _guess_ends(table, nodes, chosen)
+        known, chosen = chosen, _named_as_kinds(table, reading) or _guess_ends(table, nodes, chosen)
+        if known and known[0] not in chosen:
+            chosen = _guess_ends(table, nodes, known)
+        if known and (chosen[0] == known[0]) != (given[0] is not None and data.source_column is not None):
+            chosen.reverse()
     if len(table.names) > 2:
         reading.note(f"Edges join columns {chosen[0]!r} and {chosen[1]!r}.")
     return chosen[0], chosen[1]
 
 
+def _named_as_kinds(table: Table, reading: Reading) -> list[str]:
+    """`userId` and `movieId`, wherever they stand, for the kinds user and movie."""
+    kinds = [noun_of(kind or "") for kind in (reading.data.source_kind, reading.data.target_kind)]
+    found = [[name for name in table.names if noun_of(name) == kind] for kind in kinds]
+    found = [[name for name in names if is_named_like_id(name)] or names for names in found]
+    if not all(kinds) or kinds[0] == kinds[1] or max(map(len, found)) > 1:
+        return []
+    if len(table.names) == 2 and any(found):
+        found = [names or [name for name in table.names if [name] not in found] for names in found]
+    return [*found[0], *found[1]] if all(found) else []
+
+
 def _guess_ends(table: Table, nodes: Table | None, chosen: list[str]) -> list[str]:
-    if len(table.names) == 2:
-        return table.names
     words = {name: set(words_of(name)) | {fold(name)} for name in table.names}
+    if len(table.names) == 2:
+        first, second = table.names
+        is_reversed = any(source in words[second] and target in words[first] for source, target in END_WORDS)
+        return [second, first] if is_reversed else [first, second]
     possible = [name for name in table.names if name in chosen or _may_be_end(name, words[name], table.sample[name])]
     for pair in END_WORDS:
         found = [[name for name in possible if word in words[name]] for word in pair]
@@ -122,6 +180,8 @@ def _guess_ends(table: Table, nodes: Table | None, chosen: list[str]) -> list[st
         known = pa.concat_arrays([IdIndex().text, *cells])
         matching = [name for name in possible if np.mean(places_in(as_text(table.sample[name]), known) >= 0) > 0.6]
         possible = matching if len(matching) >= 2 else possible
+    if len(possible) > 2 and len(ids := [name for name in possible if is_named_like_id(name)]) == 2:
+        possible = ids if nodes is None and all(_repeats(table.sample[name]) for name in ids) else possible
     if len(possible) > 2 and not table.has_header and not chosen and not _starts_with_counter(table):
         possible = possible[:2]
     if len(possible) != 2 or not set(chosen) <= set(possible):
@@ -130,6 +190,11 @@ def _guess_ends(table: Table, nodes: Table | None, chosen: list[str]) -> list[st
             "Set data.source_column and data.target_column."
         )
     return possible
+
+
+def _repeats(values: pa.Array) -> bool:
+    """An edge's own id does not."""
+    return len(pc.unique(values)) < len(values)
 
 
 def _is_scalar(values: pa.Array) -> bool:

@@ -1,5 +1,6 @@
 """Node ids. They are compared as text, so 7 in one file is "7" in another, and "007" is neither."""
 
+import re
 from collections.abc import Callable
 
 import numpy as np
@@ -72,6 +73,12 @@ def is_row_counter(name: str) -> bool:
 
 def is_named_like_id(name: str) -> bool:
     return fold(name) in ("node", "nodeid", "vertex") or not {"id", "uuid", "guid", "key"}.isdisjoint(words_of(name))
+
+
+def noun_of(name: str) -> list[str]:
+    """What a column of ids is about: ["movie"] for `movieId`, `movie_ids` and `movies`."""
+    words = [word for word in words_of(name) if word not in ("id", "ids", "idx", "key", "name") and word.isalpha()]
+    return [re.sub(r"(?<=\w{4})id$|(?<=\w{2}[^s])s$", "", word) for word in words]
 
 
 def _coverage(column: Column, ends: pa.Array) -> int:

@@ -18,9 +18,9 @@ from jat_pipeline.sources.joining.nodes import Nodes
 from jat_pipeline.sources.source import Matrix, Source
 from jat_pipeline.tables.cells import as_booleans, as_integers, fold
 from jat_pipeline.tables.header import LABEL_NAMES
-from jat_pipeline.tables.numbers import periods
 from jat_pipeline.tables.reading import Reading
 from jat_pipeline.tables.table import Column
+from jat_pipeline.tables.times import periods
 
 
 @dataclass
@@ -50,12 +50,13 @@ class NodeData:
             else:
                 self.feature_table = keyed
 
-    def fill(self, source: Source, has_own_order: bool) -> None:
+    def fill(self, source: Source, has_own_order: bool, labelled: bool = True) -> None:
         """`has_own_order` says that an array's rows may follow the order of the nodes."""
         for keyed in self._tables():
             self._roles[keyed.table.path, keyed.id_column] = "id"
         self._fill_split(source)
-        self._fill_labels(source, has_own_order)
+        if labelled:
+            self._fill_labels(source, has_own_order)
         self._fill_features(source, has_own_order)
         source.roles = {name: role for (_, name), role in self._roles.items()}
 
@@ -133,7 +134,7 @@ class NodeData:
         elif "labels" in self.arrays:
             path, array = self.arrays["labels"]
             array = self._by_node(as_dense(array), path, source, has_own_order)
-            source.labels = labels.from_array(np.array(array), count, path)
+            source.labels = labels.from_array(np.array(array), count, path, self.reading)
         else:
             free = [column.name for keyed, column in self._free() if keyed is own and not is_row_counter(column.name)]
 

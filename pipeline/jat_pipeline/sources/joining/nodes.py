@@ -8,7 +8,6 @@ import pyarrow as pa
 
 from jat_pipeline.errors import InputError, listed
 from jat_pipeline.runtime.arrow import places_in
-from jat_pipeline.sources.joining.edges import Edges
 from jat_pipeline.sources.joining.ids import IdIndex, as_stored
 from jat_pipeline.tables.reading import Reading
 
@@ -50,13 +49,3 @@ class Nodes:
                 "the same ids, leading zeros and case included, or set data.id_column."
             )
         raise InputError(f"{place}: node {ids[number].as_py()!r} is not in {owner} ({count:,} unknown in all). {fix}")
-
-    def join_edges(self, edges: Edges) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
-        """The edges' ends as nodes, and their periods."""
-        places = self.join(edges.ids, edges.table.path, edges.first_use)
-        first, second = places[edges.first], places[edges.second]
-        if (places >= 0).all():
-            return first, second, edges.periods
-        kept = (first >= 0) & (second >= 0)
-        self.reading.note(f"Dropped {np.count_nonzero(~kept):,} edge(s) to unknown nodes.")
-        return first[kept], second[kept], None if edges.periods is None else edges.periods[kept]

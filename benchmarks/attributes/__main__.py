@@ -1,0 +1,3 @@
+from benchmarks.attributes.measure import main
+
+main()

@@ -1,0 +1,176 @@
+"""What users say about their edges, summarised for each entry of the symmetric graph and for each node."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import ClassVar
+
+import numpy as np
+
+from jat.graph.csr import Graph
+
+
+@dataclass(frozen=True)
+class Attribute:
+    """One value an edge. NaN is an empty cell."""
+
+    name: str
+    levels: tuple[str, ...] = ()
+    marks_empty: bool = False
+
+    OF_PARALLEL_EDGES: ClassVar[tuple[str, ...]] = ("mean", "least", "most")
+    OF_NODES: ClassVar[tuple[str, ...]] = ("mean", "least", "most", "deviation", "total")
+
+    def at_present(self, values: np.ndarray) -> np.ndarray:
+        """From the values of all the edges that are known so far."""
+        return values
+
+    def names(self, statistics: tuple[str, ...]) -> list[str]:
+        names = [self.name] if len(statistics) == 1 else [f"{self.name} {each}" for each in statistics]
+        return names + [f"{self.name} empty"] * self.marks_empty
+
+    def summaries(self, groups: np.ndarray, values: np.ndarray, size: int, wanted: tuple[str, ...]) -> list[np.ndarray]:
+        """One [size] for each of `names`. Value e belongs to `groups[e]`."""
+        known = ~np.isnan(values)
+        empty = _statistics(groups, 1.0 * ~known, size, ("mean",)) if self.marks_empty else []
+        return _statistics(groups[known], values[known], size, wanted) + empty
+
+
+class Time(Attribute):
+    """Read as its age at the latest time, so that a later graph looks like this one."""
+
+    OF_NODES = ("mean", "least", "most", "deviation")
+
+    def at_present(self, values: np.ndarray) -> np.ndarray:
+        return np.fmax.reduce(values, initial=-np.inf) - values
+
+    def names(self, statistics: tuple[str, ...]) -> list[str]:
+        return Attribute(f"{self.name} age", (), self.marks_empty).names(statistics)
+
+
+class Level(Attribute):
+    """Its values are places in `levels`, or -1. Each level is summarised as a column of zeros and ones."""
+
+    OF_PARALLEL_EDGES = ("mean",)
+    OF_NODES = ("mean", "total")
+
+    def names(self, statistics: tuple[str, ...]) -> list[str]:
+        return [name for level in self.levels for name in Attribute(f"{self.name}={level}").names(statistics)]
+
+    def summaries(self, groups: np.ndarray, values: np.ndarray, size: int, wanted: tuple[str, ...]) -> list[np.ndarray]:
+        marks = (1.0 * (values == place) for place in range(len(self.levels)))
+        return [summary for each in marks for summary in _statistics(groups, each, size, wanted)]
+
+
+ATTRIBUTES: dict[str, type[Attribute]] = {"number": Attribute, "time": Time, "category": Level}
+
+
+def _statistics(groups: np.ndarray, values: np.ndarray, size: int, wanted: tuple[str, ...]) -> list[np.ndarray]:
+    """NaN for a group without values, but for its total."""
+    counts, totals = np.bincount(groups, minlength=size), np.bincount(groups, values, size)
+    counts = np.where(counts, counts, np.nan)
+    found = {"total": totals, "mean": totals / counts}
+    for name, extreme in (("least", np.fmin), ("most", np.fmax)):
+        if name in wanted:
+            found[name] = np.full(size, np.nan)
+            extreme.at(found[name], groups, values)
+    if "deviation" in wanted:
+        found["deviation"] = np.sqrt(np.bincount(groups, (values - found["mean"][groups]) ** 2, size) / counts)
+    return [found[name] for name in wanted]
+
+
+@dataclass(frozen=True)
+class EdgeTable:
+    """Edge e runs from `ends[0, e]` to `ends[1, e]`, and has `values[k, e]` for attribute k."""
+
+    name: str
+    directed: bool
+    parallel: bool  # Whether a pair may have several edges.
+    attributes: list[Attribute]
+    ends: np.ndarray
+    values: np.ndarray
+
+
+class _Side:
+    """A table's edges as their nodes see them: those that come in, those that go out, or both as one."""
+
+    def __init__(self, graph: Graph, table: EdgeTable, title: str, owners: tuple[int, ...]) -> None:
+        self.graph, self.table, self.title, self.owners = graph, table, title, owners
+        self.wanted = [each.OF_PARALLEL_EDGES if table.parallel else ("mean",) for each in table.attributes]
+
+    @cached_property
+    def _values(self) -> list[np.ndarray]:
+        return [each.at_present(row) for each, row in zip(self.table.attributes, self.table.values, strict=True)]
+
+    @cached_property
+    def _by_entry(self) -> tuple[np.ndarray, np.ndarray]:
+        """(places in the graph's `indices`, ascending; the edge at each)"""
+        ends = self.table.ends
+        entries = np.concatenate([self.graph.positions(ends[owner], ends[1 - owner]) for owner in self.owners])
+        order = np.argsort(entries, kind="stable")
+        return entries[order], order % max(ends.shape[1], 1)
+
+    def channel_names(self) -> list[str]:
+        pairs = zip(self.table.attributes, self.wanted, strict=True)
+        names = ["edge", *["count"] * self.table.parallel, *(name for each, s in pairs for name in each.names(s))]
+        return [f"{self.title} {name}".strip() for name in names]
+
+    def channels(self, start: int, stop: int) -> Iterator[np.ndarray]:
+        entries, edges = self._by_entry
+        part = slice(*np.searchsorted(entries, [start, stop]))
+        groups, size = entries[part] - start, stop - start
+        counts = np.bincount(groups, minlength=size)
+        yield counts > 0
+        if self.table.parallel:
+            yield np.log(np.where(counts, counts, np.nan))
+        for attribute, values, wanted in zip(self.table.attributes, self._values, self.wanted, strict=True):
+            yield from attribute.summaries(groups, values[edges[part]], size, wanted)
+
+    def aggregate_names(self) -> list[str]:
+        names = ["edges", "any edge", *["neighbours"] * self.table.parallel]
+        names += [name for each in self.table.attributes for name in each.names(each.OF_NODES)]
+        return [f"{self.title} {name}".strip() for name in names]
+
+    def aggregates(self) -> Iterator[np.ndarray]:
+        groups, size = np.concatenate([self.table.ends[owner] for owner in self.owners]), self.graph.num_nodes
+        counts = np.bincount(groups, minlength=size)
+        yield from (np.log1p(counts), counts > 0)
+        if self.table.parallel:
+            entries = self._by_entry[0]
+            distinct = entries[np.diff(entries, prepend=-1) > 0]
+            yield np.log1p(np.diff(np.searchsorted(distinct, self.graph.indptr)))
+        for attribute, values in zip(self.table.attributes, self._values, strict=True):
+            yield from attribute.summaries(groups, np.tile(values, len(self.owners)), size, attribute.OF_NODES)
+
+
+class EdgeSummaries:
+    """Every edge of the `tables` is one of the graph's. Results are float32, with NaN where there is no value."""
+
+    def __init__(self, graph: Graph, tables: list[EdgeTable]) -> None:
+        self.graph, self._sides = graph, []
+        for table in tables:
+            sides = {"in": (1,), "out": (0,)} if table.directed else {"": (0, 1)}
+            self._sides += [_Side(graph, table, f"{table.name} {way}".strip(), ends) for way, ends in sides.items()]
+
+    def channel_names(self) -> list[str]:
+        return [name for side in self._sides for name in side.channel_names()]
+
+    def aggregate_names(self) -> list[str]:
+        return [name for side in self._sides for name in side.aggregate_names()]
+
+    def channels(self, start: int, stop: int) -> np.ndarray:
+        """[stop - start, channels] for that range of C's layout. In row i, "in" is about the edges j -> i."""
+        columns = (column for side in self._sides for column in side.channels(start, stop))
+        return _stacked(columns, stop - start, len(self.channel_names()))
+
+    def aggregates(self) -> np.ndarray:
+        """[N, aggregates]. Attention is a weighted mean, so only these know totals and extremes."""
+        columns = (column for side in self._sides for column in side.aggregates())
+        return _stacked(columns, self.graph.num_nodes, len(self.aggregate_names()))
+
+
+def _stacked(columns: Iterator[np.ndarray], height: int, width: int) -> np.ndarray:
+    out, largest = np.empty((width, height), np.float32), np.finfo(np.float32).max / 4
+    for row, column in zip(out, columns, strict=True):
+        row[:] = column if column.dtype == bool else np.clip(column, -largest, largest)
+    return out.T

@@ -1,0 +1,57 @@
+"""The edges as the user gave them. `graph/` keeps these when they say more than the adjacency does."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from jat.structure.attributes import ATTRIBUTES, Attribute, EdgeTable
+from jat_pipeline.storage.records import Record
+
+
+class EdgeColumn(Record):
+    column: str
+    kind: str  # One of `ATTRIBUTES`.
+    width: int = 1
+    levels: tuple[str, ...] = ()
+    marks_empty: bool = False
+    dated: bool = False
+    day_first: bool | None = None
+
+    def attributes(self) -> list[Attribute]:
+        names = [self.column] if self.width == 1 else [f"{self.column}[{n}]" for n in range(self.width)]
+        return [ATTRIBUTES[self.kind](name, self.levels, self.marks_empty) for name in names]
+
+
+class EdgeTransform(Record):
+    """How one edge table is read."""
+
+    name: str
+    kinds: tuple[str, str]
+    ends: tuple[str, str] | None
+    directed: bool
+    parallel: bool
+    columns: list[EdgeColumn]
+
+    def table(self, ends: np.ndarray, values: np.ndarray) -> EdgeTable:
+        attributes = [attribute for column in self.columns for attribute in column.attributes()]
+        return EdgeTable(self.name, self.directed, self.parallel, attributes, ends, values)
+
+
+class EdgeTableFacts(Record):
+    name: str
+    rows: int
+    directed: bool
+    direction: str  # In words, with the reason.
+    parallel: bool
+    columns: dict[str, str]  # What was done with each, in words.
+
+
+@dataclass(frozen=True)
+class EdgeArrays:
+    ends: np.ndarray  # int32 [2, E]
+    values: np.ndarray  # float64 [attributes, E]
+    periods: np.ndarray | None  # Set when training is inductive.
+
+
+def edge_array_name(number: int, part: str) -> str:
+    return f"edges{number}_{part}"

@@ -1,0 +1,117 @@
+"""Whether labels that are numbers are to be predicted as numbers, or are names of classes."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from jat.tasks.labels import Quantities
+from jat_pipeline.errors import InputError
+from jat_pipeline.tables.cells import among, as_text, blanked, is_text, matches, words_of
+from jat_pipeline.tables.numbers import as_numbers
+from jat_pipeline.tables.reading import Reading
+from jat_pipeline.tables.table import Column
+
+_FEW, _FILLED = 20, 0.75
+_CODE_WORDS = {"class", "category", "code", "id", "type", "group", "cluster", "community", "topic", "zip", "segment"}
+_AMOUNT_WORDS = {"price", "amount", "cost", "count", "age", "total", "revenue", "sales", "income", "score", "num"}
+_AMOUNT_WORDS |= {"days", "duration", "quantity", "spend", "views", "clicks", "orders", "citations", "size"}
+
+
+def _verdict(distinct: np.ndarray, name: str) -> tuple[bool, str]:
+    """(whether it is regression, the reason). docs/own-data.md states this rule."""
+    words, count = set(words_of(name)), f"{len(distinct):,} whole numbers"
+    if len(distinct) <= 2:
+        return False, ""
+    if (distinct % 1).any():
+        return True, "fractions"
+    codes = distinct[1:] if distinct[0] < 0 <= distinct[1] else distinct  # One negative number may mark no label.
+    are_dense = codes[0] in (0, 1) and len(codes) >= _FILLED * (codes[-1] - codes[0] + 1)
+    if len(codes) <= _FEW:
+        return False, "" if are_dense and not words & _AMOUNT_WORDS else f"just {count}"
+    if words & (_CODE_WORDS | _AMOUNT_WORDS):
+        return not words & _CODE_WORDS, f"{count} called {name!r}"
+    return not are_dense, f"{count} from {codes[0]:.0f} to {codes[-1]:.0f}"
+
+
+def _asks_for_classes(reading: Reading) -> bool:
+    data = reading.data
+    implied = data.positive_label or data.multilabel or data.train_per_class
+    return data.task == "classification" or bool(implied) or data.label_separator not in (None, "none")
+
+
+def _is_regression(numbers: np.ndarray, name: str, reading: Reading) -> bool:
+    distinct = np.unique(numbers[~np.isnan(numbers)])
+    if reading.data.task is None:
+        is_regression, reason = _verdict(distinct, name)
+        if reason:
+            reading.task_reason[:] = [f"the labels are {reason}"]
+        if not is_regression:
+            return False
+    if len(distinct) > 2 and distinct[0] in (-1, -100, -999) and distinct[1] >= 0:
+        reading.note(f"{distinct[0]:.0f} counts as a number. If it means 'no label', put it in data.missing_labels.")
+    return True
+
+
+def from_array(values: np.ndarray, where: object, reading: Reading) -> Quantities | None:
+    """None if they are classes."""
+    if _asks_for_classes(reading):
+        return None
+    if values.ndim != 1 or values.dtype.kind not in "biuf":
+        if reading.data.task:
+            raise InputError(f"data.task is regression, so {where} must hold one number a node. Change either.")
+        return None
+    numbers = values.astype(np.float64)
+    if np.isinf(numbers).any():
+        raise InputError(f"{where}: the label of row {np.isinf(numbers).argmax()} is infinite. Use NaN for no label.")
+    if reading.data.missing_labels:
+        numbers[among(pa.array(numbers).cast(pa.string()), reading.data.missing_labels)] = np.nan
+    return Quantities([], numbers) if _is_regression(numbers, "", reading) else None
+
+
+def from_cells(column: Column, nodes: np.ndarray, num_nodes: int, reading: Reading) -> Quantities | None:
+    """Cell r belongs to node `nodes[r]`, or to none if that is -1. None if they are classes."""
+    asked = reading.data.task == "regression"
+    if _asks_for_classes(reading) or (numbers := _numbers(column, asked, reading)) is None:
+        return None
+    column.refuse(np.isinf(numbers), "is infinite. Replace the value, or empty the cell.")
+    kept = (nodes >= 0) & ~np.isnan(numbers)
+    values = np.full(num_nodes, np.nan)
+    values[nodes[kept]] = numbers[kept]
+    clashes = kept & (values[nodes] != numbers)
+    if clashes.any() and not asked and not (numbers[kept] % 1).any():
+        return None  # Several classes a node.
+    if not _is_regression(numbers, column.name, reading):
+        return None
+    column.refuse(clashes, "is one of several different numbers for its node. Keep one.")
+    return Quantities([], values)
+
+
+def _numbers(column: Column, asked: bool, reading: Reading) -> np.ndarray | None:
+    values, decimal = column.values, reading.data.decimal
+    if pa.types.is_nested(values.type):
+        if asked:
+            raise InputError(f"{column.at(0)} holds lists, and data.task is regression. Give one number a node.")
+        return None
+    if missing := reading.data.missing_labels:
+        column = Column(column.name, blanked(values, among(as_text(values), missing)), column.table, column.rows)
+    if asked:
+        return as_numbers(column, decimal, required=True)
+    if not is_text(values):
+        return as_numbers(column, decimal)
+    names = pc.unique(column.values).drop_null()
+    if column.table.typed or matches(names, r"^0\d").any() or _may_be_lists(names, column):
+        return None
+    try:
+        return as_numbers(column, decimal)
+    except InputError:
+        if len(names) > _FEW and matches(names, r"\d[.,]\d").mean() > 0.5:
+            raise
+        return None  # Classes, some of them named by words.
+
+
+def _may_be_lists(names: pa.Array, column: Column) -> bool:
+    """Whether `1,2` could be two labels, both of which also stand alone."""
+    if column.table.delimiter == ";" or column.table.reading.data.decimal or len(names) > 10 * _FEW:
+        return False
+    known = set(names.to_pylist())
+    return any("," in name and known.issuperset(name.split(",")) for name in known)
