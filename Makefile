@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: install demo test lint bench scale accuracy defaults gpu
+.PHONY: install demo test lint bench scale accuracy defaults attributes gpu
 
 install: $(READY)
 
@@ -36,6 +36,9 @@ accuracy: $(READY)
 
 defaults: $(READY)
 	$(BIN)/python -m benchmarks.defaults $(ARGS)
+
+attributes: $(READY)
+	$(BIN)/python -m benchmarks.attributes $(ARGS)
 
 # Uses $(PYTHON) as it is. It needs torch with CUDA, our other dependencies but for Ray and ogb,
 # torch-geometric, pytest, pytest-timeout and hypothesis.

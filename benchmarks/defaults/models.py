@@ -77,9 +77,9 @@ def pipeline(name: str, preset: str, values: Values, run: Run) -> Score:
 
 
 def trees(with_structure: bool, run: Run) -> Score:
-    """The baseline of the terminal summary."""
+    """The baseline of the terminal summary, without direction."""
     graph, coefficients = run.stages()
-    settings = settings_for(graph, coefficients, Choices())
+    settings = settings_for(graph, coefficients, Choices(values=_UNDIRECTED))
     task, labels, threshold, scores = build_task(graph, settings), graph.labels.values, None, {}
     with network_conditions(1):
         fitted, _, table = fit_trees(graph, coefficients, settings, task, with_structure=with_structure)
@@ -131,17 +131,21 @@ def _gat(run: Run, with_structure: bool, layers: int, dropout: float) -> Score:
     return Score.model_validate({"valid": best.valid[metric], "test": found[metric]})
 
 
+# The peers read no direction, so neither do the rows that take structure away.
+_UNDIRECTED: Values = {"model.edges": False}
 MODELS: dict[str, tuple[str, Callable[[Run], Score]]] = {
     "default": ("Default", partial(pipeline, "default", "default", {})),
-    "no-c": ("... without C", partial(pipeline, "no-c", "default", {"model.structure": "without-c"})),
+    "undirected": ("... without direction", partial(pipeline, "undirected", "default", _UNDIRECTED)),
+    "no-c": ("... or C", partial(pipeline, "no-c", "default", _UNDIRECTED | {"model.structure": "without-c"})),
     "no-structure": (
-        "... without structure",
-        partial(pipeline, "no-structure", "default", {"model.structure": "none"}),
+        "... or any structure",
+        partial(pipeline, "no-structure", "default", _UNDIRECTED | {"model.structure": "none"}),
     ),
     "best": ("`--preset best`", partial(pipeline, "best", "best", {})),
+    "best-undirected": ("... without direction", partial(pipeline, "best-undirected", "best", _UNDIRECTED)),
     "best-no-structure": (
-        "... without structure",
-        partial(pipeline, "best-no-structure", "best", {"model.structure": "none"}),
+        "... or any structure",
+        partial(pipeline, "best-no-structure", "best", _UNDIRECTED | {"model.structure": "none"}),
     ),
     "trees": ("Boosted trees", partial(trees, True)),
     "trees-no-structure": ("... without structure", partial(trees, False)),

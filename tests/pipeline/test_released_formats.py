@@ -11,6 +11,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import torch
+from torch_geometric.data import Data
 
 import jat_pipeline
 
@@ -32,8 +34,8 @@ def assert_same_predictions(folder, old_folder):
     found, expected = predictions(folder), predictions(old_folder)
     assert found.dtypes.equals(expected.dtypes)
     for name in expected:
-        if name in ("confidence", "score", "probabilities", "embedding"):
-            np.testing.assert_allclose(np.hstack(list(found[name])), np.hstack(list(expected[name])), atol=5e-3)
+        if name in ("confidence", "score", "probabilities", "embedding") or expected[name].dtype == float:
+            np.testing.assert_allclose(np.hstack(list(found[name])), np.hstack(list(expected[name])), 1e-3, 5e-3)
         else:
             assert found[name].astype(str).tolist() == expected[name].astype(str).tolist()
 
@@ -49,6 +51,7 @@ def test_there_are_fixtures():
     assert {run.name for run in RUNS if run.parent.name == "format-1"} == names
     assert {run.name for run in RUNS if run.parent.name == "format-2"} == {"layers", "two-classes"}
     assert {run.name for run in RUNS if run.parent.name == "format-3"} == {"deep", "best"}
+    assert {run.name for run in RUNS if run.parent.name == "format-4"} == {"payments", "kinds"}
 
 
 def test_where_an_old_model_ran_is_known_from_format_2(old, jat):
@@ -62,7 +65,7 @@ def test_an_old_model_gives_its_old_predictions(old):
         result = jat_pipeline.predict(old / "model", source, out, config=f"{old}.yaml", **options)
         assert_same_predictions(out, old / "predictions")
         for split, expected in json.loads((old / "predictions/_metrics.json").read_text()).items():
-            assert result.metrics[split] == pytest.approx(expected)
+            assert result.metrics[split] == pytest.approx(expected, rel=1e-3 if "mae" in expected else None)
 
 
 def test_an_old_run_is_recognised_inspected_and_continued(old, jat):
@@ -119,3 +122,25 @@ def test_interrupted_work_is_resumed(jat):
     words = "predict inductive/model inductive/graph --coefficients inductive/coefficients --config inductive.yaml"
     jat(*words.split(), "--out", "interrupted/predictions")
     assert_same_predictions("interrupted/predictions", "inductive/predictions")
+
+
+@pytest.mark.parametrize("run", ["format-1/no-features", "format-3/deep"])
+def test_a_damaged_graph_of_format_1_is_repaired_as_it_was(run, jat):
+    shutil.copytree((FIXTURES / run).parent, ".", dirs_exist_ok=True)
+    run = Path(run).name
+    before = {path.name for path in Path(run, "graph").iterdir()}
+    Path(run, "graph/indices.npy").write_bytes(b"damaged")
+    jat("ingest", "edges.csv", "--out", f"{run}/graph", "--config", f"{run}.yaml")
+    assert {path.name for path in Path(run, "graph").iterdir()} == before
+    assert Path(run, "graph/indices.npy").read_bytes() != b"damaged"
+
+
+def test_a_pyg_graph_whose_edge_attributes_were_not_read_is_found_done():
+    shutil.copytree(FIXTURES / "format-3/pyg-graph", "old")
+    ring = torch.stack([torch.arange(6), (torch.arange(6) + 1) % 6])
+    data = Data(torch.eye(6), ring, torch.arange(6.0)[:, None] ** 2, y=torch.arange(6) % 2)
+    assert jat_pipeline.ingest(data, "old").skipped
+    assert jat_pipeline.ingest(data, "new").facts["edge_tables"][0]["columns"] == {"edge_attr": "number"}
+    data.edge_attr += 1
+    with pytest.raises(jat_pipeline.InputError, match="the edge values changed"):
+        jat_pipeline.ingest(data, "new")

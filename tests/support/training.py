@@ -14,7 +14,7 @@ from jat.nn.multi_hop import MultiHop
 from jat.structure.channels import edge_channels
 from jat.structure.low_rank import FACTORIZATION, factor
 from jat.tasks import task_for
-from jat.tasks.task import Target
+from jat.tasks.task import LabelScale, Target
 from jat.training.hyperparameters import Hyperparameters
 from jat.training.inputs import Inputs
 from jat.training.trainer import Trainer, TrainingData, View
@@ -43,10 +43,12 @@ def make_trainer(
         network = Deep(inputs.width, 4, 3, depth, channels=c.shape[1], heads=2, **model)
     else:
         (kind, depth), c = (MultiHop, model.pop("hops")) if "hops" in model else (JAT, 2), C
+        c = EDGE_CHANNELS if "channels" in model else c
         network = kind(inputs.width, 4, 3, depth, **{"heads": 2, "epsilon": "learned", "num_nodes": NODES} | model)
     views = View(GRAPH, c, np.arange(train)), View(GRAPH, c, np.arange(train, train + valid))
     labels = PAPERS.labels if labels is None else labels
-    data = TrainingData(task_for(Target(3, labels.ndim == 2), weights), inputs, labels, *views, np.arange(NODES))
+    target = Target(1, scale=LabelScale.fit(labels)) if labels.dtype.kind == "f" else Target(3, labels.ndim == 2)
+    data = TrainingData(task_for(target, weights), inputs, labels, *views, np.arange(NODES))
     structure = None
     if learned == "edges":
         structure = LearnedEdges(GRAPH, C, 5.0, False)

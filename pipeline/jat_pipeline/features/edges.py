@@ -44,6 +44,13 @@ class EdgeReader:
         return bare if self.source.edge_tables is None else self.source.edge_tables
 
     def fit(self) -> list[PreparedTable]:
+        data, columns = self.reading.data, [column for table in self.tables for column in table.columns]
+        named = {"edge_columns": data.edge_columns or (), "edge_time_column": filter(None, [data.edge_time_column])}
+        for setting, names in named.items():
+            for name in names:
+                if name.lower() != "none" and not any(_is_among(column, (name,), True) for column in columns):
+                    known = listed(column.name for column in columns) or "none"
+                    raise InputError(f"The edges have no column {name!r} (data.{setting}). They have: {known}.")
         return [self._fit(table) for table in self.tables]
 
     def apply(self, transforms: list[EdgeTransform]) -> list[PreparedTable]:

@@ -17,12 +17,12 @@ _MOST_NODES_TO_SCREEN = 200_000
 
 def check_named_columns(source: Source, data: Data) -> None:
     parts = source.by_kind or {"": source}
-    of_edges = [column for table in source.edge_tables or () for column in table.columns]
+    of_edges = {fold(name) for t in source.edge_tables or () for name in (*t.unread, *(c.name for c in t.columns))}
     for setting in ("feature_columns", "ignore_columns", "categorical_columns", "text_columns"):
         for wanted in getattr(data, setting) or ():
             if any(_named(part, kind, [wanted]) for kind, part in parts.items()):
                 continue
-            if setting in ("ignore_columns", "categorical_columns") and any(c.table.lookup(wanted) for c in of_edges):
+            if setting in ("ignore_columns", "categorical_columns") and fold(wanted) in of_edges:
                 continue
             roles = [role for part in parts.values() for name, role in part.roles.items() if fold(name) == fold(wanted)]
             if roles and setting in ("feature_columns", "text_columns"):

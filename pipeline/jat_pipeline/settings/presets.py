@@ -21,6 +21,7 @@ class GraphTraits:
     rarest_share: float = 0.5  # Of the training nodes, in the rarest class.
     regression: bool = False  # `classes` is then 0, and `train_classes` counts different values.
     edge_attributes: bool = False  # Direction, columns, parallel edges or several tables.
+    edge_columns: bool = False
     kinds: int = 1
     candidates: int | None = None  # The nodes of the kinds that have labels, if not all do.
 
@@ -45,6 +46,12 @@ class GraphTraits:
     def has_few_labels(self) -> bool:
         are_few = self.train_nodes <= 0.15 * (self.candidates or self.nodes)
         return self.fits_one_batch and are_few and not self.multilabel
+
+    @property
+    def suits_hops(self) -> bool:
+        """Hops blur which neighbour an edge's columns point to, and with narrow features they gain little."""
+        has_narrow_features = self.feature_kind != "none" and not self.is_wide
+        return self.has_few_labels and not (self.edge_columns and has_narrow_features)
 
     def task(self) -> Task:
         """Of the right kind, but without the positive class or weights that training gives it."""

@@ -63,8 +63,6 @@ def check_choices(choices: Choices) -> None:
         for key in ("positive_label", "multilabel", "label_separator", "train_per_class"):
             if getattr(data, key) not in (None, False, "none"):
                 raise InputError(f"data.{key} is for classes, and data.task is regression. Remove one of them.")
-    if data.text_model and not find_spec("sentence_transformers"):
-        raise InputError("data.text_model needs sentence-transformers. Run: pip install 'jat-gnn[text]'")
     if settings.train.sampler == "pyg-lib" and not find_spec("pyg_lib"):
         raise InputError(
             "train.sampler is pyg-lib, which is not installed. Install it as PyG describes, or use builtin."
@@ -111,7 +109,7 @@ def _recipe(choices: Choices, graph: GraphTraits, as_in_format_2: bool) -> str:
         return choices.preset
     if as_in_format_2 or _rules_out_deep(choices):
         return "shallow"
-    return "few labels" if graph.has_few_labels and chosen_network(choices) is None else "deep"
+    return "few labels" if graph.suits_hops and chosen_network(choices) is None else "deep"
 
 
 def resolve(choices: Choices, graph: GraphTraits, as_in_format_2: bool = False) -> Settings:

@@ -24,7 +24,7 @@ def _verdict(distinct: np.ndarray, name: str) -> tuple[bool, str]:
         return False, ""
     if (distinct % 1).any():
         return True, "fractions"
-    codes = distinct[1:] if distinct[0] < 0 <= distinct[1] else distinct  # One negative number may mark no label.
+    codes = distinct[distinct >= 0] if distinct[2] >= 0 else distinct  # A negative number or two may mark no label.
     are_dense = codes[0] in (0, 1) and len(codes) >= _FILLED * (codes[-1] - codes[0] + 1)
     if len(codes) <= _FEW:
         return False, "" if are_dense and not words & _AMOUNT_WORDS else f"just {count}"

@@ -23,6 +23,7 @@ class EdgeRows:
     rows: slice
     columns: list[Column] = field(default_factory=list)
     ends: tuple[str, str] | None = None  # Their columns, if those have names.
+    unread: list[str] = field(default_factory=list)  # The table's other columns.
     time_column: str | None = None  # The one that a split by time goes by.
 
 

@@ -11,6 +11,7 @@ import pyarrow as pa
 from jat.training.scaling import column_scaling, sparse_scaling
 from jat_pipeline.artifacts.graph import WHOLE, GraphDescription, GraphFacts, GraphManifest, GraphSummary
 from jat_pipeline.artifacts.model import StoredModel
+from jat_pipeline.features.encoders.text_model import check_installed
 from jat_pipeline.runtime.progress import log
 from jat_pipeline.settings.choices import Choices
 from jat_pipeline.settings.presets import GraphTraits
@@ -70,6 +71,8 @@ def ingest(
             if output.finished:
                 check(output.finished.manifest.facts.traits)
                 return output.finished
+            if settings.data.text_model:
+                check_installed()
             log(f"ingest: reading {source}")
             reading = _reading(settings.data, optional, model, earlier)
             with output.progress(10) as progress:

@@ -62,6 +62,9 @@ class Prepared:
         transforms = model.description.edges if model and model.reads_edges else None
         self.edge_tables = edges.apply(transforms) if transforms else [] if model else edges.fit()
         graph.edges = [table.arrays for table in self.edge_tables if table.arrays]
+        has_times = any(column.kind == "time" for table in self.edge_tables for column in table.transform.columns)
+        if has_times and data.valid_from and not inductive and model is None:
+            reading.note("The split is by time, yet training sees the later edges too. train.inductive hides them.")
         self.positive = None if model else _positive(labels.of(graph.train), data.positive_label)
         self.label_scale = None
         if isinstance(labels, Quantities) and model is None:
@@ -130,7 +133,7 @@ class Prepared:
             spectral_features=self.spectral_features,
             multilabel=labels.multilabel,
             positive_label=None if self.positive is None else labels.names[self.positive],
-            task="regression" if isinstance(labels, Quantities) else "classification",
+            task="regression" if isinstance(labels, Quantities) else self.reading.data.task or "classification",
             task_reason=next(iter(self.reading.task_reason), None),
             kinds=graph.kinds,
             edge_tables=[table.facts for table in self.edge_tables],
@@ -159,6 +162,7 @@ class Prepared:
             rarest_share=float(counts.min() / len(train)) if len(train) and len(counts) else 0.0,
             regression=regression,
             edge_attributes=bool(graph.edges),
+            edge_columns=any(table.transform.columns for table in self.edge_tables),
             kinds=len(graph.kinds or ()) or 1,
             candidates=sum(int(graph.seen[rows].sum()) for rows in labelled) or None,
         )

@@ -113,7 +113,7 @@ def _findings(graph: StoredGraph, gains: dict[str, Gain], spectrum: Spectrum | N
         structure_weight=_LIGHT if features_help else 1.0,
         gains={name: round(gain.share, 4) for name, gain in gains.items()},
         spectrum=spectrum,
-        aggregate_weight=1.0 if edges_help or not gains else _LIGHT,
+        aggregate_weight=1.0 if edges_help or not gains else 0.0 if graph.facts.traits.suits_hops else _LIGHT,
     )
 
 

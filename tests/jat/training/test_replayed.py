@@ -43,6 +43,8 @@ CASES = {
     "sparse": lambda: SAMPLED | {"model": DROPPING | {"residual": True}, "inputs": with_labels(WORDS, row_norm=2)},
     "node-wise": lambda: SAMPLED | {"model": {"attention": "node-wise"}, "weights": (0.2, 1.0, 7.0)},
     "several-labels": lambda: SAMPLED | {"model": {}, "labels": np.eye(3, dtype=np.int8)[PAPERS.labels]},
+    "numbers": lambda: SAMPLED | {"model": {}, "labels": np.exp(FEATURES[:, 0].astype(float))},
+    "hops-with-channels": lambda: SAMPLED | {"model": {"hops": 2, "channels": 6, "features": 5, "own": 2}},
     "every-neighbour": lambda: SAMPLED | {"model": {"attention": "explicit"}, "fanouts": (-1, 2)},
     "full-batch": lambda: FEW | {"model": DROPPING, "inputs": Inputs(WORDS)},
     "consistency": lambda: (

@@ -9,6 +9,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from types import SimpleNamespace
 
+import numpy as np
 import psutil
 import pytest
 
@@ -18,7 +19,9 @@ from jat_pipeline.artifacts.coefficients import CoefficientsManifest
 from jat_pipeline.runtime.code import code_hash
 from jat_pipeline.storage.folder import Folder
 from jat_pipeline.storage.output import work_folders
+from tests.support.attributes import ratings
 from tests.support.processes import JAT, ROOT, addresses, end_tree, finish, free_ports, start, traced, wait_for
+from tests.support.tables import QUICK, flags
 
 pytestmark = pytest.mark.slow
 RAY = Path(sys.executable).with_name("ray")
@@ -116,6 +119,21 @@ def test_the_members_of_the_best_preset_are_tasks_and_one_that_is_lost_resumes(c
     settings = work.settings | {"train.epochs": 6}
     here = jat_pipeline.train(two_workers.graph, "m", coefficients=two_workers.c, preset="best", settings=settings)
     assert files("s3://bucket/best")["weights.safetensors"] == files(here)["weights.safetensors"]
+
+
+def test_kinds_edge_columns_and_numbers_give_what_one_process_does(cluster):
+    edges, users, films = ratings()
+    edges.assign(year=np.maximum(edges.userId % 4, edges.movieId % 4) + 2020).to_csv("e.csv", index=False)
+    users.assign(spend=10.5 * users.taste + users.age).to_csv("u.csv", index=False)
+    films.assign(title=[f"the {genre} film number {n}" for n, genre in films.to_numpy()]).to_csv("m.csv", index=False)
+    data = {"source_kind": "user", "target_kind": "movie", "node_tables": "user=u.csv,movie=m.csv"}
+    data |= {"label_column": "spend", "time_column": "year", "valid_from": 2022, "test_from": 2023}
+    settings = QUICK | {f"data.{name}": value for name, value in data.items()} | {"train.inductive": True}
+    where = "--out", "s3://bucket/kinds", *cluster.flags, "--cluster.workers", 2
+    finish(start(*JAT, "run", "e.csv", *flags(settings), *where))
+    here = jat_pipeline.run("e.csv", "run", settings=settings).predictions.metrics["test"]
+    there = json.loads(Folder.at("s3://bucket/kinds/predictions").read("_metrics.json"))["test"]
+    assert there == pytest.approx(here, rel=0.02) and here["nodes"] == 100
 
 
 def test_another_worker_count_continues_a_finished_model(cluster, two_workers, work):

@@ -50,7 +50,8 @@ def test_a_channel_added_what_the_attention_would_lose_without_it(own, jat):
     node, ids, network = int(graph.degrees().argmax()), run.graph.ids.to_pylist(), predictor.network
     entries = [len(graph.indices) + node, *range(graph.indptr[node], graph.indptr[node + 1])]
     sources, c, block = [node, *graph.indices[entries[1:]]], run.coefficients.aligned(graph), network.blocks[0]
-    channels = torch.tensor(edge_channels(graph, c)[entries]).float()
+    channels = torch.tensor(predictor.loader.coefficients[entries]).float()
+    np.testing.assert_array_equal(channels[:, : len(CHANNELS)], edge_channels(graph, c)[entries])
     h = torch.nn.functional.gelu(network.lin(predictor.loader.inputs.take(torch.tensor(sources))))
     z = block.lin(torch.nn.functional.layer_norm(h, h.shape[1:])).unflatten(1, (2, -1))
     by_features = torch.nn.functional.leaky_relu((z * block.att_src).sum(2) + (z[0] * block.att_dst).sum(2), 0.2)
@@ -59,11 +60,12 @@ def test_a_channel_added_what_the_attention_would_lose_without_it(own, jat):
     layer = json.loads(jat("explain", own.run, ids[node], "--top", 999, "--json").out)["layers"][0]
     table = pd.json_normalize(layer["neighbors"]).set_index("id").loc[[ids[j] for j in sources]]
     np.testing.assert_allclose(table[["c", "attention"]].T, [c[entries], logits.softmax(0).mean(1)], atol=1e-4)
-    for number, name in enumerate(CHANNELS):
+    for number, name in enumerate([*CHANNELS, "in edge", "in count", "out edge", "out count"]):
         without = logits - 3 * channels[:, number, None] * block.channel_weights[:, number]
         added = (logits.softmax(0) - without.softmax(0)).mean(1)
         np.testing.assert_allclose(table[f"channels.{name}"], added, atol=1e-4)
-        assert added.abs().max() > 1e-3 and name in jat("explain", own.run, ids[node]).out
+        if name in (*CHANNELS, "in edge"):  # The others are the same all along this row.
+            assert added.abs().max() > 1e-3 and name in jat("explain", own.run, ids[node]).out
 
 
 @pytest.mark.parametrize("model", [{"attention": "feature"}, {"hops": 3, "epsilon": 0}])

@@ -56,7 +56,7 @@ CASES = {
     "huge matrix": ({"x.npy": npy_claiming((10**12, 4))}, "--data.features x.npy", r"x\.npy is truncated"),
     "no label": ({"n.csv": NODES.assign(topic=None).to_csv(index=False)}, "", "No node has a label"),
     "one class": ({"n.csv": NODES.assign(topic="x").to_csv(index=False)}, "", "single class"),
-    "quantities as labels": ({}, "--data.label_column novelty", "predicts classes"),
+    "quantities as classes": ({}, "--data.label_column novelty --data.task classification", "data.task to regression"),
     "train and test": (
         {"n.csv": NODES.assign(train_mask=True, test_mask=NODES.index == 1).to_csv(index=False)},
         "",

@@ -43,11 +43,11 @@ def test_each_column_gets_its_treatment(jat):
         "vector": "vector of 4",
         "account": "left out: looks like an id",
         "email": "left out: looks like an id",
-        "abstract": "left out: looks like free text",
+        "abstract": "text: TF-IDF of 86 words and parts of words",
         "topic_code": "left out: gives the label away",
     }
-    assert facts["features"] == 1 + 1 + 2 + 3 + 1 + 4 + 4
-    assert "Edge columns ignored: 'weight'" in jat(*words).out
+    assert facts["features"] == 1 + 1 + 2 + 3 + 1 + 4 + 4 + 86
+    assert facts["edge_tables"][0]["columns"] == {"weight": "left out: constant"}
     assert {path.name for path in Path().iterdir()} == {"e.csv", "n.parquet"}
 
 

@@ -123,19 +123,30 @@ def test_labels_saved_as_floats(read):
     assert read(csv(EDGES), floats) == read(csv(EDGES), csv(numbers))
 
 
-@pytest.mark.parametrize(
-    "form", ["%Y/%m/%d", "%d.%m.%Y", "%d %b %Y", "%B %d, %Y", "%Y-%m-%dT%H:%M:%SZ", "%Y-%m-%d %H:%M"]
-)
+DAYS = pd.to_datetime(["2023-05-01", "2023-12-31", "2024-01-02", "2024-02-01"] * 30)
+DATE_FORMS = [
+    "%Y/%m/%d",
+    "%d.%m.%Y",
+    "%d %b %Y",
+    "%B %d, %Y",
+    "%Y-%m-%dT%H:%M:%SZ",
+    "%Y-%m-%d %H:%M",
+    "%d/%m/%Y",
+    "%m/%d/%y",
+]
+SPELLED = {form: DAYS.strftime(form) for form in [*DATE_FORMS, "%m/%d/%Y %-I:%M %p", "%Y%m%d"]} | {
+    "a spreadsheet's days": (DAYS - pd.Timestamp("1899-12-30")).days,
+    "Unix seconds": DAYS.as_unit("s").astype(int),
+    "Unix milliseconds": DAYS.as_unit("ms").astype(int),
+}
+
+
+@pytest.mark.parametrize("form", SPELLED)
 def test_dates(form, read):
-    days = pd.to_datetime(["2023-05-01", "2023-12-31", "2024-01-02", "2024-02-01"] * 30).strftime(form)
-    dated, expected = csv(NODES.drop(columns="split").assign(day=days)), read(csv(EDGES), csv(NODES))
+    dated, iso = (csv(NODES.drop(columns="split").assign(day=days)) for days in (SPELLED[form], DAYS))
+    expected = read(csv(EDGES), csv(NODES))
     assert read(csv(EDGES), dated, time_column="day", valid_from="2024-01-01", test_from="2024-02") == expected
-    assert read(csv(EDGES), dated)["features"] == expected["features"]
-
-
-def test_a_date_saved_as_a_number_is_no_feature(read):
-    dated = NODES.assign(order_date=[45047, 45251, 45306] * 40)
-    assert read(csv(EDGES), csv(dated)) == read(csv(EDGES), csv(NODES))
+    assert read(csv(EDGES), dated)["features"] == read(csv(EDGES), iso)["features"] != expected["features"]
 
 
 @pytest.mark.parametrize("part", ["nodes", "features"])

@@ -82,7 +82,7 @@ def test_a_weak_column_switches_nothing_off(per_class):
 def test_labels_and_eigenvectors_stay_out_where_edges_say_nothing():
     edges, nodes = communities(signal=3, within=0)
     reads = jat_pipeline.run(edges, "run", nodes=nodes, settings=SMALL).model.facts["network"]
-    assert reads.endswith("reads features, bins, structure")
+    assert reads.endswith("reads features, bins, edge attributes, structure")
     forced = SMALL | {"model.eigenvectors": True, "model.label_inputs": True, "train.epochs": 1}
     assert "labels, eigenvectors" in jat_pipeline.run(edges, "all", nodes=nodes, settings=forced).model.facts["network"]
 

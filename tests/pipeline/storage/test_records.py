@@ -26,7 +26,10 @@ def test_a_record_keeps_all_that_the_release_stored(kind):
     paths = sorted(ROOT.glob(f"tests/fixtures/format-1/*/{kind.STAGE}/_manifest.json"))
     assert len(paths) == 6
     for path in paths:
-        assert kind.require(Folder.at(path.parent)).to_json() == json.loads(path.read_text())
+        found, stored = kind.require(Folder.at(path.parent)).to_json(), json.loads(path.read_text())
+        if traits := stored["facts"].get("traits"):  # Later ones come with their defaults.
+            found["facts"]["traits"] = {name: found["facts"]["traits"][name] for name in traits}
+        assert found == stored
 
 
 def test_one_folders_version_rises_alone_and_its_files_are_migrated(own, monkeypatch):
@@ -34,10 +37,10 @@ def test_one_folders_version_rises_alone_and_its_files_are_migrated(own, monkeyp
         key = "classes" if name == "graph.json" else "notes"
         return content | {key: [text.upper() for text in (*content[key], name)]}
 
-    monkeypatch.setattr(GraphManifest, "MIGRATIONS", (shout,))
+    monkeypatch.setattr(GraphManifest, "MIGRATIONS", (*GraphManifest.MIGRATIONS, shout))
     graph = StoredGraph(Folder.at(own.run / "graph"))
     assert graph.description.classes[0] == "BIOLOGY" and graph.manifest.notes[-1] == "_MANIFEST.JSON"
-    assert [kind.version() for kind in STAGES] == [2, 1, 3, 3]
+    assert [kind.version() for kind in STAGES] == [3, 1, 4, 4]
 
 
 def test_a_later_version_is_refused(own):

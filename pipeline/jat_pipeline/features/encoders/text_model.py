@@ -1,6 +1,7 @@
 """Text as the embeddings of a sentence-transformers model."""
 
 from functools import lru_cache
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Self
 
@@ -19,13 +20,19 @@ _PROBE = "A sentence by which to know this model again."
 _TEXTS_AT_ONCE = 256
 
 
+def check_installed() -> None:
+    if not find_spec("sentence_transformers"):
+        raise InputError("A text model needs sentence-transformers. Run: pip install 'jat-gnn[text]'")
+
+
 @lru_cache(maxsize=1)
 def _load(name: str) -> Any:
-    with refusing("A text model needs sentence-transformers", "Run: pip install 'jat-gnn[text]'", ImportError):
-        from sentence_transformers import SentenceTransformer
-        from transformers.utils import logging
+    check_installed()
     if name.startswith((".", "/", "~")) and not Path(name).expanduser().is_dir():
         raise InputError(f"There is no folder {name}. Set data.text_model to the text model's folder or name.")
+    from sentence_transformers import SentenceTransformer
+    from transformers.utils import logging
+
     logging.disable_progress_bar()
     log(f"loading the text model {name}")
     fix = "Set data.text_model to a sentence-transformers model's folder, or to a name that this machine can fetch."

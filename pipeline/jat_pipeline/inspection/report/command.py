@@ -16,7 +16,7 @@ def command(run: StoredRun) -> str:
         for key, value in manifest.settings.items()
         if manifest is not model and key in defaults and value != defaults[key]
     }
-    given |= {key: model.settings[key] for key in model.facts.chosen}
+    given |= {key: model.settings[key] for key in model.facts.chosen if model.settings[key] is not None}
     if "model.network" not in model.identity:  # Made before the deep network became the default.
         given["model.attention"] = model.settings["model.attention"]
     if run.graph.facts.kinds and run.coefficients:  # Kinds change its default.

@@ -109,7 +109,7 @@ def edge_columns(entries: Entries, count: int, reading: Reading, weights: np.nda
     for key in sorted(key for key in entries.names if re.fullmatch(_EDGE_COLUMNS, key)):
         name, array = entries.names[key].removeprefix(entries.prefix), np.asarray(entries.array(key))
         if array.ndim in (1, 2) and len(array) == count and array.size and array.dtype.kind in "biufUM":
-            arrays[name] = array.astype(str) if key == "edgetype" else array
+            arrays[name] = np.char.add("type ", array.astype(str)) if key == "edgetype" else array
         elif count:
             reading.note(f"{name} was left out: it is {array.dtype} {list(array.shape)}, for {count:,} edges.")
     return list(ArrayTable(entries.file.path, reading, arrays).columns.values()) if arrays else []

@@ -54,7 +54,8 @@ class Edges:
             self.table.reading.note(f"Dropped {np.count_nonzero(~kept):,} edge(s) to unknown nodes.")
             first, second, rows = first[kept], second[kept], pa.array(np.flatnonzero(kept))
             columns = [column.reordered(rows) for column in columns]
-        return EdgeRows(settings, slice(0, len(first)), columns, self.ends), first, second
+        unread = [name for name in self.table.names if all(name != column.name for column in columns)]
+        return EdgeRows(settings, slice(0, len(first)), columns, self.ends, unread), first, second
 
 
 def read_edges(table: Table, nodes: Table | None, reading: Reading) -> Edges:
