@@ -9,6 +9,8 @@ import numpy as np
 
 from jat.graph.csr import Graph
 
+_LARGEST = 1e37  # Summaries are float32.
+
 
 @dataclass(frozen=True)
 class Attribute:
@@ -23,7 +25,7 @@ class Attribute:
 
     def at_present(self, values: np.ndarray) -> np.ndarray:
         """From the values of all the edges that are known so far."""
-        return values
+        return np.clip(values, -_LARGEST, _LARGEST)
 
     def names(self, statistics: tuple[str, ...]) -> list[str]:
         names = [self.name] if len(statistics) == 1 else [f"{self.name} {each}" for each in statistics]
@@ -170,7 +172,7 @@ class EdgeSummaries:
 
 
 def _stacked(columns: Iterator[np.ndarray], height: int, width: int) -> np.ndarray:
-    out, largest = np.empty((width, height), np.float32), np.finfo(np.float32).max / 4
+    out = np.empty((width, height), np.float32)
     for row, column in zip(out, columns, strict=True):
-        row[:] = column if column.dtype == bool else np.clip(column, -largest, largest)
+        row[:] = column if column.dtype == bool else np.clip(column, -_LARGEST, _LARGEST)
     return out.T

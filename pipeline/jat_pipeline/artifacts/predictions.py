@@ -22,7 +22,9 @@ METRICS, BASELINES = "_metrics.json", "_baselines.safetensors"
 
 def shown(score: float, decimals: int = 4) -> str:
     """An error in the label's units may be of any size."""
-    return f"{score:.3g}" if 0 < abs(score) < 10 ** (1 - decimals) else f"{score:.{decimals}f}"
+    if 0 < abs(score) < 10 ** (1 - decimals):
+        return f"{score:.3g}"
+    return f"{score:.{decimals if abs(score) < 10_000 else 0}f}"
 
 
 class BaselineFacts(Record):

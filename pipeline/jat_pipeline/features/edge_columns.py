@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from jat_pipeline.artifacts.edges import EdgeColumn
 from jat_pipeline.errors import InputError
@@ -41,7 +42,8 @@ def fit_column(cells: Cells, seen: np.ndarray, is_time: bool, insisted: bool) ->
     if not (insisted or cells.categorical) and (reason := kind.objection(cells, everything)):
         return reason
     if kind is Category:
-        return EdgeColumn(column=name, kind="category", levels=tuple(_FewLevels.fit(cells, everything).levels))
+        folded = replace(cells, column=replace(column, values=_folded(cells)))
+        return EdgeColumn(column=name, kind="category", levels=tuple(_FewLevels.fit(folded, everything).levels))
     numbers = _parser(cells).numbers(cells)
     if not insisted and (numbers == numbers[0]).all():
         return "constant"
@@ -79,8 +81,14 @@ def _times(fitted: EdgeColumn, cells: Cells) -> tuple[np.ndarray, str]:
     return times.values[None], f"time: age at {np.datetime64(int(latest), 's') if times.dated else f'{latest:g}'}"
 
 
+def _folded(cells: Cells) -> pa.Array:
+    """With room for so few levels, `Card` and `card` are one."""
+    encoded = pc.dictionary_encode(Category.text(cells)[0])
+    return pc.utf8_lower(pc.utf8_normalize(encoded.dictionary, "NFKC")).take(encoded.indices)
+
+
 def _levels(fitted: EdgeColumn, cells: Cells) -> tuple[np.ndarray, str]:
-    text = Category.text(cells)[0]
+    text = _folded(cells)
     places = places_in(text, pa.array(fitted.levels, TEXT))
     others = np.count_nonzero(places < 0) - text.null_count
     words = f"category, {len(fitted.levels)} values" + f"; {others:,} unseen or rare, left at zero" * bool(others)

@@ -63,8 +63,11 @@ class Prepared:
         self.edge_tables = edges.apply(transforms) if transforms else [] if model else edges.fit()
         graph.edges = [table.arrays for table in self.edge_tables if table.arrays]
         has_times = any(column.kind == "time" for table in self.edge_tables for column in table.transform.columns)
-        if has_times and data.valid_from and not inductive and model is None:
-            reading.note("The split is by time, yet training sees the later edges too. train.inductive hides them.")
+        if has_times and model is None and inductive != bool(data.valid_from):
+            reading.note(
+                "Training sees edges of all times. Hiding later ones takes both train.inductive and the cut-offs "
+                "data.valid_from and data.test_from."
+            )
         self.positive = None if model else _positive(labels.of(graph.train), data.positive_label)
         self.label_scale = None
         if isinstance(labels, Quantities) and model is None:

@@ -105,6 +105,8 @@ def _findings(graph: StoredGraph, gains: dict[str, Gain], spectrum: Spectrum | N
     edges_help = "edges" in gains and _is_clear(gains["edges"])
     if are_eigenvectors and edges_help:
         features_help = _is_clear(gains["features"])
+    # A linear model sees what degrees say, but may miss what the deep network makes of columns.
+    may_help_unseen = graph.facts.traits.edge_columns and not graph.facts.traits.suits_hops
     labels_fit = graph.facts.nodes * task_for(graph.target).input_width <= _MOST_LABEL_CELLS
     return Findings(
         label_inputs=labels_fit and (not gains or _is_clear(gains["labels"])),
@@ -113,7 +115,7 @@ def _findings(graph: StoredGraph, gains: dict[str, Gain], spectrum: Spectrum | N
         structure_weight=_LIGHT if features_help else 1.0,
         gains={name: round(gain.share, 4) for name, gain in gains.items()},
         spectrum=spectrum,
-        aggregate_weight=1.0 if edges_help or not gains else 0.0 if graph.facts.traits.suits_hops else _LIGHT,
+        aggregate_weight=1.0 if edges_help or not gains else _LIGHT * may_help_unseen,
     )
 
 

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from jat_pipeline.errors import InputError
 from jat_pipeline.runtime.arrow import TEXT
-from jat_pipeline.tables.cells import all_match, flags, fold, is_text, matches, without_missing_words, words_of
+from jat_pipeline.tables.cells import all_match, fold, is_text, matches, without_missing_words, words_of
 from jat_pipeline.tables.numbers import as_numbers
 from jat_pipeline.tables.table import Column
 
@@ -87,13 +87,28 @@ def as_seconds(column: Column, day_first: bool | None = None) -> np.ndarray:
     """`day_first` holds where the column itself does not prove the order."""
     values = without_missing_words(column.values) if is_text(column.values) else column.values
     day_first = day_first if (proved := is_day_first(values)) is None else proved
+    parts = [np.empty(0)]
+    for start in range(0, len(values), _ROWS_AT_ONCE):
+        try:
+            parts.append(_seconds(values[start : start + _ROWS_AT_ONCE], day_first))
+        except pa.ArrowInvalid:
+            row = start + _first_misfit(values[start : start + _ROWS_AT_ONCE], day_first)
+            raise InputError(
+                f"{column.at(row)}: {values[row].as_py()!r} is not a date that can be read only one way. "
+                "Write dates as 2024-02-01."
+            ) from None
+    return np.concatenate(parts)
+
+
+def _first_misfit(values: pa.Array, day_first: bool | None) -> int:
+    """By halving, since Arrow does not say where."""
+    if (half := len(values) // 2) == 0:
+        return 0
     try:
-        starts = range(0, max(len(values), 1), _ROWS_AT_ONCE)
-        return np.concatenate([_seconds(values[start : start + _ROWS_AT_ONCE], day_first) for start in starts])
-    except pa.ArrowInvalid as error:
-        complaint = "is not a date that can be read only one way. Write dates as 2024-02-01."
-        column.refuse_value(flags(values.is_valid()) & ~matches(values, ISO_DATE), complaint)
-        raise InputError(f"{column.at(0)}: {error}, so it {complaint}") from None
+        _seconds(values[:half], day_first)
+    except pa.ArrowInvalid:
+        return _first_misfit(values[:half], day_first)
+    return half + _first_misfit(values[half:], day_first)
 
 
 def _all_within(numbers: np.ndarray, low: float, high: float) -> bool:

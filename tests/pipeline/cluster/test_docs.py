@@ -1,4 +1,4 @@
-"""The docs' `sh` and `python` blocks are run, in order, on a small graph in edges.csv and nodes.csv."""
+"""The docs' `sh` and `python` blocks are run, in order, on small graphs in the files that they name."""
 
 import os
 import re
@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from jat_pipeline.cli.parser import parse_arguments
+from tests.support.attributes import payments, ratings
 from tests.support.processes import ROOT, finish, start
 from tests.support.tables import user_tables
 
@@ -26,6 +27,16 @@ def test_commands_and_snippets_run(name, monkeypatch):
     edges, nodes = user_tables(200)
     edges.to_csv("edges.csv", index=False)
     nodes.assign(year=2019 + nodes.index % 5).to_csv("nodes.csv", index=False)
+    paid, accounts = payments()
+    rated, users, movies = ratings(90, 12)
+    examples = {
+        "payments": paid.rename(columns={"source": "payer", "target": "payee"}),
+        "accounts": accounts[["id"]].assign(fraud=accounts.label),
+        "papers": nodes[["paper", "topic"]].assign(abstract=accounts.about),
+        "friends": users[["userId"]].assign(friend=users.userId[::-1].to_numpy()),
+    }
+    for stem, table in (examples | {"ratings": rated, "users": users, "movies": movies}).items():
+        table.to_csv(f"{stem}.csv", index=False)
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
     for language, code in blocks(name, "sh", "python"):
         finish(start("bash", "-ec", code) if language == "sh" else start(sys.executable, "-c", code))

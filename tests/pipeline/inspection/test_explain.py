@@ -64,7 +64,7 @@ def test_a_channel_added_what_the_attention_would_lose_without_it(own, jat):
         without = logits - 3 * channels[:, number, None] * block.channel_weights[:, number]
         added = (logits.softmax(0) - without.softmax(0)).mean(1)
         np.testing.assert_allclose(table[f"channels.{name}"], added, atol=1e-4)
-        if name in (*CHANNELS, "in edge"):  # The others are the same all along this row.
+        if name in (*CHANNELS, "out count"):  # The others hardly vary along this row.
             assert added.abs().max() > 1e-3 and name in jat("explain", own.run, ids[node]).out
 
 

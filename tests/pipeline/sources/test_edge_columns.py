@@ -101,6 +101,7 @@ def test_each_column_gets_its_treatment(jat):
 
 def test_a_file_s_dialect_and_order_change_nothing(ingest):
     other = EDGES[::-1].assign(booked=EDGES.booked.dt.strftime("%d/%m/%Y"))[EDGES.columns[::-1]]
+    other.loc[::7, "channel"] = other.channel.str.title()
     other.rename(columns=str.upper).to_csv("e.csv", sep=";", decimal=",", index=False)
     assert rows_of(ingest("e.csv", nodes=NODES)) == rows_of(ingest(EDGES, nodes=NODES))
     ends = EDGES[["source", "target"]]
@@ -173,3 +174,9 @@ def test_a_node_without_a_time_counts_from_its_first_edge():
     graph = jat_pipeline.ingest(EDGES, "g", nodes=NODES.drop(columns="opened"), settings=settings)
     first = EDGES.melt("booked", ["source", "target"]).groupby("value").booked.min()
     assert stored(graph).split.tolist() == (first.dt.year - 2021).clip(0, 2).tolist()
+
+
+def test_an_impossible_date_is_named():
+    edges = EDGES.assign(booked=EDGES.booked.astype(str).mask(EDGES.index == 700, "2021-02-31"))
+    with pytest.raises(InputError, match="row 701, column 'booked': '2021-02-31' is not a date"):
+        jat_pipeline.ingest(edges, "g", nodes=NODES, settings=BY_TIME)

@@ -19,6 +19,7 @@ from jat_pipeline.tables.cells import as_text, is_text, matches
 _UNSPACED = re.compile(
     "([\u0e00-\u109f\u1780-\u17ff\u2600-\u27bf\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\U0001f300-\U0002ffff]+)"
 )
+_FEWEST_TEXTS = 6
 _SHORT = 40  # Characters. Such texts share few whole words, so their parts count too.
 _MOST_TERMS, _MOST_CHARACTERS_TO_FIT, _ROWS_AT_ONCE, _ROWS_TO_JUDGE = 20_000, 50_000_000, 20_000, 20_000
 
@@ -49,10 +50,11 @@ def is_free_text(cells: Cells) -> bool:
     values = cells.column.values.filter(cells.moment.seen) if cells.moment else cells.column.values
     filled = as_text(values[:: max(1, len(values) // _ROWS_TO_JUDGE)]).drop_null()
     distinct = pc.unique(filled)
-    if len(distinct) < ENOUGH_ROWS or not cells.holds_scalars:
+    mostly_differ = 2 * len(distinct) > len(filled)
+    if len(distinct) < (_FEWEST_TEXTS if mostly_differ else ENOUGH_ROWS) or not cells.holds_scalars:
         return False
     are_sentences = matches(distinct, r"\pL\S*(\s+\S+){3}|[\p{Han}\p{Hiragana}\p{Thai}]{8}").mean() > 0.5
-    if are_sentences or 2 * len(distinct) <= len(filled) or is_named_like_id(cells.column.name):
+    if are_sentences or not mostly_differ or len(distinct) < ENOUGH_ROWS or is_named_like_id(cells.column.name):
         return bool(are_sentences)
     letters = pc.replace_substring_regex(distinct, r"(?i)\b(0x)?[\da-f]{8,}\b|[\d\pP\s]", "")
     are_codes = matches(distinct, r"(?i)^[\da-f-]{8,}$").mean() > 0.9

@@ -14,7 +14,7 @@ _MOST_POINTS, _BARS = 1500, 12
 
 class Scatter(NamedTuple):
     points: list[tuple[float, float]]  # In a box of 100 by 100, with y downwards.
-    ticks: list[tuple[float, float]]  # (place from 0 to 100, value)
+    ticks: list[tuple[int, str]]  # (place from 0 to 100, value)
 
 
 class NumberQuality(Quality):
@@ -43,11 +43,15 @@ class NumberQuality(Quality):
         values = scale.center + scale.spread * np.sinh(np.linspace(both.min(), both.max(), 5))
         return Scatter(
             [(x, round(100 - y, 1)) for x, y in zip(across, up, strict=True)],
-            [*zip(range(0, 101, 25), values, strict=True)],
+            [*zip(range(0, 101, 25), map(_brief, values), strict=True)],
         )
+
+
+def _brief(value: float) -> str:
+    return f"{value:,.0f}" if 1e4 <= abs(value) < 1e12 else f"{value:.4g}"
 
 
 def _ranges(values: np.ndarray, groups: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
     for group in np.unique(groups):
-        ends = dict.fromkeys(f"{end:.5g}" for end in (values[groups == group].min(), values[groups == group].max()))
+        ends = dict.fromkeys(_brief(end) for end in (values[groups == group].min(), values[groups == group].max()))
         yield " to ".join(ends), groups == group
