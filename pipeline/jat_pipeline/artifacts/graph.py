@@ -9,109 +9,27 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
-from pydantic import ConfigDict
 from scipy import sparse
 
 from jat.graph.csr import Graph
 from jat.structure.attributes import EdgeTable
-from jat.tasks.labels import ClassName, Labels, Quantities
+from jat.tasks.labels import Labels, Quantities
 from jat.tasks.splits import SPLITS, TRAIN
-from jat.tasks.task import LabelScale, Target
+from jat.tasks.task import Target
 from jat_pipeline.artifacts.artifact import Artifact
-from jat_pipeline.artifacts.edges import EdgeArrays, EdgeTableFacts, EdgeTransform, edge_array_name
+from jat_pipeline.artifacts.edges import EdgeArrays, EdgeTransform, edge_array_name
+from jat_pipeline.artifacts.graph_records import GraphDescription, GraphFacts, GraphManifest
 from jat_pipeline.artifacts.kinds import Kinds, kind_columns, kind_rows, node_keys
 from jat_pipeline.runtime.arrow import TEXT, as_lists
 from jat_pipeline.settings.choices import Choices
-from jat_pipeline.settings.presets import GraphTraits
 from jat_pipeline.settings.schema import PATH_KEYS, TABLE_KEYS, Values
 from jat_pipeline.storage.encoding import save_rows
 from jat_pipeline.storage.folder import checksum_file
-from jat_pipeline.storage.manifest import Manifest, facts_were_added
-from jat_pipeline.storage.records import Checksum, Record, json_bytes
+from jat_pipeline.storage.records import Checksum, json_bytes
 
 WHOLE = ""
 INDUCTIVE_VIEWS = ("train", "valid")  # The graph as it stood by the end of each period.
 _SPARSE_PARTS = ("features_values", "features_indices", "features_indptr")
-
-
-class _Counts(Record):
-    nodes: int
-    edges: int
-    self_loops_dropped: int
-    duplicates_dropped: int
-    isolated_nodes: int
-    largest_degree: int
-    classes: int
-    labelled_nodes: int
-    split: dict[str, int]
-    protocol: str
-    columns: dict[str, str]  # What was done with each, in words.
-    features: int
-    spectral_features: int
-    multilabel: bool
-    positive_label: ClassName | None
-
-
-class GraphSummary(_Counts):
-    """These are from format 2."""
-
-    task: str = "classification"
-    task_reason: str | None = None  # If a rule chose it.
-    kinds: Kinds | None = None
-    edge_tables: list[EdgeTableFacts] | None = None
-    period_edges: dict[str, int] | None = None  # The pairs that each period sees, when training is inductive.
-
-
-class _Bookkeeping(_Counts):
-    traits: GraphTraits
-    ids_fingerprint: str
-
-
-class GraphFacts(GraphSummary, _Bookkeeping):
-    """Its keys keep the order in which they were added to the format."""
-
-
-class GraphManifest(Manifest):
-    STAGE, COMMAND = "graph", "ingest"
-    MIGRATIONS = (facts_were_added,)
-    facts: GraphFacts
-
-
-class ColumnTransform(Record):
-    """The encoder of this `kind` gives the further fields their meaning."""
-
-    model_config = ConfigDict(extra="allow")
-    column: str
-    kind: str
-
-
-class Transforms(Record):
-    matrix_width: int
-    columns: list[ColumnTransform]
-    kinds: "dict[str, Transforms] | None" = None  # Each kind's own, in place of those two.
-    links: list[str] | None = None  # With kinds: the nodes, by key, that have a column each.
-    matrix_scaling: list[list[float]] | None = None  # Of one kind's dense matrix: shifts and scales.
-
-
-class Spectrum(Record):
-    values: list[float]
-    regularizer: float
-    scale: float
-
-
-class GraphDescription(Record):
-    """`graph.json`."""
-
-    classes: list[ClassName]
-    positive: int | None
-    transforms: Transforms
-    spectral: Spectrum | None
-    norm_width: int  # The columns that a row norm covers.
-    carried_settings: Values  # For reading a later graph.
-    # From format 2, where they apply.
-    label_scale: LabelScale | None = None
-    edges: list[EdgeTransform] | None = None
-    wide_columns: list[tuple[int, int]] | None = None  # Ranges of features that get no bins.
 
 
 def label_column(labels: Labels) -> pa.Array | pa.ChunkedArray:

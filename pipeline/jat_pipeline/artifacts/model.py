@@ -17,7 +17,8 @@ from jat.tasks.task import LabelScale, Target, Task
 from jat_pipeline.artifacts.artifact import Artifact
 from jat_pipeline.artifacts.checkpoint import Checkpoint, checkpoint_name
 from jat_pipeline.artifacts.edges import EdgeTransform
-from jat_pipeline.artifacts.graph import WHOLE, Spectrum, StoredGraph, Transforms, label_column, split_column
+from jat_pipeline.artifacts.graph import WHOLE, StoredGraph, label_column, split_column
+from jat_pipeline.artifacts.graph_records import Spectrum, Transforms
 from jat_pipeline.artifacts.kinds import joined_keys, kind_columns
 from jat_pipeline.artifacts.survey import SURVEY, Survey
 from jat_pipeline.errors import InputError

@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 
 from jat_pipeline.artifacts.coefficients import CoefficientsManifest, StoredCoefficients
-from jat_pipeline.artifacts.graph import GraphManifest, StoredGraph
+from jat_pipeline.artifacts.graph import StoredGraph
+from jat_pipeline.artifacts.graph_records import GraphManifest
 from jat_pipeline.artifacts.model import ModelManifest, StoredModel
 from jat_pipeline.artifacts.predictions import PredictionsManifest, StoredPredictions
 from jat_pipeline.errors import InputError

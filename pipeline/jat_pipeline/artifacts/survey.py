@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from jat_pipeline.artifacts.graph import Spectrum
+from jat_pipeline.artifacts.graph_records import Spectrum
 from jat_pipeline.settings.schema import Settings
 from jat_pipeline.storage.bundle import Arrays, bundle_bytes, read_bundle
 from jat_pipeline.storage.folder import Folder

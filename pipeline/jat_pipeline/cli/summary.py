@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 from jat_pipeline.artifacts.coefficients import CoefficientFacts
-from jat_pipeline.artifacts.graph import GraphSummary
+from jat_pipeline.artifacts.graph_records import GraphSummary
 from jat_pipeline.artifacts.model import ModelFacts
 from jat_pipeline.artifacts.predictions import BaselineFacts, PredictionFacts, shown
 from jat_pipeline.errors import listed

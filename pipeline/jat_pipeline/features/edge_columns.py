@@ -14,7 +14,9 @@ from jat_pipeline.features.encoders.encoder import Cells, common_objection
 from jat_pipeline.features.encoders.levels import Category
 from jat_pipeline.features.encoders.numeric import Boolean, Number, Vector
 from jat_pipeline.runtime.arrow import TEXT, places_in
-from jat_pipeline.tables.times import Times, is_day_first, looks_like_time
+from jat_pipeline.sources.joining.ids import is_named_like_id
+from jat_pipeline.tables.numbers import as_numbers
+from jat_pipeline.tables.times import Times, is_day_first, looks_like_time, numbers_as_seconds
 
 MOST_VALUES, _MOST_LEVELS, _MOST_ROWS_TO_FIT = 64, 16, 200_000  # Each value is several channels on every edge.
 
@@ -30,7 +32,7 @@ def fit_column(cells: Cells, seen: np.ndarray, is_time: bool, insisted: bool) ->
     cells, everything, name = replace(cells, column=column), np.ones(len(column.values), bool), column.name
     if cells.is_empty:
         return "empty"
-    if is_time or (not cells.categorical and cells.holds_scalars and looks_like_time(column, cells.decimal)):
+    if is_time or _holds_times(cells):
         day_first = is_day_first(cells.column.values)
         times = Times.read(column, cells.decimal, day_first)
         empty = np.isnan(times.values)
@@ -48,6 +50,16 @@ def fit_column(cells: Cells, seen: np.ndarray, is_time: bool, insisted: bool) ->
     if not insisted and (numbers == numbers[0]).all():
         return "constant"
     return EdgeColumn(column=name, kind="number", width=numbers.shape[1], marks_empty=np.isnan(numbers).any())
+
+
+def _holds_times(cells: Cells) -> bool:
+    """Edge lists often have a Unix time under any name, or under none."""
+    if cells.categorical or not cells.holds_scalars:
+        return False
+    if looks_like_time(cells.column, cells.decimal):
+        return True
+    numbers = None if is_named_like_id(cells.column.name) else as_numbers(cells.column, cells.decimal)
+    return numbers is not None and numbers_as_seconds(numbers) is not None
 
 
 def read_column(fitted: EdgeColumn, cells: Cells) -> tuple[np.ndarray, str]:

@@ -9,7 +9,8 @@ from scipy import sparse
 from jat.graph.csr import Graph
 from jat.graph.indicators import indicators
 from jat.training.scaling import column_scaling
-from jat_pipeline.artifacts.graph import WHOLE, GraphContent, Transforms
+from jat_pipeline.artifacts.graph import WHOLE, GraphContent
+from jat_pipeline.artifacts.graph_records import Transforms
 from jat_pipeline.artifacts.kinds import kind_numbers, kind_rows
 from jat_pipeline.errors import InputError, listed
 from jat_pipeline.features.encoders.encoder import Moment

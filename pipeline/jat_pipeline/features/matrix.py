@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from scipy import sparse
 
-from jat_pipeline.artifacts.graph import ColumnTransform, Transforms
+from jat_pipeline.artifacts.graph_records import ColumnTransform, Transforms
 from jat_pipeline.errors import InputError, nearest
 from jat_pipeline.features.encoders import restored
 from jat_pipeline.features.encoders.encoder import Cells, Encoder, Moment

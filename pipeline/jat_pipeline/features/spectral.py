@@ -4,7 +4,8 @@ import numpy as np
 
 from jat.graph import spectral
 from jat.tasks.splits import TRAIN, VALID
-from jat_pipeline.artifacts.graph import WHOLE, GraphContent, Spectrum
+from jat_pipeline.artifacts.graph import WHOLE, GraphContent
+from jat_pipeline.artifacts.graph_records import Spectrum
 from jat_pipeline.artifacts.model import StoredModel
 from jat_pipeline.errors import InputError
 from jat_pipeline.runtime.limits import check_memory

@@ -1,6 +1,6 @@
 """How a graph was understood, in the words that the summary and the report share."""
 
-from jat_pipeline.artifacts.graph import GraphSummary
+from jat_pipeline.artifacts.graph_records import GraphSummary
 
 
 def target_in_words(facts: GraphSummary) -> str:

@@ -9,7 +9,8 @@ from typing import Any
 import pyarrow as pa
 
 from jat.training.scaling import column_scaling, sparse_scaling
-from jat_pipeline.artifacts.graph import WHOLE, GraphDescription, GraphFacts, GraphManifest, GraphSummary
+from jat_pipeline.artifacts.graph import WHOLE
+from jat_pipeline.artifacts.graph_records import GraphDescription, GraphFacts, GraphManifest, GraphSummary
 from jat_pipeline.artifacts.model import StoredModel
 from jat_pipeline.features.encoders.text_model import check_installed
 from jat_pipeline.runtime.progress import log

@@ -9,7 +9,8 @@ from jat.graph.csr import Graph
 from jat.tasks.labels import Labels, Quantities
 from jat.tasks.splits import NO_SPLIT, SPLITS, TRAIN, VALID, a_fifth_of, make_split
 from jat.tasks.task import LabelScale
-from jat_pipeline.artifacts.graph import INDUCTIVE_VIEWS, WHOLE, GraphContent, GraphSummary, Spectrum
+from jat_pipeline.artifacts.graph import INDUCTIVE_VIEWS, WHOLE, GraphContent
+from jat_pipeline.artifacts.graph_records import GraphSummary, Spectrum
 from jat_pipeline.artifacts.kinds import kind_rows
 from jat_pipeline.artifacts.model import StoredModel
 from jat_pipeline.errors import InputError, listed, nearest

@@ -11,7 +11,8 @@ from jat.structure.channels import standardizing
 from jat.tasks import task_for
 from jat.training.bins import Bins, fit_bins
 from jat_pipeline.artifacts.coefficients import StoredCoefficients
-from jat_pipeline.artifacts.graph import Spectrum, StoredGraph
+from jat_pipeline.artifacts.graph import StoredGraph
+from jat_pipeline.artifacts.graph_records import Spectrum
 from jat_pipeline.artifacts.survey import Findings, Survey
 from jat_pipeline.features.spectral import fit_spectrum, usual_width
 from jat_pipeline.settings.schema import Settings

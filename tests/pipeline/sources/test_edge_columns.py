@@ -108,6 +108,12 @@ def test_a_file_s_dialect_and_order_change_nothing(ingest):
     assert rows_of(ingest(ends[["target", "source"]], nodes=NODES)) == rows_of(ingest(ends, nodes=NODES))
 
 
+def test_a_unix_time_needs_no_header(ingest):
+    edges = EDGES[["source", "target"]].assign(time=EDGES.booked.dt.as_unit("s").astype(int))
+    edges.to_csv("e.txt", sep=" ", index=False, header=False)
+    assert table_of(ingest("e.txt", nodes=NODES))["columns"]["2"].startswith(f"time: age at {EDGES.booked.max():%Y-%m}")
+
+
 def test_a_dropped_edge_takes_its_values_along(ingest):
     known = EDGES.query("source > 9 and target > 9")
     assert rows_of(ingest(EDGES, nodes=NODES[10:], unknown_nodes="drop")) == rows_of(ingest(known, nodes=NODES[10:]))

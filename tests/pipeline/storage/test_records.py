@@ -12,7 +12,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from jat_pipeline import InputError
-from jat_pipeline.artifacts.graph import GraphManifest, StoredGraph
+from jat_pipeline.artifacts.graph import StoredGraph
+from jat_pipeline.artifacts.graph_records import GraphManifest
 from jat_pipeline.artifacts.run import STAGES
 from jat_pipeline.runtime import arrow
 from jat_pipeline.storage import folder, stamps

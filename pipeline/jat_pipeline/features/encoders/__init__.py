@@ -1,6 +1,6 @@
 """One encoder a kind of column."""
 
-from jat_pipeline.artifacts.graph import ColumnTransform
+from jat_pipeline.artifacts.graph_records import ColumnTransform
 from jat_pipeline.features.encoders.dates import Age
 from jat_pipeline.features.encoders.encoder import Cells, Encoder
 from jat_pipeline.features.encoders.levels import Category, Tags

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from jat_pipeline.artifacts.graph import ColumnTransform
+from jat_pipeline.artifacts.graph_records import ColumnTransform
 from jat_pipeline.errors import InputError
 from jat_pipeline.sources.joining.ids import is_named_like_id
 from jat_pipeline.sources.source import Matrix
