@@ -24,6 +24,10 @@ class Findings(Record):
     spectrum: Spectrum | None
     aggregate_weight: float = 1.0
 
+    @property
+    def only_edges_help(self) -> bool:
+        return "edges" in self.gains and not (self.feature_weight or self.label_inputs)
+
 
 @dataclass(frozen=True)
 class Survey:

@@ -21,7 +21,7 @@ from jat_pipeline.stages.builders import build_trainer
 from jat_pipeline.stages.ingest import ingest
 from jat_pipeline.stages.solve import solve
 from jat_pipeline.stages.surveying import make_survey
-from jat_pipeline.stages.train import settings_for
+from jat_pipeline.stages.train import settings_for, surveyed_members
 from jat_pipeline.storage.folder import Folder
 from jat_pipeline.storage.manifest import FORMAT, Identity
 from jat_pipeline.storage.records import Record, fingerprint
@@ -95,7 +95,9 @@ class Workbench:
         read.append(settings.model.edges)
         if (name := fingerprint(read)) not in self._surveys:
             self._surveys[name] = make_survey(self.graph, coefficients, settings)
-        return Setup(self.graph, coefficients, self._surveys[name].settled(settings), self._surveys[name])
+        survey = self._surveys[name]
+        settings = surveyed_members(self.graph, coefficients, choices, {"": settings}, survey)[""]
+        return Setup(self.graph, coefficients, settings, survey)
 
     def _coefficients(self, choices: Choices) -> StoredCoefficients:
         structure = resolve_structure(choices, self.graph.facts.traits)

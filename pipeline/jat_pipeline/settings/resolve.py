@@ -112,6 +112,11 @@ def _recipe(choices: Choices, graph: GraphTraits, as_in_format_2: bool) -> str:
     return "few labels" if graph.suits_hops and chosen_network(choices) is None else "deep"
 
 
+def deep_instead_of_hops(choices: Choices, graph: GraphTraits) -> Choices:
+    """The choices with the deep network, if only the scarcity of labels speaks against it."""
+    return choices.but({"model.network": "deep"}) if _recipe(choices, graph, False) == "few labels" else choices
+
+
 def resolve(choices: Choices, graph: GraphTraits, as_in_format_2: bool = False) -> Settings:
     """Settings with every `model` and `train` value filled in, but for those that the survey decides."""
     check_choices(choices)

@@ -15,7 +15,7 @@ from jat_pipeline.errors import InputError, RunError
 from jat_pipeline.runtime.progress import log
 from jat_pipeline.settings.choices import Choices
 from jat_pipeline.settings.members import member_networks
-from jat_pipeline.settings.resolve import needs_coefficients, resolve
+from jat_pipeline.settings.resolve import deep_instead_of_hops, needs_coefficients, resolve
 from jat_pipeline.settings.schema import DURATION_KEYS, KEYS_OF_FORMAT_3, Settings
 from jat_pipeline.stages.blending import fit_blend
 from jat_pipeline.stages.builders import build_task
@@ -33,6 +33,25 @@ def settings_for(
     graph: StoredGraph, coefficients: StoredCoefficients | None, choices: Choices, as_in_format_2: bool = False
 ) -> Settings:
     return resolve(_settled(graph, coefficients, choices), graph.facts.traits, as_in_format_2)
+
+
+def surveyed_members(
+    graph: StoredGraph,
+    coefficients: StoredCoefficients | None,
+    choices: Choices,
+    members: dict[str, Settings],
+    survey: Survey,
+) -> dict[str, Settings]:
+    """`members` with the survey's findings, which can also change the network that suits the graph."""
+    if survey.findings.only_edges_help:
+        members = _members(graph, coefficients, deep_instead_of_hops(choices, graph.facts.traits))
+    return {name: survey.settled(settings) for name, settings in members.items()}
+
+
+def _members(graph: StoredGraph, coefficients: StoredCoefficients | None, choices: Choices) -> dict[str, Settings]:
+    if choices.preset == "best":
+        return member_networks(_settled(graph, coefficients, choices), graph.facts.traits)
+    return {"": settings_for(graph, coefficients, choices)}
 
 
 def _settled(graph: StoredGraph, coefficients: StoredCoefficients | None, choices: Choices) -> Choices:
@@ -71,13 +90,25 @@ def _identity(graph: StoredGraph, coefficients: StoredCoefficients | None, setti
     return identity
 
 
+def _open_identity(
+    graph: StoredGraph, coefficients: StoredCoefficients | None, choices: Choices, settings: Settings
+) -> Identity:
+    """What the survey may yet change stays auto, so that a run which asks for the planned value is another run."""
+    identity, traits = _identity(graph, coefficients, settings), graph.facts.traits
+    if not settings.model.edges or traits.feature_kind != "none":
+        return identity
+    other = settings_for(graph, coefficients, deep_instead_of_hops(choices, traits))
+    may_change = set(changes(identity, _identity(graph, coefficients, other))) - set(DURATION_KEYS)
+    return identity | dict.fromkeys(may_change)
+
+
 def _plan(
     graph: StoredGraph, coefficients: StoredCoefficients | None, out: Folder, choices: Choices, overwrite: bool
 ) -> tuple[dict[str, Settings], Identity]:
     """Each member's settings, and the model's identity. A run from before format 3 keeps the defaults of its day."""
     if choices.preset == "best":
-        members = member_networks(_settled(graph, coefficients, choices), graph.facts.traits)
-        return members, _identity(graph, coefficients, members["default"]) | {"members": list(members)}
+        members = _members(graph, coefficients, choices)
+        return members, _open_identity(graph, coefficients, choices, members["default"]) | {"members": list(members)}
     earlier = [old for old in identities_in(out, ModelManifest) if "model.network" not in old]
     if earlier and not set(choices.values) & set(KEYS_OF_FORMAT_3):
         settings = settings_for(graph, coefficients, choices, as_in_format_2=True)
@@ -85,7 +116,7 @@ def _plan(
         if not overwrite or any(_continues(old, identity) for old in earlier):
             return {"": settings}, identity
     settings = settings_for(graph, coefficients, choices)
-    return {"": settings}, _identity(graph, coefficients, settings)
+    return {"": settings}, _open_identity(graph, coefficients, choices, settings)
 
 
 def train(
@@ -115,7 +146,7 @@ def train(
                     places = []  # A new survey may choose other inputs than earlier checkpoints had.
                     survey = _survey(SurveyJob(graph, coefficients, first, output.work, threads), members, runner)
                 survey.save(output.work)
-                members = {name: survey.settled(settings) for name, settings in members.items()}
+                members = surveyed_members(graph, coefficients, choices, members, survey)
             earlier = {name: _adopt_checkpoint(name, places, output.work) for name in members}
             jobs = [TrainJob(graph, coefficients, s, output.work, threads, device, name) for name, s in members.items()]
             fit: Fit = fit_blend if choices.preset == "best" else fit_single

@@ -1,6 +1,7 @@
 """Models that read direction, weights and times."""
 
 import json
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -46,6 +47,25 @@ def test_with_few_labels(carrier, network):
     nodes["label"] = nodes.label.where(nodes.index < 600)
     run = jat_pipeline.run(edges, "run", nodes=nodes, settings=BRIEF | {"model.network": network, "train.epochs": 50})
     assert run.predictions.metrics["test"]["roc_auc"] > 0.95
+
+
+def test_with_few_labels_and_nothing_to_spread_the_survey_takes_the_deep_network():
+    edges, nodes = attributes.by_weight(2500)
+    nodes = nodes[["id"]].assign(label=nodes.label.where(nodes.id < 400))
+    train = partial(jat_pipeline.run, edges, "run", nodes=nodes)
+    run = train(settings=BRIEF)
+    assert run.model.facts["network"].startswith("deep") and run.predictions.metrics["test"]["roc_auc"] > 0.95
+    assert train(settings=BRIEF).model.skipped
+    assert train(settings=BRIEF | {"train.epochs": 17}).model.facts["epochs"] == 17
+    with pytest.raises(InputError, match="was made from other"):
+        train(settings=BRIEF | {"train.epochs": 17, "model.network": "multi-hop"})
+
+
+def test_with_few_labels_that_neighbours_share_idle_weights_leave_the_hops():
+    edges, _ = attributes.prices(2500)
+    edges["amount"] = np.random.default_rng(0).uniform(size=len(edges)).round(2)
+    nodes = pd.DataFrame({"id": range(2500)}).assign(label=lambda table: (table.id // 25 % 2).where(table.id % 5 == 0))
+    assert jat_pipeline.run(edges, "run", nodes=nodes, settings=BRIEF).model.facts["network"].startswith("multi-hop")
 
 
 def weights(edges, nodes, out, preset=None):
