@@ -60,4 +60,4 @@ def test_links_lead_somewhere(name):
     for target, heading in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", PAGES[name].read_text()):
         path = PAGES[name].parent / (target or name)
         assert path.exists()
-        assert not heading or re.search(rf"^#+ {heading.replace('-', '[- ]')}$", path.read_text(), re.I | re.M)
+        assert not heading or re.search(rf"^#+ {heading.replace('-', ',?[- ]')}$", path.read_text(), re.I | re.M)
