@@ -201,6 +201,9 @@ class Train:
     consistency_threshold: float | None = setting(None, "It counts above this confidence. Auto.", least=0, below=1)
     consistency_ramp: int | None = setting(None, "Epochs over which its weight rises from 0. Auto.", least=0)
     precision: Literal["float32", "bf16"] = setting("float32", "bf16 keeps softmax and sums in float32.")
+    refit: bool = setting(
+        False, "Then train afresh on all labels, for the epochs that validation chose. No node is left to test on."
+    )
 
 
 @dataclass(frozen=True)
@@ -211,6 +214,15 @@ class Predict:
     embeddings: bool = setting(False, "Add the last hidden layer.")
     format: Literal["parquet", "csv"] = setting("parquet", "csv writes one file for spreadsheets.")
     baselines: bool = setting(True, "On the model's own graph, fit boosted trees and a linear model to compare with.")
+    top: int | None = setting(
+        None, "Write only the nodes with this many highest scores, in order, with their rank and reasons.", least=1
+    )
+    only: Literal["all", "unlabelled", "train", "valid", "test"] = setting(
+        "all", "Write only these nodes, ranked. unlabelled gives the open cases."
+    )
+    use_new_labels: bool = setting(
+        False, "The labels of the graph being scored become inputs too. Those nodes then count in no metric."
+    )
 
 
 @dataclass(frozen=True)

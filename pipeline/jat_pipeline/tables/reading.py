@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from jat_pipeline.artifacts.learned import DecimalMark, Learned
 from jat_pipeline.settings.schema import Data
 
 
@@ -18,6 +19,9 @@ class Reading:
     used_columns: dict[str, str] = field(default_factory=dict)  # By setting, as found.
     task_reason: list[str] = field(default_factory=list)  # Filled if a rule chose between classes and numbers.
     guesses: bool = True  # False where an earlier reading has settled what the edges mean.
+    learned: Learned = field(default_factory=Learned)
+    decimals: dict[str, DecimalMark] = field(default_factory=dict)  # By folded column name, as found.
+    ends: list[str] = field(default_factory=list)  # The source's two columns, as found.
 
     def note(self, text: str) -> None:
         if text not in self.notes:
