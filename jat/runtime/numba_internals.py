@@ -1,11 +1,13 @@
-"""The only use of numba's private API: a cache that is keyed by the source's content.
+"""The only use of numba's private API: a cache that is keyed by the source's content, and that notices damage.
 
 numba's own cache is keyed by the source's folder, so it is lost in every Ray job, and it misses edits to a helper
 in another file. Its public hook, NUMBA_CACHE_LOCATOR_CLASSES, would change every other library's cache too.
+It also runs whatever machine code its files hold, so one flipped bit can crash a process or change a result.
 """
 
 import hashlib
 import os
+import pickle
 import re
 from collections.abc import Callable
 from functools import cache
@@ -13,9 +15,10 @@ from pathlib import Path
 from typing import Any
 
 import numba
-from numba.core import caching
+from numba.core import caching, serialize
 
 from jat.runtime.cache import cache_root
+from jat.runtime.checked_files import CheckedFiles
 
 
 def _with_imports(file: Path, found: dict[Path, str]) -> dict[Path, str]:
@@ -56,14 +59,26 @@ class _ContentCacheImpl(caching.CompileResultCacheImpl):
     _locator_classes = (_ContentLocator,)  # type: ignore[assignment]
 
 
+class _Compilations:
+    """In place of numba's index and data files. A key holds the argument types, the CPU and the bytecode's hash."""
+
+    def __init__(self, files: CheckedFiles) -> None:
+        self._files = files
+
+    def load(self, key: Any) -> Any:
+        content = self._files.read(repr(key))
+        return None if content is None else pickle.loads(content)
+
+    def save(self, key: Any, data: Any) -> None:
+        self._files.write(repr(key), serialize.dumps(data))
+
+
 class _ContentCache(caching.FunctionCache):
     _impl_class = _ContentCacheImpl
 
-    def load_overload(self, sig: Any, target_context: Any) -> Any:
-        try:
-            return super().load_overload(sig, target_context)
-        except OSError:
-            return None
+    def __init__(self, py_func: Callable[..., Any]) -> None:
+        super().__init__(py_func)
+        self._cache_file = _Compilations(CheckedFiles(Path(self.cache_path), self._impl.filename_base, ".nbc"))
 
     def save_overload(self, sig: Any, data: Any) -> None:
         try:
