@@ -8,11 +8,11 @@ from torch import Tensor
 from jat.graph.block import Block, Pattern
 from jat.kernels import cpu_sums
 from jat.kernels.scores import NEGATIVE_SLOPE, Scores
-from jat.runtime.compiled import kernel, parallel_kernel
+from jat.runtime.compiled import kernel
 from jat.runtime.draws import draw, threshold
 from jat.runtime.keys import Key
 from jat.runtime.simd import exp_negative
-from jat.runtime.threads import first_row, take_threads
+from jat.runtime.threads import first_row, parallel_kernel, take_threads
 
 _SLOPE = np.float32(NEGATIVE_SLOPE)
 _ZERO, _ONE = np.float32(0), np.float32(1)

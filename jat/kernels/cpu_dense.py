@@ -9,10 +9,9 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 
 from jat.graph.block import SparseRows
-from jat.runtime.compiled import parallel_kernel
 from jat.runtime.draws import draw, threshold
 from jat.runtime.simd import LANES, exp_negative, item, load, prefetch, store
-from jat.runtime.threads import first_row, take_threads
+from jat.runtime.threads import first_row, parallel_kernel, take_threads
 
 _ZERO, _ONE = np.float32(0), np.float32(1)
 

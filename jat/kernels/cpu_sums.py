@@ -3,9 +3,9 @@
 import numpy as np
 from numba import prange
 
-from jat.runtime.compiled import kernel, parallel_kernel
+from jat.runtime.compiled import kernel
 from jat.runtime.simd import LANES, add_product, item, load, prefetch, store, total, zeros
-from jat.runtime.threads import first_row
+from jat.runtime.threads import first_row, parallel_kernel
 
 _AHEAD = 8  # Entries between a prefetch and its use.
 

@@ -1,6 +1,7 @@
 """Compiling functions with numba."""
 
 from collections.abc import Callable
+from types import FunctionType
 from typing import Any
 
 import numba
@@ -22,10 +23,12 @@ def kernel(function: Callable[..., Any]) -> Any:
     return _compile(function)
 
 
-def parallel_kernel(function: Callable[..., Any]) -> Any:
-    """Compile a function whose `prange` loops, and nothing else, run on numba's threads."""
+def parallel_and_serial(function: FunctionType) -> tuple[Any, Any]:
+    """Two compilations: one whose `prange` loops, and nothing else, run on numba's threads, and one without threads."""
     passes = ("comprehension", "reduction", "inplace_binop", "setitem", "numpy", "stencil", "fusion")
-    return _compile(function, parallel=dict.fromkeys(passes, False))
+    twin = FunctionType(function.__code__, function.__globals__, None, function.__defaults__, function.__closure__)
+    twin.__qualname__ = f"{function.__qualname__}_serial"  # The cache tells functions apart by name, not by options.
+    return _compile(function, parallel=dict.fromkeys(passes, False)), _compile(twin)
 
 
 def intrinsic(function: Callable[..., Any]) -> Any:

@@ -1,14 +1,16 @@
 """numba's threads follow torch's setting, so that the two never ask for more cores than there are."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, wraps
+from typing import Any
 
 import numba
 import numpy as np
 import torch
 
-from jat.runtime.compiled import kernel
+from jat.runtime.compiled import kernel, parallel_and_serial
+from jat.runtime.forks import keep_torch_serial_in_children, numba_has_threads
 
 _WORK_WORTH_A_THREAD = 20_000
 
@@ -25,6 +27,7 @@ def torch_threads(count: int) -> Iterator[None]:
 
 @cache
 def _most_threads() -> int:
+    keep_torch_serial_in_children()
     # Starting numba's pool resets the thread count of the OpenMP runtime that it shares with torch.
     wanted = torch.get_num_threads()
     numba.get_num_threads()
@@ -32,11 +35,33 @@ def _most_threads() -> int:
     return int(numba.config.NUMBA_NUM_THREADS)  # type: ignore[attr-defined]
 
 
+def _usable_threads() -> int:
+    return min(_most_threads(), torch.get_num_threads()) if numba_has_threads() else 1
+
+
 def take_threads(work: int) -> int:
-    """Set the number of threads for the next parallel kernel, and return it."""
-    most = min(_most_threads(), torch.get_num_threads())
-    numba.set_num_threads(most)
-    return max(1, min(most, work // _WORK_WORTH_A_THREAD))
+    """The number of parts that a parallel kernel should cut this much work into."""
+    return max(1, min(_usable_threads(), work // _WORK_WORTH_A_THREAD))
+
+
+def parallel_kernel(function: Any) -> Callable[..., None]:
+    """Compile a function whose `prange` loops run on as many threads as torch uses, or on one in a forked child."""
+    parallel, serial = parallel_and_serial(function)
+
+    @wraps(function)
+    def run(*arguments: Any) -> None:
+        if not numba_has_threads():
+            return serial(*arguments)
+        wanted, before = _usable_threads(), numba.get_num_threads()
+        if wanted == before:
+            return parallel(*arguments)
+        numba.set_num_threads(wanted)
+        try:
+            return parallel(*arguments)
+        finally:
+            numba.set_num_threads(before)  # The user's own numba code reads the same setting.
+
+    return run
 
 
 @kernel

@@ -8,6 +8,7 @@ from torch import Tensor
 from jat.graph.block import Block, as_tensor
 from jat.graph.csr import Graph
 from jat.runtime.draws import derive
+from jat.runtime.forks import keep_torch_serial_in_children
 
 ALL = -1
 
@@ -19,6 +20,7 @@ class Sampler:
     """
 
     def __init__(self, graph: Graph, device: torch.device | None = None) -> None:
+        keep_torch_serial_in_children()
         self.graph = graph
         self.indptr = as_tensor(graph.indptr).to(device)
 
