@@ -57,7 +57,7 @@ def elu_dropout_(x: Tensor, bias: Tensor, node_ids: Tensor, rate: float, key: Ke
     if gpu := gpu_kernels(x):
         return gpu.Activation("elu", node_ids, rate, key)(x, bias)
     if is_compiled(x) and x.is_contiguous():
-        return cpu_dense.EluDropout.apply(x, bias, node_ids, rate, int(key))
+        return cpu_dense.EluDropout.apply(x, bias.float(), node_ids, rate, int(key))
     return functional.dropout(functional.elu(x + bias), rate)
 
 

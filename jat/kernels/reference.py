@@ -5,7 +5,7 @@ from torch import Tensor
 from torch.nn.functional import leaky_relu
 
 from jat.graph.block import Block, Pattern
-from jat.kernels.scores import NEGATIVE_SLOPE, Scores
+from jat.kernels.scores import NEGATIVE_SLOPE, Scores, at_least_float32
 from jat.runtime.draws import draw_tensor, threshold
 from jat.runtime.keys import Key, key_tensor
 
@@ -42,5 +42,5 @@ def weigh(block: Block, scores: Scores, dropout: float, key: Key) -> Tensor:
 
 
 def aggregate(pattern: Pattern, weights: Tensor, values: Tensor) -> Tensor:
-    messages = weights[:, :, None] * values[pattern.sources]
+    messages = weights[:, :, None] * at_least_float32(values)[pattern.sources]
     return messages.new_zeros(pattern.num_targets, *messages.shape[1:]).index_add(0, pattern.targets, messages)

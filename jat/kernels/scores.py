@@ -2,9 +2,15 @@
 
 from typing import NamedTuple
 
+import torch
 from torch import Tensor
 
 NEGATIVE_SLOPE = 0.2
+
+
+def at_least_float32(x: Tensor) -> Tensor:
+    """For whatever is summed over edges, forward or backward: a sum of ones stops growing at 256 in bfloat16."""
+    return x.to(torch.promote_types(x.dtype, torch.float32))
 
 
 class Scores(NamedTuple):

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from jat.graph.block import Block, SparseRows, block_from_edges
 from jat.kernels.backends import BACKENDS, select
-from jat.kernels.scores import Scores
+from jat.kernels.scores import Scores, at_least_float32
 from jat.runtime.keys import Key
 
 MODES = ("implicit", "explicit", "node-wise", "equal", "structure", "feature", "uniform")
@@ -23,6 +23,11 @@ def glorot_(tensor: Tensor) -> None:
 def fresh_key() -> int:
     """A key for dropout from torch's global generator, so that `torch.manual_seed` governs it."""
     return int(torch.randint(2**31, (), device="cpu"))
+
+
+def in_type_of(weight: Tensor, sums: Tensor) -> Tensor:
+    """Aggregation sums in at least float32. The next layer needs its weights' type, unless autocast sees to that."""
+    return sums if sums.dtype == weight.dtype or torch.is_autocast_enabled(sums.device.type) else sums.to(weight.dtype)
 
 
 def linear(x: Tensor | SparseRows, weight: Tensor, backend: str) -> Tensor:
@@ -112,7 +117,7 @@ class JointAttention(nn.Module):
 
     def scores(self, block: Block, node_scores: Tensor, c: Tensor | None) -> Scores:
         count = block.num_targets
-        node_scores = node_scores.to(torch.promote_types(node_scores.dtype, torch.float32))
+        node_scores = at_least_float32(node_scores)
         mix, bonus = self.feature_share(), None
         if self.node_gate is not None and self.gate is not None:
             nodes = block.node_ids[:count]
@@ -125,7 +130,7 @@ class JointAttention(nn.Module):
         return Scores(
             nodes=node_scores,
             c=self.structural_scores(c) if self.needs_c and c is not None else None,
-            mix=None if mix is None else mix.expand(count),
+            mix=None if mix is None else at_least_float32(mix).expand(count),
             bonus=bonus,
         )
 

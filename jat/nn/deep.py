@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from jat.kernels.backends import select
 from jat.kernels.dense import dropout_add, gelu_dropout, normalize, with_first_rows, with_thin_product
-from jat.nn.attention import ChannelAttention, linear
+from jat.nn.attention import ChannelAttention, in_type_of, linear
 from jat.nn.network import Network
 from jat.nn.steps import BlockStep, Dropout, Hop, Nodes, Rows, Step, embedding
 from jat.runtime.keys import subkey
@@ -104,7 +104,7 @@ class _Attend(BlockStep):
         z, own_z = with_first_rows(z, block.num_targets)
         weights = attention.weigh(block, node_scores, hop.c, hop.key)
         sums = select(attention.backend, z).aggregate(block, weights, z.unflatten(1, (attention.heads, -1)))
-        return own, torch.cat([own_z, sums.flatten(1)], dim=1)
+        return own, torch.cat([own_z, in_type_of(attention.lin.weight, sums.flatten(1))], dim=1)
 
     def node_scores(self, rows: Rows) -> Tensor:
         return self.attention.project(rows[0])[1]

@@ -6,7 +6,7 @@ from typing import cast
 from torch import Tensor, nn
 
 from jat.kernels.dense import elu_dropout_
-from jat.nn.attention import fresh_key
+from jat.nn.attention import fresh_key, in_type_of
 from jat.nn.conv import JATConv
 from jat.nn.network import Network
 from jat.nn.steps import BlockStep, Dropout, Hop, Nodes, Rows, Step, embedding
@@ -110,7 +110,8 @@ class Convolve(BlockStep):
         self.floats_a_target = conv.heads * conv.in_channels + conv.projected_width
 
     def __call__(self, rows: Rows, hop: Hop) -> Rows:
-        return self.attention.convolve(rows[0], hop.block, hop.c, subkey(hop.key, "attention", self.layer))[:1]
+        out, _ = self.attention.convolve(rows[0], hop.block, hop.c, subkey(hop.key, "attention", self.layer))
+        return (in_type_of(self.attention.lin.weight, out),)
 
     def node_scores(self, rows: Rows) -> Tensor:
         return self.attention.score_inputs(rows[0])[1]
@@ -128,7 +129,8 @@ class _ConvolveProjected(Convolve):
         self.widths, self.floats_a_target = (conv.projected_width,), conv.projected_width
 
     def __call__(self, rows: Rows, hop: Hop) -> Rows:
-        return self.attention.convolve_projected(rows[0], hop.block, hop.c, hop.key)[:1]
+        out, _ = self.attention.convolve_projected(rows[0], hop.block, hop.c, hop.key)
+        return (in_type_of(self.attention.lin.weight, out),)
 
     def node_scores(self, rows: Rows) -> Tensor:
         return self.attention.score(rows[0][:, : self.attention.lin.out_features])

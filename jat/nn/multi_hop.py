@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from jat.kernels.backends import select
-from jat.nn.attention import ChannelAttention, JointAttention, glorot_, linear
+from jat.nn.attention import ChannelAttention, JointAttention, glorot_, in_type_of, linear
 from jat.nn.network import Network
 from jat.nn.steps import BlockStep, Dropout, Hop, Nodes, Rows, Step, embedding
 from jat.runtime.keys import subkey
@@ -86,7 +86,7 @@ class MultiHop(Network):
 
     def _hidden(self, rows: Rows, nodes: Nodes) -> Rows:
         _, total, _ = rows
-        return (torch.relu(total * nodes.size[:, None].sqrt() + self.bias),)
+        return (in_type_of(self.bias, torch.relu(total * nodes.size[:, None].sqrt() + self.bias)),)
 
 
 class _Spread(BlockStep):
