@@ -86,6 +86,14 @@ class Folder:
     def is_local(self) -> bool:
         return not self.location.startswith("s3://")
 
+    def ways_to(self, other: "Folder") -> list[str]:
+        """For `follow`. The relative one still leads there when both folders have moved together."""
+        relative = os.path.relpath(other.location, self.location) if self.is_local and other.is_local else None
+        return [way for way in (relative, other.location) if way]
+
+    def follow(self, way: str) -> "Folder":
+        return Folder.at(os.path.join(self.location, way) if self.is_local and "://" not in way else way)
+
     def path(self, name: str = "") -> Path:
         """Of a local folder."""
         return Path(self.location, name)
@@ -178,6 +186,10 @@ class Folder:
         target.path(name).parent.mkdir(parents=True, exist_ok=True)
         partial.replace(target.path(name))
         partial.unlink(missing_ok=True)
+
+    def rename(self, name: str, new: str) -> None:
+        """Of a file that stands directly in this folder."""
+        self._do(lambda store, path: store.move(path, path.removesuffix(name) + new), name)
 
     def remove(self, name: str) -> None:
         with suppress(FileNotFoundError):

@@ -6,6 +6,7 @@ resumable work. A crash after it is rolled forward by the next run.
 """
 
 import json
+import re
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -67,7 +68,16 @@ def check_ours(folder: Folder, kind: type[Manifest]) -> None:
 
 
 def work_folders(folder: Folder) -> list[Folder]:
-    return [folder / WORK / name for name, info in (folder / WORK).entries().items() if not info.is_file]
+    """Ours only: the user may keep things in a folder called `_work` too."""
+    found = (folder / WORK).entries().items()
+    named = [folder / WORK / name for name, info in found if not info.is_file and re.fullmatch("[0-9a-f]{16}", name)]
+    return [work for work in named if _is_work(work)]
+
+
+def _is_work(work: Folder) -> bool:
+    """It has its plan, or was stopped while it wrote that."""
+    names = work.entries()
+    return INTENT in names or _SEALED in names or all(name.startswith(f"_{INTENT}.") for name in names)
 
 
 def identities_in(folder: Folder, kind: type[Manifest]) -> list[Identity]:
@@ -193,10 +203,23 @@ class Output(Generic[M]):
         )
         self.lease.check()
         old = self.kind.find(self.folder)
+        manifest = manifest.model_copy(update={"notes": notes + self._set_aside(files, old.files if old else {})})
         self.work.write_json(_REPLACES, [name for name in (old.files if old else ()) if name not in files])
         self.work.write_json(_SEALED, manifest)
         self._publish(self.work, manifest)
         return Finished(self.folder, manifest, skipped=False)
+
+    def _set_aside(self, new: dict[str, Checksum], old: dict[str, Checksum]) -> list[str]:
+        """Keeps the user's file that has the name of a new one, and a spreadsheet of ours that has been edited."""
+        notes, present = [], self.folder.entries()
+        for name in sorted((new.keys() | old.keys()) & present.keys()):
+            if name in old and not name.endswith(".csv"):
+                continue
+            if (found := self.folder.checksum(name)) and found not in (old.get(name), new.get(name)):
+                kept = f"_kept-{found.sha256[:8]}-{name}"
+                self.folder.rename(name, kept)
+                notes.append(f"{name} was not as jat wrote it, and is kept as {kept}.")
+        return notes
 
     def _publish(self, work: Folder, manifest: Manifest) -> None:
         for name in manifest.files:
