@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: install demo test lint bench scale accuracy defaults attributes gpu
+.PHONY: install demo test lint fuzz bench scale accuracy defaults attributes gpu
 
 install: $(READY)
 
@@ -24,6 +24,9 @@ lint: $(READY)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+fuzz: $(READY)
+	$(BIN)/python -m tests.fuzz_tables $(ARGS)
 
 bench: $(READY)
 	$(BIN)/python -m benchmarks.speed $(ARGS)

@@ -1,5 +1,7 @@
 """A small graph as a user's own tables, and what `ingest` made of some files."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 
@@ -7,6 +9,7 @@ from jat.graph.generate import citation_graph, noisy_features
 from jat_pipeline.artifacts.graph import StoredGraph
 from jat_pipeline.storage.folder import Folder
 
+AWKWARD = Path(__file__).parents[1] / "fixtures/awkward"
 TOPICS = np.array(["biology", "física", "maths"])
 PAPER_NETWORK = {"model.network": "paper"}
 QUICK = {"train.epochs": 6, "model.hidden": 8, "model.heads": 2, "train.lr": 0.03}

@@ -89,6 +89,9 @@ class Data:
     edges_header: bool | None = setting(None, "Whether the edge file has a header. Auto: from its content.")
     nodes_header: bool | None = setting(None, "The same for the node file, and for a table of features.")
     labels_header: bool | None = setting(None, "The same for the label file.")
+    comments: bool | None = setting(
+        None, "Whether a row that starts with # or % and fits the table is a comment. Auto: by the other ids."
+    )
     decimal: Literal["point", "comma"] | None = setting(None, "The decimal mark. Auto: from the file's numbers.")
     encoding: str | None = setting(None, "Of text files. Auto: UTF-8, UTF-16 or UTF-32, else Windows-1252.")
 
@@ -223,6 +226,10 @@ class Predict:
     use_new_labels: bool = setting(
         False, "The labels of the graph being scored become inputs too. Those nodes then count in no metric."
     )
+
+    @property
+    def ranks(self) -> bool:
+        return self.top is not None or self.only != "all"
 
 
 @dataclass(frozen=True)

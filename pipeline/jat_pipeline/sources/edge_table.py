@@ -13,6 +13,7 @@ from jat_pipeline.sources.joining.ids import IdIndex
 from jat_pipeline.sources.joining.kind_names import check_one_kind, kind_of_file
 from jat_pipeline.sources.joining.one_kind import Use, read_nodes
 from jat_pipeline.sources.kinds import combined
+from jat_pipeline.sources.shapes import check_shape
 from jat_pipeline.sources.source import Source
 from jat_pipeline.tables.cells import fold, matches
 from jat_pipeline.tables.opening import open_table
@@ -47,6 +48,7 @@ def read(files: dict[str, Path], reading: Reading) -> Source:
         _check_named_columns(tables[""], reading, only_table=not {"features", "labels"} & set(files))
 
     edges = [read_edges(table, tables.get(""), table.reading) for table in opened]
+    reading.ends[:] = edges[0].ends or ()
     uses = {kind: list[Use]() for kind in kinds}
     for each, found in zip(settings, edges, strict=True):
         for kind in set(each.kinds):
@@ -84,6 +86,7 @@ def _open_edges(path: Path, settings: EdgeSettings, nodes: dict[str, Table], rea
     data = settings.data
     own = replace(reading, data=data, optional=frozenset() if settings.path else reading.optional)
     table = open_table(path, own, [data.source_column, data.target_column, *settings.kinds, *(data.edge_columns or ())])
+    check_shape(table)
     table.settle_header("edges_header", nodes.get(settings.kinds[0]) or nodes.get(settings.kinds[1]))
     return table
 

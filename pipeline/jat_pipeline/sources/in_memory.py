@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 from scipy import sparse
 
 from jat_pipeline.errors import InputError
-from jat_pipeline.sources.formats import hetero, npz
+from jat_pipeline.sources.formats import graphml, hetero, npz
 
 _PYG_KEYS = ("edge_index", "x", "y", "num_nodes", "train_mask", "val_mask", "valid_mask", "test_mask")
 _PYG_EDGE_KEYS = ("edge_attr", "edge_weight", "edge_time", "edge_type")
@@ -31,7 +31,7 @@ def _array(value: Any) -> Any:
 
 
 def as_file(value: Any, scratch: Path, name: str) -> str:
-    """A path as it is; a PyG `Data` or `HeteroData`, data frame, Arrow table, array or dict saved under `scratch`."""
+    """A path as it is; a graph of PyG or networkx, a data frame, Arrow table, array or dict saved under `scratch`."""
     if isinstance(value, str | os.PathLike):
         return os.fspath(value)
     stem = scratch / f"{name} (from Python)"
@@ -40,6 +40,8 @@ def as_file(value: Any, scratch: Path, name: str) -> str:
     try:
         if name == "source" and hasattr(value, "node_items"):
             _save_hetero(value, path := stem.with_suffix(hetero.SUFFIX))
+        elif name == "source" and hasattr(value, "is_multigraph"):
+            graphml.save(value, path := stem.with_suffix(".graphml"))
         elif hasattr(value, "columns"):
             if hasattr(value, "rename") and hasattr(value, "index"):
                 value = value.rename(columns=str)
@@ -53,7 +55,7 @@ def as_file(value: Any, scratch: Path, name: str) -> str:
             cells = {str(key): _array(cell).tolist() for key, cell in value.items()}
             (path := stem.with_suffix(".json")).write_text(json.dumps(cells))
         elif name == "source" and not sparse.issparse(value):
-            raise TypeError("give a path, a PyG Data with edge_index, or a data frame of edges")
+            raise TypeError("give a path, a PyG Data with edge_index, a networkx graph, or a data frame of edges")
         elif sparse.issparse(array := _array(value)):
             sparse.save_npz(path := stem.with_suffix(".npz"), sparse.csr_array(array), compressed=False)
         else:

@@ -5,33 +5,31 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from jat.tasks.labels import ClassName, Labels
-from jat_pipeline.errors import InputError, listed
+from jat_pipeline.errors import InputError
 from jat_pipeline.runtime.arrow import TEXT, places_in
 from jat_pipeline.runtime.limits import check_limit, check_memory
-from jat_pipeline.sources import quantities
+from jat_pipeline.sources import missing_labels, quantities
 from jat_pipeline.tables.cells import (
-    WHOLE_NUMBER,
     all_match,
     among,
     as_integers,
     as_list_cells,
     as_text,
-    blanked,
     flags,
     is_text,
     matches,
     plain,
-    with_items,
-    without_missing_words,
 )
+from jat_pipeline.tables.lists import with_items
 from jat_pipeline.tables.reading import Reading
 from jat_pipeline.tables.table import Column
+from jat_pipeline.tables.unicode_forms import in_one_form, note_merged
 
-_NEVER_CLASSES = ("nan", "null", "n/a", "<na>", "#n/a", "\\n", "?", "-")
+_DOUBTFUL = {"-1", *map(str, missing_labels.MARKERS), "unknown", "unlabeled", "unlabelled", "none"}
 
 
 def from_array(values: np.ndarray, num_nodes: int, where: object, reading: Reading) -> Labels:
-    """Numbers [N] or [N, 1], where NaN or a negative class is no label; or 0/1 [N, K]."""
+    """Numbers [N] or [N, 1], names [N], or 0/1 [N, K]."""
     if values.ndim == 2 and values.shape[1] == 1:
         values = values[:, 0]
     if values.ndim not in (1, 2) or len(values) != num_nodes:
@@ -40,6 +38,7 @@ def from_array(values: np.ndarray, num_nodes: int, where: object, reading: Readi
         return numbers_to_predict
     if values.dtype.kind in "US" and values.ndim == 1:
         text = as_text(pa.array(np.char.decode(values) if values.dtype.kind == "S" else values))
+        text = missing_labels.in_names(_in_one_form(text, reading), reading)
         names = sorted(pc.unique(text).drop_null().to_pylist())
         check_limit("classes", len(names), where)
         return Labels(names, places_in(text, pa.array(names, TEXT)))
@@ -47,9 +46,7 @@ def from_array(values: np.ndarray, num_nodes: int, where: object, reading: Readi
         raise InputError(f"{where} has labels of type {values.dtype}. Save them as integers.")
     if values.ndim == 2:
         return _from_indicators(values, where)
-    present = values >= 0
-    if set(np.unique(values).tolist()) == {-1, 1}:
-        present[:] = True
+    present = ~missing_labels.in_numbers(values, reading)
     if values.dtype.kind == "f" and (wrong := present & (np.isinf(values) | (values != np.floor(values)))).any():
         raise InputError(
             f"{where}: label {values[wrong][0]} of row {wrong.argmax()} is no class number. {_NOT_CLASSES}"
@@ -80,7 +77,8 @@ def from_cells(column: Column, nodes: np.ndarray, num_nodes: int, reading: Readi
     data, values, rows = reading.data, column.values, np.arange(len(column.values))
     if numbers := quantities.from_cells(column, nodes, num_nodes, reading):
         return numbers
-    lists = as_list_cells(values)
+    are_names = is_text(values) and among(values, map(str, reading.learned.classes)).any()
+    lists = None if are_names else as_list_cells(values, column.at, bare=False)
     if lists is None and data.label_separator not in (None, "none"):
         parts = pc.split_pattern(as_text(values), str(data.label_separator))
         lists = with_items(parts, pc.utf8_trim_whitespace(parts.flatten()))
@@ -93,7 +91,7 @@ def from_cells(column: Column, nodes: np.ndarray, num_nodes: int, reading: Readi
     if pa.types.is_nested(values.type):
         raise InputError(f"{column.at(0)}: labels must be names, numbers or lists of them, not {values.type}.")
 
-    text = _without_missing(as_text(values), column, reading)
+    text = missing_labels.in_cells(_in_one_form(as_text(values), reading), column, reading)
     found = pc.unique(text).drop_null()
     names = _typed_names(found, values, column.table.typed)
     _check_names(found, text, rows, column, reading, is_single=lists is None)
@@ -122,35 +120,23 @@ def from_cells(column: Column, nodes: np.ndarray, num_nodes: int, reading: Readi
 
 
 def _as_indicators(lists: pa.Array) -> np.ndarray | None:
-    """[rows, K] where every list is K > 2 zeros and ones; -1 for a null list."""
+    """[rows, K] where every list is K > 2 zeros and ones; -1 for a null list, or one that is all -1 or the like."""
     lengths = pc.unique(pc.list_value_length(lists).drop_null()).to_pylist()
     if len(lengths) != 1 or lengths[0] < 3 or pa.types.is_nested(lists.type.value_type):
         return None
     items = as_text(plain(lists.flatten()))
-    if not among(items, ("0", "1", "true", "false")).all():
+    marked = matches(items, r"^-\d+$").reshape(-1, lengths[0]).all(1, keepdims=True)
+    if not (among(items, ("0", "1", "true", "false")).reshape(-1, lengths[0]) | marked).all():
         return None
     matrix = np.full((len(lists), lengths[0]), -1, np.int8)
-    matrix[flags(lists.is_valid())] = among(items, ("1", "true")).reshape(-1, lengths[0])
+    matrix[flags(lists.is_valid())] = np.where(marked, -1, among(items, ("1", "true")).reshape(-1, lengths[0]))
     return matrix
 
 
-def _without_missing(text: pa.Array, column: Column, reading: Reading) -> pa.Array:
-    if reading.data.missing_labels is not None:
-        return as_text(blanked(text, among(text, reading.data.missing_labels)))
-    if all_match(without_missing_words(text), rf"{WHOLE_NUMBER}|(?i)^(true|false)$"):
-        return without_missing_words(text)
-    missing = among(pc.utf8_lower(text), _NEVER_CLASSES)
-    if (ambiguous := among(text, ["NA"])).any():
-        if text.null_count or all_match(text, r"^[A-Z]{2,5}$"):
-            raise InputError(
-                f"{column.at(int(ambiguous.argmax()))}: 'NA' could be a class or a missing label. "
-                "Set data.missing_labels to NA, or to '' if it is a class."
-            )
-        missing = missing | ambiguous
-    if missing.any():
-        words = listed(pc.unique(text.filter(missing)).to_pylist())
-        reading.note(f"{missing.sum():,} labels of {words} count as missing; data.missing_labels changes that.")
-    return blanked(text, missing)
+def _in_one_form(text: pa.Array, reading: Reading) -> pa.Array:
+    merged = in_one_form(text)
+    note_merged(merged.filter(pc.not_equal(merged, text)), "label(s)", reading)
+    return merged
 
 
 def _typed_names(found: pa.Array, values: pa.Array, typed: bool) -> list[ClassName]:
@@ -166,8 +152,9 @@ def _check_names(
     where, names = f"{column.table.path}, column {column.name!r}", found.to_pylist()
     check_limit("classes", len(names), where, _NOT_CLASSES)
     count = len(text) - text.null_count
-    if len(names) > max(20, 0.9 * count) or (
-        len(names) > 20 and all_match(found, r"^-?\d*[.,]\d+(e[-+]?\d+)?$|^-?\d+$") and matches(found, "[.,]").any()
+    unseen = len(set(names) - set(map(str, reading.learned.classes)))
+    if unseen > max(20, 0.9 * count) or (
+        unseen > 20 and all_match(found, r"^-?\d*[.,]\d+(e[-+]?\d+)?$|^-?\d+$") and matches(found, "[.,]").any()
     ):
         raise InputError(f"{where} has {len(names):,} different values in {count:,} cells. {_NOT_CLASSES}")
     if is_single and reading.data.label_separator is None:
@@ -180,6 +167,6 @@ def _check_names(
                 )
     if len({name.casefold() for name in names}) < len(names):
         reading.note("Some labels differ only in case, and count as different classes.")
-    doubtful = [name for name in names if name.lower() in ("-1", "unknown", "unlabeled", "unlabelled", "none")]
+    doubtful = [name for name in names if name.lower() in _DOUBTFUL]
     if doubtful and len(names) > 2 and reading.data.missing_labels is None:
         reading.note(f"{doubtful[0]!r} counts as a class. If it means 'no label', put it in data.missing_labels.")

@@ -7,24 +7,21 @@ from functools import partial
 from pathlib import Path
 
 from jat_pipeline.errors import InputError, nearest
-from jat_pipeline.runtime.arrow import TEXT
 from jat_pipeline.settings.schema import Data
 from jat_pipeline.settings.tables import edge_settings
 from jat_pipeline.sources import edge_table
 from jat_pipeline.sources.datasets import catalog, demo
 from jat_pipeline.sources.formats import FORMATS
 from jat_pipeline.sources.formats.npz import EDGE_VALUES
-from jat_pipeline.sources.joining.node_data import NodeData
-from jat_pipeline.sources.joining.nodes import Nodes
+from jat_pipeline.sources.joining.whole_graph import with_side_files
+from jat_pipeline.sources.logged_tables import refuse_logged_table
 from jat_pipeline.sources.source import Source
+from jat_pipeline.sources.text_parts import as_one_table
 from jat_pipeline.storage.folder import Folder, checksum_file
 from jat_pipeline.storage.manifest import MANIFEST
 from jat_pipeline.storage.records import fingerprint
-from jat_pipeline.tables.parquet import parts_of
+from jat_pipeline.tables.parquet import ParquetTable, parts_of
 from jat_pipeline.tables.reading import Reading
-
-_TABLE_SETTINGS: tuple[str, ...] = ("nodes", "source_column", "target_column", "edges_header")
-_TABLE_SETTINGS += ("source_kind", "target_kind", "node_tables", "edge_tables")
 
 
 @dataclass(frozen=True)
@@ -57,6 +54,8 @@ def local_path(location: str, scratch: Path, what: str) -> Path:
         raise InputError(
             f"{location} ({what}) is not a file that can be read, and read twice. Save it as a plain file."
         )
+    if ParquetTable.accepts(path):
+        refuse_logged_table(folder, path)
     return path
 
 
@@ -84,42 +83,26 @@ def locate(source: str, data: Data, scratch: Path) -> Located:
     )
     tables = {part: local_path(location, scratch, f"the table of {part}") for part, location in listed.items()}
     prints |= {f"table of {part}": content_of(path) for part, path in tables.items()}
+
+    def located(read: Callable[[dict[str, Path], Reading], Source], files: dict[str, Path], content: str) -> Located:
+        def read_tables(reading: Reading) -> Source:
+            return read({part: as_one_table(file, scratch) for part, file in files.items()}, reading)
+
+        return Located(read_tables, {"source": content} | prints)
+
     name = source.lower().replace("_", "-")
     if name in catalog.NAMES and not Path(source).is_file() and (name == source or not Path(source).exists()):
         if name == "demo":
-            return Located(partial(_with_side_files, demo.read, side, Path(name)), {"source": demo.VERSION} | prints)
+            return located(partial(with_side_files, demo.read, Path(name)), side, demo.VERSION)
         path = catalog.find(name)
     else:
         path = local_path(source, scratch, "the source")
 
     for layout in FORMATS:
         if files := layout.find_files(path, data):
-            read = partial(_with_side_files, partial(layout.read, files), side, path)
             prints |= {EDGE_VALUES: content_of(files[EDGE_VALUES])} if EDGE_VALUES in files else {}
             main = [file for part, file in files.items() if part != EDGE_VALUES]
-            return Located(read, {"source": content_of(*main)} | prints)
-    if texts := [file.name for file in parts_of(path) if path.is_dir() and {".csv", ".tsv", ".txt"} & {*file.suffixes}]:
-        raise InputError(f"{path} is a folder of text files, such as {texts[0]}. Give the one edge file as the source.")
+            return located(partial(with_side_files, partial(layout.read, files), path), side, content_of(*main))
     if (path / MANIFEST).exists() or (path / "graph" / MANIFEST).exists():
         raise InputError(f"{source} is a folder that jat wrote, not a source. Give it to `jat solve` or `jat train`.")
-    return Located(partial(edge_table.read, {"edges": path} | side | tables), {"source": content_of(path)} | prints)
-
-
-def _with_side_files(read: Callable[[Reading], Source], files: dict[str, Path], path: Path, reading: Reading) -> Source:
-    for setting in _TABLE_SETTINGS:
-        if getattr(reading.data, setting) is not None and setting not in reading.optional:
-            raise InputError(
-                f"data.{setting} is for edge tables, and {path} has a layout of its own. Remove the setting."
-            )
-    source = read(reading)
-    if source.by_kind:
-        if files:
-            raise InputError(
-                f"data.{next(iter(files))} does not go with a HeteroData. Put x and y on its kinds of node."
-            )
-        return source
-    node_data = NodeData(reading)
-    if files:
-        node_data.join_files(files, Nodes(source.ids.cast(TEXT), path, reading, can_grow=False))
-    node_data.fill(source, has_own_order=True)
-    return source
+    return located(edge_table.read, {"edges": path} | side | tables, content_of(path))

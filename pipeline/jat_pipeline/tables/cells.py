@@ -1,17 +1,21 @@
 """Small operations on columns of cells."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from jat_pipeline.runtime.arrow import TEXT
+from jat_pipeline.tables import spark_vectors
+from jat_pipeline.tables.lists import as_large_lists, with_items
+from jat_pipeline.tables.printed_vectors import may_be_vector, printed_vectors
 
 _MISSING_MARKS = ("-", "--", "?", ".", "\u2013", "\u2014")
 MISSING_WORDS = ("na", "n/a", "nan", "null", "none", "nil", "<na>", "#n/a", "\\n", *_MISSING_MARKS)
 WHOLE_NUMBER = r"^[-+]?\d+([.,]0+)?$"
+_LIST_TYPES = pa.ListType, pa.LargeListType, pa.FixedSizeListType, pa.ListViewType, pa.LargeListViewType
 
 
 def fold(name: str) -> str:
@@ -29,7 +33,7 @@ def is_text(values: pa.Array) -> bool:
 
 def is_list(values: pa.Array) -> bool:
     kind = values.type
-    return pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind)
+    return isinstance(kind, _LIST_TYPES) and not pa.types.is_map(kind)
 
 
 def plain(values: pa.Array | pa.ChunkedArray) -> pa.Array:
@@ -97,24 +101,35 @@ def as_booleans(values: pa.Array) -> tuple[np.ndarray, np.ndarray]:
     return np.select([true, false], [1.0, 0.0], np.nan), flags(text.is_valid()) & ~true & ~false
 
 
-def as_list_cells(values: pa.Array) -> pa.Array | None:
-    """A list column, also from text such as `[0.1, 0.2]` or `['a', 'b']`; None for any other column."""
+def _row(place: int) -> str:
+    return f"Row {place + 1:,} of a column"
+
+
+def as_list_cells(values: pa.Array, where: Callable[[int], str] = _row, bare: bool = True) -> pa.Array | None:
+    """A list column, also from vectors and text such as `['a', 'b']`; None for any other column.
+
+    `where` names a row in a message, and `bare` allows vectors without brackets, such as `0.1, 0.2`.
+    """
     if is_list(values):
-        return values.cast(pa.large_list(values.type.value_type))
-    if not is_text(values) or matches(without_missing_words(values[:64]), r"^[^\[{]").any():
+        return as_large_lists(values)
+    if pa.types.is_struct(values.type):
+        return spark_vectors.from_struct(values, where)
+    if not is_text(values):
         return None
-    if not all_match(text := without_missing_words(values), r"(?s)^(\[.*\]|\{[^:]*\})$"):
+    first = next((cell for cell in values[:64].to_pylist() if cell and cell.lower() not in MISSING_WORDS), None)
+    if first is not None and not (first.startswith("{") or may_be_vector(first)):
+        return None
+    text = without_missing_words(values)
+    if (vectors := spark_vectors.from_text(text, where)) is not None:
+        return vectors
+    vectors = printed_vectors(text, where, bare)
+    return _bracketed_names(text) if vectors is None else vectors
+
+
+def _bracketed_names(text: pa.Array) -> pa.Array | None:
+    if not all_match(text, r"(?s)^(\[.*\]|\{[^:]*\})$"):
         return None
     inner = pc.utf8_trim_whitespace(pc.utf8_slice_codeunits(text, 1, -1))
     spaced = all_match(inner, r"^[-+\d.eE\snaif]*$")
     parts = pc.split_pattern_regex(inner, r"\s+" if spaced else r"""\s*,\s*|['"]\s+['"]""")
     return with_items(parts, pc.utf8_trim(parts.flatten(), "'\" "))
-
-
-def with_items(lists: pa.Array, items: pa.Array) -> pa.Array:
-    """`lists` with these text items in place of its own, less the empty ones."""
-    kept = flags(pc.not_equal(items, ""))
-    counts = np.bincount(pc.list_parent_indices(lists).to_numpy()[kept], minlength=len(lists))
-    return pa.LargeListArray.from_arrays(
-        np.concatenate([[0], np.cumsum(counts)]), items.filter(kept), mask=lists.is_null()
-    )

@@ -27,11 +27,16 @@ END_WORDS = (
 LABEL_NAMES = ("label", "labels", "class", "target", "y")
 _HEADER_WORDS = {*(word for pair in END_WORDS for word in pair), *LABEL_NAMES[:-1]}
 _HEADER_WORDS |= {"id", "node", "vertex", "index", "name", "split", "weight", "score", "category", "group"}
-_NUMBERED_NAMES = {f"{stem}{n}" for stem in ("node", "id", "vertex") for n in "12"}
+NUMBERED_NAMES = {f"{stem}{n}" for stem in ("node", "id", "vertex") for n in "12"}
 
 
 def is_number(cell: str) -> bool:
     return re.fullmatch(r"[-+]?(\d[\d.,]*|[.,]\d+)([eE][-+]?\d+)?", cell) is not None
+
+
+def is_numbering(cells: list[str]) -> bool:
+    """What pandas calls columns that have no name."""
+    return cells == [str(number) for number in range(len(cells))]
 
 
 def _below(rows: Sequence[list[str]], column: int, first: list[str]) -> list[str]:
@@ -39,7 +44,7 @@ def _below(rows: Sequence[list[str]], column: int, first: list[str]) -> list[str
     return [cell for cell in cells if cell and cell.lower() not in MISSING_WORDS]
 
 
-def _shape(cell: str) -> str:
+def shape_of(cell: str) -> str:
     return re.sub(r"\d+", "0", cell)
 
 
@@ -49,11 +54,11 @@ def names_columns(first: list[str], rows: Sequence[list[str]], named: Sequence[s
     for column, cell in enumerate(first):
         words = words_of(cell)
         common = len(words) <= 3 and not any(map(str.isdecimal, words)) and bool(_HEADER_WORDS.intersection(words))
-        if fold(cell) in wanted or common or fold(cell) in _NUMBERED_NAMES:
+        if fold(cell) in wanted or common or fold(cell) in NUMBERED_NAMES:
             below = _below(rows, column, first)
             # `node1` above `node7`, or `group_a` above `group_b`, is a value.
             alike = any(
-                _shape(other) == _shape(cell) or set(words) & _HEADER_WORDS & set(words_of(other))
+                shape_of(other) == shape_of(cell) or set(words) & _HEADER_WORDS & set(words_of(other))
                 for other in below[:200]
             )
             if cell not in below and (fold(cell) in wanted or not alike):
@@ -68,7 +73,7 @@ def has_header(
     if names_columns(first, rows, named):
         return True
     columns = [(cell, _below(rows, column, first)) for column, cell in enumerate(first)]
-    if first == [str(n) for n in range(len(first))]:  # What pandas calls columns that have no name.
+    if is_numbering(first):
         return len(first) > 3 or any(below and not any(map(is_number, below)) for _, below in columns)
     if not first[0] and len(first) > 1 and _below(rows, 0, first)[:3] in (["0", "1", "2"], ["1", "2", "3"]):
         return True  # A data frame's unnamed index.
@@ -86,7 +91,7 @@ def has_header(
             return True
     if len(words) < sum(map(bool, first)):
         return False  # It holds numbers, above numbers.
-    shapes = [(_shape(cell), {_shape(other) for other in below}) for cell, below in columns if below]
+    shapes = [(shape_of(cell), {shape_of(other) for other in below}) for cell, below in columns if below]
     if any("0" in shape and shape in others for shape, others in shapes):
         return False
     numbered = any("0" not in shape and all("0" in other for other in others) for shape, others in shapes)

@@ -1,71 +1,87 @@
 """How a text table is laid out: its delimiter, and where it starts below any titles and comments."""
 
-import csv
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
 from jat_pipeline.errors import InputError
 from jat_pipeline.tables.header import is_number, names_columns
+from jat_pipeline.tables.quotes import RowPattern, stray_quote
 from jat_pipeline.tables.text_file import TextFile
+from jat_pipeline.tables.text_rows import SPACES, Row, records_of
 
-SPACES = " "  # As a delimiter: any run of white space.
 _DELIMITERS = ("\t", ";", "|", ",", SPACES)
-_SAMPLE_CHARACTERS = 2**20
+_SAMPLE_CHARACTERS, _SAMPLE_ROWS = 2**20, 2000
 _MOST_TITLE_LINES = 30
 _MARKUP = r"(?i)\s*(<\?xml|<!doctype|<html|<graphml|\{\s*\"|\[\s*[\[{])"
-PADDING = " \t\ufeff\u00a0\x1a"
-
-
-@dataclass(frozen=True)
-class Row:
-    line: int  # Lines before it.
-    end: int  # Lines up to its own last one.
-    cells: list[str]
-
-    @property
-    def filled(self) -> int:
-        return sum(map(bool, self.cells))
 
 
 @dataclass(frozen=True)
 class Layout:
     delimiter: str
     width: int
-    records: list[Row]  # A sample, from the header or the first row on.
+    records: list[Row]  # A sample without remarks, from the header or the first row on.
     titles: list[Row]
-    comment: list[str] | None  # The last comment above the table, in cells.
+    remarks: list[Row]  # Those above the table.
+    pattern: RowPattern
+    longest_line: int
+    fault: str | None  # Raised later, since an edge table may turn out to have another shape altogether.
+
+    @property
+    def comment(self) -> list[str] | None:
+        """The last one above the table, in cells."""
+        cells = self.remarks[-1].cells if self.remarks else None
+        return [cell for cell in (cells[0].lstrip("#% "), *cells[1:]) if cell] if cells else None
 
 
-def is_comment(first_cell: str) -> bool:
-    """`#python` may be an id, so a comment that fits the table needs a space after its mark."""
-    return re.match(r"[#%]+(\s|$)", first_cell) is not None
+@dataclass(frozen=True)
+class _Split:
+    """The sample by one delimiter. `share` of its rows have the commonest width."""
+
+    delimiter: str
+    records: list[Row]
+    width: int
+    share: float
+
+    @classmethod
+    def of(cls, lines: list[str], delimiter: str, with_quotes: bool = True) -> "_Split":
+        records = list(islice(records_of(lines, delimiter, with_quotes), _SAMPLE_ROWS))
+        widths = [len(row.cells) for row in records if not row.is_marked]
+        marked = Counter(len(row.cells) for row in records if row.is_marked and row.may_be_data(len(row.cells)))
+        for width, count in marked.most_common(1):  # So many rows of one width are hardly remarks.
+            widths += [width] * count * (width > 1 and count > max(3, len(records) / 2))
+        if not widths:
+            return cls(delimiter, records, 0, -1.0)
+        # Of equally common widths, the last: titles come first.
+        width, count = Counter(reversed(widths)).most_common(1)[0]
+        return cls(delimiter, records, width, count / len(widths) if width > 1 else 0.0)
+
+    @property
+    def fit(self) -> float:
+        return self.share - 0.5 * (self.delimiter == SPACES)  # Free text splits on spaces too.
+
+    @property
+    def ends_meet(self) -> bool:
+        """Whether the first two columns share values, as an edge list's do."""
+        rows = [row.cells for row in self.records if len(row.cells) == self.width > 1]
+        return len({row[0] for row in rows} & {row[1] for row in rows}) > 1
 
 
-def records_of(lines: Iterable[str], delimiter: str) -> Iterator[Row]:
-    """Rows that are not blank."""
-    csv.field_size_limit(2**30)
-    if delimiter == SPACES:
-        rows: Iterator[tuple[int, list[str]]] = ((n, line.split()) for n, line in enumerate(lines, 1))
-    else:
-        reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
-        rows = ((reader.line_num, cells) for cells in reader)
-    start = 0
-    for end, cells in rows:
-        record = Row(start, end, [unquoted(cell.strip(PADDING)) for cell in cells])
-        start = end
-        if record.filled:
-            yield record
+def _best_split(lines: list[str], delimiters: Sequence[str], with_quotes: bool = True) -> _Split:
+    splits = [_Split.of(lines, delimiter, with_quotes) for delimiter in delimiters]
+    best, spaced = max(splits, key=lambda split: (split.fit, split.ends_meet)), splits[-1]
+    if spaced.delimiter != SPACES or spaced.share < max(best.share, 0.9) or best.ends_meet:
+        return best
+    # In `1 2 0,5` the comma is part of a cell.
+    first = next(row for row in spaced.records if not row.is_marked or row is spaced.records[-1])
+    has_own_header = spaced.share > best.share and not any(best.delimiter in cell for cell in first.cells)
+    return spaced if (spaced.ends_meet or has_own_header) and best.delimiter != "\t" else best
 
 
-def unquoted(cell: str) -> str:
-    return cell[1:-1] if len(cell) > 1 and cell[0] == cell[-1] == '"' and cell.count('"') == 2 else cell
-
-
-def find_layout(file: TextFile, named: Iterable[str]) -> Layout | None:
-    """None for a file with nothing but comments."""
+def find_layout(file: TextFile, named: Sequence[str], comments: bool | None) -> Layout | None:
+    """None for a file with nothing but comments. `comments` is the setting."""
     with file.lines() as stream:
         lines = stream.readlines(_SAMPLE_CHARACTERS)
         lines += islice(stream, max(0, 50 - len(lines)))
@@ -74,33 +90,51 @@ def find_layout(file: TextFile, named: Iterable[str]) -> Layout | None:
     if lines and lines[0].startswith("%%MatrixMarket"):
         raise InputError(f"{file.path} is a Matrix Market file. Remove its line of sizes, and its first line.")
     delimiters: tuple[str, ...] = _DELIMITERS
-    if lines and (hint := re.fullmatch(r'"?sep=(.)"?\s*', lines[0], re.IGNORECASE)):
+    if lines and (hint := re.fullmatch(r'"?sep=([\t -!#-~])"?\s*', lines[0], re.IGNORECASE)):
         delimiters, lines[0] = (hint[1],), "\n"
 
-    best: tuple[float, str, int, list[Row]] | None = None
-    for delimiter in delimiters:
-        records = list(islice(records_of(lines, delimiter), 2000))
-        widths = [len(record.cells) for record in records if not is_comment(record.cells[0])]
-        if not widths:
-            return None
-        # Of equally common widths, the last: titles come first.
-        width, count = Counter(reversed(widths)).most_common(1)[0]
-        fit = count / len(widths) if width > 1 else 0.0
-        fit -= 0.5 * (delimiter == SPACES)  # Free text splits on spaces too.
-        if best is None or fit > best[0]:
-            best = fit, delimiter, width, records
-    assert best is not None
-    return _below_titles(file, *best[1:], list(named))
+    best = _best_split(lines, delimiters)
+    # A stray quote near the top leaves too few rows to judge by.
+    if file.has_quotes and (best.fit <= 0.5 or len(best.records) < 4):
+        blind = _best_split(lines, delimiters, with_quotes=False)
+        _check_quotes(file, records_of(lines, blind.delimiter) if blind.fit > 0.5 else (), _pattern(blind, lines))
+    pattern = _pattern(best, lines)
+    _check_quotes(file, best.records, pattern)
+    all_marked = all(row.is_marked for row in best.records if len(row.cells) == best.width)
+    marks_comments = not all_marked if comments is None else comments
+    remarks = [row for row in best.records if _is_remark(row, best, marks_comments)]
+    records = [row for row in best.records if not _is_remark(row, best, marks_comments)]
+    if not (best.width and records):
+        return None
+    start, fault = _first_row(file, best.delimiter, best.width, records, list(named))
+    above, longest = [row for row in remarks if row.line < records[start].line], max(map(len, lines))
+    return Layout(best.delimiter, best.width, records[start:], records[:start], above, pattern, longest, fault)
 
 
-def _below_titles(file: TextFile, delimiter: str, width: int, records: list[Row], named: list[str]) -> Layout:
-    def is_remark(record: Row) -> bool:
-        first = record.cells[0]
-        return is_comment(first) or (first[:1] in ("#", "%") and len(record.cells) != width)
+def _is_remark(row: Row, split: _Split, marks_comments: bool) -> bool:
+    """A lone `#` may head a column of row numbers."""
+    fits = len(row.cells) == row.filled == split.width > 1 and split.delimiter != SPACES
+    if fits and row.cells[0] == "#" and row is split.records[0]:
+        return False
+    return row.is_remark(split.width) and (marks_comments or not row.may_be_data(split.width))
 
-    remarks = [record for record in records if is_remark(record)]
-    records = [record for record in records if not is_remark(record)]
 
+def _pattern(split: _Split, lines: list[str]) -> RowPattern:
+    first = next((row for row in split.records if len(row.cells) == split.width and not row.is_marked), None)
+    padded = first is not None and f"{split.delimiter} " in re.sub('"[^"]*"', "", lines[first.line])
+    return RowPattern([row for row in split.records if not row.is_marked], split.width, split.delimiter, padded)
+
+
+def _check_quotes(file: TextFile, records: Iterable[Row], pattern: RowPattern) -> None:
+    for row in records:
+        if row.end > row.line + 1 and pattern.hides_rows(row.cells):
+            raise stray_quote(file.path, row.line + 1, row.end)
+
+
+def _first_row(
+    file: TextFile, delimiter: str, width: int, records: list[Row], named: list[str]
+) -> tuple[int, str | None]:
+    """(its place among the `records`, any doubt about those above it)"""
     rows = [record.cells for record in records]
 
     def may_be_title(record: Row) -> bool:
@@ -114,21 +148,17 @@ def _below_titles(file: TextFile, delimiter: str, width: int, records: list[Row]
             if n < start and (record.filled < 2 or names_columns(rows[start], rows[start + 1 :], named)):
                 continue
             if not any(all(map(is_number, filter(None, title.cells))) for title in records[:n]):
-                start = n
-                break
-    else:
-        # With no header to confirm it, a short row at the top may as well be data.
-        for record in records[:start]:
-            if record.filled > 1 and any(map(is_number, record.cells)) and delimiter != SPACES:
-                raise InputError(
-                    f"{file.path}, line {record.line + 1} has {len(record.cells)} cells where the rows below have "
-                    f"{width}. Complete it, or remove it if it is a title."
-                )
-        start = next((n for n, record in enumerate(records[:start]) if _reads_as_data(record, width)), start)
-
-    above = [remark for remark in remarks if remark.line < records[start].line]
-    comment = [cell for cell in (above[-1].cells[0].lstrip("#% "), *above[-1].cells[1:]) if cell] if above else None
-    return Layout(delimiter, width, records[start:], records[:start], comment)
+                return n, None
+    # With no header to confirm it, a short row at the top may as well be data.
+    ids = {cell for row in rows[start:] for cell in row[:2]} if start else set()
+    for record in records[:start]:
+        has_numbers = any(map(is_number, record.cells)) and delimiter != SPACES
+        if record.filled > 1 and (has_numbers or any(not is_number(c) and c in ids for c in record.cells[:2])):
+            return start, (
+                f"{file.path}, line {record.line + 1} has {len(record.cells)} cells where the rows below have "
+                f"{width}. Complete it, or remove it if it is a title."
+            )
+    return next((n for n, record in enumerate(records[:start]) if _reads_as_data(record, width)), start), None
 
 
 def _reads_as_data(record: Row, width: int) -> bool:

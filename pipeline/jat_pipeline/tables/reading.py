@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from jat_pipeline.artifacts.learned import DecimalMark, Learned
+from jat_pipeline.artifacts.learned import Learned, NumberStyle
 from jat_pipeline.settings.schema import Data
 
 
@@ -20,9 +20,18 @@ class Reading:
     task_reason: list[str] = field(default_factory=list)  # Filled if a rule chose between classes and numbers.
     guesses: bool = True  # False where an earlier reading has settled what the edges mean.
     learned: Learned = field(default_factory=Learned)
-    decimals: dict[str, DecimalMark] = field(default_factory=dict)  # By folded column name, as found.
+    numbers: dict[str, set[NumberStyle]] = field(default_factory=dict)  # By folded column name, as found.
     ends: list[str] = field(default_factory=list)  # The source's two columns, as found.
 
     def note(self, text: str) -> None:
         if text not in self.notes:
             self.notes.append(text)
+
+    def number_styles(self) -> dict[str, NumberStyle]:
+        """Columns of one name in two files may disagree, and then teach nothing about the mark."""
+        styles = {}
+        for name, found in sorted(self.numbers.items()):
+            marks = {style.mark for style in found} - {None}
+            grouped = any(style.grouped for style in found)
+            styles[name] = NumberStyle(mark=marks.pop() if len(marks) == 1 else None, grouped=grouped)
+        return styles

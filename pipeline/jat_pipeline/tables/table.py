@@ -9,10 +9,20 @@ import numpy as np
 import pyarrow as pa
 
 from jat_pipeline.errors import InputError, listed, nearest
-from jat_pipeline.tables.cells import fold, plain
+from jat_pipeline.runtime.arrow import TEXT
+from jat_pipeline.tables.cells import fold, is_text, plain
 from jat_pipeline.tables.reading import Reading
 
 BATCH_ROWS = 2_000_000
+
+
+@dataclass(frozen=True)
+class Corner:
+    """A table's first rows as text, with any header, before anything is made of them."""
+
+    rows: list[list[str]]
+    height: int  # Of the whole table, roughly.
+    titles: int = 0  # So many of the rows may be titles.
 
 
 class Table:
@@ -22,6 +32,7 @@ class Table:
     typed = True  # False when every cell is text.
     has_header = True
     delimiter: str | None = None
+    ends: tuple[str, str] | None = None  # Where the format itself says which columns an edge joins.
 
     def __init__(self, path: Path, reading: Reading, named: Sequence[str] = ()) -> None:
         self.path, self.reading, self.named = path, reading, named
@@ -36,6 +47,16 @@ class Table:
 
     def settle_header(self, setting: str, ids: "Table | pa.Array | None") -> None:
         """For formats that may lack a header. `ids` is where else the nodes are named."""
+
+    def corner(self) -> Corner | None:
+        """None for a format that can only have the right shape."""
+        return None
+
+    def every_cell(self, with_first_row: bool = False) -> Iterator[list[pa.Array]]:
+        """Batches of the columns that could hold ids, as text, whatever is later made of the rows."""
+        for batch in self.batches(self.names):
+            columns = map(plain, batch.columns)
+            yield [column.cast(TEXT) for column in columns if is_text(column) or pa.types.is_integer(column.type)]
 
     def where(self, row: int) -> str:
         """The file and place of data row `row`, for a message."""

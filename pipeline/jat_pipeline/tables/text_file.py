@@ -2,6 +2,7 @@
 
 import codecs
 import io
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,7 +14,12 @@ from jat_pipeline.errors import InputError, refusing
 from jat_pipeline.tables.reading import Reading
 from jat_pipeline.tables.table import starts_with
 
-_COMPRESSIONS = {b"\x1f\x8b": "gzip", b"BZh91": "bz2", b"\x28\xb5\x2f\xfd": "zstd"}
+_COMPRESSIONS = {
+    "gzip": rb"\x1f\x8b",
+    "bz2": rb"BZh[1-9](1AY&SY|\x17rE8P\x90)",
+    "zstd": rb"\x28\xb5\x2f\xfd|\x50\x2a\x4d\x18",  # pzstd starts with a skippable frame.
+    "lz4": rb"\x04\x22\x4d\x18",
+}
 _NOT_TEXT = {
     b"PK\x03\x04": "a zip archive or an Excel workbook. Unpack it, or save the sheet as CSV",
     b"\xd0\xcf\x11\xe0": "an Excel workbook. Save the sheet as CSV",
@@ -31,13 +37,17 @@ def _likeness_to_a_table(text: str) -> int:
     return sum(map(text.count, "\r\n\t,;| ")) - text.count("\0")
 
 
+def compression_of(path: Path) -> str | None:
+    start = starts_with(path, 10)
+    return next((name for name, magic in _COMPRESSIONS.items() if re.match(magic, start)), None)
+
+
 class TextFile:
     """Reads the file through once on opening, so that a truncated archive or a late accent shows at once."""
 
     def __init__(self, path: Path, reading: Reading) -> None:
-        self.path = path
-        start = starts_with(path)
-        self.compression = next((name for magic, name in _COMPRESSIONS.items() if start.startswith(magic)), None)
+        self.path, self.compression = path, compression_of(path)
+        self.has_quotes, self.height = False, 0  # The height counts line ends.
         with self.open() as stream:
             head = stream.read(4096)
         for magic, kind in _NOT_TEXT.items():
@@ -81,6 +91,8 @@ class TextFile:
         decoder, cause = codecs.getincrementaldecoder(self.encoding)(), f"{self.path} is not text in {self.encoding}"
         with refusing(cause, "If it is not truncated, set data.encoding.", UnicodeError), self.open() as stream:
             while block := stream.read(2**22):
-                if "\0" in decoder.decode(block):
+                if "\0" in (text := decoder.decode(block)):
                     raise InputError(f"{cause}: it holds a NUL character. Remove that, or set data.encoding.")
+                self.has_quotes |= '"' in text
+                self.height += text.count("\n") or text.count("\r")
             decoder.decode(b"", final=True)

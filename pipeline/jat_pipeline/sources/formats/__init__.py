@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Protocol
 
 from jat_pipeline.settings.schema import Data
-from jat_pipeline.sources.formats import hetero, linqs, npz, ogb, planetoid
+from jat_pipeline.sources.formats import gml, graphml, hetero, linqs, npz, ogb, planetoid
 from jat_pipeline.sources.source import Source
 from jat_pipeline.tables.reading import Reading
 
@@ -16,4 +16,4 @@ class Format(Protocol):
     def read(self, files: dict[str, Path], reading: Reading) -> Source: ...
 
 
-FORMATS: list[Format] = [planetoid, ogb, linqs, hetero, npz]
+FORMATS: list[Format] = [planetoid, ogb, linqs, hetero, npz, graphml, gml]

@@ -14,7 +14,7 @@ from jat_pipeline.settings.tables import EdgeSettings
 from jat_pipeline.sources.joining.ids import IdIndex, id_text, is_named_like_id, is_row_counter, noun_of
 from jat_pipeline.sources.source import EdgeRows
 from jat_pipeline.tables.cells import all_match, as_text, flags, fold, is_list, is_text, plain, words_of
-from jat_pipeline.tables.header import END_WORDS
+from jat_pipeline.tables.header import END_WORDS, NUMBERED_NAMES
 from jat_pipeline.tables.reading import Reading
 from jat_pipeline.tables.table import Column, Table
 from jat_pipeline.tables.times import holds_dates
@@ -140,12 +140,15 @@ def choose_ends(table: Table, nodes: Table | None, reading: Reading) -> tuple[st
             f"{table.path} has one column, and an edge list needs two. Separate the ends by a comma or tab."
         )
     if len(chosen) < 2:
-        known, chosen = chosen, _named_as_kinds(table, reading) or _guess_ends(table, nodes, chosen)
+        known, chosen = (
+            chosen,
+            list(table.ends or ()) or _named_as_kinds(table, reading) or _guess_ends(table, nodes, chosen),
+        )
         if known and known[0] not in chosen:
             chosen = _guess_ends(table, nodes, known)
         if known and (chosen[0] == known[0]) != (given[0] is not None and data.source_column is not None):
             chosen.reverse()
-    if len(table.names) > 2:
+    if len(table.names) > 2 and not table.ends:
         reading.note(f"Edges join columns {chosen[0]!r} and {chosen[1]!r}.")
     return chosen[0], chosen[1]
 
@@ -185,6 +188,8 @@ def _guess_ends(table: Table, nodes: Table | None, chosen: list[str]) -> list[st
         possible = ids if nodes is None and all(_repeats(table.sample[name]) for name in ids) else possible
     if len(possible) > 2 and not table.has_header and not chosen and not _starts_with_counter(table):
         possible = possible[:2]
+    if len(possible) > 2 and len(numbered := [name for name in possible if fold(name) in NUMBERED_NAMES]) == 2:
+        possible = numbered
     if len(possible) != 2 or not set(chosen) <= set(possible):
         raise InputError(
             f"{table.path}: cannot tell which two of {listed(table.names)} are an edge's ends. "

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from decimal import Decimal
 
 import numpy as np
 import pyarrow as pa
@@ -12,8 +13,10 @@ from jat_pipeline.runtime.arrow import TEXT, places_in
 from jat_pipeline.tables.cells import as_integers, as_text, flags, fold, is_list, is_text, matches, words_of
 from jat_pipeline.tables.reading import Reading
 from jat_pipeline.tables.table import Column, Table
+from jat_pipeline.tables.unicode_forms import decomposed
 
 _TOTALS = ("total", "totals", "grandtotal", "sum", "subtotal")
+_UUID = r"\{?[\da-fA-F]{8}(-?[\da-fA-F]{4}){4}[\da-fA-F]{8}\}?"
 
 
 def id_text(values: pa.Array, where: Callable[[int], str]) -> pa.Array:
@@ -25,18 +28,51 @@ def id_text(values: pa.Array, where: Callable[[int], str]) -> pa.Array:
         rounded = matches(values, r"^-?\d([.,]\d+)?[eE]\+\d\d$|^-?\d{16,}\.0$")
         if rounded.any() and matches(values, r"^\d\.\d{18}e\+(0\d|1[0-4])$").sum() == len(values) - values.null_count:
             return id_text(values.cast(pa.float64()), where)  # numpy.savetxt's default, which is exact.
+        if rounded.any():
+            values, rounded = _written_out(values, rounded)
     else:
         rounded = np.zeros(0, bool)
     if rounded.any():
         row = int(rounded.argmax())
         raise InputError(
             f"{where(row)}: the id {values[row].as_py()!r} was saved as a floating-point number, which can merge "
-            "different ids. Export the ids as integers or text."
+            "different ids. Export the ids as integers or text (in R, after options(scipen = 999))."
         )
     try:
         return as_text(values)
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
         raise InputError(f"{where(0)}: ids must be integers or text, not {values.type}.") from None
+
+
+def _written_out(text: pa.Array, marked: np.ndarray) -> tuple[pa.Array, np.ndarray]:
+    """(the text with R's `1e+05` as 100000, the `marked` cells that may have been rounded)
+
+    R uses an exponent just where that is shorter, and keeps 15 digits. C's `%g` looks alike and keeps 6, so the column
+    must prove its writer: by `e+05`, which `%g` never writes, or by an id as long that is written in full.
+    """
+    in_full = pc.utf8_ltrim(text.filter(matches(text, r"^-?[1-9]\d*$")), "-")
+    kept_digits = pc.max(pc.utf8_length(in_full)).as_py() or 0
+    limit = 10 ** (15 if matches(text, r"^-?\de\+05$").any() else min(kept_digits, 15))
+
+    def whole(cell: str) -> str | None:
+        if not re.fullmatch(r"-?[1-9]([.,]\d*[1-9])?e\+\d\d", cell):
+            return None
+        number = Decimal(cell.replace(",", "."))
+        is_exact = abs(number) < limit and number == int(number) and len(cell) < len(str(int(number)))
+        return str(int(number)) if is_exact else None
+
+    cells = pc.dictionary_encode(text.filter(marked))
+    found = pa.array([whole(cell) for cell in cells.dictionary.to_pylist()], text.type).take(cells.indices)
+    written = pc.replace_with_mask(text, pa.array(marked), found)
+    return pc.coalesce(written, text), marked & flags(written.is_null())
+
+
+def comparable(text: pa.Array) -> pa.Array:
+    """Equal for the spellings of one id: its Unicode forms, and a UUID in either case, with or without hyphens."""
+    if not (len(text) and re.fullmatch(_UUID, text[0].as_py() or "")):
+        return decomposed(text)
+    bare = pc.ascii_lower(pc.replace_substring_regex(text, "[-{}]", ""))
+    return pc.if_else(matches(text, f"^{_UUID}$"), bare, decomposed(text))
 
 
 def as_stored(text: pa.Array, keep_text: bool) -> pa.Array:
@@ -57,11 +93,12 @@ def first_repeat(text: pa.Array) -> tuple[int, int] | None:
 def require_ids(column: Column, unique: bool) -> pa.Array:
     text = id_text(column.values, column.at)
     column.refuse(flags(text.is_null()), "has no id. Fill it in, or remove the row.")
-    if unique and (repeat := first_repeat(text)):
+    if unique and (repeat := first_repeat(decomposed(text))):
         first, again = repeat
         earlier = column.table.where(first).removeprefix(f"{column.table.path}, ")
+        form = "" if text[first] == text[again] else ", in another Unicode form"
         raise InputError(
-            f"{column.at(again)}: the id {text[again].as_py()!r} is repeated (first at {earlier}). "
+            f"{column.at(again)}: the id {text[again].as_py()!r} is repeated (first at {earlier}{form}). "
             "Keep one row for each node."
         )
     return text
@@ -82,7 +119,7 @@ def noun_of(name: str) -> list[str]:
 
 
 def _coverage(column: Column, ends: pa.Array) -> int:
-    """How many of `ends` the column holds."""
+    """How many of the `comparable` ids `ends` the column holds."""
     values = column.values
     if pa.types.is_nested(values.type) or pa.types.is_boolean(values.type):
         return 0
@@ -95,11 +132,12 @@ def _coverage(column: Column, ends: pa.Array) -> int:
             text = as_text(values)
     except pa.ArrowException:
         return 0
-    return int(np.count_nonzero(places_in(pc.unique(text), ends) >= 0))
+    return int(np.count_nonzero(places_in(comparable(pc.unique(text).drop_null()), ends) >= 0))
 
 
-def find_id_column(table: Table, ends: pa.Array, reading: Reading, taken: set[str], given: str | None) -> Column:
-    """The column that holds the most of `ends`, the ids that are known so far."""
+def find_id_column(table: Table, known: pa.Array, reading: Reading, taken: set[str], given: str | None) -> Column:
+    """The column that holds the most of the ids that are `known` so far."""
+    ends = pc.unique(comparable(known))
     columns = {name: column for name, column in table.columns.items() if name not in taken or name == given}
     if not columns:
         raise InputError(f"{table.path} has no column left for the nodes' ids. Add one, or set data.id_column.")
@@ -120,7 +158,7 @@ def find_id_column(table: Table, ends: pa.Array, reading: Reading, taken: set[st
     if close and all(is_row_counter(name) or fold(name) in ("index", "row") for name in best):
         best = [name for name in close if coverage[name] == max(coverage[other] for other in close)]
     if len(ends) and not most:
-        raise InputError(f"No column of {table.path} holds the ids that the edges use. {compare_ids(ends, table)}")
+        raise InputError(f"No column of {table.path} holds the ids that the edges use. {compare_ids(known, table)}")
     for preferred in (
         lambda name: first_repeat(as_text(columns[name].values)) is None,
         lambda name: not is_row_counter(name),

@@ -16,11 +16,24 @@ from jat_pipeline.sources.joining.ids import is_row_counter
 from jat_pipeline.sources.joining.keyed import JsonTable, Keyed, join_table, open_keyed, read_array
 from jat_pipeline.sources.joining.nodes import Nodes
 from jat_pipeline.sources.source import Matrix, Source
-from jat_pipeline.tables.cells import as_booleans, as_integers, fold
+from jat_pipeline.tables.cells import as_booleans, as_integers, fold, is_text
 from jat_pipeline.tables.header import LABEL_NAMES
 from jat_pipeline.tables.reading import Reading
 from jat_pipeline.tables.table import Column
 from jat_pipeline.tables.times import periods
+
+_MASK_NAMES = {
+    form.format(word): split
+    for split, words in zip(SPLITS, splits.SPLIT_WORDS, strict=True)
+    for word in words
+    for form in ("{}mask", "is{}", "in{}")
+}
+
+
+def _holds_captions(column: Column) -> bool:
+    """Graph editors call a node's caption its label."""
+    filled = column.values.drop_null()
+    return is_text(filled) and len(filled.unique()) > max(2, 0.9 * len(filled))
 
 
 @dataclass
@@ -28,6 +41,7 @@ class NodeData:
     """The node table and the side files, joined to the nodes."""
 
     reading: Reading
+    attributes: Keyed | None = None  # Of the nodes of a file that holds a whole graph.
     node_table: Keyed | None = None
     label_table: Keyed | None = None
     feature_table: Keyed | None = None
@@ -61,7 +75,7 @@ class NodeData:
         source.roles = {name: role for (_, name), role in self._roles.items()}
 
     def _tables(self) -> list[Keyed]:
-        return [keyed for keyed in (self.label_table, self.node_table, self.feature_table) if keyed is not None]
+        return list(filter(None, (self.label_table, self.node_table, self.attributes, self.feature_table)))
 
     def _free(self) -> list[tuple[Keyed, Column]]:
         ignored = {fold(name) for name in self.reading.data.ignore_columns}
@@ -116,9 +130,8 @@ class NodeData:
             source.split = splits.from_cells(found[1], found[0].nodes, source.ids, self.reading)
         masks = {}
         for keyed, column in self._free():
-            for split, words in zip(SPLITS, splits.SPLIT_WORDS, strict=True):
-                if fold(column.name) in {form.format(word) for word in words for form in ("{}mask", "is{}", "in{}")}:
-                    masks[split] = keyed, column, as_booleans(keyed.by_node(column.name, count).values)[0] == 1
+            if split := _MASK_NAMES.get(fold(column.name)):
+                masks[split] = keyed, column, as_booleans(keyed.by_node(column.name, count).values)[0] == 1
         if "train" in masks:
             self._roles |= {(keyed.table.path, column.name): "split" for keyed, column, _ in masks.values()}
             if not found:
@@ -142,6 +155,8 @@ class NodeData:
                 named = fold(column.name) in LABEL_NAMES
                 if fold(column.name) == "y" and keyed.table.lookup("x"):
                     named = False  # A coordinate.
+                if named and keyed is self.attributes and _holds_captions(column):
+                    named = False
                 return (keyed is own and (named or free == [column.name])) if own else named
 
             if found := self._claim("label_column", "label", is_label):
@@ -151,7 +166,7 @@ class NodeData:
                     f"Cannot tell which column of {own.table.path} holds the labels. Set data.label_column."
                 )
             return
-        if self.node_table is not None:
+        if self.node_table or self.attributes:
             self._claim("label_column", "ignored (the label file replaces it)", lambda keyed, column: False)
 
     def _fill_features(self, source: Source, has_own_order: bool) -> None:
@@ -168,15 +183,17 @@ class NodeData:
                 matrix, source.matrix_is_indices = own.table.as_matrix()
                 scatter = indicators(own.nodes[rows], rows, (count, len(own.nodes)))
                 source.matrix = checked_features(scatter @ matrix, count, own.table.path)
+        names = set[str]()
         for keyed in self._tables():
             for name in keyed.table.columns:
                 if (keyed.table.path, name) in self._roles:
                     continue
                 if keyed is self.label_table:
                     self._roles[keyed.table.path, name] = "ignored (in the label file)"
-                elif any(column.name == name for column in source.columns):
+                elif name in names:
                     raise InputError(f"The node table and {keyed.table.path} both have a column {name!r}. Rename one.")
                 else:
+                    names.add(name)
                     source.columns.append(keyed.by_node(name, count))
 
     def _by_node(self, array: Matrix, path: Path, source: Source, has_own_order: bool) -> Matrix:

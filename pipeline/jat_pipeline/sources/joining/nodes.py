@@ -5,28 +5,43 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from jat_pipeline.errors import InputError, listed
 from jat_pipeline.runtime.arrow import places_in
-from jat_pipeline.sources.joining.ids import IdIndex, as_stored
+from jat_pipeline.sources.joining.ids import IdIndex, as_stored, comparable
 from jat_pipeline.tables.reading import Reading
+from jat_pipeline.tables.unicode_forms import in_one_form, note_merged
 
 
 class Nodes:
     """`listed_in` is the file that lists all nodes. Without one, any file may add to them."""
 
     def __init__(self, ids: pa.Array, listed_in: Path | None, reading: Reading, can_grow: bool = True) -> None:
-        self.index, self.listed_in, self.reading, self.can_grow = IdIndex(ids), listed_in, reading, can_grow
+        self.listed_in, self.reading, self.can_grow = listed_in, reading, can_grow
+        self.index = IdIndex(ids if listed_in else pc.unique(in_one_form(ids)))
 
     def __len__(self) -> int:
         return len(self.index.text)
 
     def stored_ids(self, keep_text: bool) -> pa.Array:
-        return as_stored(self.index.text, keep_text)
+        return as_stored(self.index.text, keep_text or self.reading.learned.ids_are_text)
+
+    def _respelled(self, ids: pa.Array, path: Path) -> pa.Array:
+        """As the nodes spell them, and each new id in one way."""
+        places = places_in(ids, self.index.text)
+        places = np.where(places >= 0, places, places_in(comparable(ids), comparable(self.index.text)))
+        known = self.index.text.take(pa.array(places, mask=places < 0))
+        spelled = pc.coalesce(known, in_one_form(ids))
+        changed = spelled.filter(pc.and_not(pc.not_equal(spelled, ids), pc.string_is_ascii(ids)))
+        note_merged(changed, f"id(s) of {path.name}", self.reading)
+        return spelled
 
     def join(self, ids: pa.Array, path: Path, where: Callable[[np.ndarray], tuple[str, int]]) -> np.ndarray:
         """Each id's node, or -1 for one that is dropped. `where(unknown)` gives the first one's place and number."""
         places = places_in(ids, self.index.text)
+        if (places < 0).any():
+            places = places_in(ids := self._respelled(ids, path), self.index.text)
         unknown, policy = places < 0, self.reading.data.unknown_nodes
         count = len(ids.filter(unknown).unique())
         if not count:

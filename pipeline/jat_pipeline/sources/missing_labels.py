@@ -1,0 +1,95 @@
+"""Which labels mean that a node has none."""
+
+import re
+from collections.abc import Iterable
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from jat_pipeline.errors import InputError, listed
+from jat_pipeline.tables.cells import MISSING_WORDS, WHOLE_NUMBER, all_match, among, as_text, blanked
+from jat_pipeline.tables.reading import Reading
+from jat_pipeline.tables.table import Column
+from jat_pipeline.tables.unicode_forms import decomposed
+
+_NEVER_CLASSES = ("nan", "null", "n/a", "<na>", "#n/a", "\\n", "?", "-")
+# PyTorch's ignore_index, the codes of surveys, and what NaN is cast to.
+MARKERS = (-100, *(1 - 10**digits for digits in range(1, 7)), *(-(2 ** (bits - 1)) for bits in (8, 16, 32, 64)))
+
+
+def in_cells(text: pa.Array, column: Column, reading: Reading) -> pa.Array:
+    """`text` with nulls for them."""
+    if reading.data.missing_labels is None:
+        text = blanked(text, _missing_words(text, column, reading))
+    return in_names(text, reading)
+
+
+def in_names(text: pa.Array, reading: Reading) -> pa.Array:
+    """The same where there is no empty cell to spell, so that any word may be a class."""
+    if (given := reading.data.missing_labels) is not None:
+        return as_text(blanked(text, among(decomposed(text), decomposed(pa.array(given, text.type)).to_pylist())))
+    numbers = _whole_numbers(pc.unique(text).drop_null().to_pylist())
+    marked = _unknown_to_the_model(numbers, reading) if reading.learned.classes else _markers(numbers)
+    missing = among(text, map(str, marked))
+    _note(int(missing.sum()), marked, reading)
+    return blanked(text, missing)
+
+
+def in_numbers(values: np.ndarray, reading: Reading) -> np.ndarray:
+    """Marks them in an array, where PyG's custom is that any negative number is no label."""
+    given, found = reading.data.missing_labels, np.unique(values[values == values]).tolist()
+    if given is not None and not given:
+        marked = []
+    elif reading.learned.classes:
+        marked = _unknown_to_the_model(found, reading)
+    else:
+        others = {number for number in found if number not in MARKERS}
+        is_a_scale = others == {-number for number in others} != {-1, 0, 1}  # Such as -1 and 1, or -2 to 2.
+        marked = [number for number in found if number < 0 and not (is_a_scale and number in others)]
+    missing = np.isin(values, marked)
+    _note(int(missing.sum()), [int(number) if number % 1 == 0 else number for number in marked], reading)
+    return missing | (values != values) | np.isin(values, [n for name in given or () for n in _whole_numbers([name])])
+
+
+def _missing_words(text: pa.Array, column: Column, reading: Reading) -> np.ndarray:
+    classes, lower = reading.learned.classes, pc.utf8_lower(text)
+    possible = ~among(text, map(str, classes))
+    words = among(lower, MISSING_WORDS) & possible
+    are_numbers = all_match(blanked(text, words), rf"{WHOLE_NUMBER}|(?i)^(true|false)$")
+    if are_numbers or (classes and _whole_numbers(map(str, classes))):
+        return words
+    missing = among(lower, _NEVER_CLASSES) & possible
+    if (ambiguous := among(text, ["NA"]) & possible).any():
+        if not classes and (text.null_count or all_match(text, r"^[A-Z]{2,5}$")):
+            raise InputError(
+                f"{column.at(int(ambiguous.argmax()))}: 'NA' could be a class or a missing label. "
+                "Set data.missing_labels to NA, or to '' if it is a class."
+            )
+        missing = missing | ambiguous
+    _note(int(missing.sum()), pc.unique(text.filter(missing)).to_pylist(), reading)
+    return missing
+
+
+def _whole_numbers(names: Iterable[str]) -> list[int]:
+    """None of them, unless all are."""
+    found = [re.fullmatch(r"-?\d{1,19}", name) for name in names]
+    return [int(number[0]) for number in found if number] if all(found) else []
+
+
+def _markers(numbers: list[int]) -> list[int]:
+    """Those that stand far below classes numbered from about 0."""
+    classes = [number for number in numbers if number not in MARKERS]
+    are_numbered = len(classes) > 1 and -1 <= min(classes) <= 1 and 2 * len(classes) > max(classes)
+    return [number for number in numbers if number in MARKERS] if are_numbered else []
+
+
+def _unknown_to_the_model(numbers: list[int], reading: Reading) -> list[int]:
+    classes = _whole_numbers(map(str, reading.learned.classes))
+    none_negative = min(classes, default=0) >= 0
+    return [n for n in numbers if n < 0 and n not in classes and (none_negative or n in MARKERS)]
+
+
+def _note(count: int, labels: Iterable[object], reading: Reading) -> None:
+    if count:
+        reading.note(f"{count:,} labels of {listed(labels)} count as missing; data.missing_labels changes that.")

@@ -1,0 +1,23 @@
+"""Tables that hold a graph in another shape than one edge a row. Each is refused by its name, with a conversion."""
+
+from jat_pipeline.errors import InputError
+from jat_pipeline.sources.shapes.lists import as_lists
+from jat_pipeline.sources.shapes.matrix import as_matrix
+from jat_pipeline.sources.shapes.shape import names_two_ends
+from jat_pipeline.sources.shapes.transposed import as_transposed
+from jat_pipeline.tables.table import Table
+
+
+def check_shape(table: Table) -> None:
+    """Before the header is settled, and unless the user or the header has named both ends."""
+    data = table.reading.data
+    if data.source_column and data.target_column and "source_column" not in table.reading.optional:
+        return
+    if (corner := table.corner()) is None or not corner.rows or names_two_ends(corner.rows[corner.titles]):
+        return
+    for recognize in (as_matrix, as_transposed, as_lists):
+        if shape := recognize(table, corner):
+            raise InputError(
+                f"{table.path} looks like {shape.name}, and jat reads one edge a row. If each row is one edge after "
+                f"all, set data.source_column and data.target_column. Otherwise convert it in Python: {shape.code}"
+            )

@@ -1,0 +1,200 @@
+"""The rows of a text table below its titles and header. Each line is read, or counted as skipped."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing
+from dataclasses import dataclass
+from itertools import islice
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv
+
+from jat_pipeline.errors import InputError
+from jat_pipeline.tables.cells import blanked, flags, matches
+from jat_pipeline.tables.layout import Layout
+from jat_pipeline.tables.quotes import LINE_END, stray_quote
+from jat_pipeline.tables.text_file import TextFile
+from jat_pipeline.tables.text_rows import COMMENT, PADDING, SPACED_CELL, SPACES, Row, records_of
+
+TITLES, COMMENTS, EMPTY, HEADERS = "line(s) above the table", "comment(s)", "empty line(s)", "repeated header(s)"
+MARKED, RUN_ON = "marked", "run on"  # Lines that are read: rows that start as a comment does, and a cell's later lines.
+_UNUSED = "\x1f"
+
+
+@dataclass(frozen=True)
+class TextBody:
+    file: TextFile
+    layout: Layout
+    start: int  # Lines before it.
+    all_marks_are_comments: bool  # Even `#python`.
+    header: list[str] | None = None
+    marked_rows_are_data: Callable[[], bool] = lambda: True  # Asked only if there are any.
+
+    def batches(self, block_size: int, tally: Counter[str]) -> Iterator[list[pa.Array]]:
+        """Trimmed text, null where empty. `tally` counts the lines that are no plain rows."""
+        for raw in self._cells(max(block_size, 8 * self.layout.longest_line), tally):
+            run_on = self._run_on_lines(raw)
+            cells = [_tidy(column, self.file.has_quotes) for column in raw]
+            dropped = self._dropped(cells, raw[-1], tally)
+            if (run_on[dropped & flags(cells[0].is_valid())]).any():
+                raise self._fault(lambda row: row.is_marked and row.end > row.line + 1, "a comment with a quote")
+            tally[RUN_ON] += int(run_on.sum())
+            yield pa.record_batch(cells, [""] * len(cells)).filter(~dropped).columns if dropped.any() else cells
+
+    def line_of(self, row: int) -> int | None:
+        """From 1."""
+        with closing(self._rows()) as rows:
+            found = next(islice(filter(self._is_data, rows), row, None), None)
+        return None if found is None else self.start + found.line + 1
+
+    def _rows(self) -> Generator[Row, None, None]:
+        with self.file.lines() as lines:
+            yield from records_of(islice(lines, self.start, None), self.layout.delimiter)
+
+    def _is_data(self, row: Row) -> bool:
+        if row.is_remark(self.layout.width):
+            return row.may_be_data(self.layout.width) and self.marked_rows_are_data()
+        return row.cells != self.header and not (self.all_marks_are_comments and row.cells[0][:1] in ("#", "%"))
+
+    def _dropped(self, cells: list[pa.Array], last_untrimmed: pa.Array, tally: Counter[str]) -> np.ndarray:
+        nothing = np.zeros(len(cells[0]), bool)
+        found = dict.fromkeys((EMPTY, COMMENTS, HEADERS), nothing)
+        if all(column.null_count for column in cells):
+            found[EMPTY] = _filled(cells) == 0
+        if _may_hold(cells[0], "#%") and (marked := matches(cells[0], "^[#%]")).any():
+            spaced = matches(cells[0], COMMENT)
+            whole = spaced & (_filled(cells) >= min(2, len(cells))) & matches(cells[0], "[^#%]")
+            if not self.layout.pattern.padded:
+                whole &= ~matches(last_untrimmed, "^ ")  # `# one, two` is prose.
+            kept = whole if whole.any() and self.marked_rows_are_data() else nothing
+            found[COMMENTS] = marked if self.all_marks_are_comments else spaced & ~kept
+            tally[MARKED] += np.count_nonzero(marked & ~found[COMMENTS])
+        if self.header and len(self.header) == len(cells):  # Files that were joined end to end repeat their header.
+            same = ~nothing
+            for column, name in zip(cells, self.header, strict=True):
+                if not (same := same & flags(pc.equal(column, name) if name else column.is_null())).any():
+                    break
+            found[HEADERS] = same & ~found[COMMENTS]
+        tally.update({why: int(rows.sum()) for why, rows in found.items()})
+        return np.logical_or.reduce(list(found.values()))
+
+    def _run_on_lines(self, cells: list[pa.Array]) -> np.ndarray:
+        """For each row, its lines after the first."""
+        lines, suspect = np.zeros(len(cells[0]), int), np.zeros(len(cells[0]), bool)
+        for column in cells if self.file.has_quotes else ():
+            if _may_hold(column, "\n\r"):
+                lines += (own := pc.count_substring_regex(column, LINE_END).to_numpy())
+                suspect |= (own > 0) & (pc.count_substring(column, self.layout.delimiter).to_numpy() >= len(cells) - 1)
+        hides_rows = self.layout.pattern.hides_rows
+        if suspect.any() and any(map(hides_rows, zip(*(c.filter(suspect).to_pylist() for c in cells), strict=True))):
+            raise self._fault(lambda row: hides_rows(row.cells), "a quote that swallows the rows below it")
+        return lines
+
+    def _cells(self, block_size: int, tally: Counter[str]) -> Iterator[list[pa.Array]]:
+        delimiter, misfits = self.layout.delimiter, []
+        by_spaces = delimiter == SPACES
+        names = [str(number) for number in range(1 if by_spaces else self.layout.width)]
+
+        def skip_or_fail(row: csv.InvalidRow) -> str:
+            text = row.text.lstrip(PADDING + '"')
+            is_empty = not text.strip(PADDING + '"' + delimiter)
+            if (is_empty or text[0] in "#%") and not re.search(LINE_END, text):
+                tally[EMPTY if is_empty else COMMENTS] += 1
+                return "skip"
+            misfits.append(row.text)
+            return "error"
+
+        with self.file.open() as raw:
+            stream = pa.transcoding_input_stream(raw, self.file.encoding, "utf-8")
+            self._skip_to_start(stream)
+            try:
+                reader = csv.open_csv(
+                    stream,
+                    csv.ReadOptions(column_names=names, block_size=min(block_size, 2**30), use_threads=False),
+                    csv.ParseOptions(
+                        delimiter=_UNUSED if by_spaces else delimiter,
+                        quote_char=False if by_spaces else '"',
+                        newlines_in_values=not by_spaces,
+                        ignore_empty_lines=False,
+                        invalid_row_handler=skip_or_fail,
+                    ),
+                    csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+                )
+                for batch in reader:
+                    yield self._split_on_spaces(batch[0], tally) if by_spaces else batch.columns
+            except pa.ArrowInvalid as error:
+                if "Empty CSV file" not in str(error):
+                    raise self._misfit(misfits[0] if misfits else str(error)) from None
+
+    def _skip_to_start(self, stream: pa.NativeFile) -> None:
+        with self.file.lines() as lines:
+            size = len("".join(islice(lines, self.start)).encode())
+        if size and stream.read(size).startswith(b"\xef\xbb\xbf"[:size]):
+            stream.read(3)
+
+    def _split_on_spaces(self, lines: pa.Array, tally: Counter[str]) -> list[pa.Array]:
+        lines = pc.utf8_trim(lines, PADDING)
+        if self.file.has_quotes:
+            ended = pc.replace_substring_regex(lines, SPACED_CELL, rf"\1{_UNUSED}")
+            parts = pc.split_pattern(pc.utf8_rtrim(ended, _UNUSED), _UNUSED)
+        else:
+            parts = pc.ascii_split_whitespace(lines)
+        misfit = pc.list_value_length(parts).to_numpy() != self.layout.width
+        if misfit.any():
+            odd = lines.filter(misfit)
+            empty, remarks = matches(odd, "^$"), matches(odd, "^[#%]")
+            if len(wrong := odd.filter(~empty & ~remarks)):
+                raise self._misfit(wrong[0].as_py())
+            tally.update({EMPTY: int(empty.sum()), COMMENTS: int(remarks.sum())})
+            parts = parts.filter(~misfit)
+        cells = [pc.list_element(parts, number) for number in range(self.layout.width)]
+        return list(map(_unquoted, cells)) if self.file.has_quotes else cells
+
+    def _misfit(self, text: str) -> InputError:
+        width = self.layout.width
+
+        def is_wrong(row: Row) -> bool:
+            return len(row.cells) != width and (row.end > row.line + 1 or not row.is_remark(width))
+
+        return self._fault(is_wrong, f"a row that does not fit its {width} columns: {text[:80]!r}")
+
+    def _fault(self, is_wrong: Callable[[Row], bool], what: str) -> InputError:
+        """Arrow does not count lines, so the file is read again for the place."""
+        with closing(self._rows()) as rows:
+            row = next(filter(is_wrong, rows), None)
+        path, fix = self.file.path, "Complete or remove that row, and quote any cell that holds the delimiter."
+        if row is None:
+            return InputError(f"{path} has {what}. {fix}")
+        first, text = self.start + row.line + 1, self.layout.delimiter.join(row.cells)
+        if row.end > row.line + 1:
+            return stray_quote(path, first, self.start + row.end)
+        fix += " It has a quote that is not closed." * (text.count('"') % 2)
+        return InputError(
+            f"{path}, line {first:,} has {len(row.cells)} cell(s) where the table has {self.layout.width}: "
+            f"{text[:80]!r}. {fix}"
+        )
+
+
+def _unquoted(column: pa.Array) -> pa.Array:
+    inner = pc.replace_substring(pc.utf8_slice_codeunits(column, 1, -1), '""', '"')
+    return pc.if_else(matches(column, '^".*"$'), inner, column)
+
+
+def _filled(cells: list[pa.Array]) -> np.ndarray:
+    return sum((flags(column.is_valid()) for column in cells), np.zeros(len(cells[0]), int))
+
+
+def _may_hold(column: pa.Array, characters: str) -> bool:
+    """A scan of the bytes, far quicker than a pattern on each cell."""
+    data = column.buffers()[2]
+    return data is not None and any((np.frombuffer(data, np.uint8) == ord(c)).any() for c in characters)
+
+
+def _tidy(column: pa.Array, has_quotes: bool) -> pa.Array:
+    column = pc.utf8_trim(column, PADDING + "\r\n")
+    if has_quotes and _may_hold(column, '"'):  # Quotes after padding, or between spaces, which pyarrow leaves on.
+        column = pc.replace_substring_regex(column, r'^"\s*([^"]*?)\s*"$', r"\1")
+    return blanked(column, pc.binary_length(column).to_numpy() == 0)

@@ -1,0 +1,95 @@
+"""Fuzzes the table readers: `python -m tests.fuzz_tables [SECONDS [FIRST_SEED]]`.
+
+Sound files must give their own graph or a refusal, and damaged ones anything but a traceback or a hang.
+"""
+
+import faulthandler
+import sys
+import tempfile
+import time
+import traceback
+from collections import Counter
+from dataclasses import replace
+from itertools import count
+from pathlib import Path
+from random import Random
+
+from jat_pipeline.errors import InputError
+from jat_pipeline.settings.schema import Data
+from jat_pipeline.sources.locate import locate
+from jat_pipeline.stages.preparation import Prepared
+from jat_pipeline.tables.reading import Reading
+from tests.support.dialects import random_case
+
+SCRAPS = [bytes([byte]) for byte in b'""\',;|\t \n\n\r#%{}[]()\\\x00\x1f\x1a\x0b\xff-.e01']
+SCRAPS += [b"sep=", b'sep="\n', b"\xef\xbb\xbf", b"\xc2\xa0", b"\xe2\x80\xa8", b"NaN", b"1e+05", b"9" * 40, b"0,1\n"]
+SCRAPS += [b" {'w': 1}", b" {}", b"[1, 2]", b"(3,[0],[1.0])", b"2024-13-45", b"inf", b"Total", "\u00b2".encode()]
+OTHER_SHAPES = [
+    b"a b {'weight': 0.5, 'kind': 'x'}\nb c {}\nc a {'weight': np.float64(2.0), 'v': [1, 2]}\n",
+    b",a,b,c,d\na,0,1,0,1\nb,1,0,1,0\nc,0,1,0,1\nd,1,0,1,0\n",
+    b"0 1 2 3\n1 2\n2 3 4\n3\n4 0 1\n5 1\n",
+    b"0,1,2,3,4,5,6\n1,2,3,4,5,6,0\n",
+    b'source,target,v,day\n1,2,"[0.5, 1.5]",2024-01-02\n2,3,"(2,[0],[1.0])",2024-02-03\n3,1,"[1.0, 2.0]",2024-03-04\n',
+]
+_HANG_SECONDS = 20
+
+
+def read(case, folder):
+    """The source as ingest would store it, or None if it is refused."""
+    (edges := folder / "edges").write_bytes(case.edge_file)
+    (nodes := folder / "nodes").write_bytes(case.node_file or b"")
+    reading = Reading(Data(nodes=str(nodes) if case.node_file else None))
+    try:
+        source = locate(str(edges), reading.data, folder).read(reading)
+        Prepared(source, reading, False, None).profile()
+    except InputError:
+        return None
+    return source
+
+
+def read_case(case, folder):
+    if (source := read(case, folder)) is None:
+        return "refused"
+    ids = list(map(str, source.ids.to_pylist()))
+    same = [(ids[i], ids[j]) for i, j in zip(source.first, source.second, strict=True)] == case.edges
+    if case.node_file:
+        names = [source.labels.names[k] for k in source.labels.values] if source.labels else []
+        same = same and dict(zip(ids, names, strict=False)) == case.labels
+    return "same" if same else "misread"
+
+
+def damaged_case(seed):
+    random, case = Random(-seed), random_case(seed)
+    if random.random() < 0.25:
+        case = replace(case, edge_file=random.choice(OTHER_SHAPES), node_file=None)
+    part = "node_file" if case.node_file and random.random() < 0.5 else "edge_file"
+    data = bytearray(getattr(case, part))
+    for _ in range(random.choice([1, 1, 2, 5, 30])):
+        start = random.randint(0, min(len(data), random.choice([30, 10**6])))
+        stop = start + random.choice([0, 0, 0, 1, 1, 9, 10**6])
+        data[start:stop] = random.choice([*SCRAPS, b"", data[:start]])
+    return replace(case, **{part: bytes(data[:200_000])})
+
+
+def main(seconds=300, first_seed=1000):
+    outcomes, end = Counter(), time.monotonic() + seconds
+    with tempfile.TemporaryDirectory() as folder:
+        for seed in count(first_seed):
+            faulthandler.dump_traceback_later(_HANG_SECONDS, exit=True)
+            try:
+                outcome = read_case(random_case(seed), Path(folder))
+                outcomes["damaged and " + ("read" if read(damaged_case(seed), Path(folder)) else "refused")] += 1
+            except Exception:
+                outcome = "traceback"
+                traceback.print_exc(limit=-3)
+            outcomes[outcome] += 1
+            if outcome in ("misread", "traceback"):
+                print(f"seed {seed}: {outcome}", flush=True)
+            if time.monotonic() > end:
+                break
+    print(dict(outcomes))
+    return bool(outcomes["misread"] or outcomes["traceback"])
+
+
+if __name__ == "__main__":
+    sys.exit(main(*map(int, sys.argv[1:])))
