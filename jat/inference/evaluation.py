@@ -1,5 +1,8 @@
 """Exact logits for some nodes, in memory."""
 
+from collections.abc import Iterator
+from itertools import islice
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -45,11 +48,15 @@ class Evaluation:
 
     def before(self, stop: int) -> Lookup:
         """The rows that pass `stop` reads."""
+        return next(islice(self.lookups(), stop, None))
+
+    def lookups(self) -> Iterator[Lookup]:
+        """The rows that each pass reads. A pass runs when the one after it is asked for."""
         self.layerwise.network.eval()
         lookup: Lookup = torch.empty(0).__getitem__
-        for number in range(stop):
+        for number in range(len(self.needed)):
+            yield lookup
             lookup = self._lookup(number, self._pass(number, lookup))
-        return lookup
 
     def _lookup(self, number: int, rows: Tensor) -> Lookup:
         device = self.loader.data_device

@@ -55,15 +55,19 @@ class Forest:
             raise ValueError(f"these arrays are not trees over {width} columns")
 
 
-def fit_forest(task: Task, train: Rows, valid: Rows, most_trees: int) -> Forest:
-    """Keeps the iteration with the least validation loss."""
+def fit_forest(task: Task, train: Rows, valid: Rows, most_trees: int, like: Forest | None = None) -> Forest:
+    """Keeps the iteration with the least validation loss; or, with no `valid` rows, as many as `like` has."""
     from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 
     base = np.full(task.target.num_classes, _NEVER)
     iterations = int(np.clip(most_trees // (1 if task.target.positive is not None else len(base)), 20, 500))
+
+    def known(outputs: np.ndarray | int) -> int | None:
+        return None if like is None else int(np.bincount(like.outputs[np.isin(like.outputs, outputs)]).max(initial=0))
+
     if scale := task.target.scale:
         squeezed = (Rows(rows.x, scale.squeezed(rows.labels)) for rows in (train, valid))
-        booster, kept = _boost(HistGradientBoostingRegressor, next(squeezed), next(squeezed), iterations)
+        booster, kept = _boost(HistGradientBoostingRegressor, next(squeezed), next(squeezed), iterations, known(0))
         return _packed(starting_scores(booster), [(0, tree) for (tree,) in tree_nodes(booster)[:kept]])
     trees: list[tuple[int, np.ndarray]] = []
     for outputs, labels, valid_labels in _problems(task, train.labels, valid.labels):
@@ -71,9 +75,9 @@ def fit_forest(task: Task, train: Rows, valid: Rows, most_trees: int) -> Forest:
         if len(classes) == 1:
             base[outputs[classes][outputs[classes] >= 0]] = -_NEVER
             continue
-        known = np.isin(valid_labels, classes)
-        rows = Rows(train.x, labels), Rows(valid.x[known], valid_labels[known])
-        booster, kept = _boost(HistGradientBoostingClassifier, *rows, iterations)
+        seen = np.isin(valid_labels, classes)
+        rows = Rows(train.x, labels), Rows(valid.x[seen], valid_labels[seen])
+        booster, kept = _boost(HistGradientBoostingClassifier, *rows, iterations, known(outputs))
         if len(classes) == 2 and outputs[classes[0]] >= 0:
             base[outputs[classes[0]]] = 0  # Two classes share one tree an iteration.
         scored = outputs[classes[1:] if len(classes) == 2 else classes]
@@ -90,12 +94,12 @@ def _problems(task: Task, train: np.ndarray, valid: np.ndarray) -> Iterator[tupl
         yield from ((np.array([-1, k]), train[:, k], valid[:, k]) for k in range(task.target.num_classes))
 
 
-def _boost(kind: type, train: Rows, valid: Rows, iterations: int) -> tuple[Any, int]:
+def _boost(kind: type, train: Rows, valid: Rows, iterations: int, kept: int | None) -> tuple[Any, int]:
     """(the booster, how many of its iterations to keep)"""
     stops = len(valid.labels) > 0
     booster = kind(
         learning_rate=float(np.clip(12 / iterations, 0.04, 0.25)),
-        max_iter=iterations,
+        max_iter=iterations if kept is None else max(kept, 1),
         max_leaf_nodes=int(np.clip(len(train.labels) // 200, 6, 31)),
         min_samples_leaf=int(np.clip(len(train.labels) // 30, 2, 20)),
         l2_regularization=3.0,
@@ -107,7 +111,7 @@ def _boost(kind: type, train: Rows, valid: Rows, iterations: int) -> tuple[Any, 
     )
     with threadpool_limits(torch.get_num_threads()):
         booster.fit(*train, **({"X_val": valid.x, "y_val": valid.labels} if stops else {}))
-    return booster, int(np.argmax(booster.validation_score_)) if stops else iterations
+    return booster, int(np.argmax(booster.validation_score_)) if stops else iterations if kept is None else kept
 
 
 def _packed(base: np.ndarray, trees: list[tuple[int, np.ndarray]]) -> Forest:

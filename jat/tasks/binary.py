@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 class Binary(Multiclass):
     metric_names = ("roc_auc", "average_precision", "f1", "accuracy")
+    ranked_by = "score"
 
     @classmethod
     def applies(cls, target: Target) -> bool:
@@ -47,3 +48,9 @@ class Binary(Multiclass):
 
     def output_columns(self, probabilities: np.ndarray, decisions: Decisions) -> dict[str, np.ndarray]:
         return super().output_columns(probabilities, decisions) | {"score": probabilities[:, self.positive]}
+
+    def evidence(self, logits: "Tensor") -> np.ndarray:
+        return (logits[:, self.positive] - logits[:, 1 - self.positive]).numpy()
+
+    def hits(self, labels: np.ndarray, decisions: Decisions, top: np.ndarray) -> tuple[int, int, int]:
+        return int(np.sum(labels[top] == self.positive)), len(top), int(np.sum(labels == self.positive))

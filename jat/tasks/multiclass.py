@@ -50,6 +50,14 @@ class Multiclass(Task):
     def output_columns(self, probabilities: np.ndarray, decisions: Decisions) -> dict[str, np.ndarray]:
         return {"confidence": probabilities[np.arange(len(probabilities)), decisions.predictions]}
 
+    def evidence(self, logits: "Tensor") -> np.ndarray:
+        best, others = int(logits[0].argmax()), logits.clone()
+        others[:, best] = -np.inf
+        return (logits[:, best] - others.logsumexp(1)).numpy()
+
+    def hits(self, labels: np.ndarray, decisions: Decisions, top: np.ndarray) -> tuple[int, int, int]:
+        return int(np.sum(labels[top] == decisions.predictions[top])), len(top), len(labels)
+
     def comparable(self, labels: Labels) -> Labels | None:
         return None if labels.multilabel or isinstance(labels, Quantities) else labels
 

@@ -60,6 +60,13 @@ class Multilabel(Task):
     def output_columns(self, probabilities: np.ndarray, decisions: Decisions) -> dict[str, np.ndarray]:
         return {"confidence": np.ma.masked_array(probabilities, decisions.predictions == 0)}
 
+    def evidence(self, logits: "Tensor") -> np.ndarray:
+        return logits[:, int(unweighted(logits[0], self.class_weights).argmax())].numpy()
+
+    def hits(self, labels: np.ndarray, decisions: Decisions, top: np.ndarray) -> tuple[int, int, int]:
+        said = decisions.predictions[top] == 1
+        return int(np.sum(labels[top, : said.shape[1]][said] == 1)), int(said.sum()), int(np.sum(labels == 1))
+
     def comparable(self, labels: Labels) -> Labels | None:
         if isinstance(labels, Quantities):
             return None

@@ -18,6 +18,7 @@ class Regression(Task):
 
     metric_names = ("mae", "rmse", "r2")
     classes_exclude_each_other = False
+    ranked_by = "prediction"
 
     @classmethod
     def applies(cls, target: Target) -> bool:
@@ -73,6 +74,14 @@ class Regression(Task):
 
     def output_columns(self, probabilities: np.ndarray, decisions: Decisions) -> dict[str, np.ndarray]:
         return {}
+
+    def evidence(self, logits: "Tensor") -> np.ndarray:
+        return self.probabilities(logits)[:, 0]
+
+    def hits(self, labels: np.ndarray, decisions: Decisions, top: np.ndarray) -> tuple[int, int, int]:
+        """The list claims the highest labels."""
+        is_high = labels >= np.sort(labels)[-len(top)]
+        return int(is_high[top].sum()), len(top), int(is_high.sum())
 
     def comparable(self, labels: Labels) -> Labels | None:
         return labels if isinstance(labels, Quantities) else None

@@ -78,6 +78,7 @@ class Task(ABC):
 
     metric_names: ClassVar[tuple[str, ...]]  # The first is the default. "loss" comes besides.
     classes_exclude_each_other: ClassVar[bool] = True
+    ranked_by: ClassVar[str] = "confidence"  # The output column that orders a ranked list.
 
     @classmethod
     @abstractmethod
@@ -134,6 +135,14 @@ class Task(ABC):
         """What is written beside the prediction. A masked array [n, K] gives lists of its unmasked values."""
 
     @abstractmethod
+    def evidence(self, logits: "Tensor") -> np.ndarray:
+        """[n]: how strongly each row speaks for what the first row is ranked by. For a class, its log-odds."""
+
+    @abstractmethod
+    def hits(self, labels: np.ndarray, decisions: Decisions, top: np.ndarray) -> tuple[int, int, int]:
+        """Of a list that holds the `top` of these nodes: (what it rightly claims, all it claims, all there is)."""
+
+    @abstractmethod
     def comparable(self, labels: Labels) -> Labels | None:
         """Another graph's labels in this task's form, or None if they cannot be scored."""
 
@@ -143,6 +152,13 @@ class Task(ABC):
 
     def metrics(self, labels: np.ndarray, decisions: Decisions) -> Metrics:
         return self.measure(labels, decisions) if len(labels) else dict.fromkeys(self.metric_names)
+
+    def ranking_metrics(self, labels: np.ndarray, decisions: Decisions, priority: np.ndarray, k: int) -> Metrics:
+        """Of the `k` nodes of highest `priority`. Ties keep their order."""
+        top = np.argsort(-priority, kind="stable")[:k]
+        right, claimed, wanted = self.hits(labels, decisions, top) if len(top) else (0, 0, 0)
+        precision, recall = (right / whole if whole else None for whole in (claimed, wanted))
+        return {"precision_at_k": precision, "recall_at_k": recall, "k": len(top)}
 
     def score(self, probabilities: np.ndarray, labels: np.ndarray, threshold: float | None) -> Metrics:
         """The metrics, and the mean of `losses` as "loss"."""

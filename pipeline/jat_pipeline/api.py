@@ -20,7 +20,7 @@ from jat_pipeline.artifacts.run import STAGES
 from jat_pipeline.cluster.local import LocalRunner
 from jat_pipeline.cluster.runner import Runner
 from jat_pipeline.errors import InputError
-from jat_pipeline.inspection.report.ownership import check_report_is_ours
+from jat_pipeline.inspection.report.ownership import check_report_is_ours, remove_outdated_report
 from jat_pipeline.results import ModelResult, PredictionsResult, RunResult, StageResult
 from jat_pipeline.settings.choices import Choices, flatten
 from jat_pipeline.settings.resolve import check_choices, needs_coefficients, resolve
@@ -141,7 +141,8 @@ def predict(
 ) -> PredictionsResult:
     """Score every node of a graph folder, or of a new source, which is read with the model's own transforms.
 
-    Without `coefficients`, C is solved with the model's own settings.
+    Without `coefficients`, C is solved with the model's own settings. `predict.top` and `predict.only` give a ranked
+    list, and the result's `notes` name any drift.
     """
     with _call(source, preset, config, settings, nodes=nodes, features=features, labels=labels) as call:
         path, choices, runner = call
@@ -159,6 +160,8 @@ def predict(
 
         solved = _coefficients(coefficients, runner)
         finished = predict_stage(stored, graph, solved, folder, choices.given, runner, overwrite)
+        if not finished.skipped:
+            remove_outdated_report(folder)
         # These notes are about this call, so they are not stored.
         notes = finished.manifest.notes + without_effect(choices, stored, None if ingested else graph)
         manifest = finished.manifest.model_copy(update={"notes": notes})

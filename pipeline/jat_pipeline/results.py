@@ -58,12 +58,13 @@ class PredictionsResult(StageResult):
 
     @property
     def metrics(self) -> dict[str, dict[str, float | None]]:
-        """By split (`train`, `valid`, `test`, `all`), then by name."""
+        """By split (`train`, `valid`, `test`, `all`, and `new` if labels have arrived), then by name."""
         return self.facts["metrics"]
 
     def table(self) -> pa.Table:
-        """One row for each node. `.to_pandas()` makes it a data frame."""
-        return StoredPredictions(Folder.at(self.path)).table()
+        """One row for each node, or the ranked list if one was asked for. `.to_pandas()` makes it a data frame."""
+        stored = StoredPredictions(Folder.at(self.path))
+        return stored.table() if (ranked := stored.ranked()) is None else ranked
 
 
 @dataclass(frozen=True)

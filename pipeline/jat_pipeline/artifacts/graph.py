@@ -20,6 +20,7 @@ from jat_pipeline.artifacts.artifact import Artifact
 from jat_pipeline.artifacts.edges import EdgeArrays, EdgeTransform, edge_array_name
 from jat_pipeline.artifacts.graph_records import GraphDescription, GraphFacts, GraphManifest
 from jat_pipeline.artifacts.kinds import Kinds, kind_columns, kind_rows, node_keys
+from jat_pipeline.artifacts.profile import PROFILE, Profile
 from jat_pipeline.runtime.arrow import TEXT, as_lists
 from jat_pipeline.settings.choices import Choices
 from jat_pipeline.settings.schema import PATH_KEYS, TABLE_KEYS, Values
@@ -95,6 +96,7 @@ class GraphContent:
         description: GraphDescription,
         features: Iterable[tuple[str, sparse.csr_array | Iterable[np.ndarray]]],
         scaling: np.ndarray,
+        profile: Profile | None,
     ) -> dict[str, Checksum]:
         """`features` are the whole graph's, and those of each view in which they differ. Dense ones come in blocks."""
         for leftover in directory.glob("[!_]*"):
@@ -119,6 +121,8 @@ class GraphContent:
         with (directory / "nodes.parquet").open("wb") as stream:
             pq.write_table(pa.table(columns), stream)
         (directory / "graph.json").write_bytes(json_bytes(description))
+        if profile:
+            (directory / PROFILE).write_bytes(json_bytes(profile))
         return {path.name: checksum_file(path) for path in directory.glob("[!_]*")}
 
 
@@ -149,6 +153,11 @@ class StoredGraph(Artifact[GraphManifest]):
     @cached_property
     def description(self) -> GraphDescription:
         return self.record("graph.json", GraphDescription)
+
+    @cached_property
+    def profile(self) -> Profile | None:
+        """From format 3."""
+        return self.record(PROFILE, Profile) if self.has(PROFILE) else None
 
     @cached_property
     def ids(self) -> pa.Array:

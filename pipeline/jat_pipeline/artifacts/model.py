@@ -12,7 +12,7 @@ from safetensors.numpy import load_file, save
 
 from jat.tasks import task_for
 from jat.tasks.labels import ClassName, Labels, Quantities
-from jat.tasks.splits import TRAIN
+from jat.tasks.splits import NO_SPLIT, SPLITS, TRAIN
 from jat.tasks.task import LabelScale, Target, Task
 from jat_pipeline.artifacts.artifact import Artifact
 from jat_pipeline.artifacts.checkpoint import Checkpoint, checkpoint_name
@@ -20,9 +20,13 @@ from jat_pipeline.artifacts.edges import EdgeTransform
 from jat_pipeline.artifacts.graph import WHOLE, StoredGraph, label_column, split_column
 from jat_pipeline.artifacts.graph_records import Spectrum, Transforms
 from jat_pipeline.artifacts.kinds import joined_keys, kind_columns
+from jat_pipeline.artifacts.landmarks import landmarks_of
+from jat_pipeline.artifacts.learned import Learned
+from jat_pipeline.artifacts.profile import LANDMARKS, PROFILE, Landmarks, Profile
 from jat_pipeline.artifacts.survey import SURVEY, Survey
 from jat_pipeline.errors import InputError
-from jat_pipeline.runtime.arrow import TEXT, as_array, as_column, places_in
+from jat_pipeline.runtime.arrow import as_array, as_column, places_in
+from jat_pipeline.runtime.spelling import places_however_spelled
 from jat_pipeline.settings.schema import Settings, Values
 from jat_pipeline.storage.bundle import Arrays
 from jat_pipeline.storage.encoding import table_bytes
@@ -65,11 +69,12 @@ class ModelFacts(Record):
     network: str | None = None  # In words, with its inputs.
     gains: dict[str, float] | None = None  # The survey's.
     members: list[MemberFacts] | None = None
+    refitted_on: int | None = None  # From format 5: so many labels. The rest is then of the fit before that.
 
 
 class ModelManifest(Manifest):
     STAGE, COMMAND = "model", "train"
-    MIGRATIONS = (facts_were_added,) * 3
+    MIGRATIONS = (facts_were_added,) * 4
     facts: ModelFacts
 
 
@@ -113,6 +118,11 @@ class Trained:
     survey: Survey | None
     members: list[Member] | None = None
     trees: Arrays = field(default_factory=dict)
+    refitted: dict[str, Checkpoint] = field(default_factory=dict)  # Their weights take the place of those members'.
+
+    @property
+    def lead(self) -> str:
+        return _lead(self.members)
 
 
 def _lead(members: list[Member] | None) -> str:
@@ -128,13 +138,12 @@ def save_model(
     work: Folder, trained: Trained, graph: StoredGraph, settings: Settings, task: Task, structure: Values
 ) -> dict[str, Checksum]:
     """Each checkpoint's best epoch."""
-    lead, weights = trained.checkpoints[_lead(trained.members)], {f"{TREES}/{k}": v for k, v in trained.trees.items()}
-    for member, checkpoint in trained.checkpoints.items():
+    final, weights = trained.checkpoints | trained.refitted, {f"{TREES}/{k}": v for k, v in trained.trees.items()}
+    for member, checkpoint in final.items():
         weights |= {(member and f"{member}/") + k: v for k, v in _under(_NETWORK, checkpoint.arrays).items()}
-    arrays, nodes = (
-        lead.arrays,
-        {"id": graph.ids} | kind_columns(graph.facts.kinds) | {"split": split_column(graph.split)},
-    )
+    arrays, history = final[trained.lead].arrays, trained.checkpoints[trained.lead].history
+    nodes = {"id": graph.ids} | kind_columns(graph.facts.kinds) | {"split": split_column(graph.split)}
+    nodes["labelled"] = pa.array(graph.labels.present)
     nodes |= {name: as_column(weights.pop(name)) for name in sorted(weights) if name.endswith("node_gate")}
     if settings.model.label_inputs or trained.members:
         known = np.array(task.as_inputs(graph.labels).values)
@@ -163,8 +172,11 @@ def save_model(
         "weights.safetensors": save(weights),
         "model.json": json_bytes(description),
         "nodes.parquet": table_bytes(pa.table(nodes)),
-        "history.parquet": table_bytes(pa.Table.from_pylist([epoch.row() for epoch in lead.history.epochs])),
+        "history.parquet": table_bytes(pa.Table.from_pylist([epoch.row() for epoch in history.epochs])),
+        LANDMARKS: json_bytes(landmarks_of(graph)),
     }
+    if graph.has(PROFILE):
+        files[PROFILE] = graph.file(PROFILE).read_bytes()
     if (values := arrays.get(_STRUCTURE + "values")) is not None:
         edges = graph.topology("train" if graph.is_inductive else WHOLE)
         pairs = {"source": graph.keys.take(edges.indices), "target": graph.keys.take(edges.rows()), "value": values}
@@ -206,6 +218,20 @@ class StoredModel(Artifact[ModelManifest]):
             raise InputError(f"{self.folder}/{SURVEY} is damaged. Train the model again.")
         return survey
 
+    @cached_property
+    def profile(self) -> Profile | None:
+        """None if its graph was of format 1 or 2."""
+        return self.record(PROFILE, Profile) if self.has(PROFILE) else None
+
+    @property
+    def landmarks(self) -> Landmarks | None:
+        """From format 5."""
+        return self.record(LANDMARKS, Landmarks) if self.has(LANDMARKS) else None
+
+    @property
+    def learned(self) -> Learned:
+        return self.profile.learned if self.profile else Learned(classes=self.description.classes)
+
     @property
     def task(self) -> Task:
         stored = self.description
@@ -218,6 +244,10 @@ class StoredModel(Artifact[ModelManifest]):
     @property
     def reads_features(self) -> bool:
         return any(each.weight and (each.settings or {}).get("model.feature_weight") != 0 for each in self.members)
+
+    @property
+    def reads_labels(self) -> bool:
+        return any(each.weight and (each.settings or {}).get("model.label_inputs") for each in self.members)
 
     @property
     def reads_edges(self) -> bool:
@@ -252,14 +282,30 @@ class StoredModel(Artifact[ModelManifest]):
 
     def fingerprint(self) -> str:
         """Of all that predictions depend on."""
-        return self.manifest.content("weights.safetensors", "model.json", "nodes.parquet", "structure.parquet", SURVEY)
+        names = "weights.safetensors", "model.json", "nodes.parquet", "structure.parquet", SURVEY, PROFILE
+        return self.manifest.content(*names)
+
+    def was_trained_on(self, graph: StoredGraph) -> bool:
+        return self.manifest.identity["input.graph"] == graph.manifest.content()
+
+    @property
+    def keys(self) -> pa.Array:
+        ids = self.nodes["id"].combine_chunks()
+        return joined_keys(self.nodes["kind"].combine_chunks(), ids) if "kind" in self.nodes.column_names else ids
 
     def places_of(self, keys: pa.Array) -> np.ndarray:
         """Each key's row in `nodes`, or -1 for a node that training never had."""
-        ours = self.nodes["id"].combine_chunks()
-        if "kind" in self.nodes.column_names:
-            ours = joined_keys(self.nodes["kind"].combine_chunks(), ours)
-        return places_in(keys.cast(TEXT), ours)
+        return places_however_spelled(keys, self.keys)[0]
+
+    def split_at(self, places: np.ndarray) -> np.ndarray:
+        saved = places_in(self.nodes["split"].combine_chunks(), pa.array(SPLITS))
+        return np.where(places >= 0, saved[places], NO_SPLIT).astype(np.int8)
+
+    def had_labels(self, places: np.ndarray) -> np.ndarray:
+        """Before format 5, a node with a split counts as having had a label."""
+        if "labelled" not in self.nodes.column_names:
+            return self.split_at(places) != NO_SPLIT
+        return (places >= 0) & self.nodes["labelled"].to_numpy()[places]
 
     def per_node(self, column: str, places: np.ndarray) -> np.ndarray:
         """A column of numbers or vectors at `places`; zero for new nodes."""

@@ -18,6 +18,7 @@ from jat_pipeline.storage.manifest import Manifest, facts_were_added
 from jat_pipeline.storage.records import Record
 
 METRICS, BASELINES = "_metrics.json", "_baselines.safetensors"
+RANKED, CSV = "ranked.parquet", "predictions.csv"
 
 
 def shown(score: float, decimals: int = 4) -> str:
@@ -49,6 +50,18 @@ class BaselineFacts(Record):
         return f"The model is ahead of the best baseline, {name.lower()}, by {shown(abs(ours - best))} {metric}."
 
 
+class RankingFacts(Record):
+    rows: int
+    among: int
+    only: str
+    by: str
+
+    @property
+    def in_words(self) -> str:
+        nodes = "nodes" if self.only == "all" else f"{self.only} nodes"
+        return f"ranked by {self.by}: the first {self.rows:,} of {self.among:,} {nodes}"
+
+
 class PredictionFacts(Record):
     nodes: int
     metrics: dict[str, dict[str, int | float | None]]  # By split and then by name; `nodes` counts those scored.
@@ -57,16 +70,19 @@ class PredictionFacts(Record):
     gpu: str | None = None
     backend: str | None = None
     baselines: BaselineFacts | None = None  # From format 3, on the graph that the model was trained on.
+    # From format 5.
+    ranking: RankingFacts | None = None
+    inputs: dict[str, list[str]] | None = None  # By stage: where it was, seen from this folder and in full.
 
 
 class PredictionsManifest(Manifest):
     STAGE, COMMAND = "predictions", "predict"
-    MIGRATIONS = (facts_were_added,) * 3
+    MIGRATIONS = (facts_were_added,) * 4
     facts: PredictionFacts
 
 
 def part_name(number: int, hidden: bool) -> str:
-    """Beside a CSV file the parts are `hidden`, so that the folder shows one thing to open."""
+    """Beside a CSV file or a ranked list the parts are `hidden`, so that the folder shows one thing to open."""
     return f"{'_' if hidden else ''}part-{number:05d}.parquet"
 
 
@@ -92,6 +108,10 @@ class StoredPredictions(Artifact[PredictionsManifest]):
 
     def _parts(self) -> Iterator[Path]:
         return (self.file(name) for name in self.manifest.files if name.lstrip("_").startswith("part-"))
+
+    def ranked(self) -> pa.Table | None:
+        name = next((name for name in (RANKED, f"_{RANKED}") if self.has(name)), None)
+        return pq.read_table(self.file(name), partitioning=None) if name else None
 
     def table(self, columns: list[str] | None = None) -> pa.Table:
         """One row for each node, in the graph's order."""

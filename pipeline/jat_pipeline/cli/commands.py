@@ -81,17 +81,21 @@ def _status(arguments: Namespace, folder: Folder) -> Summary:
     return content, summary.table([[stage.command, stage.state, stage.detail] for stage in content.values()], "lll")
 
 
+def _moved_model(arguments: Namespace) -> Folder | None:
+    return None if arguments.model is None else Folder.at(arguments.model)
+
+
 def _report(arguments: Namespace, folder: Folder) -> Summary:
     from jat_pipeline.inspection.report.page import write_report
 
-    location = write_report(folder)
+    location = write_report(folder, model=_moved_model(arguments))
     return {"report": location}, str(Folder.at(location))
 
 
 def _explain(arguments: Namespace, folder: Folder) -> Summary:
     from jat_pipeline.inspection.explain import explain
 
-    content = explain(folder, arguments.node_id, arguments.top)
+    content = explain(folder, arguments.node_id, arguments.top, _moved_model(arguments))
     return content, summary.explanation_text(content)
 
 

@@ -2,17 +2,19 @@
 
 import argparse
 import shutil
+import sys
 import textwrap
 from collections.abc import Sequence
 from typing import NoReturn
 
 from jat_pipeline.errors import InputError, nearest
+from jat_pipeline.runtime.progress import printable
 from jat_pipeline.settings.choices import PRESETS
 from jat_pipeline.settings.schema import FIELDS, SECTIONS
 from jat_pipeline.settings.values import check_key, describe, kinds, show
 
 _SOURCE = "an edge table or other path, or a name: demo, cora, citeseer, pubmed, coauthor-cs, ogbn-arxiv, ogbn-products"
-_RUN = "the folder that `jat run` wrote"
+_RUN = "the folder that `jat run` or `jat predict` wrote"
 _ALL = tuple(SECTIONS)
 _FOR_TRAINING = ("data", "structure", "model", "train")
 # name: (help, positional arguments, the settings that its help lists)
@@ -26,10 +28,10 @@ COMMANDS: dict[str, tuple[str, dict[str, str], tuple[str, ...]]] = {
         {"model": "a model folder", "source": "a graph folder, or a new source"},
         ("data", "predict", "cluster"),
     ),
-    "status": ("which stages are done, running or stale", {"folder": _RUN}, ()),
+    "status": ("which stages are done, running, stale or damaged", {"folder": _RUN}, ()),
     "report": ("write report.html again", {"folder": _RUN}, ()),
     "explain": (
-        "one node's prediction, and the neighbours that weighed most",
+        "one node's prediction, its reasons, and the neighbours that weighed most",
         {"folder": _RUN, "node_id": "its id"},
         (),
     ),
@@ -104,6 +106,8 @@ def _add_options(command: argparse.ArgumentParser, name: str, takes_settings: bo
         add("--vary", action="append", default=[], metavar="KEY=A,B", help="values to try; lists go in brackets")
         add("--space", metavar="FILE", help="the same as YAML: each setting with a list of values")
         add("--trials", type=int, help="try this many combinations at random (default: all)")
+    if name in ("explain", "report"):
+        add("--model", metavar="DIR", help="for a scored folder: where its model is, if that has moved")
     if name == "explain":
         add("--top", type=int, default=10, help="neighbours to show (default: %(default)s)")
     add("--json", action="store_true", help="print the summary as JSON")
@@ -113,7 +117,7 @@ def _add_options(command: argparse.ArgumentParser, name: str, takes_settings: bo
 
 def _take_settings(words: Sequence[str]) -> tuple[list[str], dict[str, str]]:
     """Dotted flags are taken out by hand: argparse would mistake `-1,-1` for a flag."""
-    rest, settings, queue = [], {}, list(words)
+    rest, settings, queue = [], dict[str, str](), list(words)
     while queue:
         word = queue.pop(0)
         flag, has_value, value = word.partition("=")
@@ -132,8 +136,17 @@ def _take_settings(words: Sequence[str]) -> tuple[list[str], dict[str, str]]:
             raise InputError(f"--{key} needs a value: {describe(key)}.")
         elif not has_value:
             value = queue.pop(0)
+        if settings.get(key, value) != value:
+            _warn_of_repeat(key, settings[key], value)
         settings[key] = value
     return rest, settings
+
+
+def _warn_of_repeat(key: str, first: str, last: str) -> None:
+    """At once, even under --quiet, since it may explain an error that follows."""
+    hint = " For several tables, see data.features, data.labels and data.node_tables." * (key == "data.nodes")
+    text = f"--{key} was given twice. The last wins: {last!r} is used, and {first!r} is ignored.{hint}"
+    print(f"jat: note: {printable(text)}", file=sys.stderr)
 
 
 def parse_arguments(words: Sequence[str]) -> argparse.Namespace:

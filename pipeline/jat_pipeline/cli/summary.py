@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 _INDENT = " " * 9
 _MOST_CHANNELS = 8
-_BOOKKEEPING = ("pieces", "traits", "chosen", "ids_fingerprint")
+_BOOKKEEPING = ("pieces", "traits", "chosen", "ids_fingerprint", "inputs")
 _STEPS = {"cuda-graph": "steps replayed as a CUDA graph", "eager": "eager steps"}
 _PLACEMENTS = {"device": "data on the card", "split": "features on the host", "host": "data on the host"}
 
@@ -102,10 +102,11 @@ def _hardware_lines(facts: ModelFacts | PredictionFacts, *details: str) -> list[
 
 def _prediction_lines(facts: PredictionFacts) -> list[str]:
     scored = {split: metrics for split, metrics in facts.metrics.items() if metrics["nodes"]}
+    lines = _hardware_lines(facts) + ([facts.ranking.in_words] if facts.ranking else [])
     if not scored:
-        return [*_hardware_lines(facts), f"{facts.nodes:,} nodes predicted; none has a label to score against"]
+        return [*lines, f"{facts.nodes:,} nodes predicted; none has a label to score against"]
     rows = [[split, *map(number, metrics.values())] for split, metrics in scored.items()]
-    lines = [*_hardware_lines(facts), *table([["", *scored["all"]], *rows]).split("\n")]
+    lines += table([["", *scored["all"]], *rows]).split("\n")
     return lines + (_baseline_lines(facts.baselines) if facts.baselines else [])
 
 
@@ -133,8 +134,12 @@ def explanation_text(node: "Explanation") -> str:
     lines = [f"{node.kind or 'node'} {node.id!r}: {predicted} ({known})"]
     if node.likeliest:
         lines.append("likeliest: " + ", ".join(f"{entry.name!r} {entry.probability:.3f}" for entry in node.likeliest))
+    if node.threshold is not None:
+        lines.append(f"{node.positive!r} is predicted from a probability of {node.threshold:.3g}, by validation F1")
+    if node.reasons:
+        lines.append(f"reasons: {node.reasons.in_words()}")
     if node.member:
-        lines.append(f"These are the layers of {node.member}, the blend's heaviest network.")
+        lines.append(f"These are the reasons and layers of {node.member}, the blend's heaviest network.")
     for layer in node.layers:
         title = f"{layer.name}: the {len(layer.neighbors)} heaviest of {node.degree:,} neighbours and itself"
         if layer.feature_share is not None:

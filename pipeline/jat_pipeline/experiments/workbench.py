@@ -87,6 +87,8 @@ class Workbench:
     def setup(self, changes: Values) -> Setup:
         """The workbench's choices with `changes`. Solves C if nothing has needed this one before."""
         choices = self.choices.but(changes)
+        if choices.given.train.refit:
+            raise InputError("train.refit leaves no node to compare runs on. Leave it out here.")
         coefficients = self._coefficients(choices) if needs_coefficients(choices.given) else None
         settings = settings_for(self.graph, coefficients, choices)
         if not needs_survey(settings):

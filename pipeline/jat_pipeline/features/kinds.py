@@ -65,6 +65,7 @@ def apply_kinds(source: Source, transforms: Transforms, data: Data, graph: Graph
             }
             features.add(_padded(part, rows, count), number in own.wide, earlier)
         features.treatments |= {f"{kind}.{name}": words for name, words in own.treatments.items()}
+        features.profiles |= {f"{kind}'s {title.removeprefix('the ')}": each for title, each in own.profiles.items()}
     numbers = kind_numbers(kinds)
     features.add(indicators(np.arange(count), numbers, (count, len(kinds))))
     if transforms.links:

@@ -10,6 +10,7 @@ from jat_pipeline.artifacts.graph_records import ColumnTransform, Transforms
 from jat_pipeline.errors import InputError, nearest
 from jat_pipeline.features.encoders import restored
 from jat_pipeline.features.encoders.encoder import Cells, Encoder, Moment
+from jat_pipeline.features.profiles import Profiles, of_matrix
 from jat_pipeline.features.screening import screen
 from jat_pipeline.runtime.limits import check_limit
 from jat_pipeline.settings.schema import Data
@@ -33,6 +34,7 @@ class Features:
     treatments: dict[str, str]  # By column, in words.
     wide: set[int] = field(default_factory=set)  # Places in `parts`; see `Encoder.IS_WIDE`.
     earlier: dict[str, dict[int, Matrix]] = field(default_factory=dict)  # By view: the parts that differed then.
+    profiles: Profiles = field(default_factory=dict)
 
     def add(self, part: Matrix, is_wide: bool = False, earlier: dict[str, Matrix] | None = None) -> None:
         for view, matrix in (earlier or {}).items():
@@ -115,6 +117,7 @@ def apply_features(source: Source, transforms: Transforms, data: Data, moments: 
         )
     if width and matrix is not None:
         features.add(matrix)
+        features.profiles |= of_matrix("the feature matrix", matrix)
     elif matrix is not None:
         treatments["(feature matrix)"] = "left out: not used in training"
 
@@ -129,6 +132,7 @@ def apply_features(source: Source, transforms: Transforms, data: Data, moments: 
             raise InputError(f"The model uses the column {name!r}, which this source lacks.{hint}")
         encoder, cells = restored(transform), Cells(column, data.decimal, text_model=data.text_model)
         part, treatments[column.name] = encoder.transform(cells)
+        features.profiles |= encoder.profiles(f"column {name!r}", cells, part)
         earlier = moments if encoder.DEPENDS_ON_MOMENT else {}
         features.add(
             part, encoder.IS_WIDE, {v: encoder.transform(replace(cells, moment=m))[0] for v, m in earlier.items()}

@@ -1,4 +1,4 @@
-"""One node's prediction, and the attention that its neighbours got in each layer."""
+"""One node's prediction, its reasons, and the attention that its neighbours got in each layer."""
 
 import numpy as np
 import pyarrow as pa
@@ -16,6 +16,7 @@ from jat_pipeline.settings.resolve import needs_coefficients
 from jat_pipeline.stages.boosting import saved_trees
 from jat_pipeline.stages.builders import build_predictor
 from jat_pipeline.stages.derived import Derived
+from jat_pipeline.stages.reasons import Reasons, reasons_for
 from jat_pipeline.storage.folder import Folder
 from jat_pipeline.storage.records import Record
 
@@ -57,12 +58,15 @@ class Explanation(_Node):
     likeliest: list[Likely]
     layers: list[Layer]
     member: str | None  # Of a blend: the heaviest network, whose layers these are.
+    reasons: Reasons | None
+    positive: ClassName | None  # Of two classes, with the probability from which it is predicted.
+    threshold: float | None
 
 
-def explain(root: Folder, node_id: str, top: int = 10) -> Explanation:
+def explain(root: Folder, node_id: str, top: int = 10, model: Folder | None = None) -> Explanation:
     if top < 1:
         raise InputError(f"--top must be at least 1, not {top}.")
-    run = StoredRun.open(root)
+    run = StoredRun.open(root, model=model)
     node, names = _find(run, node_id, root), run.model.description.classes
     predictor = build_predictor(run.model, run.graph, run.coefficients)
     network, loader = predictor.network, predictor.loader
@@ -71,18 +75,22 @@ def explain(root: Folder, node_id: str, top: int = 10) -> Explanation:
     if c is not None and c.ndim == 2:
         c = run.coefficients.aligned(loader.graph) if run.coefficients and reads_c else None
     table = run.predictions.table(["id", *["kind"] * bool(run.graph.facts.kinds), "label", "prediction", "split"])
-    channels = Derived(run.graph, None).channel_names(run.model.settings_of(run.model.lead))
+    channels = Derived(run.graph, None, edges=run.model.description.edges).channel_names(
+        run.model.settings_of(run.model.lead)
+    )
     weights = {member.name: member.weight for member in run.model.members if member.weight}
     probabilities = np.sum([weight * _probabilities(run, name, predictor, node) for name, weight in weights.items()], 0)
-    likeliest = np.argsort(-probabilities, kind="stable")[
-        : _LIKELIEST if names and table["prediction"][node].is_valid else 0
-    ]
+    is_predicted, positive = table["prediction"][node].is_valid, run.model.description.positive
+    likeliest = np.argsort(-probabilities, kind="stable")[: _LIKELIEST if names and is_predicted else 0]
     return Explanation(
         **table.slice(node, 1).to_pylist()[0],
         degree=int(loader.graph.degrees()[node]),
         likeliest=[Likely(name=names[k], probability=probabilities[k]) for k in likeliest],
         layers=[_layer(found, c, table, channels, top) for found in neighborhoods(network, loader, node)],
         member=run.model.lead or None,
+        reasons=next(reasons_for(run.graph, predictor, np.array([node]))) if is_predicted else None,
+        positive=None if positive is None else names[positive],
+        threshold=None if positive is None else run.model.description.threshold,
     )
 
 

@@ -1,16 +1,17 @@
-"""Which stages are done, running or stale. It reads manifests and leases, and changes nothing."""
+"""Which stages are done, running, stale or damaged. It changes nothing."""
 
 from typing import cast
 
 from jat_pipeline.artifacts.checkpoint import Checkpoint, checkpoint_name
 from jat_pipeline.artifacts.coefficients import CoefficientsManifest
 from jat_pipeline.artifacts.model import ModelManifest
-from jat_pipeline.artifacts.run import STAGES, stale_stages
+from jat_pipeline.artifacts.predictions import PredictionsManifest, StoredPredictions
+from jat_pipeline.artifacts.run import STAGES, input_folder, stale_stages
 from jat_pipeline.errors import InputError
 from jat_pipeline.runtime.progress import duration
 from jat_pipeline.storage.folder import Folder
 from jat_pipeline.storage.lease import holder
-from jat_pipeline.storage.manifest import Manifest, stage_in
+from jat_pipeline.storage.manifest import MANIFEST, Manifest, stage_in
 from jat_pipeline.storage.output import INTENT, WORK, Intent, work_folders
 from jat_pipeline.storage.records import Record
 
@@ -22,15 +23,17 @@ class Status(Record):
 
 
 def status(root: Folder) -> dict[str, Status]:
-    """By stage. `root` is a run's folder, or one stage's."""
+    """By stage. `root` is a run's folder, a scored one, or one stage's."""
     if root.has():
-        raise InputError(f"{root} is a file. Give the folder that `jat run` wrote.")
-    alone = stage_in(root) or next((intent.stage for _, intent in _intents(root)), None)
-    folders = {kind: root if alone else root / kind.STAGE for kind in STAGES if alone in (None, kind.STAGE)}
-    if not alone and not any(kind.STAGE in root.entries() for kind in STAGES):
-        raise InputError(f"{root} holds nothing that jat wrote. Give the folder that was its --out.")
+        raise InputError(f"{root} is a file. Give the folder that `jat run` or `jat predict` wrote.")
+    folders = _folders(root)
     manifests = {kind: found for kind, folder in folders.items() if (found := kind.find(folder))}
     stale, states = stale_stages(root, list(manifests.values())), {}
+    if (scored := PredictionsManifest.find(root)) and scored.facts.inputs:
+        stale.pop(scored.stage, None)  # Its inputs need not be those inside it.
+        for stage in scored.facts.inputs:
+            if not input_folder(StoredPredictions(root, manifest=scored), stage):
+                stale.setdefault(scored.stage, f"its {stage} has moved or changed since")
     reads_no_c = ModelManifest in manifests and "input.coefficients" not in manifests[ModelManifest].identity
     for kind, folder in folders.items():
         state, detail = _state(folder, manifests.get(kind), stale.get(kind.STAGE))
@@ -38,6 +41,20 @@ def status(root: Folder) -> dict[str, Status]:
             state, detail = "not needed", "this network reads no C"
         states[kind.STAGE] = Status(command=kind.COMMAND, state=state, detail=detail)
     return states
+
+
+def _folders(root: Folder) -> dict[type[Manifest], Folder]:
+    entries = root.entries()
+    alone = stage_in(root) or next((intent.stage for _, intent in _intents(root)), None)
+    if inside := {kind: root / f"_{kind.STAGE}" for kind in STAGES if f"_{kind.STAGE}" in entries}:
+        return inside | {PredictionsManifest: root}
+    if alone:
+        return {kind: root for kind in STAGES if alone == kind.STAGE}
+    if any(kind.STAGE in entries for kind in STAGES):
+        return {kind: root / kind.STAGE for kind in STAGES}
+    if MANIFEST in entries:
+        raise InputError(f"{root}/{MANIFEST} is damaged or not jat's. Delete the folder, and make it again.")
+    raise InputError(f"{root} holds nothing that jat wrote. Give the folder that was its --out.")
 
 
 def _intents(folder: Folder) -> list[tuple[Folder, Intent]]:
@@ -57,12 +74,12 @@ def _state(folder: Folder, manifest: Manifest | None, stale: str | None) -> tupl
         else:
             kept = f"{sum(name.endswith('.done') for name in work.entries())} shard(s)"
         return "interrupted", f"{kept} kept; run the same command again to resume"
+    if manifest is None and folder.has(MANIFEST):
+        return "damaged", f"{MANIFEST} cannot be read; delete {folder} and run again"
     if manifest is None:
         return "not started", ""
+    if damaged := folder.damaged(manifest.files):
+        return "damaged", f"{damaged[0]} is missing or has changed; run again to repair it"
     if stale:
         return "stale", f"{stale}; run again with --overwrite"
-    sizes = {name: info.size for name, info in folder.entries().items()}
-    for name, checksum in manifest.files.items():
-        if sizes.get(name) != checksum.bytes:
-            return "damaged", f"{name} is missing or has another size; run again to repair it"
     return "done", f"at {manifest.finished_at}, in {duration(manifest.seconds)}"

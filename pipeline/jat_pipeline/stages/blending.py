@@ -25,7 +25,7 @@ from jat_pipeline.storage.bundle import Arrays, bundle_bytes, read_bundle
 from jat_pipeline.storage.output import Output
 
 _TREES_FILE = "trees.safetensors"
-_EFFORT = 2  # Times a baseline's trees and nodes.
+EFFORT = 2  # Times a baseline's trees and nodes.
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class _Outcome:
     memory: int
 
 
-def _member_task(job: TrainJob) -> _Outcome:
+def member_task(job: TrainJob) -> _Outcome:
     memory = PeakMemory()
     try:
         conditions, fit = (shallow_conditions, _trees) if job.member == TREES else (network_conditions, _network)
@@ -57,7 +57,7 @@ def _trees(job: TrainJob) -> tuple[np.ndarray, None]:
         return saved[0]["valid"], None
     graph, task = job.graph, build_task(job.graph, job.settings)
     with_structure = job.settings.model.structure != "none"
-    trees, _, table = fit_trees(graph, job.coefficients, job.settings, task, _EFFORT, with_structure)
+    trees, _, table = fit_trees(graph, job.coefficients, job.settings, task, EFFORT, with_structure)
     probabilities = trees.probabilities(task, table, graph.labelled("valid"))
     job.work.write(_TREES_FILE, bundle_bytes(trees.arrays() | {"valid": probabilities}, None))
     return probabilities, None
@@ -82,7 +82,7 @@ def fit_blend(jobs: list[TrainJob], survey: Survey | None, runner: Runner, outpu
 
     log(f"train: {len(jobs)} members, each with {first.threads} thread(s) on {first.device}")
     with output.progress(len(jobs)) as progress:
-        for job, outcome in runner.map(_member_task, jobs, uses_torch=True):
+        for job, outcome in runner.map(member_task, jobs, uses_torch=True):
             outcomes[job.member], score = outcome, judge(outcome.probabilities)[0]
             log(f"train: {job.member} is done" + ("" if score is None else f", valid {metric} {score:.4f}"))
             progress.advance(1)

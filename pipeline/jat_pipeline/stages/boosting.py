@@ -28,6 +28,11 @@ class Trees:
     projection: np.ndarray | None
     aggregate_scaling: np.ndarray | None
 
+    @classmethod
+    def from_arrays(cls, arrays: Arrays) -> "Trees":
+        forest = Forest(*(arrays[field.name] for field in fields(Forest)))
+        return cls(forest, arrays.get("projection"), arrays.get("aggregate_scaling"))
+
     def arrays(self) -> Arrays:
         return vars(self.forest) | {name: value for name, value in vars(self).items() if isinstance(value, np.ndarray)}
 
@@ -46,9 +51,7 @@ def saved_trees(
     model: StoredModel, graph: StoredGraph, coefficients: StoredCoefficients | None
 ) -> Callable[[np.ndarray], np.ndarray]:
     """From some of this graph's nodes to their probabilities."""
-    arrays = model.weights(TREES, np.empty(0, int))
-    forest = Forest(*(arrays[field.name] for field in fields(Forest)))
-    trees = Trees(forest, arrays.get("projection"), arrays.get("aggregate_scaling"))
+    trees = Trees.from_arrays(model.weights(TREES, np.empty(0, int)))
     inputs = plain_inputs(graph, model.settings, model.scaling())
     derived = Derived(graph, coefficients, edges=model.description.edges)
     table = trees.table(derived, inputs, model.settings.model.structure != "none")
@@ -62,6 +65,7 @@ def fit_trees(
     task: Task,
     effort: int = 1,
     with_structure: bool = True,
+    like: Forest | None = None,
 ) -> tuple[Trees, int, NodeTable]:
     """(the trees, how many nodes they were fitted on, the table of the graph that validation sees)"""
     first, second = graph.training_views
@@ -78,5 +82,5 @@ def fit_trees(
         inputs = plain_inputs(graph, settings, view=second)
         table = Derived(graph, coefficients, second).table(inputs, projection, with_structure, scaling)
     nodes = sample(graph.labelled("valid"), most // 3)
-    forest = fit_forest(task, train, Rows(table.rows(nodes), graph.labels.values[nodes]), _TREES * effort)
+    forest = fit_forest(task, train, Rows(table.rows(nodes), graph.labels.values[nodes]), _TREES * effort, like)
     return Trees(forest, projection, scaling), len(train.labels), table

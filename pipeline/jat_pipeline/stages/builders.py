@@ -22,6 +22,7 @@ from jat.training.trainer import Trainer, TrainingData, View
 from jat_pipeline.artifacts.coefficients import StoredCoefficients
 from jat_pipeline.artifacts.graph import StoredGraph
 from jat_pipeline.artifacts.model import StoredModel
+from jat_pipeline.artifacts.scored_graph import ScoredGraph
 from jat_pipeline.artifacts.survey import Survey
 from jat_pipeline.runtime.arrow import TEXT, places_in
 from jat_pipeline.settings.networks import SHARED_OPTIONS, Sizes, networks_in
@@ -121,22 +122,23 @@ def build_predictor(
     member, survey = model.lead if member is None else member, model.survey
     derived = Derived(graph, coefficients, edges=model.description.edges)
     settings, topology = model.settings_of(member), derived.topology
-    kept_by_node = set(model.nodes.column_names) - {"id", "kind", "split", "spectral"}
+    scored = graph if isinstance(graph, ScoredGraph) else ScoredGraph(graph, model)
+    kept_by_node, places = model.nodes.column_names, scored.places
     spectrum = survey.findings.spectrum if survey else None
-    places = model.places_of(graph.keys) if kept_by_node or spectrum else np.full(graph.facts.nodes, -1)
     if survey and spectrum:
         values, known = np.array(spectrum.values, np.float32), places >= 0
         vectors = spectral.extend(topology, values, survey.vectors[places], known, spectrum.regularizer)
         survey = replace(survey, vectors=vectors)
     c = derived.edge_values(settings, survey)
-    shown = model.train_labels(places) if "train_label" in kept_by_node else None
+    shown = scored.shown_labels() if "train_label" in kept_by_node else None
     inputs = derived.inputs(settings, survey, shown, model.task.input_width, model.scaling())
 
     if c is not None and "factors" in kept_by_node:
         factors, has_factors = model.per_node("factors", places), model.per_node("has_factors", places)
         c = learned.overlay_factors(topology, c, factors, has_factors)
     if c is not None and (pairs := model.learned_pairs()):
-        row, col = (places_in(pairs[end].combine_chunks().cast(TEXT), graph.keys) for end in ("target", "source"))
+        ends = (places_in(pairs[end].combine_chunks().cast(TEXT), model.keys) for end in ("target", "source"))
+        row, col = (scored.nodes_now[rows] for rows in ends)
         c = learned.overlay_pairs(topology, c, row, col, pairs["value"].to_numpy())
 
     chosen = choose_placement(placement, "auto", device, inputs, View(topology, c, places).nbytes)

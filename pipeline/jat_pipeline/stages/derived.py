@@ -49,7 +49,7 @@ def input_width(settings: Settings, survey: Survey | None, features: int, classe
     """Of what `Derived.inputs` gives."""
     model, width = settings.model, features + classes * bool(settings.model.label_inputs)
     if survey is not None:
-        width += len(NODE_MEASURES) * _reads_structure(settings) + len(survey.bin_columns) * bool(model.bins)
+        width += len(NODE_MEASURES) * reads_structure(settings) + len(survey.bin_columns) * bool(model.bins)
         width += survey.vectors.shape[1] * bool(model.eigenvectors) + aggregate_width(settings, survey)
     return width
 
@@ -62,10 +62,10 @@ def channel_width(settings: Settings, survey: Survey | None) -> int:
     """Of what `Derived.edge_values` gives, where that is not C."""
     if survey and settings.model.edges:
         return len(CHANNELS) + survey.channel_scaling.shape[1]
-    return len(CHANNELS) * _reads_structure(settings)
+    return len(CHANNELS) * reads_structure(settings)
 
 
-def _reads_structure(settings: Settings) -> bool:
+def reads_structure(settings: Settings) -> bool:
     return settings.model.structure in ("all", "without-c")
 
 
@@ -158,7 +158,7 @@ class Derived:
         if survey and model.edges:
             aggregates = squeezed(self.aggregates(), survey.aggregate_scaling)
             extra.append(aggregates * np.float32(survey.findings.aggregate_weight))
-        if survey and _reads_structure(settings):
+        if survey and reads_structure(settings):
             structure = standardized(self.node_measures(), _for(settings, survey.node_scaling, NODE_MEASURES))
             extra.append(structure * np.float32(survey.findings.structure_weight))
         if survey and model.eigenvectors and (spectrum := survey.findings.spectrum):

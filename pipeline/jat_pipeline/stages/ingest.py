@@ -1,7 +1,7 @@
 """source -> graph/"""
 
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,7 @@ from jat.training.scaling import column_scaling, sparse_scaling
 from jat_pipeline.artifacts.graph import WHOLE
 from jat_pipeline.artifacts.graph_records import GraphDescription, GraphFacts, GraphManifest, GraphSummary
 from jat_pipeline.artifacts.model import StoredModel
+from jat_pipeline.artifacts.profile import PROFILE
 from jat_pipeline.features.encoders.text_model import check_installed
 from jat_pipeline.runtime.progress import log
 from jat_pipeline.settings.choices import Choices
@@ -26,7 +27,7 @@ from jat_pipeline.storage.output import Finished, Output
 from jat_pipeline.storage.records import Checksum
 from jat_pipeline.tables.reading import Reading
 
-# What a model passes on for reading a later graph. How a file happens to be saved is worked out afresh.
+# The settings that a model passes on for reading a later graph, besides what its profile has learned.
 _CARRIED: tuple[str, ...] = ("source_column", "target_column", "id_column", "label_column", "split_column")
 _CARRIED += ("label_separator", "multilabel", "missing_labels", "unknown_nodes", "source_kind", "target_kind")
 
@@ -49,7 +50,7 @@ def ingest(
     check: Callable[[GraphTraits], object] = lambda traits: None,
 ) -> Finished[GraphManifest]:
     """`check` may refuse the graph before anything slow is done. With a `model`, its transforms are used."""
-    carried = model.description.data_settings if model else {}
+    carried = carried_settings(model, choices.values) if model else {}
     optional = frozenset(key.removeprefix("data.") for key in carried if key not in choices.values)
     settings = choices.over(carried).given
     inductive = bool(settings.train.inductive) and model is None
@@ -62,7 +63,7 @@ def ingest(
         identity["train.inductive"] = inductive or None
         if model:
             identity["input.model"] = model.fingerprint()
-        if earlier := _made_in_format_1(out, identity):
+        if earlier := _made_before_format_3(out, identity):
             identity = earlier.identity
 
         def only_the_model_changed(old: Identity) -> bool:
@@ -86,7 +87,7 @@ def ingest(
                 prepared.add_spectral_features()
                 progress.reach(8)
                 with output.work.staging() as directory:
-                    files = _save(prepared, directory)
+                    files = _save(prepared, directory, with_profile=not earlier)
             ids = prepared.graph.ids_fingerprint()
             facts = GraphFacts(**dict(prepared.summary()), traits=prepared.traits(), ids_fingerprint=ids)
             del prepared
@@ -95,25 +96,40 @@ def ingest(
             return output.commit(files, shown | settings.flat("data"), facts, reading.notes)
 
 
-def _made_in_format_1(out: Folder, identity: Identity) -> GraphManifest | None:
-    """The folder's manifest, if this same command wrote it when a PyG graph's edge columns were not yet read."""
+def carried_settings(model: StoredModel, chosen: Container[str] = ()) -> Values:
+    """The edges' two ends are passed on together, unless one is among the `chosen` keys."""
+    ends, keys = model.learned.ends, ("data.source_column", "data.target_column")
+    found: Values = dict(zip(keys, ends, strict=True)) if ends and not any(key in chosen for key in keys) else {}
+    return found | model.description.data_settings
+
+
+def _made_before_format_3(out: Folder, identity: Identity) -> GraphManifest | None:
+    """The folder's manifest, if this same command wrote it when there was no profile.
+
+    A repair gives the same files again, so that the model beside them stays valid.
+    """
     found = None if out.has() else GraphManifest.find(out)
-    is_same = found and found.format_version == 1 and set(changes(found.identity, identity)) <= {f"input.{EDGE_VALUES}"}
-    return found if is_same else None
+    if found is None or PROFILE in found.files:
+        return None
+    unread = {f"input.{EDGE_VALUES}"} if found.format_version == 1 else set()  # A PyG graph's edge columns.
+    return found if set(changes(found.identity, identity)) <= unread else None
 
 
 def _reading(data: Data, optional: frozenset[str], model: StoredModel | None, earlier: GraphManifest | None) -> Reading:
     if model:
         task: Any = "regression" if model.description.label_scale else "classification"
         data = replace(data, task=task, edge_columns=None if model.reads_edges else ())
-    elif earlier:  # A repair gives the same files again, so that the model beside them stays valid.
+        if model.description.multilabel and data.multilabel is None:
+            data = replace(data, multilabel=True)
+        return Reading(data, optional, guesses=False, learned=model.learned)
+    if earlier and earlier.facts.edge_tables is None:  # As format 1 read it.
         dates = [name for name, words in earlier.facts.columns.items() if words == "left out: a date"]
         data = replace(data, directed=False, edge_columns=(), text_columns=(), task="classification")
-        data = replace(data, ignore_columns=(*data.ignore_columns, *dates))
-    return Reading(data, optional, guesses=not (model or earlier))
+        return Reading(replace(data, ignore_columns=(*data.ignore_columns, *dates)), optional, guesses=False)
+    return Reading(data, optional)
 
 
-def _save(prepared: Prepared, directory: Path) -> dict[str, Checksum]:
+def _save(prepared: Prepared, directory: Path, with_profile: bool) -> dict[str, Checksum]:
     graph, features, reading = prepared.graph, prepared.features, prepared.reading
     carried = {name: getattr(reading.data, name) for name in _CARRIED} | reading.used_columns
     carried.pop("time_column", None)
@@ -131,11 +147,12 @@ def _save(prepared: Prepared, directory: Path) -> dict[str, Checksum]:
         carried_settings={f"data.{name}": value for name, value in carried.items() if value is not None},
         **{name: value for name, value in since_format_2.items() if value},
     )
+    profile = prepared.profile() if with_profile else None
     views = {view: features.in_view(view) for view in (WHOLE, *features.earlier)}
     if features.is_sparse():
         matrices = {view: each.as_sparse() for view, each in views.items()}
         scaling = sparse_scaling(matrices.get("train", matrices[WHOLE]), graph.seen)
-        return graph.save(directory, description, matrices.items(), scaling)
+        return graph.save(directory, description, matrices.items(), scaling, profile)
     scaling = column_scaling(views.get("train", features).dense_blocks(len(graph.ids)), graph.seen, features.width)
     blocks = ((view, each.dense_blocks(len(graph.ids))) for view, each in views.items())
-    return graph.save(directory, description, blocks, scaling)
+    return graph.save(directory, description, blocks, scaling, profile)

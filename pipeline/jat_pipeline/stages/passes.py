@@ -178,6 +178,6 @@ def _files(shard: Shard) -> dict[str, bytes]:
         worker.graph, slice(shard.start, shard.stop), predictions, outputs, description.labelled_kinds
     )
     return {
-        part_name(shard.number, hidden=wanted.format == "csv"): table_bytes(table),
+        part_name(shard.number, hidden=wanted.format == "csv" or wanted.ranks): table_bytes(table),
         f"decisions-{shard.number:05d}": save({name: v for name, v in vars(decisions).items() if v is not None}),
     }

@@ -5,24 +5,25 @@ from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from jat.graph.csr import cut_by_cost
-from jat.tasks.splits import SPLITS
-from jat.tasks.task import Decisions, Metrics
 from jat_pipeline.artifacts.coefficients import StoredCoefficients
 from jat_pipeline.artifacts.graph import StoredGraph
 from jat_pipeline.artifacts.model import StoredModel
-from jat_pipeline.artifacts.predictions import BASELINES, METRICS, PredictionFacts, PredictionsManifest
+from jat_pipeline.artifacts.predictions import BASELINES, CSV, METRICS, RANKED, PredictionFacts, PredictionsManifest
+from jat_pipeline.artifacts.scored_graph import ScoredGraph
 from jat_pipeline.cluster.runner import Runner
-from jat_pipeline.errors import listed
 from jat_pipeline.runtime.progress import log
 from jat_pipeline.settings.resolve import needs_coefficients
 from jat_pipeline.settings.schema import DURATION_KEYS, Settings
 from jat_pipeline.stages.baselines import BaselineJob, Baselines, baseline_task, scored_nodes
 from jat_pipeline.stages.compatibility import check_fits
+from jat_pipeline.stages.drift import drift_notes
 from jat_pipeline.stages.hardware import backend_runs_on
 from jat_pipeline.stages.passes import BLEND, Shard, ShardReceipt, count_passes, predict_shard, read_decisions
+from jat_pipeline.stages.ranking import Parts, ranked_list
+from jat_pipeline.stages.scoring import metrics_of, notes_on
+from jat_pipeline.storage.encoding import table_bytes
 from jat_pipeline.storage.folder import Folder, checksum_file
 from jat_pipeline.storage.manifest import Identity, changes
 from jat_pipeline.storage.output import Finished, Output
@@ -64,37 +65,45 @@ def predict(
         if not backend_runs_on(settings.model.backend, device):
             notes.append(f"model.backend {settings.model.backend} does not run on {device}, so auto was used.")
             settings = replace(settings, model=replace(settings.model, backend="auto"))
-        template = Shard(model, graph, coefficients, settings, output.work, device, runner.threads())
+        scored = ScoredGraph(graph, model, settings.predict.use_new_labels)
+        template = Shard(model, scored, coefficients, settings, output.work, device, runner.threads())
         if settings.predict.probabilities and not model.description.classes:
             notes.append("predict.probabilities had no effect: this model predicts a number.")
+        notes += drift_notes(scored)
+        priority = ranked = ranking = None
         try:
             receipts, memory = _run_passes(template, output, runner)
             runner.release()
-            is_own_graph = model.manifest.identity["input.graph"] == identity["input.graph"]
-            fitted = _fit_baselines(template, runner) if is_own_graph and settings.predict.baselines else None
+            files = {name: sha for receipt in receipts for name, sha in receipt.files.items() if "part-" in name}
+            parts = Parts(output.work, list(files))
+            if settings.predict.ranks:
+                priority = parts.numbers(model.task.ranked_by)
+                ranked, ranking = ranked_list(scored, parts, priority, template, runner, notes)
+            fitted = (
+                _fit_baselines(template, runner) if scored.allows_baselines and settings.predict.baselines else None
+            )
         finally:
             runner.release()
             runner.everywhere(template.tidy_cache)
-
-        parts = {name: checksum for receipt in receipts for name, checksum in receipt.files.items() if "part-" in name}
         used = [receipt.hardware for receipt in receipts if receipt.hardware]
         notes += dict.fromkeys(note for hardware in used for note in hardware.notes)
         decisions, baselines = read_decisions(output.work, len(receipts)), None
         if fitted:
             others = Baselines.from_bytes(output.work.read(BASELINES))
             baselines = others.beside(model, graph, decisions.of(scored_nodes(graph)[1]))
+        notes += notes_on(scored, decisions)
         facts = PredictionFacts(
             nodes=graph.facts.nodes,
-            metrics=_score(model, graph, decisions, notes),
+            metrics=metrics_of(scored, decisions, priority, settings.predict.top),
             device=device,
             gpu=_each_once(hardware.gpu for hardware in used),
             backend=_each_once(hardware.backend for hardware in used),
             baselines=baselines,
+            ranking=ranking,
+            inputs={each.manifest.stage: out.ways_to(each.folder) for each in (model, graph, coefficients) if each},
         )
-        files = parts | (fitted.files if fitted else {})
-        files |= {METRICS: output.work.write_json(METRICS, facts.metrics)}
-        if settings.predict.format == "csv":
-            files["predictions.csv"] = _write_csv(output.work, list(parts), model, graph, notes)
+        files |= (fitted.files if fitted else {}) | {METRICS: output.work.write_json(METRICS, facts.metrics)}
+        files |= _write_tables(template, parts, ranked, notes)
         return output.commit(files, settings.flat("predict"), facts, notes, max(memory, fitted.memory if fitted else 0))
 
 
@@ -135,36 +144,24 @@ def _fit_baselines(shard: Shard, runner: Runner) -> Receipt:
     return receipt
 
 
-def _score(model: StoredModel, graph: StoredGraph, decisions: Decisions, notes: list[str]) -> dict[str, Metrics]:
-    """Nodes without a label count nowhere."""
-    task, classes = model.task, model.description.classes
-    renumbered = graph.labels.renumbered(classes)
-    if classes and (unknown := renumbered.names[len(classes) :]):
-        notes.append(f"The model never saw the class {listed(unknown)}; those labels count as misses.")
-    labels = task.comparable(renumbered)
-    if labels is None and renumbered.multilabel:
-        notes.append("These nodes have several labels and the model predicts one, so nothing was scored.")
-    elif labels is None and renumbered.present.any():
-        notes.append("This graph's data.task is not the model's, so nothing was scored. Give the source instead.")
-    metrics = {}
-    for split in (*SPLITS, "all"):
-        nodes = graph.labelled(split) if labels else np.empty(0, int)
-        metrics[split] = task.metrics((labels or renumbered).values[nodes], decisions.of(nodes)) | {"nodes": len(nodes)}
-    return metrics
-
-
 def _each_once(names: Iterable[str | None]) -> str | None:
     """A cluster's nodes may differ."""
     return " and ".join(sorted({name for name in names if name})) or None
 
 
-def _write_csv(work: Folder, parts: list[str], model: StoredModel, graph: StoredGraph, notes: list[str]) -> Checksum:
-    tables = (pq.read_table(pa.BufferReader(work.read(name))) for name in parts)
-    titles = {"probabilities": [f"probability_{name}" for name in model.description.classes]}
+def _write_tables(shard: Shard, parts: Parts, ranked: pa.Table | None, notes: list[str]) -> dict[str, Checksum]:
+    """What stands beside the parts."""
+    work, as_csv, files = shard.work, shard.settings.predict.format == "csv", {}
+    if ranked is not None:
+        name = "_" * as_csv + RANKED
+        files[name] = work.write(name, table_bytes(ranked))
+    if not as_csv:
+        return files
+    titles = {"probabilities": [f"probability_{name}" for name in shard.model.description.classes]}
     with work.staging() as directory:
-        with (directory / "predictions.csv").open("wb") as stream:
-            if guarded := spreadsheet.write_csv(tables, stream, titles):
+        with (directory / CSV).open("wb") as stream:
+            if guarded := spreadsheet.write_csv(parts.tables() if ranked is None else [ranked], stream, titles):
                 notes.append(f"{guarded:,} cells start with an apostrophe, so that a spreadsheet keeps them as text.")
-        if graph.facts.nodes > spreadsheet.MOST_ROWS:
-            notes.append(f"A spreadsheet shows only the first {spreadsheet.MOST_ROWS:,} rows of predictions.csv.")
-        return checksum_file(directory / "predictions.csv")
+        if (shard.graph.facts.nodes if ranked is None else len(ranked)) > spreadsheet.MOST_ROWS:
+            notes.append(f"A spreadsheet shows only the first {spreadsheet.MOST_ROWS:,} rows of {CSV}.")
+        return files | {CSV: checksum_file(directory / CSV)}

@@ -12,15 +12,18 @@ from jat.tasks.task import LabelScale
 from jat_pipeline.artifacts.graph import INDUCTIVE_VIEWS, WHOLE, GraphContent
 from jat_pipeline.artifacts.graph_records import GraphSummary, Spectrum
 from jat_pipeline.artifacts.kinds import kind_rows
+from jat_pipeline.artifacts.learned import Learned
 from jat_pipeline.artifacts.model import StoredModel
+from jat_pipeline.artifacts.profile import Profile
 from jat_pipeline.errors import InputError, listed, nearest
+from jat_pipeline.features import profiles
 from jat_pipeline.features.edges import EdgeReader
 from jat_pipeline.features.encoders.encoder import Moment
 from jat_pipeline.features.kinds import apply_kinds, fit_kinds
 from jat_pipeline.features.matrix import Features, Moments, apply_features, fit_transforms
 from jat_pipeline.features.screening import check_named_columns
 from jat_pipeline.features.spectral import extend_spectrum, fit_spectrum, spectral_width
-from jat_pipeline.runtime.arrow import TEXT, places_in
+from jat_pipeline.runtime.arrow import TEXT
 from jat_pipeline.settings.presets import GraphTraits
 from jat_pipeline.sources.edge_times import settle_periods
 from jat_pipeline.sources.source import Source
@@ -79,6 +82,7 @@ class Prepared:
         if counts.any() and not counts.all():
             absent = [labels.names[number] for number in np.flatnonzero(counts == 0)]
             reading.note(f"No training node has the class {listed(absent)}, so it cannot be learned.")
+        _note_isolation(graph.views[WHOLE], reading)
 
     def _features(self, source: Source) -> Features:
         graph, data, moments = self.graph, self.reading.data, Moments()
@@ -148,6 +152,18 @@ class Prepared:
             },
         )
 
+    def profile(self) -> Profile:
+        columns, reading = dict(self.features.profiles), self.reading
+        for table in self.edge_tables:
+            columns |= profiles.of_edges(table.transform, table.arrays.values) if table.arrays else {}
+        learned = Learned(
+            classes=self.graph.labels.names,
+            ids_are_text=not (self.graph.kinds or pa.types.is_integer(self.graph.ids.type)),
+            numbers=reading.number_styles(),
+            ends=reading.ends,
+        )
+        return Profile(learned=learned, columns=columns)
+
     def traits(self) -> GraphTraits:
         """Of the graph that training sees."""
         graph, train = self.graph, self.graph.train
@@ -172,6 +188,15 @@ class Prepared:
         )
 
 
+def _note_isolation(graph: Graph, reading: Reading) -> None:
+    isolated = np.count_nonzero(graph.degrees() == 0)
+    if 2 * isolated > graph.num_nodes and not any("has no edges" in note for note in reading.notes):
+        reading.note(
+            f"{isolated:,} of the {graph.num_nodes:,} nodes are isolated, so the graph can say little about them. "
+            "Check that the edges are complete, and that each row is one edge with the right two columns as its ends."
+        )
+
+
 def _split(source: Source, labels: Labels, reading: Reading, model: StoredModel | None) -> tuple[np.ndarray, str]:
     data = reading.data
     if source.periods is not None:
@@ -183,9 +208,7 @@ def _split(source: Source, labels: Labels, reading: Reading, model: StoredModel 
         return source.periods.copy(), f"split by time (valid from {data.valid_from}, test from {data.test_from})"
     if model is not None and source.split is None:
         # A fresh random split would call nodes "test" that the model was trained on.
-        saved = places_in(model.nodes["split"].combine_chunks(), pa.array(SPLITS))
-        places = model.places_of(source.keys)
-        return np.where(places >= 0, saved[places], NO_SPLIT).astype(np.int8), "the model's split, by id"
+        return model.split_at(model.places_of(source.keys)), "the model's split, by id"
     if source.split is None or data.train_per_class:
         if not labels.present.any():
             return np.full(len(source.ids), NO_SPLIT, np.int8), "no labels"

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import cast
 
 from jat.training.history import Epoch
@@ -21,6 +22,7 @@ from jat_pipeline.stages.blending import fit_blend
 from jat_pipeline.stages.builders import build_task
 from jat_pipeline.stages.fitting import Fit, Fitted, in_words
 from jat_pipeline.stages.hardware import backend_runs_on
+from jat_pipeline.stages.refitting import AllLabels, refit
 from jat_pipeline.stages.single import fit_single
 from jat_pipeline.stages.surveying import SurveyJob, survey_task
 from jat_pipeline.stages.train_loop import TrainJob
@@ -71,13 +73,14 @@ def _settled(graph: StoredGraph, coefficients: StoredCoefficients | None, choice
 
 
 def _continues(old: Identity, new: Identity) -> bool:
-    """Whether `new` only lets the same run go on for longer."""
+    """Whether `new` only lets the same run go on: for longer, or to a refit."""
 
     def limit(identity: Identity, key: str) -> float:
         return cast(int | None, identity.get(key)) or math.inf
 
     longer = all(limit(new, key) >= limit(old, key) for key in DURATION_KEYS)
-    return longer and set(changes(old, new)) <= set(DURATION_KEYS)
+    free = {*DURATION_KEYS, "train.refit"} if new.get("train.refit") else set(DURATION_KEYS)
+    return longer and set(changes(old, new)) <= free
 
 
 def _identity(graph: StoredGraph, coefficients: StoredCoefficients | None, settings: Settings) -> Identity:
@@ -85,6 +88,8 @@ def _identity(graph: StoredGraph, coefficients: StoredCoefficients | None, setti
     del identity["model.backend"]  # The back ends agree to rounding.
     if settings.model.edges is None:
         del identity["model.edges"]  # Predictions of earlier formats know their model by the rest.
+    if not settings.train.refit:
+        del identity["train.refit"]  # Likewise.
     if coefficients:
         identity |= {"input.coefficients": coefficients.manifest.content(), **coefficients.structure}
     return identity
@@ -151,13 +156,16 @@ def train(
             jobs = [TrainJob(graph, coefficients, s, output.work, threads, device, name) for name, s in members.items()]
             fit: Fit = fit_blend if choices.preset == "best" else fit_single
             fitted = fit(jobs, survey, runner, output)
+            if first.train.refit:
+                graph = AllLabels(graph.folder, graph.cache, graph.manifest)
+                fitted = replace(fitted, trained=refit(graph, jobs, fitted.trained, runner, output))
         finally:
             runner.release()
             runner.everywhere(runner.cache.trim)
 
         first = jobs[0].settings
         files = save_model(output.work, fitted.trained, graph, first, build_task(graph, first), structure)
-        facts = _facts(fitted, choices, device)
+        facts = _facts(fitted, choices, device, graph.facts.labelled_nodes)
         before = sum(epoch.train_seconds + epoch.valid_seconds for epochs in earlier.values() for epoch in epochs)
         notes = _notes(facts, fitted, resumed_at=len(earlier.get("", ())))
         return output.commit(files, first.for_training() | structure, facts, notes, fitted.memory, before)
@@ -188,7 +196,7 @@ def _adopt_checkpoint(member: str, places: list[Folder], work: Folder) -> list[E
     return furthest.history.epochs
 
 
-def _facts(fitted: Fitted, choices: Choices, device: str) -> ModelFacts:
+def _facts(fitted: Fitted, choices: Choices, device: str, labels: int) -> ModelFacts:
     history, settings, execution, survey = fitted.history, fitted.settings, fitted.execution, fitted.trained.survey
     return ModelFacts(
         epochs=len(history.epochs),
@@ -209,6 +217,7 @@ def _facts(fitted: Fitted, choices: Choices, device: str) -> ModelFacts:
         network=in_words(settings, survey),
         gains=survey.findings.gains if survey else None,
         members=fitted.members,
+        refitted_on=labels if fitted.trained.refitted else None,
     )
 
 
@@ -218,8 +227,10 @@ def _notes(facts: ModelFacts, fitted: Fitted, resumed_at: int) -> list[str]:
         notes.append("There are no validation nodes, so the last epoch was kept.")
     elif facts.best_valid is None:
         notes.append(f"{facts.metric} is undefined on validation nodes of one class, so their loss chose the epoch.")
-    if facts.stopped_early and resumed_at == facts.epochs:
+    if facts.stopped_early and resumed_at == facts.epochs and not facts.refitted_on:
         notes.append("Training had already stopped early. Raise train.patience as well to go on.")
+    if facts.refitted_on:
+        notes.append(f"The model was then refitted on all {facts.refitted_on:,} labels. The score is from before that.")
     if fitted.settings.model.label_inputs or facts.members:
         notes.append("Training labels are inputs, so scores on the training nodes are no measure of fit.")
     return notes

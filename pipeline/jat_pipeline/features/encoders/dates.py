@@ -7,8 +7,11 @@ import pyarrow as pa
 
 from jat.tasks.leaks import gives_labels_away
 from jat.training.scaling import squeezed, squeezing
+from jat_pipeline.artifacts.profile import ColumnProfile
 from jat_pipeline.errors import InputError
 from jat_pipeline.features.encoders.encoder import Cells, Encoder, common_objection
+from jat_pipeline.features.profiles import Profiles
+from jat_pipeline.features.titles import Title
 from jat_pipeline.sources.source import Matrix
 from jat_pipeline.tables.times import DAY, Times, is_day_first, looks_like_time
 
@@ -79,6 +82,20 @@ class Age(Encoder):
         words = ", ".join([f"date: age on {np.datetime64(int(now // DAY), 'D')}", *self.cycles])
         words += f"; {empty.sum():,} empty, filled" if empty.any() else ""
         return np.stack(parts + [empty] * self.marks_empty, 1, dtype=np.float32), words
+
+    def titles(self) -> list[Title]:
+        name = self.column
+        cycles = [Title.of_part(f"{name}'s {cycle}") for cycle in self.cycles for _ in range(2)]
+        return [
+            Title(name, f"{name} early", f"{name} late"),
+            *cycles,
+            *[Title(name, f"{name} empty")] * self.marks_empty,
+        ]
+
+    def profiles(self, title: str, cells: Cells, transformed: Matrix) -> Profiles:
+        seconds = self.seconds(cells, self.day_first)
+        ages = (np.fmax.reduce(seconds, initial=self.latest) - seconds) / DAY
+        return {title: ColumnProfile.of_numbers(ages, "age in days")}
 
 
 def _up_to_the_cutoff(seconds: np.ndarray, cells: Cells) -> np.ndarray:

@@ -9,8 +9,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from jat.tasks.leaks import gives_labels_away
 from jat_pipeline.artifacts.graph_records import ColumnTransform
 from jat_pipeline.errors import InputError
+from jat_pipeline.features.profiles import Profiles
+from jat_pipeline.features.titles import Title
 from jat_pipeline.sources.joining.ids import is_named_like_id
 from jat_pipeline.sources.source import Matrix
 from jat_pipeline.tables.cells import as_list_cells, plain
@@ -40,7 +43,7 @@ class Cells:
 
     @cached_property
     def lists(self) -> pa.Array | None:
-        return as_list_cells(self.column.values)
+        return as_list_cells(self.column.values, self.column.at)
 
     @property
     def holds_flat_lists(self) -> bool:
@@ -93,6 +96,21 @@ class Encoder(ColumnTransform):
     @abstractmethod
     def transform(self, cells: Cells) -> tuple[Matrix, str]:
         """(float32 [N, width], a description of what was done)."""
+
+    def titles(self) -> list[Title]:
+        """One for each column that `transform` gives."""
+        return [Title.of_number(self.column)]
+
+    def profiles(self, title: str, cells: Cells, transformed: Matrix) -> Profiles:
+        """What drift is measured on. Without any, it is not measured."""
+        return {}
+
+
+def leaks_where_filled(values: np.ndarray, blank: np.ndarray, labels: np.ndarray, by_nearest: bool = False) -> bool:
+    """A few blanks must not hide a copy of the label, and blanks may be the leak themselves."""
+    if gives_labels_away(values, labels, by_nearest):
+        return True
+    return 0 < 2 * blank.sum() <= len(blank) and gives_labels_away(values[~blank], labels[~blank], by_nearest)
 
 
 def common_objection(name: str, filled: pa.Array, rows: int) -> str | None:

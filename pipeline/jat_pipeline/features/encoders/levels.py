@@ -7,11 +7,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from jat.graph.indicators import indicators
-from jat.tasks.leaks import gives_labels_away
-from jat_pipeline.features.encoders.encoder import ENOUGH_ROWS, Cells, Encoder, common_objection
-from jat_pipeline.runtime.arrow import TEXT, places_in
+from jat_pipeline.artifacts.profile import ColumnProfile
+from jat_pipeline.features.encoders.encoder import ENOUGH_ROWS, Cells, Encoder, common_objection, leaks_where_filled
+from jat_pipeline.features.profiles import Profiles
+from jat_pipeline.features.titles import Title
+from jat_pipeline.runtime.arrow import TEXT
+from jat_pipeline.runtime.spelling import places_however_spelled
 from jat_pipeline.sources.source import Matrix
-from jat_pipeline.tables.cells import all_match, as_text, is_text, matches, plain
+from jat_pipeline.tables.cells import all_match, as_text, flags, is_text, matches, plain, without_missing_words
 
 
 class Category(Encoder):
@@ -33,7 +36,7 @@ class Category(Encoder):
     def text(cls, cells: Cells) -> tuple[pa.Array, np.ndarray]:
         count = len(cells.column.values)
         names, rows = (pa.nulls(count), np.arange(count)) if cells.is_empty else cls.names(cells)
-        return pc.replace_substring(as_text(names), "\u00a0", " "), rows
+        return pc.utf8_normalize(pc.replace_substring(as_text(names), "\u00a0", " "), "NFC"), rows
 
     @classmethod
     def objection(cls, cells: Cells, seen: np.ndarray) -> str | None:
@@ -47,7 +50,9 @@ class Category(Encoder):
 
     @classmethod
     def predicts_perfectly(cls, cells: Cells, nodes: np.ndarray, labels: np.ndarray) -> bool:
-        return gives_labels_away(_codes(as_text(cells.column.values))[nodes], labels)
+        text = cls.text(cells)[0].take(nodes)
+        blank = flags(without_missing_words(text).is_null())
+        return leaks_where_filled(_codes(pc.utf8_lower(text)), blank, labels)
 
     @classmethod
     def fit(cls, cells: Cells, seen: np.ndarray) -> Self:
@@ -58,7 +63,7 @@ class Category(Encoder):
 
     def transform(self, cells: Cells) -> tuple[Matrix, str]:
         text, rows = self.text(cells)
-        places = places_in(text, pa.array(self.levels, TEXT))
+        places = self.places(text)
         known = places >= 0
         words = [f"{self.kind}, {len(self.levels):,} values"]
         if text.null_count:
@@ -66,6 +71,20 @@ class Category(Encoder):
         if others := len(text) - text.null_count - known.sum():
             words.append(f"{others:,} unseen or rare, left at zero")
         return indicators(rows[known], places[known], (len(cells.column.values), len(self.levels))), "; ".join(words)
+
+    def places(self, text: pa.Array) -> np.ndarray:
+        """A level that is gone is known again in another letter case, or without its leading zeros."""
+        encoded = pc.dictionary_encode(text)
+        places, _ = places_however_spelled(encoded.dictionary, pa.array(self.levels, TEXT))
+        return np.append(places, -1)[pc.fill_null(encoded.indices, -1).to_numpy()]
+
+    def titles(self) -> list[Title]:
+        return [Title(self.column, f"{self.column} = {level}") for level in self.levels]
+
+    def profiles(self, title: str, cells: Cells, transformed: Matrix) -> Profiles:
+        (text, rows), count = self.text(cells), len(cells.column.values)
+        blank = count - np.count_nonzero(np.bincount(rows[flags(text.is_valid())]))
+        return {title: ColumnProfile.of_names(self.levels, self.places(text.drop_null()), count, int(blank))}
 
 
 class Tags(Category):
@@ -96,7 +115,11 @@ class Tags(Category):
         text, rows = cls.text(cells)
         # A random number for each tag, so that only equal sets have equal sums.
         numbers = np.random.default_rng(0).integers(2**40, size=len(text) + 1)[_codes(text)]
-        return gives_labels_away(np.bincount(rows, numbers, len(cells.column.values))[nodes], labels)
+        sums = np.bincount(rows, numbers, len(cells.column.values))[nodes]
+        return leaks_where_filled(sums, sums == 0, labels)
+
+    def titles(self) -> list[Title]:
+        return [Title.of_mark(f"{self.column} has {level}") for level in self.levels]
 
 
 def _codes(text: pa.Array) -> np.ndarray:

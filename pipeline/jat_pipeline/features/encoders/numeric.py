@@ -7,13 +7,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from jat.tasks.leaks import gives_labels_away
 from jat.training.scaling import robust_scaling
+from jat_pipeline.artifacts.profile import ColumnProfile
 from jat_pipeline.errors import InputError
-from jat_pipeline.features.encoders.encoder import ENOUGH_ROWS, Cells, Encoder, common_objection
+from jat_pipeline.features.encoders.encoder import ENOUGH_ROWS, Cells, Encoder, common_objection, leaks_where_filled
+from jat_pipeline.features.profiles import Profiles, of_matrix
+from jat_pipeline.features.titles import Title
 from jat_pipeline.sources.joining.ids import is_named_like_id
 from jat_pipeline.sources.source import Matrix
-from jat_pipeline.tables.cells import all_match, as_booleans, is_text, matches
+from jat_pipeline.tables.cells import all_match, as_booleans, fold, is_text, matches
 from jat_pipeline.tables.numbers import as_numbers
 from jat_pipeline.tables.table import Column
 from jat_pipeline.tables.times import as_seconds, holds_dates
@@ -47,8 +49,18 @@ class _Numeric(Encoder):
 
     @classmethod
     def predicts_perfectly(cls, cells: Cells, nodes: np.ndarray, labels: np.ndarray) -> bool:
-        values = np.nan_to_num(cls.numbers(cells)[nodes, 0], nan=np.finfo(float).max)
-        return gives_labels_away(values, labels, by_nearest=cls is Number)
+        values = cls.numbers(cells)[nodes, 0]
+        filled = np.nan_to_num(values, nan=np.finfo(float).max)
+        return leaks_where_filled(filled, np.isnan(values), labels, by_nearest=cls is Number)
+
+    def titles(self) -> list[Title]:
+        return self.value_titles() + [Title(self.column, f"{self.column} empty")] * self.marks_empty
+
+    def value_titles(self) -> list[Title]:
+        return [Title.of_number(self.column)]
+
+    def profiles(self, title: str, cells: Cells, transformed: Matrix) -> Profiles:
+        return of_matrix(title, self.numbers(cells))
 
     def with_marks(self, numbers: np.ndarray, empty: np.ndarray, words: str) -> tuple[Matrix, str]:
         parts = [numbers, empty[:, None]] if self.marks_empty else [numbers]
@@ -67,16 +79,30 @@ class Boolean(_Numeric):
     @classmethod
     def parse(cls, cells: Cells) -> np.ndarray:
         numbers, wrong = as_booleans(cells.column.values)
+        if wrong.any() and fold(cells.column.name) in cells.column.table.reading.learned.numbers:
+            return Number.parse(cells)  # A count, which in training never passed 1.
         cells.column.refuse_value(wrong, "is not true or false, as in training.")
         return numbers
 
     @classmethod
     def fit(cls, cells: Cells, seen: np.ndarray) -> Self:
+        as_numbers(cells.column, cells.decimal)  # The reading remembers whether these were 0 and 1, or words.
         return cls(column=cells.column.name, kind=cls.KIND, marks_empty=bool(np.isnan(cls.numbers(cells)[seen]).any()))
 
     def transform(self, cells: Cells) -> tuple[Matrix, str]:
         numbers = self.numbers(cells)
-        return self.with_marks(np.nan_to_num(numbers), np.isnan(numbers[:, 0]), self.kind)
+        others = np.count_nonzero(~np.isin(np.nan_to_num(numbers), (0, 1)))
+        words = self.kind + f"; {others:,} neither 0 nor 1, read as numbers" * bool(others)
+        return self.with_marks(np.nan_to_num(numbers).clip(-_CLIP, _CLIP), np.isnan(numbers[:, 0]), words)
+
+    def value_titles(self) -> list[Title]:
+        return [Title(self.column, f"{self.column} = true", f"{self.column} = false")]
+
+    def profiles(self, title: str, cells: Cells, transformed: Matrix) -> Profiles:
+        numbers = self.numbers(cells)[:, 0]
+        filled = numbers[~np.isnan(numbers)]
+        places = np.select([filled == 0, filled == 1], [0, 1], -1)
+        return {title: ColumnProfile.of_names(["false", "true"], places, len(numbers), len(numbers) - len(filled))}
 
 
 class Number(_Numeric):
@@ -180,6 +206,9 @@ class Vector(Number):
     @classmethod
     def predicts_perfectly(cls, cells: Cells, nodes: np.ndarray, labels: np.ndarray) -> bool:
         return False
+
+    def value_titles(self) -> list[Title]:
+        return [Title.of_part(self.column)] * len(self.center)
 
     def describe(self) -> str:
         return f"vector of {len(self.center):,}"

@@ -10,10 +10,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy import sparse
 
+from jat_pipeline.artifacts.profile import ColumnProfile
 from jat_pipeline.features.encoders.encoder import ENOUGH_ROWS, Cells, Encoder
+from jat_pipeline.features.profiles import Profiles
+from jat_pipeline.features.titles import Title
 from jat_pipeline.sources.joining.ids import is_named_like_id
 from jat_pipeline.sources.source import Matrix
-from jat_pipeline.tables.cells import as_text, is_text, matches
+from jat_pipeline.tables.cells import as_text, flags, is_text, matches
 
 # Thai, Lao, Tibetan, Myanmar, Khmer, kana, Han and Hangul, whose words no space need part, and emoji.
 _UNSPACED = re.compile(
@@ -103,3 +106,13 @@ class Text(Encoder):
         words = f"text: TF-IDF of {len(self.terms):,} words{' and parts of words' * self.with_parts}"
         blank = np.count_nonzero(np.diff(matrix.indptr) == 0)
         return matrix, words + f"; {blank:,} cells have none of them" * bool(blank)
+
+    def titles(self) -> list[Title]:
+        if self.with_parts:  # A run of letters would tell a reader nothing.
+            return [Title.of_part(self.column)] * len(self.terms)
+        return [Title.of_mark(f"{self.column} has {term}") for term in self.terms]
+
+    def profiles(self, title: str, cells: Cells, transformed: Matrix) -> Profiles:
+        known = np.diff(sparse.csr_array(transformed).indptr).astype(float)
+        known[flags(as_text(cells.column.values).is_null())] = np.nan
+        return {title: ColumnProfile.of_numbers(known, "count of known terms")}

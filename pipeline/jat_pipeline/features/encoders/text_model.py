@@ -8,9 +8,12 @@ from typing import Any, Self
 import numpy as np
 import pyarrow.compute as pc
 
+from jat_pipeline.artifacts.profile import ColumnProfile
 from jat_pipeline.errors import InputError, refusing
 from jat_pipeline.features.encoders.encoder import Cells, Encoder
 from jat_pipeline.features.encoders.text import is_free_text
+from jat_pipeline.features.profiles import Profiles
+from jat_pipeline.features.titles import Title
 from jat_pipeline.runtime.limits import check_memory
 from jat_pipeline.runtime.progress import Progress, log
 from jat_pipeline.sources.source import Matrix
@@ -80,3 +83,10 @@ class Embedding(Encoder):
                 vectors[batch] = _embed(name, texts.take(batch).to_pylist())
                 progress.advance(float(lengths[batch].sum()))
         return vectors[pc.fill_null(encoded.indices, len(texts)).to_numpy()], f"text: {width} numbers from {name}"
+
+    def titles(self) -> list[Title]:
+        return [Title.of_part(self.column)] * len(self.probe)
+
+    def profiles(self, title: str, cells: Cells, transformed: Matrix) -> Profiles:
+        lengths = pc.utf8_length(as_text(cells.column.values)).to_numpy(zero_copy_only=False)
+        return {title: ColumnProfile.of_numbers(lengths.astype(float), "length")}

@@ -1,10 +1,11 @@
-"""The command that makes a run again."""
+"""The command that makes a run, or a scored folder, again."""
 
 import shlex
 
 from jat_pipeline.artifacts.run import StoredRun
-from jat_pipeline.settings.schema import Settings
+from jat_pipeline.settings.schema import Settings, Values
 from jat_pipeline.settings.values import show
+from jat_pipeline.stages.ingest import carried_settings
 
 
 def command(run: StoredRun) -> str:
@@ -27,6 +28,23 @@ def command(run: StoredRun) -> str:
     words = ["jat", "run", f"./{source}" if source.startswith("-") else source, "--out", "again"]
     if model.facts.preset != "default":
         words += ["--preset", model.facts.preset]
+    return _with_flags(words, given)
+
+
+def predict_command(run: StoredRun) -> str:
+    """For a scored folder. The settings that the model passes on are left to it."""
+    graph, usual = run.graph, Settings().flat() | carried_settings(run.model)
+    is_inside = graph.folder == run.predictions.folder / "_graph"
+    given = run.predictions.manifest.settings | (graph.manifest.settings if is_inside else {})
+    source = str(given["source"] if is_inside else graph.folder)
+    words = ["jat", "predict", str(run.model.folder), f"./{source}" if source.startswith("-") else source]
+    chosen = {
+        key: value for key, value in given.items() if key.startswith(("data.", "predict.")) and value != usual[key]
+    }
+    return _with_flags([*words, "--out", "again"], {key: value for key, value in chosen.items() if value is not None})
+
+
+def _with_flags(words: list[str], given: Values) -> str:
     for key, value in given.items():
         text = show(value)
         words += [f"--{key}={text}"] if text.startswith("--") else [f"--{key}", text]

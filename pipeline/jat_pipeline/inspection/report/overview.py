@@ -70,7 +70,9 @@ def balance(model: StoredModel) -> dict[str, float]:
 
 def channel_weights(run: StoredRun) -> dict[str, list[float]]:
     """By channel and block: the root mean square over the heads of what one deviation of it adds to a logit."""
-    names = Derived(run.graph, None).channel_names(run.model.settings_of(run.model.lead))
+    names = Derived(run.graph, None, edges=run.model.description.edges).channel_names(
+        run.model.settings_of(run.model.lead)
+    )
     blocks = [
         each for each in saved_network(run.model).attentions() if isinstance(each, ChannelAttention) and each.needs_c
     ]

@@ -1,5 +1,6 @@
-"""Telling our page from a file of the user's that happens to have its name."""
+"""Where the page goes, and telling ours from a file of the user's that happens to have its name."""
 
+from jat_pipeline.artifacts.predictions import CSV, PredictionsManifest
 from jat_pipeline.errors import InputError
 from jat_pipeline.storage.folder import Folder
 
@@ -7,6 +8,22 @@ NAME = "report.html"
 _MARK = b'<meta name="generator" content="jat-gnn">'
 
 
-def check_report_is_ours(root: Folder) -> None:
-    if root.has(NAME) and _MARK not in root.read(NAME)[:1000]:
-        raise InputError(f"{root}/{NAME} was not written by jat. Move it away, or choose another --out.")
+def report_name(root: Folder) -> str:
+    """Among Parquet files it starts with `_`, or the folder would no longer read as one table."""
+    scored = PredictionsManifest.find(root)
+    return f"_{NAME}" if scored and CSV not in scored.files else NAME
+
+
+def is_our_report(root: Folder, name: str) -> bool:
+    return root.has(name) and _MARK in root.read(name)[:1000]
+
+
+def check_report_is_ours(root: Folder, name: str = NAME) -> None:
+    if root.has(name) and not is_our_report(root, name):
+        raise InputError(f"{root}/{name} was not written by jat. Move it away, or choose another --out.")
+
+
+def remove_outdated_report(root: Folder) -> None:
+    for name in (NAME, f"_{NAME}"):
+        if is_our_report(root, name):
+            root.remove(name)

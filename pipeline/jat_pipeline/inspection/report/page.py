@@ -8,9 +8,9 @@ import jinja2
 from jat_pipeline.artifacts.predictions import shown
 from jat_pipeline.artifacts.run import StoredRun
 from jat_pipeline.inspection.report import overview
-from jat_pipeline.inspection.report.command import command
+from jat_pipeline.inspection.report.command import command, predict_command
 from jat_pipeline.inspection.report.numbers import NumberQuality
-from jat_pipeline.inspection.report.ownership import NAME, check_report_is_ours
+from jat_pipeline.inspection.report.ownership import check_report_is_ours, report_name
 from jat_pipeline.inspection.report.quality import ClassQuality
 from jat_pipeline.inspection.wording import all_columns, in_sentences
 from jat_pipeline.runtime.progress import duration
@@ -18,20 +18,23 @@ from jat_pipeline.storage.folder import Folder
 from jat_pipeline.storage.node_cache import NodeCache
 from jat_pipeline.storage.records import fingerprint
 
+_MOST_RANKED = 100
 
-def write_report(root: Folder, cache: NodeCache | None = None, again: bool = True) -> str:
+
+def write_report(root: Folder, cache: NodeCache | None = None, again: bool = True, model: Folder | None = None) -> str:
     """Returns where the page is. Unless `again`, a page that shows these very folders is left as it is."""
-    run = StoredRun.open(root, cache)
-    check_report_is_ours(root)
+    run, name = StoredRun.open(root, cache, model), report_name(root)
+    check_report_is_ours(root, name)
     stamp = fingerprint(run.manifests)
-    if again or not root.has(NAME) or stamp.encode() not in root.read(NAME)[:1000]:
-        root.write(NAME, _render(run, stamp).encode(errors="backslashreplace"))
-    return f"{root.location}/{NAME}"
+    if again or not root.has(name) or stamp.encode() not in root.read(name)[:1000]:
+        root.write(name, _render(run, stamp, run.predictions.folder == root).encode(errors="backslashreplace"))
+    return f"{root.location}/{name}"
 
 
-def _render(run: StoredRun, stamp: str) -> str:
+def _render(run: StoredRun, stamp: str, is_scored: bool) -> str:
     model, given = run.model, run.graph.manifest.settings
     metric, degrees = model.manifest.facts.metric, run.graph.topology().degrees()
+    ranked = run.predictions.ranked()
     return _template().render(
         stamp=stamp,
         source=str(given["source"]).rstrip("/").rpartition("/")[2],
@@ -41,7 +44,9 @@ def _render(run: StoredRun, stamp: str) -> str:
         settings=model.manifest.settings,
         metrics={split: row for split, row in run.predictions.manifest.facts.metrics.items() if row["nodes"]},
         stages=run.manifests,
-        quality=(ClassQuality if run.graph.facts.classes else NumberQuality)(run),
+        quality=(ClassQuality if model.description.classes else NumberQuality).of(run),
+        ranking=run.predictions.manifest.facts.ranking,
+        ranked=[] if ranked is None else ranked[:_MOST_RANKED].to_pylist(),
         sentences=in_sentences(run.graph.facts),
         columns=all_columns(run.graph.facts),
         separation=overview.separation(run),
@@ -51,11 +56,17 @@ def _render(run: StoredRun, stamp: str) -> str:
             "Loss": overview.curve(model, {"training": "loss", "validation": "valid_loss"}),
             f"Validation {metric}": overview.curve(model, {"validation": f"valid_{metric}"}),
         },
-        command=command(run),
+        command=predict_command(run) if is_scored else command(run),
         from_python="(from Python)" in str(given),
         classes=overview.class_sizes(run.graph.labels),
         degrees=[(name, int(inside.sum())) for name, inside in overview.degree_bins(degrees)],
     )
+
+
+def _answer(value: object) -> str:
+    if isinstance(value, list):
+        return ", ".join(map(_answer, value))
+    return "" if value is None else shown(value, 3) if isinstance(value, float) else str(value)
 
 
 def _template() -> jinja2.Template:
@@ -69,6 +80,7 @@ def _template() -> jinja2.Template:
     environment.filters |= {
         "whole": "{:,}".format,
         "score": lambda value: "\u2013" if value is None or math.isnan(value) else shown(value, 3),
+        "answer": _answer,
         "percent": "{:.0%}".format,
         "duration": duration,
         "short": lambda name: str(name) if len(str(name)) <= 60 else str(name)[:59] + "\u2026",

@@ -3,38 +3,53 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from functools import partial
-from typing import ClassVar
+from typing import ClassVar, Self
 
 import numpy as np
 from sklearn.metrics import confusion_matrix, precision_recall_fscore_support
 
-from jat.tasks.labels import ClassName
+from jat.shallow.table import sample
+from jat.tasks.labels import ClassName, Labels
 from jat_pipeline.artifacts.predictions import BASELINES
 from jat_pipeline.artifacts.run import StoredRun
+from jat_pipeline.artifacts.scored_graph import NEW
 from jat_pipeline.inspection.report.overview import MOST_CLASSES, degree_bins
 from jat_pipeline.stages.baselines import MODEL, Baselines, scored_nodes
 
-_CONFUSION_CLASSES = 12
+_CONFUSION_CLASSES, _MOST_NODES = 12, 100_000
 
 
 class Quality(ABC):
-    """On the test nodes, or failing those the validation or training ones; on a sample if they are many."""
+    """On one group of labelled nodes, or on a sample if they are many."""
 
     SECTION: ClassVar[str]  # Its part of the page.
 
-    def __init__(self, run: StoredRun) -> None:
-        self.graph = graph = run.graph
-        self.task = run.model.task
-        self.split, self.nodes = scored_nodes(graph)
-        self.is_sample, self.labels = len(self.nodes) < len(graph.labelled(self.split)), graph.labels.of(self.nodes)
-        if run.predictions.has(BASELINES):
-            baselines = Baselines.from_bytes(run.predictions.file(BASELINES).read_bytes())
-        else:
-            baselines = Baselines.fit(run.model, graph, run.coefficients, with_trees=False)
-        ours = run.predictions.decisions(self.nodes, self.labels.names)
-        self.facts, decisions = baselines.beside(run.model, graph, ours), {MODEL: ours} | baselines.decisions
-        self.scores = self.facts.scores
+    def __init__(self, run: StoredRun, split: str, nodes: np.ndarray, labels: Labels) -> None:
+        self.graph, self.task, self.split, self.nodes = run.graph, run.model.task, split, nodes
+        self.is_sample, self.labels = len(nodes) < len(run.graph.labelled(split)), labels.of(nodes)
+        decisions = {MODEL: run.predictions.decisions(nodes, run.model.description.classes)}
+        self.facts, self.scores = None, {MODEL: self.task.metrics(self.labels.values, decisions[MODEL])}
+        if run.graph.allows_baselines:
+            if run.predictions.has(BASELINES):
+                baselines = Baselines.from_bytes(run.predictions.file(BASELINES).read_bytes())
+            else:
+                baselines = Baselines.fit(run.model, run.graph, run.coefficients, with_trees=False)
+            self.facts = baselines.beside(run.model, run.graph, decisions[MODEL])
+            self.scores, decisions = self.facts.scores, decisions | baselines.decisions
         self.guesses = {name: self.labels.like(made.predictions) for name, made in decisions.items()}
+
+    @classmethod
+    def of(cls, run: StoredRun) -> Self | None:
+        """Beside the baselines if there are any. Else on the newest labels that the model has not been shown."""
+        graph, classes = run.graph, run.model.description.classes
+        if graph.allows_baselines:
+            return cls(run, *scored_nodes(graph), graph.labels)
+        split = next((name for name in (NEW, "test", "valid") if len(graph.labelled(name))), None)
+        if split is None or (labels := graph.comparable) is None:
+            return None
+        if labels.multilabel:
+            labels = Labels(classes, labels.values[:, : len(classes)])
+        return cls(run, split, sample(graph.labelled(split), _MOST_NODES), labels)
 
     @abstractmethod
     def by_node(self, guess: np.ndarray) -> np.ndarray:

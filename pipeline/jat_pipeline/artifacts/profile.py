@@ -1,0 +1,78 @@
+"""`profile.json`: what a graph's columns were like. A model keeps its own graph's, to read and judge later ones by."""
+
+from typing import Self
+
+import numpy as np
+
+from jat_pipeline.artifacts.learned import Learned
+from jat_pipeline.storage.records import Record
+
+PROFILE, LANDMARKS = "profile.json", "landmarks.json"
+_LEVELS = (np.arange(41) + 0.5) / 41
+_MOST_VALUES = 100_000
+
+
+class Spread(Record):
+    """Each quantile stands for an equal share of the `count` values."""
+
+    count: int
+    quantiles: list[float]
+
+    @classmethod
+    def of(cls, values: np.ndarray) -> Self | None:
+        if not len(values):
+            return None
+        ordered = np.sort(values)
+        # Rounded, so that a number saved as float32 equals the same one saved as text.
+        quantiles = [float(f"{value:.6g}") for value in ordered[(_LEVELS * len(ordered)).astype(int)].tolist()]
+        return cls(count=len(values), quantiles=quantiles)
+
+    @property
+    def median(self) -> float:
+        return self.quantiles[len(self.quantiles) // 2]
+
+
+class ColumnProfile(Record):
+    rows: int
+    blank: int
+    values: Spread | None = None
+    sizes: Spread | None = None  # Of |value| where that is not 0, since zeros hide a change of scale.
+    measure: str = ""  # What the values are, if not the cells themselves.
+    counts: dict[str, int] | None = None  # Of the names that have a feature.
+    others: int = 0  # Of those that have none.
+
+    @classmethod
+    def of_numbers(cls, numbers: np.ndarray, measure: str = "") -> Self:
+        """NaN is blank."""
+        if len(numbers) > _MOST_VALUES:
+            numbers = numbers[np.random.default_rng(0).integers(len(numbers), size=_MOST_VALUES)]
+        filled = numbers[~np.isnan(numbers)]
+        values, sizes = Spread.of(filled), Spread.of(np.abs(filled[filled != 0]))
+        return cls(rows=len(numbers), blank=len(numbers) - len(filled), values=values, sizes=sizes, measure=measure)
+
+    @classmethod
+    def of_names(cls, levels: list[str], places: np.ndarray, rows: int, blank: int) -> Self:
+        """`places` are among the `levels`, or -1, for each name that occurs."""
+        others, *counts = np.bincount(places + 1, minlength=len(levels) + 1).tolist()
+        return cls(rows=rows, blank=blank, counts=dict(zip(levels, counts, strict=True)), others=others)
+
+
+class Profile(Record):
+    learned: Learned
+    columns: dict[str, ColumnProfile]  # By title, such as "column 'amount'".
+
+
+class Degrees(Record):
+    mean: float
+    profile: ColumnProfile  # An isolated node is blank.
+
+
+class Landmarks(Record):
+    """`landmarks.json`: samples of a model's graph, by which to know it again. Nodes are rows of `nodes.parquet`."""
+
+    degrees: dict[str, Degrees]  # By kind.
+    edges: tuple[list[int], list[int]]
+    nodes: list[int]
+    # Of those nodes:
+    classes: list[int]  # -1 unless the node has one class and was trained on.
+    traits: list[list[float]]  # Each trait is a number a node.

@@ -1,0 +1,44 @@
+"""The profiles of a feature matrix and of edge columns. Each encoder makes its own column's."""
+
+import numpy as np
+
+from jat_pipeline.artifacts.edges import EdgeColumn, EdgeTransform
+from jat_pipeline.artifacts.profile import ColumnProfile
+from jat_pipeline.sources.source import Matrix
+
+Profiles = dict[str, ColumnProfile]
+_MOST_COLUMNS, _MOST_CELLS = 256, 2**22
+
+
+def of_matrix(title: str, matrix: Matrix) -> Profiles:
+    """The rows' lengths and, for a narrow dense matrix, each column too. A row with a NaN is blank."""
+    count, width = matrix.shape
+    cells = count * width if isinstance(matrix, np.ndarray) else matrix.nnz
+    if cells > _MOST_CELLS:
+        matrix = matrix[np.unique(np.random.default_rng(0).integers(count, size=1 + count * _MOST_CELLS // cells))]
+    matrix = matrix.astype(np.float64)
+    if isinstance(matrix, np.ndarray) and width == 1:
+        return {title: ColumnProfile.of_numbers(matrix[:, 0])}
+    profiles = {title: ColumnProfile.of_numbers(np.sqrt((matrix * matrix).sum(1)).astype(np.float32), "length")}
+    if isinstance(matrix, np.ndarray) and width <= _MOST_COLUMNS:
+        filled = matrix[~np.isnan(matrix).any(1)]
+        profiles |= {f"{title}[{number}]": ColumnProfile.of_numbers(filled[:, number]) for number in range(width)}
+    return profiles
+
+
+def of_edges(transform: EdgeTransform, values: np.ndarray) -> Profiles:
+    """`values` is [attributes, E]."""
+    profiles, start = Profiles(), 0
+    for column in transform.columns:
+        title = f"edge column {column.column!r}" + f" of {transform.name}" * bool(transform.name)
+        profiles |= _of_edge_column(title, column, values[start : (start := start + column.width)])
+    return profiles
+
+
+def _of_edge_column(title: str, column: EdgeColumn, values: np.ndarray) -> Profiles:
+    if column.kind == "category":
+        return {title: ColumnProfile.of_names(list(column.levels), values[0].astype(np.int32), values.shape[1], 0)}
+    if column.kind == "time":
+        ages = (np.fmax.reduce(values[0], initial=-np.inf) - values[0]) / (86_400 if column.dated else 1)
+        return {title: ColumnProfile.of_numbers(ages, "age in days" if column.dated else "age")}
+    return of_matrix(title, values.T)

@@ -1,0 +1,35 @@
+"""Knowing names again that another export has spelled another way."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from jat_pipeline.runtime.arrow import TEXT, places_in
+
+
+def places_however_spelled(names: pa.Array, known: pa.Array) -> tuple[np.ndarray, np.ndarray]:
+    """(each of the distinct `names`' place among the `known` ones or -1, the names that were spelled another way)
+
+    A name may take the place of one that is gone, if no third is like the two. Where most of the gone ones stay gone
+    and so do most of the new ones, a likeness is chance: `aB3` and `Ab3` may well be two ids.
+    """
+    names, known = names.cast(TEXT), known.cast(TEXT)
+    places = places_in(names, known)
+    is_gone = np.ones(len(known), bool)
+    is_gone[places[places >= 0]] = False
+    new, gone = np.flatnonzero(places < 0), np.flatnonzero(is_gone)
+    if not (len(new) and len(gone)):
+        return places, new[:0]
+    found = places_in(_loosely(names.take(new)), _loosely(known.take(gone)))
+    if 2 * np.count_nonzero(found >= 0) < min(len(new), len(gone)):
+        return places, new[:0]
+    places[new[found >= 0]] = gone[found[found >= 0]]
+    return places, new[found >= 0]
+
+
+def _loosely(text: pa.Array) -> pa.Array:
+    """Without letter case, Unicode form, or a whole number's padding. Null where two then look alike."""
+    folded = pc.utf8_lower(pc.utf8_normalize(text, "NFC"))
+    loose = pc.replace_substring_regex(folded, r"(^|:)0*(\d+)(\.0+)?$", r"\1\2")
+    firsts = places_in(loose, loose)
+    return pc.if_else(np.bincount(firsts)[firsts] == 1, loose, pa.scalar(None, TEXT))
