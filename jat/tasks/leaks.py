@@ -13,7 +13,7 @@ def gives_labels_away(values: np.ndarray, labels: np.ndarray, by_nearest: bool =
         return False
     if labels.dtype.kind == "f":
         return _orders_alike(values, labels) if by_nearest else _fixes(values, labels)
-    classes = np.unique(labels, return_inverse=True, axis=0)[1].ravel()
+    classes = np.unique(one_number_each(labels), return_inverse=True)[1]
     _, groups, sizes = np.unique(values, return_inverse=True, return_counts=True)
     _, pairs, alike = np.unique(groups * (classes.max() + 1) + classes, return_inverse=True, return_counts=True)
     right = 2 * (alike[pairs] - 1) > sizes[groups] - 1
@@ -26,6 +26,14 @@ def gives_labels_away(values: np.ndarray, labels: np.ndarray, by_nearest: bool =
     recall = (np.bincount(classes, right) / counts)[counts > 1]
     beyond_chance = len(values) >= _ENOUGH_NODES or len(sizes) == len(counts)
     return len(recall) > 1 and recall.mean() >= 0.98 and beyond_chance
+
+
+def one_number_each(labels: np.ndarray) -> np.ndarray:
+    """[n] from [n] or, where nodes have several labels, from 0/1 [n, K]: a number for each combination."""
+    if labels.ndim == 1:
+        return labels
+    packed = np.packbits(labels, axis=1)
+    return np.unique(packed.view(f"V{packed.shape[1]}").ravel(), return_inverse=True)[1]
 
 
 def _orders_alike(values: np.ndarray, labels: np.ndarray) -> bool:

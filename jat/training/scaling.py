@@ -1,6 +1,7 @@
 """Fitting the shifts and scales that standardise features."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -33,17 +34,22 @@ def sparse_scaling(matrix: sparse.csr_array, seen: np.ndarray) -> np.ndarray:
     return np.stack([np.zeros_like(scale), scale]).astype(np.float32)
 
 
+_SKIPPING_NAN: tuple[Any, ...] = np.nanpercentile, np.nanmean, np.nanstd
+_QUICKER = np.percentile, np.mean, np.std
+
+
 def robust_scaling(numbers: np.ndarray) -> np.ndarray:
     """[4, F]: the center, spread, mean and deviation that standardise asinh((x - center) / spread). NaN is skipped."""
     # Sorted, so that sums ignore the rows' order.
     numbers = np.sort(np.where(np.isnan(numbers).all(0), 0, numbers), axis=0)
-    low, center, high = np.nanpercentile(numbers, [25, 50, 75], axis=0)
+    percentile, mean, std = _SKIPPING_NAN if np.isnan(numbers[-1:]).any() else _QUICKER
+    low, center, high = percentile(numbers, [25, 50, 75], axis=0)
     # Where over half the cells are equal, the quartiles coincide.
-    spread = np.where(high > low, high - low, np.nanmean(np.abs(numbers - center), 0))
+    spread = np.where(high > low, high - low, mean(np.abs(numbers - center), 0))
     spread = np.where(spread > 0, spread, 1)
     squeezed = np.arcsinh((numbers - center) / spread)
-    deviation = np.nanstd(squeezed, 0)
-    return np.stack([center, spread, np.nanmean(squeezed, 0), np.where(deviation > 0, deviation, 1)])
+    deviation = std(squeezed, 0)
+    return np.stack([center, spread, mean(squeezed, 0), np.where(deviation > 0, deviation, 1)])
 
 
 def squeezing(numbers: np.ndarray) -> np.ndarray:

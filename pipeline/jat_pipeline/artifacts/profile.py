@@ -24,8 +24,8 @@ class Spread(Record):
             return None
         ordered = np.sort(values)
         # Rounded, so that a number saved as float32 equals the same one saved as text.
-        quantiles = [float(f"{value:.6g}") for value in ordered[(_LEVELS * len(ordered)).astype(int)].tolist()]
-        return cls(count=len(values), quantiles=quantiles)
+        text = "%.6g " * len(_LEVELS) % tuple(ordered[(_LEVELS * len(ordered)).astype(int)].tolist())
+        return cls(count=len(values), quantiles=list(map(float, text.split())))
 
     @property
     def median(self) -> float:

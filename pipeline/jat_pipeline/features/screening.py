@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
+from jat.tasks.leaks import one_number_each
 from jat_pipeline.errors import InputError, listed, nearest
 from jat_pipeline.features.encoders import encoder_for
 from jat_pipeline.features.encoders.encoder import Cells, Encoder, Moment
@@ -56,13 +57,14 @@ def screen(
     )
     chosen, seen = chosen | texts, moment.seen if moment else np.ones(len(source.ids), bool)
     train = train[:: max(1, len(train) // _MOST_NODES_TO_SCREEN)]
+    labels = one_number_each(source.labels.values[train]) if source.labels and source.columns else None
 
     def objection(cells: Cells, kind: type[Encoder]) -> str | None:
         if not cells.categorical and is_row_counter(cells.column.name):
             return "an unnamed column or a row number"
         if not cells.categorical and (reason := kind.objection(cells, seen)):
             return reason
-        leaks = source.labels and kind.predicts_perfectly(cells, train, source.labels.values[train])
+        leaks = labels is not None and kind.predicts_perfectly(cells, train, labels)
         return "gives the label away" if leaks else None
 
     for column in source.columns:

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from jat.tasks.splits import NO_SPLIT, SPLITS, TEST, TRAIN, VALID
 from jat_pipeline.errors import InputError
-from jat_pipeline.tables.cells import MISSING_WORDS, among, as_text, flags, is_text
+from jat_pipeline.tables.cells import MISSING_WORDS, among, as_plain_numbers, as_text, flags, is_text
 from jat_pipeline.tables.reading import Reading
 from jat_pipeline.tables.table import Column
 
@@ -31,7 +31,9 @@ def _read(values: pa.Array) -> tuple[np.ndarray, np.ndarray]:
 
 def looks_like_split(column: Column) -> bool:
     """Also with a few misspelt cells, which `from_cells` then reports."""
-    if not is_text(column.values) or len(pc.unique(column.values[:1000])) > 16:
+    if not is_text(column.values) or len(first := pc.unique(column.values[:1000])) > 16:
+        return False
+    if as_plain_numbers(first) is not None and first.null_count < len(first):
         return False
     split, unknown = _read(column.values)
     return bool((split == 0).any() and (split > 0).any()) and unknown.sum() < 0.1 * np.count_nonzero(split >= 0)

@@ -15,6 +15,7 @@ from jat_pipeline.tables.printed_vectors import may_be_vector, printed_vectors
 _MISSING_MARKS = ("-", "--", "?", ".", "\u2013", "\u2014")
 MISSING_WORDS = ("na", "n/a", "nan", "null", "none", "nil", "<na>", "#n/a", "\\n", *_MISSING_MARKS)
 WHOLE_NUMBER = r"^[-+]?\d+([.,]0+)?$"
+_PLAIN_NUMBER = re.compile(r"-?\d+(\.\d+)?([eE][-+]?\d+)?")
 _LIST_TYPES = pa.ListType, pa.LargeListType, pa.FixedSizeListType, pa.ListViewType, pa.LargeListViewType
 
 
@@ -46,7 +47,7 @@ def plain(values: pa.Array | pa.ChunkedArray) -> pa.Array:
 
 
 def flags(mask: pa.Array) -> np.ndarray:
-    return pc.fill_null(mask, False).to_numpy(zero_copy_only=False)
+    return (pc.fill_null(mask, False) if mask.null_count else mask).to_numpy(zero_copy_only=False)
 
 
 def matches(text: pa.Array, pattern: str) -> np.ndarray:
@@ -94,8 +95,29 @@ def as_integers(text: pa.Array) -> pa.Array | None:
     return integers if integers.cast(text.type).equals(text) else None
 
 
+def starts_with_a_number(text: pa.Array) -> bool:
+    """Of a column's first cell: a quick way to rule out dates, lists and words."""
+    return len(text) > 0 and _PLAIN_NUMBER.fullmatch(text[0].as_py() or "") is not None
+
+
+def as_plain_numbers(values: pa.Array) -> np.ndarray | None:
+    """float64, if all cells are numbers as programs write them. It compiles no pattern, which wide tables feel."""
+    if not (is_text(values) or pa.types.is_integer(values.type) or pa.types.is_floating(values.type)):
+        return None
+    try:
+        if is_text(values) and len(values) > 4096:
+            values[:64].cast(pa.float64())  # A long cast that fails is slow.
+        return values.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+    except pa.ArrowInvalid:
+        return None
+
+
 def as_booleans(values: pa.Array) -> tuple[np.ndarray, np.ndarray]:
     """(1, 0 or NaN, the cells that are none of those)."""
+    if (numbers := as_plain_numbers(values)) is not None:
+        wrong = (numbers != 0) & (numbers != 1) & ~np.isnan(numbers)
+        if wrong.any() or not is_text(values) or {*pc.unique(values).to_pylist()} <= {"0", "1", "0.0", "1.0", None}:
+            return np.where(wrong, np.nan, np.abs(numbers)), wrong
     text = pc.utf8_lower(without_missing_words(as_text(values)))
     true, false = among(text, ("1", "true", "t", "yes", "y")), among(text, ("0", "false", "f", "no", "n"))
     return np.select([true, false], [1.0, 0.0], np.nan), flags(text.is_valid()) & ~true & ~false
@@ -114,9 +136,10 @@ def as_list_cells(values: pa.Array, where: Callable[[int], str] = _row, bare: bo
         return as_large_lists(values)
     if pa.types.is_struct(values.type):
         return spark_vectors.from_struct(values, where)
-    if not is_text(values):
+    if not is_text(values) or starts_with_a_number(values):
         return None
-    first = next((cell for cell in values[:64].to_pylist() if cell and cell.lower() not in MISSING_WORDS), None)
+    cells = (cell.as_py() for cell in values[:64])
+    first = next((cell for cell in cells if cell and cell.lower() not in MISSING_WORDS), None)
     if first is not None and not (first.startswith("{") or may_be_vector(first)):
         return None
     text = without_missing_words(values)

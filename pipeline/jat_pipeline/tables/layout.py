@@ -63,21 +63,21 @@ class _Split:
         return self.share - 0.5 * (self.delimiter == SPACES)  # Free text splits on spaces too.
 
     @property
-    def ends_meet(self) -> bool:
-        """Whether the first two columns share values, as an edge list's do."""
+    def shared_ends(self) -> int:
+        """The values that the first two columns share, as an edge list's do."""
         rows = [row.cells for row in self.records if len(row.cells) == self.width > 1]
-        return len({row[0] for row in rows} & {row[1] for row in rows}) > 1
+        return len({row[0] for row in rows} & {row[1] for row in rows})
 
 
 def _best_split(lines: list[str], delimiters: Sequence[str], with_quotes: bool = True) -> _Split:
     splits = [_Split.of(lines, delimiter, with_quotes) for delimiter in delimiters]
-    best, spaced = max(splits, key=lambda split: (split.fit, split.ends_meet)), splits[-1]
-    if spaced.delimiter != SPACES or spaced.share < max(best.share, 0.9) or best.ends_meet:
+    best, spaced = max(splits, key=lambda split: (split.fit, split.shared_ends)), splits[-1]
+    if spaced.delimiter != SPACES or spaced.share < max(best.share, 0.9) or best.shared_ends > 1:
         return best
     # In `1 2 0,5` the comma is part of a cell.
     first = next(row for row in spaced.records if not row.is_marked or row is spaced.records[-1])
     has_own_header = spaced.share > best.share and not any(best.delimiter in cell for cell in first.cells)
-    return spaced if (spaced.ends_meet or has_own_header) and best.delimiter != "\t" else best
+    return spaced if (spaced.shared_ends > 1 or has_own_header) and best.delimiter != "\t" else best
 
 
 def find_layout(file: TextFile, named: Sequence[str], comments: bool | None) -> Layout | None:

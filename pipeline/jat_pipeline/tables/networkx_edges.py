@@ -2,6 +2,7 @@
 
 import ast
 import re
+import warnings
 from collections import Counter
 from collections.abc import Sequence
 from functools import lru_cache
@@ -69,7 +70,8 @@ def _attributes(text: str, where: str) -> dict[str, Any]:
 
 @lru_cache(2**12)
 def _parsed(text: str) -> dict[str, Any]:
-    attributes = _value(ast.parse(text, mode="eval").body)
+    with warnings.catch_warnings(action="ignore"):  # Python's remarks on the text as code.
+        attributes = _value(ast.parse(text, mode="eval").body)
     return {f"{name} (attribute)" if name in ("source", "target") else str(name): v for name, v in attributes.items()}
 
 

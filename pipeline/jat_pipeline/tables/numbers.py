@@ -1,14 +1,22 @@
 """Numbers, as spreadsheets of any country write them."""
 
-from contextlib import suppress
-
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from jat_pipeline.artifacts.learned import DecimalMark, NumberStyle
 from jat_pipeline.errors import InputError
-from jat_pipeline.tables.cells import all_match, as_text, blanked, flags, fold, is_text, matches, without_missing_words
+from jat_pipeline.tables.cells import (
+    all_match,
+    as_plain_numbers,
+    as_text,
+    blanked,
+    flags,
+    fold,
+    is_text,
+    matches,
+    without_missing_words,
+)
 from jat_pipeline.tables.table import Column
 
 _SIGNS = r"^[$€£¥]\s*|\s*[$€£¥%]$"
@@ -17,10 +25,8 @@ _NUMBER = r"(?i)^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity)$"
 _LOOKS_NUMERIC = r"(?i)^[-+]?(\d[\d.,]*|[.,]\d+)(e[-+]?\d+)?$|^[-+]?inf(inity)?$"
 _EITHER = r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$"  # 1,234 or 1.234
 _GROUPED = r"^[-+]?[1-9]\d{{0,2}}(\{group}\d{{3}})+(\{mark}\d*)?$"
-_MARKS: dict[DecimalMark, tuple[str, str]] = {
-    "point": (".", ","),
-    "comma": (",", "."),
-}  # (decimal mark, thousands separator)
+# (decimal mark, thousands separator)
+_MARKS: dict[DecimalMark, tuple[str, str]] = {"point": (".", ","), "comma": (",", ".")}
 _NO_MARK, _POINT = NumberStyle(mark=None), NumberStyle(mark="point")
 _MOSTLY = 0.8  # A column with this share of numbers is a numeric one with mistakes in it.
 
@@ -97,15 +103,10 @@ def _plain_numbers(column: Column, decimal: str | None) -> tuple[np.ndarray, Num
         return values.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False), _NO_MARK
     if decimal == "comma" or column.table.delimiter == ";" or (trained and trained.mark == "comma" and not decimal):
         return None
-    if is_text(values) and all_match(values[:64], _NUMBER):
-        with suppress(pa.ArrowInvalid):
-            return _by_point(values)
-    text = without_missing_words(as_text(values))
-    return _by_point(text) if all_match(text, _NUMBER) else None
-
-
-def _by_point(text: pa.Array) -> tuple[np.ndarray, NumberStyle]:
-    numbers = text.cast(pa.float64()).to_numpy(zero_copy_only=False)
+    if (numbers := as_plain_numbers(values)) is None or np.isnan(numbers).all():
+        if not all_match(text := without_missing_words(as_text(values)), _NUMBER):
+            return None
+        numbers = text.cast(pa.float64()).to_numpy(zero_copy_only=False)
     return numbers, _POINT if (np.floor(numbers) < numbers).any() else _NO_MARK
 
 

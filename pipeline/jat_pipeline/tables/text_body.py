@@ -71,7 +71,7 @@ class TextBody:
                 whole &= ~matches(last_untrimmed, "^ ")  # `# one, two` is prose.
             kept = whole if whole.any() and self.marked_rows_are_data() else nothing
             found[COMMENTS] = marked if self.all_marks_are_comments else spaced & ~kept
-            tally[MARKED] += np.count_nonzero(marked & ~found[COMMENTS])
+            tally[MARKED] += int(np.sum(marked & ~found[COMMENTS]))
         if self.header and len(self.header) == len(cells):  # Files that were joined end to end repeat their header.
             same = ~nothing
             for column, name in zip(cells, self.header, strict=True):

@@ -9,7 +9,15 @@ import pyarrow.compute as pc
 
 from jat_pipeline.errors import InputError
 from jat_pipeline.runtime.arrow import TEXT
-from jat_pipeline.tables.cells import all_match, fold, is_text, matches, without_missing_words, words_of
+from jat_pipeline.tables.cells import (
+    all_match,
+    fold,
+    is_text,
+    matches,
+    starts_with_a_number,
+    without_missing_words,
+    words_of,
+)
 from jat_pipeline.tables.numbers import as_numbers
 from jat_pipeline.tables.table import Column
 
@@ -29,7 +37,7 @@ _ROWS_AT_ONCE = 2**20
 
 
 def holds_dates(values: pa.Array) -> bool:
-    if is_text(values):
+    if is_text(values) and not starts_with_a_number(values):
         pattern = f"{ISO_DATE}|{LOCAL_DATE}|{_NAMED_DATE}"
         first = without_missing_words(values[:1000])
         may_be = first.null_count == len(first) or all_match(first, pattern)

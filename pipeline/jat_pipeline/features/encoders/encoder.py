@@ -1,7 +1,7 @@
 """What every encoder is."""
 
 from abc import abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import ClassVar, Self
 
@@ -40,6 +40,7 @@ class Cells:
     text: bool | None = None
     text_model: str | None = None
     moment: Moment | None = None  # None is the present.
+    parsed: dict[str, np.ndarray] = field(default_factory=dict, init=False)  # By the kind of encoder that did it.
 
     @cached_property
     def lists(self) -> pa.Array | None:

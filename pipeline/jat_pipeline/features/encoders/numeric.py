@@ -34,10 +34,12 @@ class _Numeric(Encoder):
     @classmethod
     def numbers(cls, cells: Cells) -> np.ndarray:
         """[N, width], all finite or NaN."""
-        count = len(cells.column.values)
-        numbers = np.full((count, 1), np.nan) if cells.is_empty else cls.parse(cells).reshape(count, -1)
-        cells.column.refuse(np.isinf(numbers).any(1), "is infinite. Replace the value, or empty the cell.")
-        return numbers
+        if cls.KIND not in cells.parsed:
+            count = len(cells.column.values)
+            numbers = np.full((count, 1), np.nan) if cells.is_empty else cls.parse(cells).reshape(count, -1)
+            cells.column.refuse(np.isinf(numbers).any(1), "is infinite. Replace the value, or empty the cell.")
+            cells.parsed[cls.KIND] = numbers
+        return cells.parsed[cls.KIND]
 
     @classmethod
     def filled(cls, cells: Cells, seen: np.ndarray) -> pa.Array:
@@ -74,7 +76,8 @@ class Boolean(_Numeric):
     def recognizes(cls, cells: Cells) -> bool:
         values = cells.column.values
         possible = cells.holds_scalars and not cells.categorical and len(pc.unique(values[:1000])) <= 12
-        return possible and not any(as_booleans(part)[1].any() for part in (values[:1000], values))
+        parts = [values[:1000], values] if len(values) > 1000 else [values]
+        return possible and not any(as_booleans(part)[1].any() for part in parts)
 
     @classmethod
     def parse(cls, cells: Cells) -> np.ndarray:
@@ -120,7 +123,8 @@ class Number(_Numeric):
         values = cells.column.values
         if cells.categorical or not cells.holds_scalars:
             return False
-        are_postcodes = is_text(values) and all_match(values, r"^\d+$") and matches(values, r"^0\d").any()
+        may_be_codes = is_text(values) and (values[0].as_py() or "0").isdecimal()
+        are_postcodes = may_be_codes and matches(values, r"^0\d").any() and all_match(values, r"^\d+$")
         return not are_postcodes and as_numbers(cells.column, cells.decimal) is not None
 
     @classmethod

@@ -182,7 +182,8 @@ def _guess_ends(table: Table, nodes: Table | None, chosen: list[str]) -> list[st
     if len(possible) > 2 and nodes is not None:
         cells = [as_text(c) for batch in nodes.batches(nodes.names) for c in map(plain, batch.columns) if _is_scalar(c)]
         known = pa.concat_arrays([IdIndex().text, *cells])
-        matching = [name for name in possible if np.mean(places_in(as_text(table.sample[name]), known) >= 0) > 0.6]
+        are_known = {name: places_in(as_text(table.sample[name]), known) >= 0 for name in possible}
+        matching = [name for name, cells in are_known.items() if cells.sum() > 0.6 * len(cells)]
         possible = matching if len(matching) >= 2 else possible
     if len(possible) > 2 and len(ids := [name for name in possible if is_named_like_id(name)]) == 2:
         possible = ids if nodes is None and all(_repeats(table.sample[name]) for name in ids) else possible

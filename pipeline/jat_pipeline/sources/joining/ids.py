@@ -10,7 +10,17 @@ import pyarrow.compute as pc
 
 from jat_pipeline.errors import InputError, listed
 from jat_pipeline.runtime.arrow import TEXT, places_in
-from jat_pipeline.tables.cells import as_integers, as_text, flags, fold, is_list, is_text, matches, words_of
+from jat_pipeline.tables.cells import (
+    as_integers,
+    as_plain_numbers,
+    as_text,
+    flags,
+    fold,
+    is_list,
+    is_text,
+    matches,
+    words_of,
+)
 from jat_pipeline.tables.reading import Reading
 from jat_pipeline.tables.table import Column, Table
 from jat_pipeline.tables.unicode_forms import decomposed
@@ -118,12 +128,22 @@ def noun_of(name: str) -> list[str]:
     return [re.sub(r"(?<=\w{4})id$|(?<=\w{2}[^s])s$", "", word) for word in words]
 
 
+def _coverages(columns: dict[str, Column], ends: pa.Array) -> dict[str, int]:
+    """Zero for a column that plainly cannot come near the best, which spares a wide table most of the work."""
+    found, most, have_points = dict.fromkeys(columns, 0), 0, matches(ends, r"\.").any()
+    for name in sorted(columns, key=lambda name: not is_named_like_id(name)):
+        values = columns[name].values
+        first = None if have_points and is_text(values) else as_plain_numbers(values[:256])
+        if first is None or not ((np.floor(first) < first).any() or len(values.unique()) < 0.9 * most):
+            found[name] = _coverage(columns[name], ends)
+            most = max(most, found[name])
+    return found
+
+
 def _coverage(column: Column, ends: pa.Array) -> int:
     """How many of the `comparable` ids `ends` the column holds."""
     values = column.values
     if pa.types.is_nested(values.type) or pa.types.is_boolean(values.type):
-        return 0
-    if pa.types.is_floating(values.type) and np.any(np.nan_to_num(values[:256].to_numpy(False)) % 1):
         return 0
     try:
         try:
@@ -143,7 +163,7 @@ def find_id_column(table: Table, known: pa.Array, reading: Reading, taken: set[s
         raise InputError(f"{table.path} has no column left for the nodes' ids. Add one, or set data.id_column.")
     if given is not None and 2 * (held := _coverage(columns[given], ends)) >= len(ends):
         return columns[given]
-    coverage = {name: _coverage(column, ends) for name, column in columns.items()}
+    coverage = _coverages(columns, ends)
     most = max(coverage.values())
     best = [name for name in columns if coverage[name] == most]
     if given is not None:
