@@ -1,14 +1,17 @@
 """Leading eigenpairs of a sparse symmetric matrix, the same on every run."""
 
+from functools import partial
+
 import numpy as np
 from scipy.sparse import csr_array
-from scipy.sparse.linalg import eigsh
+from scipy.sparse.linalg import ArpackNoConvergence, eigsh
 
 from jat.graph.subspace import leading_subspace
 
 _DENSE_UP_TO = 400
 _BLOCKS_FROM = 20_000
 _BLOCKS_REACH = 1e-4  # In float32.
+_MOST_RESTARTS, _WITHIN_A_CLUSTER = 300, 1e-3
 
 
 def leading_eigenpairs(
@@ -27,10 +30,19 @@ def leading_eigenpairs(
     elif size >= max(_BLOCKS_FROM, 4 * count) and not by_size and tolerance >= _BLOCKS_REACH:
         found, basis = leading_subspace(matrix, count, tolerance)
     else:
-        start = np.random.default_rng(0).standard_normal(size).astype(matrix.dtype)
-        found, basis = eigsh(matrix, count, which="LM" if by_size else "LA", v0=start, tol=tolerance)
+        found, basis = _by_lanczos(matrix, count, by_size, tolerance)
     order = np.argsort(-(np.abs(found) if by_size else found), kind="stable")[:count]
     for place, column in enumerate(order):
         vector = basis[:, column]
         values[place], vectors[:, place] = found[column], vector * np.sign(vector[np.abs(vector).argmax()])
     return values, vectors
+
+
+def _by_lanczos(matrix: csr_array, count: int, by_size: bool, tolerance: float) -> tuple[np.ndarray, np.ndarray]:
+    """A long ring's leading eigenvalues are all but equal. Parting them takes minutes, and any mixture will do."""
+    start = np.random.default_rng(0).standard_normal(matrix.shape[0]).astype(matrix.dtype)
+    solve = partial(eigsh, matrix, count, which="LM" if by_size else "LA", v0=start)
+    try:
+        return solve(tol=tolerance, maxiter=_MOST_RESTARTS)
+    except ArpackNoConvergence:
+        return solve(tol=max(10 * tolerance, _WITHIN_A_CLUSTER))

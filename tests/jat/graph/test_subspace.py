@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 
+from jat.graph.eigen import leading_eigenpairs
 from jat.graph.subspace import leading_subspace
 from tests.support.graphs import clique, from_pairs, random_graph, star
 from tests.support.training import GRAPH
@@ -33,3 +34,10 @@ def test_the_number_of_threads_changes_no_bit(monkeypatch):
         monkeypatch.setattr("jat.graph.subspace.cpu_count", lambda threads=threads: threads)
         results.append(leading_subspace(matrix, 4, 1e-2)[1])
     assert np.array_equal(*results)
+
+
+def test_lanczos_settles_for_a_mixture_of_a_long_rings_eigenvectors():
+    matrix = from_pairs([(k, (k + 1) % 8000) for k in range(8000)], 8000).matrix(np.float64)
+    values, vectors = leading_eigenpairs(matrix, 3)
+    np.testing.assert_allclose(values, 2, atol=2e-3)  # They are 2 cos(2 pi k / N).
+    assert np.linalg.norm(matrix @ vectors - vectors * values, axis=0).max() < 2.1e-3
