@@ -1,6 +1,6 @@
 """Exact logits for some nodes, in memory."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import islice
 
 import numpy as np
@@ -11,6 +11,7 @@ from jat.graph.block import Block, move
 from jat.inference.layerwise import Features, Layerwise, Lookup
 from jat.nn.network import Network
 from jat.runtime.allocator import HeapGuard
+from jat.tasks.task import MANY_CLASSES, Task
 from jat.training.loader import CPU, GraphLoader
 from jat.training.ranks import Ranks
 
@@ -46,6 +47,20 @@ class Evaluation:
         last = len(self.needed) - 1
         return self._pass(last, self.before(last))
 
+    def digests(self, task: Task, labels: np.ndarray) -> np.ndarray:
+        """`Task.digest` of the nodes, whose `labels` these are. With many classes, a few nodes at a time."""
+        last, classes = len(self.needed) - 1, task.target.num_classes
+        if classes <= MANY_CLASSES:
+            return task.digest(self.logits(), labels)
+        nodes, earlier = self.needed[last], self.before(last)
+
+        def digest(chunk: np.ndarray) -> Tensor:
+            logits, _ = self.layerwise.run(last, self.layerwise.prepare(last, chunk), earlier)
+            return torch.from_numpy(task.digest(logits, labels[np.searchsorted(nodes, chunk)])).to(logits.device)
+
+        chunks = self.layerwise.chunks(last, nodes, classes)
+        return self._shared(chunks, digest(nodes[:0]), lambda number: digest(chunks[number])).cpu().numpy()
+
     def before(self, stop: int) -> Lookup:
         """The rows that pass `stop` reads."""
         return next(islice(self.lookups(), stop, None))
@@ -65,16 +80,19 @@ class Evaluation:
         return lambda nodes: rows.index_select(0, move(places.index_select(0, nodes), rows.device))
 
     def _pass(self, number: int, earlier: Lookup) -> Tensor:
-        chunks, count = self.chunks[number], self.ranks.count
-        if len(chunks) == 1:
+        if len(self.chunks[number]) == 1:
             return self._chunk(number, 0, earlier)  # Too little to be worth an exchange.
-        starts = np.cumsum([0, *map(len, chunks)])
         no_rows, _ = self.layerwise.run(number, self.layerwise.prepare(number, self.needed[number][:0]), earlier)
+        return self._shared(self.chunks[number], no_rows, lambda chunk: self._chunk(number, chunk, earlier))
+
+    def _shared(self, chunks: list[np.ndarray], no_rows: Tensor, rows_of: Callable[[int], Tensor]) -> Tensor:
+        """All chunks' rows, of which each rank makes its part."""
+        starts, count = np.cumsum([0, *map(len, chunks)]), self.ranks.count
         rows = no_rows.new_empty(int(starts[-1]), no_rows.shape[1])
         shares = [len(chunks) * rank // count for rank in range(count + 1)]
         heap = HeapGuard(slack=2**28)  # A chunk needs little, and two passes' rows are training's peak.
         for chunk in range(shares[self.ranks.rank], shares[self.ranks.rank + 1]):
-            rows[starts[chunk] : starts[chunk + 1]] = self._chunk(number, chunk, earlier)
+            rows[starts[chunk] : starts[chunk + 1]] = rows_of(chunk)
             heap.after_step()
         for owner in range(count):
             if shares[owner] < shares[owner + 1]:

@@ -63,7 +63,8 @@ class Layerwise:
         self.passes = passes_of(network, loader.inputs.is_sparse)
         self.scale = _GPU_FACTOR if device.type == "cuda" else 1
 
-    def chunks(self, number: int, nodes: np.ndarray) -> list[np.ndarray]:
+    def chunks(self, number: int, nodes: np.ndarray, outputs: int = 0) -> list[np.ndarray]:
+        """`outputs` are further floats that each node costs."""
         graph, step, budget = self.loader.graph, self.passes[number].block_step, FLOATS_A_CHUNK * self.scale
         if step is None:
             following = self.passes[1].block_step
@@ -75,7 +76,7 @@ class Layerwise:
                 floats_a_source = 0  # No chunk can gather more rows than the graph has.
             entries = graph.indptr[nodes + 1] - graph.indptr[nodes] + 1
             costs = entries * (floats_a_source + _FLOATS_AN_EDGE) + step.floats_a_target
-        return [nodes[start:stop] for start, stop in cut_by_cost(costs, budget)]
+        return [nodes[start:stop] for start, stop in cut_by_cost(costs + outputs, budget)]
 
     def prepare(self, number: int, nodes: np.ndarray) -> Block | Features:
         """What a chunk needs that no weight changes."""

@@ -7,7 +7,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from jat.shallow.table import sample
 from jat.tasks.labels import Labels
-from jat.tasks.task import Decisions, Predictor, Task, merit
+from jat.tasks.task import MANY_CLASSES, Decisions, Predictor, Task, merit
 from jat.training.inputs import Inputs
 
 _MOST_NODES, _FEWEST_NODES = 50_000, 2_000
@@ -25,7 +25,7 @@ def features_only(
 ) -> tuple[Decisions, int] | None:
     """A linear model's decisions for `nodes`, and how many it was fitted on. None if it would be too large."""
     classes = task.target.num_classes
-    if inputs.width * classes > _MOST_WEIGHTS:
+    if inputs.width * classes > _MOST_WEIGHTS or (task.target.multilabel and classes > MANY_CLASSES):
         return None
     products_a_node = max(inputs.floats_a_node, 16) * classes
     most = int(np.clip(_PRODUCTS_A_STEP / products_a_node, _FEWEST_NODES, _MOST_NODES))

@@ -1,5 +1,6 @@
 """One class a node: softmax and cross-entropy."""
 
+import warnings
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
@@ -68,7 +69,9 @@ class Multiclass(Task):
         weights = None if self.class_weights is None else np.asarray(self.class_weights)[labels]
         model = LogisticRegression(C=1 / (penalty * len(labels)), max_iter=50)
         if len(classes) > 1:
-            model.fit(x, labels, weights)
+            with warnings.catch_warnings():
+                warnings.filterwarnings("ignore", "The number of unique classes")
+                model.fit(x, labels, weights)
 
         def predict(rows: Any) -> np.ndarray:
             probabilities = np.zeros((rows.shape[0], self.target.num_classes), np.float32)

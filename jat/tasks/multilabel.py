@@ -11,6 +11,8 @@ from jat.tasks.threshold import best_threshold, passes, unweighted
 if TYPE_CHECKING:
     from torch import Tensor
 
+_MOST_CELLS = 2**24
+
 
 class Multilabel(Task):
     metric_names = ("micro_f1", "macro_f1", "accuracy")
@@ -34,7 +36,8 @@ class Multilabel(Task):
         return unweighted(logits, self.class_weights).sigmoid().cpu().numpy()
 
     def choose_threshold(self, probabilities: np.ndarray, labels: np.ndarray) -> float:
-        return best_threshold(probabilities.ravel(), labels.ravel() == 1)
+        step = 1 + labels.size // _MOST_CELLS  # Sorting takes some 60 bytes a cell.
+        return best_threshold(probabilities[::step].ravel(), labels[::step].ravel() == 1)
 
     def decide(self, probabilities: np.ndarray, threshold: float | None) -> Decisions:
         return Decisions(passes(probabilities, threshold).astype(np.int8))

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 Metrics = dict[str, float | None]  # By name. None is undefined.
 Predictor = Callable[[Any], np.ndarray]  # From features [n, F], dense or sparse, to probabilities [n, K].
+MANY_CLASSES = 1024  # Past this, nothing holds a number for each node and class.
 LOWER_IS_BETTER = ("loss", "mae", "rmse")
 
 
@@ -159,6 +160,17 @@ class Task(ABC):
         right, claimed, wanted = self.hits(labels, decisions, top) if len(top) else (0, 0, 0)
         precision, recall = (right / whole if whole else None for whole in (claimed, wanted))
         return {"precision_at_k": precision, "recall_at_k": recall, "k": len(top)}
+
+    def digest(self, logits: "Tensor", labels: np.ndarray) -> np.ndarray:
+        """[n, any]: all that `judge` needs to know of these nodes."""
+        return self.probabilities(logits)
+
+    def judge(
+        self, digests: np.ndarray, labels: np.ndarray, threshold: float | None = None
+    ) -> tuple[Metrics, float | None]:
+        """(`score`, the threshold). Without one, the best for these nodes is chosen."""
+        threshold = self.choose_threshold(digests, labels) if threshold is None else threshold
+        return self.score(digests, labels, threshold), threshold
 
     def score(self, probabilities: np.ndarray, labels: np.ndarray, threshold: float | None) -> Metrics:
         """The metrics, and the mean of `losses` as "loss"."""

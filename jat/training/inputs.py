@@ -10,6 +10,8 @@ from jat.kernels.dense import take_rows
 from jat.runtime.room import Room
 from jat.training.bins import Bins
 
+_CELLS_AT_ONCE = 2**24
+
 
 class Inputs:
     """`features` [N, F] may be a memory map, of which only the rows asked for are read.
@@ -53,6 +55,12 @@ class Inputs:
         else:
             arrays |= {"indptr": features.indptr, "columns": features.indices, "values": features.data}
         self._tensors = {name: as_tensor(array) for name, array in arrays.items() if array is not None}
+
+    def with_sparse_labels(self, known_labels: sparse.csr_array) -> "Inputs":
+        """The same rows and then these labels, all sparse. For so many classes that dense rows would not fit."""
+        parts = np.array_split(np.arange(self.num_nodes), 1 + self.num_nodes * self.width // _CELLS_AT_ONCE)
+        rows = sparse.vstack([sparse.csr_array(self.matrix(nodes)) for nodes in parts], "csr")
+        return Inputs(sparse.csr_array(rows), known_labels=known_labels)
 
     @property
     def takes_labels(self) -> bool:

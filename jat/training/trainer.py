@@ -65,6 +65,8 @@ class Validation(Protocol):
 
     def logits(self) -> Tensor: ...
 
+    def digests(self, task: Task, labels: np.ndarray) -> np.ndarray: ...
+
 
 class Trainer:
     """Holds all that a run needs to go on: `state` and `restore` lose nothing."""
@@ -134,9 +136,8 @@ class Trainer:
         if self.objective.structure is not None and valid.coefficients is not None:
             learned = self.objective.structure.overlay(valid.graph, valid.coefficients)
             self.validation.loader.use_coefficients(learned)
-        probabilities, labels = task.probabilities(self.validation.logits()), self.data.labels[valid.nodes]
-        threshold = task.choose_threshold(probabilities, labels)
-        return task.score(probabilities, labels, threshold), threshold
+        labels = self.data.labels[valid.nodes]
+        return task.judge(self.validation.digests(task, labels), labels)
 
     def state(self) -> tuple[dict[str, Tensor], History]:
         tensors = {f"now/{name}": value for name, value in self.objective.state_dict().items()}

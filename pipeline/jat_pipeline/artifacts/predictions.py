@@ -72,6 +72,7 @@ class PredictionFacts(Record):
     baselines: BaselineFacts | None = None  # From format 3, on the graph that the model was trained on.
     # From format 5.
     ranking: RankingFacts | None = None
+    about_confidence: str | None = None  # Why it is under 0.5 for some nodes, if it is.
     inputs: dict[str, list[str]] | None = None  # By stage: where it was, seen from this folder and in full.
 
 

@@ -103,6 +103,7 @@ def _hardware_lines(facts: ModelFacts | PredictionFacts, *details: str) -> list[
 def _prediction_lines(facts: PredictionFacts) -> list[str]:
     scored = {split: metrics for split, metrics in facts.metrics.items() if metrics["nodes"]}
     lines = _hardware_lines(facts) + ([facts.ranking.in_words] if facts.ranking else [])
+    lines += filter(None, [facts.about_confidence])
     if not scored:
         return [*lines, f"{facts.nodes:,} nodes predicted; none has a label to score against"]
     rows = [[split, *map(number, metrics.values())] for split, metrics in scored.items()]

@@ -59,10 +59,10 @@ def _scores_at_best_epoch(trainer: Trainer, setup: Setup) -> dict[str, Metrics]:
     if c is not None and objective.structure is not None:
         c = objective.structure.overlay(whole, c)
     loader = GraphLoader(whole, inputs, c, trainer.batches.loader.data_device)
-    probabilities = data.task.probabilities(Evaluation(objective.network, loader, labelled, trainer.device).logits())
+    digests = Evaluation(objective.network, loader, labelled, trainer.device).digests(data.task, data.labels[labelled])
     scores = {}
     for split in (*SPLITS, "all"):
         nodes = graph.labelled(split)
-        found = probabilities[np.searchsorted(labelled, nodes)]
-        scores[split] = data.task.score(found, data.labels[nodes], trainer.history.best.threshold)
+        found = digests[np.searchsorted(labelled, nodes)]
+        scores[split] = data.task.judge(found, data.labels[nodes], trainer.history.best.threshold)[0]
     return scores

@@ -5,9 +5,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from jat.inference.evaluation import Evaluation
+from jat.shallow.table import sample
 from jat.shallow.trees import MOST_CLASSES
 from jat.tasks.blend import blend_weights
+from jat.tasks.task import MANY_CLASSES
 from jat.training.ranks import Ranks
+from jat_pipeline.artifacts.graph import StoredGraph
 from jat_pipeline.artifacts.model import TREES, Member, MemberFacts, Trained
 from jat_pipeline.artifacts.survey import Survey
 from jat_pipeline.cluster.local import local_device
@@ -25,6 +29,7 @@ from jat_pipeline.storage.bundle import Arrays, bundle_bytes, read_bundle
 from jat_pipeline.storage.output import Output
 
 _TREES_FILE = "trees.safetensors"
+_MOST_CELLS = 2**25
 EFFORT = 2  # Times a baseline's trees and nodes.
 
 
@@ -33,6 +38,12 @@ class _Outcome:
     probabilities: np.ndarray  # Of the validation nodes.
     execution: Execution | None
     memory: int
+
+
+def _judges(graph: StoredGraph) -> np.ndarray:
+    """The validation nodes or, with many classes, a sample of them."""
+    nodes, classes = graph.labelled("valid"), graph.facts.classes
+    return sample(nodes, _MOST_CELLS // classes) if classes > MANY_CLASSES else nodes
 
 
 def member_task(job: TrainJob) -> _Outcome:
@@ -49,7 +60,10 @@ def member_task(job: TrainJob) -> _Outcome:
 def _network(job: TrainJob) -> tuple[np.ndarray, Execution]:
     trainer = finished_trainer(job, local_device(job.device), Ranks(), lambda news: None)
     trainer.objective.load_state_dict(trainer.best_weights)
-    return trainer.data.task.probabilities(trainer.validation.logits()), Execution.of(trainer, job.settings)
+    validation, nodes = trainer.validation, _judges(job.graph)
+    if len(nodes) < len(trainer.data.valid.nodes):
+        validation = Evaluation(trainer.objective.network, validation.loader, nodes, trainer.device)
+    return trainer.data.task.probabilities(validation.logits()), Execution.of(trainer, job.settings)
 
 
 def _trees(job: TrainJob) -> tuple[np.ndarray, None]:
@@ -72,7 +86,7 @@ def _saved_trees(job: TrainJob) -> Arrays:
 def fit_blend(jobs: list[TrainJob], survey: Survey | None, runner: Runner, output: Output) -> Fitted:
     networks, graph, first = {job.member: job for job in jobs}, jobs[0].graph, jobs[0]
     jobs = jobs + [replace(first, member=TREES)] * (graph.facts.classes <= MOST_CLASSES)
-    task, labels = build_task(graph, first.settings), graph.labels.values[graph.labelled("valid")]
+    task, labels = build_task(graph, first.settings), graph.labels.values[_judges(graph)]
     metric, outcomes = str(first.settings.train.metric), dict[str, _Outcome]()
 
     def judge(probabilities: np.ndarray) -> tuple[float | None, float | None]:

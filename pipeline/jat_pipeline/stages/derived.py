@@ -12,6 +12,7 @@ from jat.graph.indicators import indicators
 from jat.shallow.table import NodeTable, sample
 from jat.structure.attributes import EdgeSummaries
 from jat.structure.channels import CHANNELS, FROM_C, NODE_MEASURES, Measures, standardized
+from jat.tasks.task import MANY_CLASSES
 from jat.training.bins import Bins
 from jat.training.inputs import Inputs
 from jat.training.scaling import squeezed, squeezing
@@ -43,6 +44,10 @@ def _normalizing(graph: StoredGraph, settings: Settings, scaling: np.ndarray | N
         shift, scale = 0 * ones if shift is None else shift, np.float32(weight) * (ones if scale is None else scale)
     row_norm = {"l1": 1, "l2": 2}.get(normalize or "")
     return {"row_norm": row_norm, "shift": shift, "scale": scale, "norm_width": graph.description.norm_width}
+
+
+def has_sparse_inputs(graph: StoredGraph, settings: Settings, classes: int) -> bool:
+    return graph.is_sparse or (bool(settings.model.label_inputs) and classes > MANY_CLASSES)
 
 
 def input_width(settings: Settings, survey: Survey | None, features: int, classes: int) -> int:
@@ -165,13 +170,16 @@ class Derived:
             extra.append(spectral.as_features(survey.vectors) * np.float32(spectrum.scale))
         if survey and model.bins and len(survey.bin_columns):
             bins = Bins(survey.bin_columns, survey.bin_lows, survey.bin_widths)
-        return Inputs(
+        known = indicators(*shown, (graph.facts.nodes, classes)) if shown and model.label_inputs else None
+        turns_sparse = known is not None and not graph.is_sparse and has_sparse_inputs(graph, settings, classes)
+        inputs = Inputs(
             graph.features(self.view),
             **_normalizing(graph, settings, scaling, 1.0 if model.feature_weight is None else model.feature_weight),
-            known_labels=indicators(*shown, (graph.facts.nodes, classes)) if shown and model.label_inputs else None,
+            known_labels=None if turns_sparse else known,
             extra=np.hstack(extra) if extra else None,
             bins=bins,
         )
+        return inputs.with_sparse_labels(known) if turns_sparse and known is not None else inputs
 
     def _c(self) -> np.ndarray | None:
         return self.coefficients.aligned(self.topology, self.view) if self.coefficients else None

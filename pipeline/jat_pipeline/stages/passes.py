@@ -10,7 +10,7 @@ from safetensors.numpy import load, save
 
 from jat.graph.block import as_tensor
 from jat.inference.layerwise import passes_of
-from jat.tasks.task import Decisions
+from jat.tasks.task import MANY_CLASSES, Decisions
 from jat_pipeline.artifacts.coefficients import StoredCoefficients
 from jat_pipeline.artifacts.graph import StoredGraph
 from jat_pipeline.artifacts.model import TREES, StoredModel
@@ -21,6 +21,7 @@ from jat_pipeline.errors import InputError
 from jat_pipeline.settings.schema import Settings
 from jat_pipeline.stages.boosting import saved_trees
 from jat_pipeline.stages.builders import build_predictor, saved_network
+from jat_pipeline.stages.derived import has_sparse_inputs
 from jat_pipeline.stages.hardware import PREDICTION_FIX, Hardware, hardware_of, network_conditions
 from jat_pipeline.storage.encoding import array_bytes, table_bytes
 from jat_pipeline.storage.folder import Folder, checksum_of
@@ -49,7 +50,9 @@ class Shard:
 
     @property
     def name(self) -> str:
-        return f"rows{self.pass_number}-{self.number:05d}{self.member and '-' + self.member}"
+        """With many classes the ranges were longer before format 5, and work begun then must not be taken up."""
+        short = "-short" * (len(self.model.description.classes) > MANY_CLASSES)
+        return f"rows{self.pass_number}-{self.number:05d}{short}{self.member and '-' + self.member}"
 
     @property
     def embedding_name(self) -> str:
@@ -69,7 +72,10 @@ class ShardReceipt(Receipt):
 
 
 def count_passes(model: StoredModel, member: str, graph: StoredGraph) -> int:
-    return 1 if member in _OTHER_WORKERS else len(passes_of(saved_network(model, member), graph.is_sparse))
+    if member in _OTHER_WORKERS:
+        return 1
+    is_sparse = has_sparse_inputs(graph, model.settings_of(member), model.task.input_width)
+    return len(passes_of(saved_network(model, member), is_sparse))
 
 
 def predict_shard(shard: Shard) -> ShardReceipt:

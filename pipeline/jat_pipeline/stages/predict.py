@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from jat.graph.csr import cut_by_cost
+from jat.tasks.task import MANY_CLASSES
 from jat_pipeline.artifacts.coefficients import StoredCoefficients
 from jat_pipeline.artifacts.graph import StoredGraph
 from jat_pipeline.artifacts.model import StoredModel
@@ -22,7 +23,7 @@ from jat_pipeline.stages.drift import drift_notes
 from jat_pipeline.stages.hardware import backend_runs_on
 from jat_pipeline.stages.passes import BLEND, Shard, ShardReceipt, count_passes, predict_shard, read_decisions
 from jat_pipeline.stages.ranking import Parts, ranked_list
-from jat_pipeline.stages.scoring import metrics_of, notes_on
+from jat_pipeline.stages.scoring import about_confidence, metrics_of, notes_on
 from jat_pipeline.storage.encoding import table_bytes
 from jat_pipeline.storage.folder import Folder, checksum_file
 from jat_pipeline.storage.manifest import Identity, changes
@@ -32,6 +33,7 @@ from jat_pipeline.storage.records import Checksum, fingerprint
 from jat_pipeline.tables import spreadsheet
 
 _ENTRIES_A_NODE = 32  # What a node costs a shard, besides its edges.
+_CLASSES_AN_ENTRY = 8  # Where they are many.
 _FEWEST_SHARDS, _LEAST_COST, _MOST_COST = 8, 2**15, 2**22
 
 
@@ -91,7 +93,7 @@ def predict(
         if fitted:
             others = Baselines.from_bytes(output.work.read(BASELINES))
             baselines = others.beside(model, graph, decisions.of(scored_nodes(graph)[1]))
-        notes += notes_on(scored, decisions)
+        notes += notes_on(scored)
         facts = PredictionFacts(
             nodes=graph.facts.nodes,
             metrics=metrics_of(scored, decisions, priority, settings.predict.top),
@@ -100,6 +102,7 @@ def predict(
             backend=_each_once(hardware.backend for hardware in used),
             baselines=baselines,
             ranking=ranking,
+            about_confidence=about_confidence(scored, decisions),
             inputs={each.manifest.stage: out.ways_to(each.folder) for each in (model, graph, coefficients) if each},
         )
         files |= (fitted.files if fitted else {}) | {METRICS: output.work.write_json(METRICS, facts.metrics)}
@@ -114,6 +117,8 @@ def _run_passes(template: Shard, output: Output, runner: Runner) -> tuple[list[S
     members += [BLEND] if model.description.members else []
     passes = [(member, number) for member in members for number in range(count_passes(model, member, template.graph))]
     costs = template.graph.topology().degrees() + _ENTRIES_A_NODE
+    if (classes := len(model.description.classes)) > MANY_CLASSES:
+        costs += classes // _CLASSES_AN_ENTRY
     ranges = cut_by_cost(costs, np.clip(costs.sum() / _FEWEST_SHARDS, _LEAST_COST, _MOST_COST))
 
     log(f"predict: {len(passes)} passes of {len(ranges)} shard(s)")

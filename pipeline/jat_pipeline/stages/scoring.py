@@ -28,8 +28,8 @@ def metrics_of(
     return metrics
 
 
-def notes_on(graph: ScoredGraph, decisions: Decisions) -> list[str]:
-    found = _respelled(graph), _unscored(graph), _moved(graph), _new_labels(graph), _threshold(graph, decisions)
+def notes_on(graph: ScoredGraph) -> list[str]:
+    found = _respelled(graph), _unscored(graph), _moved(graph), _new_labels(graph)
     return [note for note in found if note]
 
 
@@ -87,7 +87,7 @@ def _new_labels(graph: ScoredGraph) -> str | None:
     )
 
 
-def _threshold(graph: ScoredGraph, decisions: Decisions) -> str | None:
+def about_confidence(graph: ScoredGraph, decisions: Decisions) -> str | None:
     stored = graph.model.description
     if decisions.scores is None or stored.positive is None or stored.threshold is None:
         return None

@@ -45,3 +45,11 @@ def test_input_dropout_can_spare_all_but_the_features(form):
     rows = Inputs(form(X), extra=EXTRA).take(ids)
     dropped = as_dense(Dropout(0.5, "input", 3)((rows,), Nodes(ids, ids, 7, training=True))[0]).numpy()
     assert np.array_equal(dropped[:, 3:], EXTRA) and set(dropped[:, 0] / X[:, 0]) == {0, 2}
+
+
+def test_sparse_labels_give_the_rows_that_dense_ones_do():
+    options = {"shift": X.mean(0), "scale": X.std(0), "extra": EXTRA}
+    known, nodes = sparse.csr_array(LABELS), np.arange(200)
+    found, expected = Inputs(X, **options).with_sparse_labels(known), Inputs(X, known_labels=known, **options)
+    assert found.is_sparse and found.takes_labels
+    np.testing.assert_array_equal(found.matrix(nodes).toarray(), expected.matrix(nodes))

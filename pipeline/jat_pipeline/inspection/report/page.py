@@ -45,6 +45,7 @@ def _render(run: StoredRun, stamp: str, is_scored: bool) -> str:
         metrics={split: row for split, row in run.predictions.manifest.facts.metrics.items() if row["nodes"]},
         stages=run.manifests,
         quality=(ClassQuality if model.description.classes else NumberQuality).of(run),
+        about_confidence=run.predictions.manifest.facts.about_confidence,
         ranking=run.predictions.manifest.facts.ranking,
         ranked=[] if ranked is None else ranked[:_MOST_RANKED].to_pylist(),
         sentences=in_sentences(run.graph.facts),
