@@ -52,6 +52,7 @@ def test_there_are_fixtures():
     assert {run.name for run in RUNS if run.parent.name == "format-2"} == {"layers", "two-classes"}
     assert {run.name for run in RUNS if run.parent.name == "format-3"} == {"deep", "best"}
     assert {run.name for run in RUNS if run.parent.name == "format-4"} == {"payments", "kinds"}
+    assert {run.name for run in RUNS if run.parent.name == "format-5"} == {"weekly"}
 
 
 def test_where_an_old_model_ran_is_known_from_format_2(old, jat):
@@ -107,6 +108,23 @@ def test_an_old_run_takes_the_new_default_only_when_asked(jat):
     assert "settings: train.lr was 0.01 and is now 0.5. Pass" in jat(*words, "--train.lr", 0.5, status=2).err
     assert "network: deep" in jat(*words, "--model.network", "deep", "--overwrite").out
     assert jat(*words).out.count("already done") == 4
+
+
+def test_an_old_scored_folder_is_found_done_and_inspected(jat):
+    shutil.copytree(FIXTURES / "format-5", ".", dirs_exist_ok=True)
+    words = "predict weekly/model edges.csv --data.nodes later.csv --predict.top 4 --predict.use_new_labels"
+    assert jat(*words.split(), "--predict.format", "csv", "--out", "scored").out.count("already done") == 2
+    assert "Drift" not in jat(*words.split(), "--out", "again").out
+    listed = pd.read_csv("scored/predictions.csv")
+    assert pd.read_parquet("again").id.tolist() == listed.id.tolist()
+    assert "reasons:" in jat("explain", "scored", listed.id[0]).out and "report.html" in jat("report", "scored").out
+
+
+def test_an_old_model_ranks_a_later_graph_and_says_what_it_cannot_check():
+    shutil.copytree(FIXTURES / "format-3", ".", dirs_exist_ok=True)
+    result = jat_pipeline.predict("deep/model", "edges.csv", "p", config="deep.yaml", settings={"predict.top": 3})
+    assert result.table()["rank"].to_pylist() == [1, 2, 3] and result.table()["reasons"].null_count == 0
+    assert any("not checked for drift" in note for note in result.notes)
 
 
 def test_interrupted_work_is_resumed(jat):

@@ -67,3 +67,20 @@ def both_ways(pairs):
 
 def flags(settings):
     return [word for key, value in settings.items() for word in (f"--{key}", str(value))]
+
+
+def fraud_rings(count=600, seed=0):
+    """(edges, accounts): one in six is a fraud. They pay large amounts, and mostly to each other."""
+    random = np.random.default_rng(seed)
+    ids, is_fraud = np.array([f"a{n}" for n in range(count)]), random.random(count) < 1 / 6
+    payers = np.arange(count).repeat(3)
+    alike = [random.choice(np.flatnonzero(is_fraud == is_fraud[payer])) for payer in payers]
+    payees = np.where(random.random(len(payers)) < 0.8, alike, random.integers(count, size=len(payers)))
+    accounts = {
+        "id": ids,
+        "amount": np.exp(random.normal(4 + 1.2 * is_fraud)).round(2),
+        "age": random.integers(18, 80, count),
+        "city": random.choice(["Oslo", "Lima", "Pune"], count),
+        "label": np.where(is_fraud, "fraud", "honest"),
+    }
+    return pd.DataFrame({"source": ids[payers], "target": ids[payees]}), pd.DataFrame(accounts)

@@ -32,6 +32,7 @@ def test_commands_and_snippets_run(name, monkeypatch):
     examples = {
         "payments": paid.rename(columns={"source": "payer", "target": "payee"}),
         "accounts": accounts[["id"]].assign(fraud=accounts.label),
+        "this-week": accounts[["id"]].assign(fraud=accounts.label.where(accounts.index % 4 > 0)),
         "papers": nodes[["paper", "topic"]].assign(abstract=accounts.about),
         "friends": users[["userId"]].assign(friend=users.userId[::-1].to_numpy()),
     }

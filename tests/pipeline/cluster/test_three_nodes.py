@@ -1,5 +1,6 @@
 """One cluster and one S3 server for the whole file. The last test kills a node."""
 
+import io
 import json
 import os
 import subprocess
@@ -10,6 +11,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
+import pandas as pd
 import psutil
 import pytest
 
@@ -21,7 +23,7 @@ from jat_pipeline.storage.folder import Folder
 from jat_pipeline.storage.output import work_folders
 from tests.support.attributes import ratings
 from tests.support.processes import JAT, ROOT, addresses, end_tree, finish, free_ports, start, traced, wait_for
-from tests.support.tables import QUICK, flags
+from tests.support.tables import QUICK, flags, fraud_rings
 
 pytestmark = pytest.mark.slow
 RAY = Path(sys.executable).with_name("ray")
@@ -134,6 +136,19 @@ def test_kinds_edge_columns_and_numbers_give_what_one_process_does(cluster):
     here = jat_pipeline.run("e.csv", "run", settings=settings).predictions.metrics["test"]
     there = json.loads(Folder.at("s3://bucket/kinds/predictions").read("_metrics.json"))["test"]
     assert there == pytest.approx(here, rel=0.02) and here["nodes"] == 100
+
+
+def test_a_refit_and_a_ranked_list_give_what_one_process_does(cluster):
+    edges, accounts = fraud_rings()
+    edges.to_csv("e.csv", index=False)
+    accounts.assign(label=accounts.label[:300]).to_csv("n.csv", index=False)
+    settings = QUICK | {"data.nodes": "n.csv", "train.refit": True, "predict.top": 10, "predict.only": "unlabelled"}
+    where = "--out", "s3://bucket/weekly", *cluster.flags, "--cluster.workers", 2
+    finish(start(*JAT, "run", "e.csv", *flags(settings), *where))
+    here = jat_pipeline.predict("s3://bucket/weekly/model", "e.csv", "p", settings=settings).table().to_pandas()
+    there = pd.read_parquet(io.BytesIO(Folder.at("s3://bucket/weekly/predictions").read("ranked.parquet")))
+    assert there.id.equals(here.id) and there.reasons.str[:16].equals(here.reasons.str[:16]) and len(here) == 10
+    assert here.id[0] in finish(start(*JAT, "explain", "p", here.id[0]))
 
 
 def test_another_worker_count_continues_a_finished_model(cluster, two_workers, work):
