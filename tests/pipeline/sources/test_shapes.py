@@ -93,6 +93,7 @@ EDGE_LISTS = {
     "two edges with attributes": [(1, 2, 0.5, 3.5, 7.5, 0.25, 1.5), (2, 3, 1.5, 2.5, 0.5, 0.75, 4.5)],
     "a tree with ratings": [(*pair, n % 5 + 1, n % 3) for n, pair in enumerate(TREE)][::-1],
     "a tree of names": [(f"Ann Lee {child}", f"Ann Lee {parent}") for child, parent in TREE],
+    "few targets and many attributes": [(n + 10, n % 4 + 2, *RANDOM.random(30).round(2)) for n in range(90)],
     "a star": [(f"p{n}", "p0", 1, 0, 0, 0) for n in range(1, 30)],
 }
 

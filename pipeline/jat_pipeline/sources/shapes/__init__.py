@@ -10,10 +10,12 @@ from jat_pipeline.tables.table import Table
 
 def check_shape(table: Table) -> None:
     """Before the header is settled, and unless the user or the header has named both ends."""
-    data = table.reading.data
-    if data.source_column and data.target_column and "source_column" not in table.reading.optional:
+    if (corner := table.corner()) is None or not corner.rows:
         return
-    if (corner := table.corner()) is None or not corner.rows or names_two_ends(corner.rows[corner.titles]):
+    top, data = corner.rows[corner.titles], table.reading.data
+    are_the_users = "source_column" not in table.reading.optional  # A model's names count where the file has them.
+    ends = data.source_column, data.target_column
+    if all(end and (are_the_users or end.isdecimal() or end in top) for end in ends) or names_two_ends(top):
         return
     for recognize in (as_matrix, as_transposed, as_lists):
         if shape := recognize(table, corner):

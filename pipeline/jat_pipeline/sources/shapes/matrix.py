@@ -2,7 +2,7 @@
 
 import re
 
-from jat_pipeline.sources.shapes.shape import CONVERTED, Shape, pandas_reading, vary_as_ids_do
+from jat_pipeline.sources.shapes.shape import CONVERTED, Shape, pandas_reading
 from jat_pipeline.tables.header import is_number, is_numbering
 from jat_pipeline.tables.table import Corner, Table
 
@@ -42,6 +42,10 @@ def _is_value(cell: str) -> bool:
     return cell.lower() in ("", "true", "false") or is_number(cell)
 
 
+def _may_be_ids(cells: list[str]) -> bool:
+    return all(map(str.isdecimal, cells)) and 2 * sum(cell not in ("0", "1") for cell in cells) > len(cells)
+
+
 def _holds_weights(rows: list[list[str]], is_square: bool, same_names: bool) -> bool:
     """Where an edge list would have its second end. The first and the last column may hold names."""
     width = len(rows[0])
@@ -51,7 +55,7 @@ def _holds_weights(rows: list[list[str]], is_square: bool, same_names: bool) -> 
     if is_square and (same_names or all(re.fullmatch(_ZERO_OR_ONE, cell) for cell in inner)):
         return same_names or width > 3 or all(row[n] == "0" for n, row in enumerate(rows, 1) if n < width)
     second, third = ([row[n] for row in rows] for n in (1, 2))
-    if all(map(str.isdecimal, second)) and vary_as_ids_do(second):
-        return is_square and width > 8 and all(map(str.isdecimal, third)) and vary_as_ids_do(third)
+    if _may_be_ids(second):
+        return is_square and width > 8 and _may_be_ids(third)
     like_weights = sum(bool(re.fullmatch(rf"{_ZERO_OR_ONE}|.*[.,]\d*[1-9].*", cell)) for cell in inner)
     return (is_square and width > 8) or (width > 20 and 2 * like_weights > len(inner))

@@ -17,6 +17,8 @@ def as_transposed(table: Table, corner: Corner) -> Shape | None:
     labelled = names_two_ends([row[0] for row in body])
     if not 2 <= len(body) <= (_MOST_LABELLED_ROWS if labelled else _MOST_ROWS) or any(len(r) != width for r in body):
         return None
+    if has_header and len(spellings(top[1:])) > 1:
+        return None  # Its columns have real names.
     sources, targets = body[0][1:], body[1][1:]
     alike = len(spellings(sources + targets)) == 1 or (width > 20 and len(set(sources) & set(targets)) > 1)
     if not (width > 2 if labelled else alike and width > 2 * len(body) + 1):
