@@ -35,7 +35,7 @@ _HANG_SECONDS = 20
 
 
 def read(case, folder):
-    """The source as ingest would store it, or None if it is refused."""
+    """(the source as ingest would store it, its notes), or None if it is refused."""
     (edges := folder / "edges").write_bytes(case.edge_file)
     (nodes := folder / "nodes").write_bytes(case.node_file or b"")
     reading = Reading(Data(nodes=str(nodes) if case.node_file else None))
@@ -44,18 +44,20 @@ def read(case, folder):
         Prepared(source, reading, False, None).profile()
     except InputError:
         return None
-    return source
+    return source, reading.notes
 
 
 def read_case(case, folder):
-    if (source := read(case, folder)) is None:
+    if (found := read(case, folder)) is None:
         return "refused"
+    source, notes = found
     ids = list(map(str, source.ids.to_pylist()))
     same = [(ids[i], ids[j]) for i, j in zip(source.first, source.second, strict=True)] == case.edges
     if case.node_file:
         names = [source.labels.names[k] for k in source.labels.values] if source.labels else []
         same = same and dict(zip(ids, names, strict=False)) == case.labels
-    return "same" if same else "misread"
+    # Nothing can tell an isolated node called `# 5` from node 5, commented out.
+    return "same" if same else "in doubt, and said so" if "data.comments to false" in str(notes) else "misread"
 
 
 def damaged_case(seed):

@@ -72,10 +72,10 @@ class _Split:
 def _best_split(lines: list[str], delimiters: Sequence[str], with_quotes: bool = True) -> _Split:
     splits = [_Split.of(lines, delimiter, with_quotes) for delimiter in delimiters]
     best, spaced = max(splits, key=lambda split: (split.fit, split.shared_ends)), splits[-1]
-    if spaced.delimiter != SPACES or spaced.share < max(best.share, 0.9) or best.shared_ends > 1:
+    if spaced.delimiter != SPACES or spaced.share < max(best.share, 0.75) or best.shared_ends > 1:
         return best
     # In `1 2 0,5` the comma is part of a cell.
-    first = next(row for row in spaced.records if not row.is_marked or row is spaced.records[-1])
+    first = next(row for row in spaced.records if len(row.cells) == spaced.width)
     has_own_header = spaced.share > best.share and not any(best.delimiter in cell for cell in first.cells)
     return spaced if (spaced.shared_ends > 1 or has_own_header) and best.delimiter != "\t" else best
 

@@ -16,7 +16,7 @@ from jat_pipeline.tables.header import has_header, is_numbering, names_columns
 from jat_pipeline.tables.layout import find_layout
 from jat_pipeline.tables.reading import Reading
 from jat_pipeline.tables.table import BATCH_ROWS, Corner, Table, gathered
-from jat_pipeline.tables.text_body import COMMENTS, EMPTY, HEADERS, MARKED, RUN_ON, TITLES, TextBody
+from jat_pipeline.tables.text_body import COMMENTS, DOUBTFUL, EMPTY, HEADERS, MARKED, RUN_ON, TITLES, TextBody
 from jat_pipeline.tables.text_file import TextFile
 from jat_pipeline.tables.text_rows import PADDING, SPACES, Row
 
@@ -179,6 +179,8 @@ class TextTable(Table):
         name, note = self.path.name, self.reading.note
         if skipped := [f"{tally[why]:,} {why}" for why in (TITLES, COMMENTS, EMPTY, HEADERS) if tally[why]]:
             note(f"{name}: skipped {', '.join(skipped)}.")
+        if tally[DOUBTFUL] and self.reading.data.comments is None:
+            note(f"{name}: {tally[DOUBTFUL]:,} comment(s) fit the table. If they are rows, set data.comments to false.")
         if tally[MARKED] and self.reading.data.comments is None:
             note(
                 f"{name}: {tally[MARKED]:,} row(s) start with # or % and fit the table, so were read. "

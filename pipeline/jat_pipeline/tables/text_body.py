@@ -21,6 +21,7 @@ from jat_pipeline.tables.text_rows import COMMENT, PADDING, SPACED_CELL, SPACES,
 
 TITLES, COMMENTS, EMPTY, HEADERS = "line(s) above the table", "comment(s)", "empty line(s)", "repeated header(s)"
 MARKED, RUN_ON = "marked", "run on"  # Lines that are read: rows that start as a comment does, and a cell's later lines.
+DOUBTFUL = "doubtful"  # Comments that would fit the table.
 _UNUSED = "\x1f"
 
 
@@ -71,6 +72,7 @@ class TextBody:
                 whole &= ~matches(last_untrimmed, "^ ")  # `# one, two` is prose.
             kept = whole if whole.any() and self.marked_rows_are_data() else nothing
             found[COMMENTS] = marked if self.all_marks_are_comments else spaced & ~kept
+            tally[DOUBTFUL] += int(np.sum(whole & ~kept))
             tally[MARKED] += int(np.sum(marked & ~found[COMMENTS]))
         if self.header and len(self.header) == len(cells):  # Files that were joined end to end repeat their header.
             same = ~nothing

@@ -6,7 +6,7 @@ from tests.support.dialects import random_case
 
 def test_the_same_graph_or_a_refusal(tmp_path):
     outcomes = [read_case(random_case(seed), tmp_path) for seed in range(300)]
-    assert [seed for seed, outcome in enumerate(outcomes) if outcome == "misread"] == []
+    assert [seed for seed, outcome in enumerate(outcomes) if outcome not in ("same", "refused")] == []
     assert outcomes.count("same") > 270  # Refusing everything would pass otherwise.
 
 

@@ -60,6 +60,7 @@ def test_a_row_that_was_commented_out_is_counted_unless_the_setting_says_otherwi
     path = save([*lines_of(EDGES), "# p3,p836", "# checked, twice"])
     graph = ingest(path, spectral=0, **settings)
     assert understood(graph)["edges"] == PAIRS and "e.csv: skipped 2 comment(s)." in graph.notes
+    assert "e.csv: 1 comment(s) fit the table. If they are rows, set data.comments to false." in graph.notes
     kept = ingest(path, spectral=0, comments=False, unknown_nodes="add", **settings)
     assert ("# p3", "p836") in understood(kept)["edges"]
 
