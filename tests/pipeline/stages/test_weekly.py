@@ -76,7 +76,7 @@ def test_a_confidence_under_a_half_is_explained_where_it_shows(run, jat):
     assert (low := rows.confidence < 0.5).any()
     assert rows.reasons.str.contains(f"changes at a score of {threshold:.3g}").equals(low)
     said = f"from a score of {threshold:.3g}, not 0.5"
-    assert said in jat("predict", run.model, run.graph, "--out", "all").out
+    assert said in jat("predict", run.model.path, run.graph.path, "--out", "all").out
     assert said in Path(jat("report", "top").out.strip()).read_text()
     assert f"probability of {threshold:.3g}" in jat("explain", "top", rows.id[low].iloc[0]).out
 
