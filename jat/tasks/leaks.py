@@ -8,12 +8,14 @@ _FEWEST_NODES, _ENOUGH_NODES = 10, 20
 def gives_labels_away(values: np.ndarray, labels: np.ndarray, by_nearest: bool = False) -> bool:
     """Each node is classified by the others: by the commonest label among those with its value or, if that is its
     alone and `by_nearest`, by the nearest value's. Classes count equally, so that a rare one is not lost in the total.
+
+    `labels` is [n], as from `one_number_each`.
     """
     if len(values) < _FEWEST_NODES:
         return False
     if labels.dtype.kind == "f":
         return _orders_alike(values, labels) if by_nearest else _fixes(values, labels)
-    classes = np.unique(one_number_each(labels), return_inverse=True)[1]
+    classes = np.unique(labels, return_inverse=True)[1]
     _, groups, sizes = np.unique(values, return_inverse=True, return_counts=True)
     _, pairs, alike = np.unique(groups * (classes.max() + 1) + classes, return_inverse=True, return_counts=True)
     right = 2 * (alike[pairs] - 1) > sizes[groups] - 1

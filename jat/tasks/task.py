@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 Metrics = dict[str, float | None]  # By name. None is undefined.
 Predictor = Callable[[Any], np.ndarray]  # From features [n, F], dense or sparse, to probabilities [n, K].
-MANY_CLASSES = 1024  # Past this, nothing holds a number for each node and class.
+MANY_CLASSES = 1024  # Past this, a number for each node and class is too much memory.
 LOWER_IS_BETTER = ("loss", "mae", "rmse")
 
 

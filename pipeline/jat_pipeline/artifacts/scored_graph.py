@@ -82,9 +82,9 @@ class ScoredGraph(StoredGraph):
     @cached_property
     def offered(self) -> np.ndarray:
         """Marks the nodes whose labels in this graph are inputs."""
-        labels, count = self.comparable, len(self.model.description.classes)
-        if not (self.use_new_labels and self.model.reads_labels and labels):
+        if not (self.use_new_labels and self.model.reads_labels and self.comparable):
             return np.zeros(self.facts.nodes, bool)
+        labels, count = self.comparable, len(self.model.description.classes)
         return labels.present if labels.multilabel or not count else labels.present & (labels.values < count)
 
     @cached_property
@@ -95,7 +95,7 @@ class ScoredGraph(StoredGraph):
     def shown_labels(self) -> tuple[np.ndarray, np.ndarray]:
         """(node, class) for each label that is an input. One in this graph takes the place of training's."""
         nodes, classes = self.model.train_labels(np.where(self.offered, -1, self.places))
-        if self.comparable is None or not self.offered.any():
+        if not self.offered.any() or self.comparable is None:
             return nodes, classes
         task, offered = self.model.task, np.flatnonzero(self.offered)
         rows, more = task.as_inputs(self.comparable.of(offered)).pairs()

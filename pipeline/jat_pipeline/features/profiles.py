@@ -5,6 +5,7 @@ import numpy as np
 from jat_pipeline.artifacts.edges import EdgeColumn, EdgeTransform
 from jat_pipeline.artifacts.profile import ColumnProfile
 from jat_pipeline.sources.source import Matrix
+from jat_pipeline.tables.times import DAY
 
 Profiles = dict[str, ColumnProfile]
 _MOST_COLUMNS, _MOST_CELLS = 256, 2**22
@@ -39,6 +40,6 @@ def _of_edge_column(title: str, column: EdgeColumn, values: np.ndarray) -> Profi
     if column.kind == "category":
         return {title: ColumnProfile.of_names(list(column.levels), values[0].astype(np.int32), values.shape[1], 0)}
     if column.kind == "time":
-        ages = (np.fmax.reduce(values[0], initial=-np.inf) - values[0]) / (86_400 if column.dated else 1)
+        ages = (np.fmax.reduce(values[0], initial=-np.inf) - values[0]) / (DAY if column.dated else 1)
         return {title: ColumnProfile.of_numbers(ages, "age in days" if column.dated else "age")}
     return of_matrix(title, values.T)

@@ -14,8 +14,7 @@ from jat_pipeline.errors import InputError, listed
 from jat_pipeline.runtime.arrow import TEXT, places_in
 from jat_pipeline.settings.resolve import needs_coefficients
 from jat_pipeline.stages.boosting import saved_trees
-from jat_pipeline.stages.builders import build_predictor
-from jat_pipeline.stages.derived import Derived
+from jat_pipeline.stages.builders import build_predictor, channel_names
 from jat_pipeline.stages.reasons import Reasons, reasons_for
 from jat_pipeline.storage.folder import Folder
 from jat_pipeline.storage.records import Record
@@ -75,9 +74,7 @@ def explain(root: Folder, node_id: str, top: int = 10, model: Folder | None = No
     if c is not None and c.ndim == 2:
         c = run.coefficients.aligned(loader.graph) if run.coefficients and reads_c else None
     table = run.predictions.table(["id", *["kind"] * bool(run.graph.facts.kinds), "label", "prediction", "split"])
-    channels = Derived(run.graph, None, edges=run.model.description.edges).channel_names(
-        run.model.settings_of(run.model.lead)
-    )
+    channels = channel_names(run.model, run.graph)
     weights = {member.name: member.weight for member in run.model.members if member.weight}
     probabilities = np.sum([weight * _probabilities(run, name, predictor, node) for name, weight in weights.items()], 0)
     is_predicted, positive = table["prediction"][node].is_valid, run.model.description.positive

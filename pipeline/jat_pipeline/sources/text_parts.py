@@ -3,11 +3,10 @@
 import re
 from pathlib import Path
 
-import pyarrow as pa
-
-from jat_pipeline.errors import InputError, refusing
+from jat_pipeline.errors import InputError
 from jat_pipeline.storage.records import fingerprint
 from jat_pipeline.tables.parquet import ParquetTable, parts_of
+from jat_pipeline.tables.text_file import open_unpacked
 
 _PART = re.compile(r"part-(?:[mr]-)?\d+(?:-(?P<job>[\da-f-]{36})[-.]c\d+)?(?:\.(?:csv|tsv|txt))?(?:\.(?:gz|bz2|zst))?")
 _FIRST_BYTES = 2**20
@@ -19,12 +18,13 @@ def as_one_table(path: Path, scratch: Path) -> Path:
     Any other path is returned as it is.
     """
     parts = parts_of(path) if path.is_dir() else []
-    texts = [part for part in parts if _is_text(part)]
+    texts = {part for part in parts if _is_text(part)}
     if not texts:
         return path
     names = [_PART.fullmatch(part.name) for part in parts]
     if not any(names):
-        raise InputError(f"{path} is a folder of text files, such as {texts[0].name}. Give the one file that you mean.")
+        first = min(texts).name
+        raise InputError(f"{path} is a folder of text files, such as {first}. Give the one file that you mean.")
     for part, name in zip(parts, names, strict=True):
         if name is None or part not in texts or part.parent != path:
             raise InputError(
@@ -36,8 +36,7 @@ def as_one_table(path: Path, scratch: Path) -> Path:
     first_lines = set()
     with joined.open("wb") as out:
         for part in parts:
-            damaged = refusing(f"{part} is truncated or damaged", "Copy or export it again.", OSError)
-            with damaged, pa.input_stream(str(part)) as stream:
+            with open_unpacked(part, "detect") as stream:
                 if start := stream.read(_FIRST_BYTES):
                     first_lines.add(start.splitlines()[0])
                     while block := stream.read(_FIRST_BYTES):

@@ -61,6 +61,11 @@ def saved_network(
     return network.eval()
 
 
+def channel_names(model: StoredModel, graph: StoredGraph) -> list[str]:
+    """Of the edge channels that the leading network reads."""
+    return Derived(graph, None, edges=model.description.edges).channel_names(model.settings_of(model.lead))
+
+
 def view_of(
     graph: StoredGraph, coefficients: StoredCoefficients | None, view: str, settings: Settings, survey: Survey | None
 ) -> tuple[Inputs, np.ndarray | None]:

@@ -16,8 +16,9 @@ def doubt_about_ids(graph: ScoredGraph, landmarks: Landmarks) -> str | None:
     same, labels, agreement = _labels_kept(graph, nodes, np.array(landmarks.classes))
     labels_differ, edges_differ = labels >= _FEWEST and agreement < 0.5, edges >= _FEWEST and 2 * kept < edges
     if not labels_differ:
-        known_again = (labels >= _FEWEST and agreement >= 0.8) or _traits_agree(graph, nodes, landmarks)
-        if not edges_differ or known_again or kept > by_chance + 4 * np.sqrt(by_chance) + 0.02 * edges:
+        if not edges_differ or kept > by_chance + 4 * np.sqrt(by_chance) + 0.02 * edges:
+            return None
+        if (labels >= _FEWEST and agreement >= 0.8) or _traits_agree(graph, nodes, landmarks):
             return None
     signs = [f"only {kept:,} of {edges:,} sampled edges of training are still there"] * edges_differ
     signs += [f"only {same:,} of {labels:,} sampled training nodes have the label that they had"] * labels_differ

@@ -49,7 +49,7 @@ def _unscored(graph: ScoredGraph) -> str | None:
         return "These nodes have several labels and the model predicts one, so nothing was scored."
     if graph.comparable is None and labels.present.any():
         return "This graph's data.task is not the model's, so nothing was scored. Give the source instead."
-    if classes and (unknown := labels.renumbered(classes).names[len(classes) :]):
+    if classes and graph.comparable and (unknown := graph.comparable.names[len(classes) :]):
         return f"The model never saw the class {listed(unknown)}; those labels count as misses."
     return None
 

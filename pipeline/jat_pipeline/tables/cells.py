@@ -123,11 +123,7 @@ def as_booleans(values: pa.Array) -> tuple[np.ndarray, np.ndarray]:
     return np.select([true, false], [1.0, 0.0], np.nan), flags(text.is_valid()) & ~true & ~false
 
 
-def _row(place: int) -> str:
-    return f"Row {place + 1:,} of a column"
-
-
-def as_list_cells(values: pa.Array, where: Callable[[int], str] = _row, bare: bool = True) -> pa.Array | None:
+def as_list_cells(values: pa.Array, where: Callable[[int], str], bare: bool = True) -> pa.Array | None:
     """A list column, also from vectors and text such as `['a', 'b']`; None for any other column.
 
     `where` names a row in a message, and `bare` allows vectors without brackets, such as `0.1, 0.2`.

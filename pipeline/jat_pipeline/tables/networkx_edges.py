@@ -9,13 +9,11 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-import pyarrow as pa
-
 from jat_pipeline.errors import InputError, refusing
 from jat_pipeline.tables.arrays import AttributeTable
 from jat_pipeline.tables.reading import Reading
-from jat_pipeline.tables.text_body import COMMENTS, EMPTY
-from jat_pipeline.tables.text_file import TextFile, compression_of
+from jat_pipeline.tables.text_body import COMMENTS, EMPTY, note_lines
+from jat_pipeline.tables.text_file import TextFile, compression_of, open_unpacked
 
 _LINE = re.compile(r"""(?P<ends>[^{]+)(?P<delimiter>[ \t,;|])(?P<attributes>\{(?:['"\d].*)?\})""")
 _WORDS = {"nan": float("nan"), "inf": float("inf"), "True_": True, "False_": False}
@@ -27,8 +25,7 @@ class NetworkxEdges(AttributeTable):
 
     @classmethod
     def accepts(cls, path: Path) -> bool:
-        faulty = refusing(f"{path} is truncated or damaged", "Copy or export it again.", OSError)
-        with faulty, pa.input_stream(str(path), compression=compression_of(path)) as stream:
+        with open_unpacked(path, compression_of(path)) as stream:
             lines = stream.read(2**16).decode("utf-8-sig", "replace").splitlines()
         first = next((line.strip() for line in lines if line.strip() and line[0] != "#"), "")
         return _ends_and_attributes(first) is not None
@@ -48,8 +45,7 @@ class NetworkxEdges(AttributeTable):
                         f"{path}, line {number:,} is not two ends and their attributes, as the lines above are: "
                         f"{line[:80]!r}. Correct it or, if names hold spaces, write the file with delimiter='\\t'."
                     )
-        if skipped:
-            reading.note(f"{path.name}: skipped {', '.join(f'{n:,} {why}' for why, n in sorted(skipped.items()))}.")
+        note_lines(path, skipped, reading)
         super().__init__(path, reading, records, lambda row: f"line {numbers[row]:,}")
 
 

@@ -16,7 +16,13 @@ from jat_pipeline.tables.header import has_header, is_numbering, names_columns
 from jat_pipeline.tables.layout import find_layout
 from jat_pipeline.tables.reading import Reading
 from jat_pipeline.tables.table import BATCH_ROWS, Corner, Table, gathered
-from jat_pipeline.tables.text_body import COMMENTS, DOUBTFUL, EMPTY, HEADERS, MARKED, RUN_ON, TITLES, TextBody
+from jat_pipeline.tables.text_body import (
+    COMMENTS,
+    EMPTY,
+    TITLES,
+    TextBody,
+    note_lines,
+)
 from jat_pipeline.tables.text_file import TextFile
 from jat_pipeline.tables.text_rows import PADDING, SPACES, Row
 
@@ -53,7 +59,7 @@ class TextTable(Table):
 
     def use_header(self, given: bool | None, setting: str = "", ids: Table | pa.Array | None = None) -> None:
         if self.layout is None or self._body is None:
-            self._note(self._count_above(None))
+            note_lines(self.path, self._count_above(None), self.reading)
             return
         if self.layout.fault:
             raise InputError(self.layout.fault)
@@ -168,23 +174,9 @@ class TextTable(Table):
         for cells in self._body.batches(_BLOCK if rows >= BATCH_ROWS else _SMALL_BLOCK, tally) if self._body else ():
             yield pa.record_batch(cells, self.names)
         if self._above is not None:
-            self._note(tally + self._above)
+            note_lines(self.path, tally + self._above, self.reading)
 
     def _count_above(self, count: int | None) -> Counter[str]:
         with self.file.lines() as lines:
             starts = (line.strip(PADDING + '"\r\n' + (self.delimiter or ",;|"))[:1] for line in islice(lines, count))
             return Counter(EMPTY if not start else COMMENTS if start in "#%" else TITLES for start in starts)
-
-    def _note(self, tally: Counter[str]) -> None:
-        name, note = self.path.name, self.reading.note
-        if skipped := [f"{tally[why]:,} {why}" for why in (TITLES, COMMENTS, EMPTY, HEADERS) if tally[why]]:
-            note(f"{name}: skipped {', '.join(skipped)}.")
-        if tally[DOUBTFUL] and self.reading.data.comments is None:
-            note(f"{name}: {tally[DOUBTFUL]:,} comment(s) fit the table. If they are rows, set data.comments to false.")
-        if tally[MARKED] and self.reading.data.comments is None:
-            note(
-                f"{name}: {tally[MARKED]:,} row(s) start with # or % and fit the table, so were read. "
-                "If they are comments, set data.comments."
-            )
-        if tally[RUN_ON]:
-            note(f"{name}: {tally[RUN_ON]:,} line(s) continue a quoted cell of the line above.")

@@ -6,6 +6,7 @@ from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from itertools import islice
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -16,6 +17,7 @@ from jat_pipeline.errors import InputError
 from jat_pipeline.tables.cells import blanked, flags, matches
 from jat_pipeline.tables.layout import Layout
 from jat_pipeline.tables.quotes import LINE_END, stray_quote
+from jat_pipeline.tables.reading import Reading
 from jat_pipeline.tables.text_file import TextFile
 from jat_pipeline.tables.text_rows import COMMENT, PADDING, SPACED_CELL, SPACES, Row, records_of
 
@@ -178,6 +180,21 @@ class TextBody:
             f"{path}, line {first:,} has {len(row.cells)} cell(s) where the table has {self.layout.width}: "
             f"{text[:80]!r}. {fix}"
         )
+
+
+def note_lines(path: Path, tally: Counter[str], reading: Reading) -> None:
+    name, note = path.name, reading.note
+    if skipped := [f"{tally[why]:,} {why}" for why in (TITLES, COMMENTS, EMPTY, HEADERS) if tally[why]]:
+        note(f"{name}: skipped {', '.join(skipped)}.")
+    if tally[DOUBTFUL] and reading.data.comments is None:
+        note(f"{name}: {tally[DOUBTFUL]:,} comment(s) fit the table. If they are rows, set data.comments to false.")
+    if tally[MARKED] and reading.data.comments is None:
+        note(
+            f"{name}: {tally[MARKED]:,} row(s) start with # or % and fit the table, so were read. "
+            "If they are comments, set data.comments."
+        )
+    if tally[RUN_ON]:
+        note(f"{name}: {tally[RUN_ON]:,} line(s) continue a quoted cell of the line above.")
 
 
 def _unquoted(column: pa.Array) -> pa.Array:

@@ -4,7 +4,7 @@ import codecs
 import io
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
 import charset_normalizer
@@ -42,6 +42,13 @@ def compression_of(path: Path) -> str | None:
     return next((name for name, magic in _COMPRESSIONS.items() if re.match(magic, start)), None)
 
 
+@contextmanager
+def open_unpacked(path: Path, compression: str | None) -> Iterator[pa.NativeFile]:
+    faulty = refusing(f"{path} is truncated or damaged", "Copy or export it again.", OSError)
+    with faulty, pa.input_stream(str(path), compression=compression) as stream:
+        yield stream
+
+
 class TextFile:
     """Reads the file through once on opening, so that a truncated archive or a late accent shows at once."""
 
@@ -63,11 +70,8 @@ class TextFile:
         if self.encoding == "cp1252" and not given:
             reading.note(f"{path.name} is not UTF-8 and was read as Latin-1; data.encoding changes that.")
 
-    @contextmanager
-    def open(self) -> Iterator[pa.NativeFile]:
-        faulty = refusing(f"{self.path} is truncated or damaged", "Copy or export it again.", OSError)
-        with faulty, pa.input_stream(str(self.path), compression=self.compression) as stream:
-            yield stream
+    def open(self) -> AbstractContextManager[pa.NativeFile]:
+        return open_unpacked(self.path, self.compression)
 
     @contextmanager
     def lines(self) -> Iterator[io.TextIOWrapper]:

@@ -13,8 +13,7 @@ from jat.nn.attention import ChannelAttention
 from jat.tasks.labels import ClassName, Labels
 from jat_pipeline.artifacts.model import StoredModel
 from jat_pipeline.artifacts.run import StoredRun
-from jat_pipeline.stages.builders import saved_network
-from jat_pipeline.stages.derived import Derived
+from jat_pipeline.stages.builders import channel_names, saved_network
 
 MOST_CLASSES = 25
 _MOST_EDGES, _MOST_POINTS = 300_000, 300
@@ -70,9 +69,7 @@ def balance(model: StoredModel) -> dict[str, float]:
 
 def channel_weights(run: StoredRun) -> dict[str, list[float]]:
     """By channel and block: the root mean square over the heads of what one deviation of it adds to a logit."""
-    names = Derived(run.graph, None, edges=run.model.description.edges).channel_names(
-        run.model.settings_of(run.model.lead)
-    )
+    names = channel_names(run.model, run.graph)
     blocks = [
         each for each in saved_network(run.model).attentions() if isinstance(each, ChannelAttention) and each.needs_c
     ]

@@ -28,7 +28,7 @@ class Quality(ABC):
         self.graph, self.task, self.split, self.nodes = run.graph, run.model.task, split, nodes
         self.is_sample, self.labels = len(nodes) < len(run.graph.labelled(split)), labels.of(nodes)
         decisions = {MODEL: run.predictions.decisions(nodes, run.model.description.classes)}
-        self.facts, self.scores = None, {MODEL: self.task.metrics(self.labels.values, decisions[MODEL])}
+        self.facts = None
         if run.graph.allows_baselines:
             if run.predictions.has(BASELINES):
                 baselines = Baselines.from_bytes(run.predictions.file(BASELINES).read_bytes())
@@ -36,6 +36,8 @@ class Quality(ABC):
                 baselines = Baselines.fit(run.model, run.graph, run.coefficients, with_trees=False)
             self.facts = baselines.beside(run.model, run.graph, decisions[MODEL])
             self.scores, decisions = self.facts.scores, decisions | baselines.decisions
+        else:
+            self.scores = {MODEL: self.task.metrics(self.labels.values, decisions[MODEL])}
         self.guesses = {name: self.labels.like(made.predictions) for name, made in decisions.items()}
 
     @classmethod

@@ -5,10 +5,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
 
-from jat_pipeline.errors import InputError, refusing
+from jat_pipeline.errors import InputError
 from jat_pipeline.runtime.limits import check_memory
 from jat_pipeline.settings.tables import EdgeSettings
 from jat_pipeline.sources.joining.ids import as_stored, require_ids
@@ -16,6 +15,7 @@ from jat_pipeline.sources.source import EdgeRows, Source
 from jat_pipeline.tables.arrays import AttributeTable
 from jat_pipeline.tables.reading import Reading
 from jat_pipeline.tables.table import Column
+from jat_pipeline.tables.text_file import open_unpacked
 
 _MEMORY_A_BYTE = 20  # Of the file, once networkx holds the graph.
 
@@ -27,8 +27,7 @@ def has_suffix(path: Path, suffix: str) -> bool:
 def unpacked(path: Path) -> bytes:
     """Refuses an archive that holds too much before it is all in memory."""
     blocks, size = [], 0
-    damaged = refusing(f"{path} is truncated or damaged", "Copy or export it again.", OSError)
-    with damaged, pa.input_stream(str(path), "gzip" if path.suffix == ".graphmlz" else "detect") as stream:
+    with open_unpacked(path, "gzip" if path.suffix == ".graphmlz" else "detect") as stream:
         while block := stream.read(2**24):
             blocks.append(block)
             size += len(block)

@@ -27,9 +27,8 @@ class Nodes:
     def stored_ids(self, keep_text: bool) -> pa.Array:
         return as_stored(self.index.text, keep_text or self.reading.learned.ids_are_text)
 
-    def _respelled(self, ids: pa.Array, path: Path) -> pa.Array:
-        """As the nodes spell them, and each new id in one way."""
-        places = places_in(ids, self.index.text)
+    def _respelled(self, ids: pa.Array, places: np.ndarray, path: Path) -> pa.Array:
+        """As the nodes spell them, and each new id in one way. `places` are those of the exact matches."""
         places = np.where(places >= 0, places, places_in(comparable(ids), comparable(self.index.text)))
         known = self.index.text.take(pa.array(places, mask=places < 0))
         spelled = pc.coalesce(known, in_one_form(ids))
@@ -41,7 +40,7 @@ class Nodes:
         """Each id's node, or -1 for one that is dropped. `where(unknown)` gives the first one's place and number."""
         places = places_in(ids, self.index.text)
         if (places < 0).any():
-            places = places_in(ids := self._respelled(ids, path), self.index.text)
+            places = places_in(ids := self._respelled(ids, places, path), self.index.text)
         unknown, policy = places < 0, self.reading.data.unknown_nodes
         count = len(ids.filter(unknown).unique())
         if not count:
