@@ -56,8 +56,9 @@ def read_case(case, folder):
     if case.node_file:
         names = [source.labels.names[k] for k in source.labels.values] if source.labels else []
         same = same and dict(zip(ids, names, strict=False)) == case.labels
-    # Nothing can tell an isolated node called `# 5` from node 5, commented out.
-    return "same" if same else "in doubt, and said so" if "data.comments to false" in str(notes) else "misread"
+    # Nothing can tell an isolated node called `# 5` from node 5, commented out, nor where `a;1 b;2` splits.
+    warned = any(doubt in note for note in notes for doubt in ("data.comments to false", "It splits as evenly"))
+    return "same" if same else "in doubt, and said so" if warned else "misread"
 
 
 def damaged_case(seed):

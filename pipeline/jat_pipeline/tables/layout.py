@@ -28,6 +28,7 @@ class Layout:
     pattern: RowPattern
     longest_line: int
     fault: str | None  # Raised later, since an edge table may turn out to have another shape altogether.
+    rival: str | None  # Another delimiter that may be the true one, if this is an edge list with no header.
 
     @property
     def comment(self) -> list[str] | None:
@@ -68,6 +69,13 @@ class _Split:
         rows = [row.cells for row in self.records if len(row.cells) == self.width > 1]
         return len({row[0] for row in rows} & {row[1] for row in rows})
 
+    @property
+    def has_like_ends(self) -> bool:
+        """Whether the first two columns hold the same delimiters, as ids of one sort do."""
+        rows = [row.cells for row in self.records if len(row.cells) == self.width > 1]
+        first, second = (set("".join(row[end] for row in rows)).intersection(_DELIMITERS) for end in (0, 1))
+        return first == second
+
 
 def _best_split(lines: list[str], delimiters: Sequence[str], with_quotes: bool = True) -> _Split:
     splits = [_Split.of(lines, delimiter, with_quotes) for delimiter in delimiters]
@@ -78,6 +86,14 @@ def _best_split(lines: list[str], delimiters: Sequence[str], with_quotes: bool =
     first = next(row for row in spaced.records if len(row.cells) == spaced.width)
     has_own_header = spaced.share > best.share and not any(best.delimiter in cell for cell in first.cells)
     return spaced if (spaced.shared_ends > 1 or has_own_header) and best.delimiter != "\t" else best
+
+
+def _rival(best: _Split, lines: list[str], delimiters: Sequence[str]) -> str | None:
+    """`a;1 b;2` splits as evenly at spaces as at semicolons, and only at spaces into ids of one sort."""
+    if best.delimiter == "\t" or best.shared_ends > 1 or best.has_like_ends:
+        return None
+    splits = (_Split.of(lines, delimiter) for delimiter in delimiters)
+    return next((split.delimiter for split in splits if split.share >= best.share > 0 and split.has_like_ends), None)
 
 
 def find_layout(file: TextFile, named: Sequence[str], comments: bool | None) -> Layout | None:
@@ -108,7 +124,8 @@ def find_layout(file: TextFile, named: Sequence[str], comments: bool | None) -> 
         return None
     start, fault = _first_row(file, best.delimiter, best.width, records, list(named))
     above, longest = [row for row in remarks if row.line < records[start].line], max(map(len, lines))
-    return Layout(best.delimiter, best.width, records[start:], records[:start], above, pattern, longest, fault)
+    rival = _rival(best, lines, delimiters)
+    return Layout(best.delimiter, best.width, records[start:], records[:start], above, pattern, longest, fault, rival)
 
 
 def _is_remark(row: Row, split: _Split, marks_comments: bool) -> bool:

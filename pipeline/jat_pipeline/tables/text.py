@@ -72,6 +72,12 @@ class TextTable(Table):
             self.has_header, self.names, header_lines = True, self._names_from(comment, setting), 1
         elif not self.layout.titles:  # What looks like remarks may be the first rows.
             start = next((remark.line for remark in self.layout.remarks if remark.may_be_data(width)), start)
+        if self.layout.rival and not self.has_header and setting == "edges_header":
+            self.reading.note(
+                f"{self.path.name} was split at {self.delimiter!r}, so its first edge is from {first.cells[0]!r} to "
+                f"{first.cells[1]!r}. It splits as evenly at {self.layout.rival!r}: if that is its delimiter, "
+                f"add {'sep=' + self.layout.rival!r} as its first line."
+            )
         self._above = self._count_above(min(start, first.line)) - Counter({COMMENTS: header_lines})
         raw = replace(self._body, start=start, header=first.cells if start == first.end else None)
         self._body = replace(raw, marked_rows_are_data=cache(partial(self._marked_rows_are_data, raw, ids)))

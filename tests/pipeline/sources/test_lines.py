@@ -161,3 +161,22 @@ def test_a_first_edge_from_0_to_1_is_kept_and_named(ingest):
 def test_decimal_commas_between_spaces(header, ingest):
     EDGES.assign(weight=EDGES.index / 8).to_csv("e.txt", sep=" ", decimal=",", index=False, header=header)
     assert understood(ingest("e.txt", spectral=0))["edges"] == PAIRS
+
+
+@pytest.mark.parametrize(("delimiter", "inside"), [(" ", ";"), (" ", ","), (" ", "|"), (",", ";"), ("|", ";")])
+def test_a_doubtful_delimiter_is_named_with_advice_that_works(delimiter, inside, ingest):
+    pairs = [(f"user{inside}{n}", f"item{inside}{n % 7}") for n in range(30)]
+    lines = [delimiter.join(pair) for pair in pairs]
+    (note,) = [note for note in ingest(save(lines), spectral=0).notes if "splits as evenly" in note]
+    assert f"its first edge is from 'user' to '0{delimiter}item'" in note
+    advised = re.search("add '(.*)' as its first line", note)[1]
+    graph = ingest(save([advised, *lines], "advised.csv"), spectral=0)
+    assert understood(graph)["edges"] == both_ways(pairs)
+    assert "splits as evenly" not in str(graph.notes)
+
+
+@pytest.mark.parametrize("row", ["u{0};i{1};0,5", "u{0},Item number{1}", "User {0},Item {1}"])
+def test_a_plain_delimiter_is_not_doubted(row, ingest):
+    graph = ingest(save([row.format(n, n % 7) for n in range(30)]), spectral=0, edges_header=False)
+    assert len(understood(graph)["edges"]) == 60
+    assert "splits as evenly" not in str(graph.notes)
