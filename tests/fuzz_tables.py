@@ -31,6 +31,8 @@ OTHER_SHAPES = [
     b"0,1,2,3,4,5,6\n1,2,3,4,5,6,0\n",
     b'source,target,v,day\n1,2,"[0.5, 1.5]",2024-01-02\n2,3,"(2,[0],[1.0])",2024-02-03\n3,1,"[1.0, 2.0]",2024-03-04\n',
 ]
+# Nothing can tell a lone `# 5` from a comment, `hub,5` from a header, or where `a;1 b;2` splits.
+DOUBTS = ["data.comments to false", "data.edges_header to false", "It splits as evenly"]
 _HANG_SECONDS = 20
 
 
@@ -56,8 +58,7 @@ def read_case(case, folder):
     if case.node_file:
         names = [source.labels.names[k] for k in source.labels.values] if source.labels else []
         same = same and dict(zip(ids, names, strict=False)) == case.labels
-    # Nothing can tell an isolated node called `# 5` from node 5, commented out, nor where `a;1 b;2` splits.
-    warned = any(doubt in note for note in notes for doubt in ("data.comments to false", "It splits as evenly"))
+    warned = any(doubt in note for note in notes for doubt in DOUBTS)
     return "same" if same else "in doubt, and said so" if warned else "misread"
 
 

@@ -12,7 +12,7 @@ import pyarrow as pa
 from jat_pipeline.errors import InputError
 from jat_pipeline.tables import marked_rows
 from jat_pipeline.tables.cells import among
-from jat_pipeline.tables.header import has_header, is_numbering, names_columns
+from jat_pipeline.tables.header import has_header, is_number, is_numbering, names_columns
 from jat_pipeline.tables.layout import find_layout
 from jat_pipeline.tables.reading import Reading
 from jat_pipeline.tables.table import BATCH_ROWS, Corner, Table, gathered
@@ -74,8 +74,8 @@ class TextTable(Table):
             start = next((remark.line for remark in self.layout.remarks if remark.may_be_data(width)), start)
         if self.layout.rival and not self.has_header and setting == "edges_header":
             self.reading.note(
-                f"{self.path.name} was split at {self.delimiter!r}, so its first edge is from {first.cells[0]!r} to "
-                f"{first.cells[1]!r}. It splits as evenly at {self.layout.rival!r}: if that is its delimiter, "
+                f"{self.path.name} was split at {self.delimiter!r}, so its first row starts {first.cells[:2]}. "
+                f"It splits as evenly at {self.layout.rival!r}: if that is its delimiter, "
                 f"add {'sep=' + self.layout.rival!r} as its first line."
             )
         self._above = self._count_above(min(start, first.line)) - Counter({COMMENTS: header_lines})
@@ -89,6 +89,11 @@ class TextTable(Table):
         if found is None:
             raise InputError(
                 f"{self.path}: cannot tell whether {line} is a header or data. Set data.{setting} to true or false."
+            )
+        # `hub,5` above numbers may as well be an edge.
+        if found and setting == "edges_header" and first[0] and sum(map(is_number, first[:2])) == 1:
+            self.reading.note(
+                f"{self.path.name}: {line} was read as a header. If it is data, set data.{setting} to false."
             )
         if not found and is_numbering(first) and self.delimiter != SPACES and self._rows:
             found = self._numbers_are_no_ids(setting == "edges_header", ids)

@@ -168,7 +168,7 @@ def test_a_doubtful_delimiter_is_named_with_advice_that_works(delimiter, inside,
     pairs = [(f"user{inside}{n}", f"item{inside}{n % 7}") for n in range(30)]
     lines = [delimiter.join(pair) for pair in pairs]
     (note,) = [note for note in ingest(save(lines), spectral=0).notes if "splits as evenly" in note]
-    assert f"its first edge is from 'user' to '0{delimiter}item'" in note
+    assert f"its first row starts ['user', '0{delimiter}item']" in note
     advised = re.search("add '(.*)' as its first line", note)[1]
     graph = ingest(save([advised, *lines], "advised.csv"), spectral=0)
     assert understood(graph)["edges"] == both_ways(pairs)
@@ -180,3 +180,19 @@ def test_a_plain_delimiter_is_not_doubted(row, ingest):
     graph = ingest(save([row.format(n, n % 7) for n in range(30)]), spectral=0, edges_header=False)
     assert len(understood(graph)["edges"]) == 60
     assert "splits as evenly" not in str(graph.notes)
+
+
+@pytest.mark.parametrize("first", [("hub", "5"), ("5", "hub"), ("#tag134", "5")])
+def test_a_first_edge_that_was_taken_for_a_header_is_named(first, ingest):
+    pairs = [first, *((str(n), str(n + 1)) for n in range(3, 30))]
+    path = save(map(",".join, pairs))
+    assert ingest(path, spectral=0).notes == [
+        f"e.csv: line 1 ({', '.join(first)}) was read as a header. If it is data, set data.edges_header to false."
+    ]
+    graph = ingest(path, spectral=0, edges_header=False, unknown_nodes="add")
+    assert understood(graph)["edges"] == both_ways(pairs)
+
+
+def test_a_scrap_with_a_doubtful_delimiter_is_refused(ingest):
+    with pytest.raises(InputError):
+        ingest(save(["0,1,2,3,4,5,6", "1,2,3,;"]))
