@@ -64,21 +64,24 @@ class _Split:
         return self.share - 0.5 * (self.delimiter == SPACES)  # Free text splits on spaces too.
 
     @property
+    def full_rows(self) -> list[list[str]]:
+        return [row.cells for row in self.records if len(row.cells) == self.width > 1]
+
+    @property
     def shared_ends(self) -> int:
         """The values that the first two columns share, as an edge list's do."""
-        rows = [row.cells for row in self.records if len(row.cells) == self.width > 1]
+        rows = self.full_rows
         return len({row[0] for row in rows} & {row[1] for row in rows})
 
     @property
     def has_like_ends(self) -> bool:
         """Whether the first two columns hold the same delimiters, as ids of one sort do."""
-        rows = [row.cells for row in self.records if len(row.cells) == self.width > 1]
+        rows = self.full_rows
         first, second = (set("".join(row[end] for row in rows)).intersection(_DELIMITERS) for end in (0, 1))
         return first == second
 
 
-def _best_split(lines: list[str], delimiters: Sequence[str], with_quotes: bool = True) -> _Split:
-    splits = [_Split.of(lines, delimiter, with_quotes) for delimiter in delimiters]
+def _best_split(splits: list[_Split]) -> _Split:
     best, spaced = max(splits, key=lambda split: (split.fit, split.shared_ends)), splits[-1]
     if spaced.delimiter != SPACES or spaced.share < max(best.share, 0.75) or best.shared_ends > 1:
         return best
@@ -88,11 +91,10 @@ def _best_split(lines: list[str], delimiters: Sequence[str], with_quotes: bool =
     return spaced if (spaced.shared_ends > 1 or has_own_header) and best.delimiter != "\t" else best
 
 
-def _rival(best: _Split, lines: list[str], delimiters: Sequence[str]) -> str | None:
+def _rival(best: _Split, splits: list[_Split]) -> str | None:
     """`a;1 b;2` splits as evenly at spaces as at semicolons, and only at spaces into ids of one sort."""
     if best.delimiter == "\t" or best.shared_ends > 1 or best.has_like_ends:
         return None
-    splits = (_Split.of(lines, delimiter) for delimiter in delimiters)
     return next((split.delimiter for split in splits if split.share >= best.share > 0 and split.has_like_ends), None)
 
 
@@ -109,10 +111,11 @@ def find_layout(file: TextFile, named: Sequence[str], comments: bool | None) -> 
     if lines and (hint := re.fullmatch(r'"?sep=([\t -!#-~])"?\s*', lines[0], re.IGNORECASE)):
         delimiters, lines[0] = (hint[1],), "\n"
 
-    best = _best_split(lines, delimiters)
+    splits = [_Split.of(lines, delimiter) for delimiter in delimiters]
+    best = _best_split(splits)
     # A stray quote near the top leaves too few rows to judge by.
     if file.has_quotes and (best.fit <= 0.5 or len(best.records) < 4):
-        blind = _best_split(lines, delimiters, with_quotes=False)
+        blind = _best_split([_Split.of(lines, delimiter, with_quotes=False) for delimiter in delimiters])
         _check_quotes(file, records_of(lines, blind.delimiter) if blind.fit > 0.5 else (), _pattern(blind, lines))
     pattern = _pattern(best, lines)
     _check_quotes(file, best.records, pattern)
@@ -124,7 +127,7 @@ def find_layout(file: TextFile, named: Sequence[str], comments: bool | None) -> 
         return None
     start, fault = _first_row(file, best.delimiter, best.width, records, list(named))
     above, longest = [row for row in remarks if row.line < records[start].line], max(map(len, lines))
-    rival = _rival(best, lines, delimiters)
+    rival = _rival(best, splits)
     return Layout(best.delimiter, best.width, records[start:], records[:start], above, pattern, longest, fault, rival)
 
 
