@@ -1,5 +1,7 @@
 """Labels, from cells or from arrays."""
 
+from unicodedata import normalize
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -165,8 +167,20 @@ def _check_names(
                     f"{column.at(int(rows[among(text, joined).argmax()]))}: {joined[0]!r} could be one label or "
                     f"several. Set data.label_separator to {mark!r}, or to none."
                 )
-    if len({name.casefold() for name in names}) < len(names):
-        reading.note("Some labels differ only in case, and count as different classes.")
+    _note_lookalikes(names, reading)
     doubtful = [name for name in names if name.lower() in _DOUBTFUL]
     if doubtful and len(names) > 2 and reading.data.missing_labels is None:
         reading.note(f"{doubtful[0]!r} counts as a class. If it means 'no label', put it in data.missing_labels.")
+
+
+def _note_lookalikes(names: list[str], reading: Reading) -> None:
+    """They stay apart, since `a` and `A` may be two grades."""
+    seen: dict[str, str] = {}
+    for name in names:
+        first = seen.setdefault(" ".join(normalize("NFKC", name).casefold().rstrip(".").split()), name)
+        if first != name:
+            reading.note(
+                f"Some labels differ only in case, spacing, letter width or a full stop, such as {first!r} and "
+                f"{name!r}, and count as different classes. If they are one, spell them alike."
+            )
+            return

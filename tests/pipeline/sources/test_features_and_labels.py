@@ -119,3 +119,15 @@ def test_a_pyg_data_object(ingest):
     assert graph["edges"] == both_ways([(0, 5), (7, 118)])
     assert list(graph["features"].values()) == MATRIX.tolist()
     assert list(graph["split"].values()) == ["train"] * 50 + ["valid"] * 50 + [None] * 20
+
+
+@pytest.mark.parametrize("other", ["Red oak", "red oak.", "red  oak", "red\toak", "\uff52ed oak"])
+def test_labels_that_look_alike_stay_apart_and_are_named(other, ingest):
+    graph = ingest(EDGES, nodes=pd.DataFrame({"id": NODES.paper, "label": ["red oak", other, "pine"] * 40}), spectral=0)
+    (note,) = [note for note in graph.notes if "count as different classes" in note]
+    assert repr(other) in note and "'red oak'" in note and graph.facts["classes"] == 3
+
+
+def test_grades_are_no_lookalikes(ingest):
+    graph = ingest(EDGES, nodes=pd.DataFrame({"id": NODES.paper, "label": ["A", "A+", "A-"] * 40}), spectral=0)
+    assert graph.notes == []
