@@ -58,7 +58,8 @@ def read_case(case, folder):
     if case.node_file:
         names = [source.labels.names[k] for k in source.labels.values] if source.labels else []
         same = same and dict(zip(ids, names, strict=False)) == case.labels
-    warned = any(doubt in note for note in notes for doubt in DOUBTS)
+    doubts = DOUBTS + ["too many or too few cells"] * case.may_be_ragged
+    warned = any(doubt in note for note in notes for doubt in doubts)
     return "same" if same else "in doubt, and said so" if warned else "misread"
 
 

@@ -32,6 +32,7 @@ class Case:
     labels: dict[str, str]
     edge_file: bytes
     node_file: bytes | None
+    may_be_ragged: bool
 
 
 def random_case(seed):
@@ -44,10 +45,10 @@ def random_case(seed):
     extras = random.sample(["weight", "note", "count"], random.randint(0, 3))
     ends = random.choice([["source", "target"], ["src", "dst"], ["From", "To"], ["node_1", "node_2"]])
     edge_rows = [[*pair, *(_cell(name, random) for name in extras)] for pair in edges]
-    edge_file = _written([*ends, *extras], edge_rows, random, with_header=random.random() < 0.7)
+    edge_file, loose_edges = _written([*ends, *extras], edge_rows, random, with_header=random.random() < 0.7)
     node_rows = [[name, label, *(_cell(name, random) for name in extras)] for name, label in labels.items()]
-    node_file = _written(["id", "label", *extras], node_rows, random) if random.random() < 0.6 else None
-    return Case(edges, labels, edge_file, node_file)
+    node_file, loose = _written(["id", "label", *extras], node_rows, random) if random.random() < 0.6 else (None, False)
+    return Case(edges, labels, edge_file, node_file, loose or loose_edges)
 
 
 def _cell(column, random):
@@ -57,6 +58,7 @@ def _cell(column, random):
 
 
 def _written(header, rows, random, with_header=True):
+    """(the file, whether some rows may have too many or too few cells)"""
     delimiter, end = random.choice(",,;\t| "), random.choice(["\n", "\n", "\r\n", "\r"])
     quoting = random.choice([csv.QUOTE_MINIMAL] * 3 + [csv.QUOTE_ALL])
 
@@ -64,7 +66,8 @@ def _written(header, rows, random, with_header=True):
         csv.writer(stream := io.StringIO(), delimiter=delimiter, quoting=quoting).writerow(cells)
         return stream.getvalue().removesuffix("\r\n")
 
-    if delimiter == " " and random.random() < 0.9:  # Spaces cannot set off an empty cell, nor one of several lines.
+    loose = delimiter == " " and random.random() >= 0.9
+    if delimiter == " " and not loose:  # Spaces cannot set off an empty cell, nor one of several lines.
         rows = [[" ".join(cell.split()) or "none" for cell in row] for row in rows]
     lines = list(map(line, rows))
     for _ in range(random.choice([0, 0, 1, 4])):
@@ -74,4 +77,4 @@ def _written(header, rows, random, with_header=True):
         lines[:0] = [*random.choice([[], [], ["Export of the warehouse", ""], ["# a comment"]]), line(header)]
     text = end.join(lines) + end * random.choice([0, 1, 1, 3])
     data = text.encode(random.choice(["utf-8"] * 4 + ["utf-8-sig", "utf-16", "cp1252"]))
-    return random.choice([bytes] * 4 + [gzip.compress, bz2.compress])(data)
+    return random.choice([bytes] * 4 + [gzip.compress, bz2.compress])(data), loose

@@ -47,12 +47,12 @@ class _Split:
     share: float
 
     @classmethod
-    def of(cls, lines: list[str], delimiter: str, with_quotes: bool = True) -> "_Split":
+    def of(cls, lines: list[str], delimiter: str, comments: bool | None, with_quotes: bool = True) -> "_Split":
         records = list(islice(records_of(lines, delimiter, with_quotes), _SAMPLE_ROWS))
         widths = [len(row.cells) for row in records if not row.is_marked]
         marked = Counter(len(row.cells) for row in records if row.is_marked and row.may_be_data(len(row.cells)))
         for width, count in marked.most_common(1):  # So many rows of one width are hardly remarks.
-            widths += [width] * count * (width > 1 and count > max(3, len(records) / 2))
+            widths += [width] * count * (width > 1 and count > max(0 if comments is False else 3, len(records) / 2))
         if not widths:
             return cls(delimiter, records, 0, -1.0)
         # Of equally common widths, the last: titles come first.
@@ -111,11 +111,11 @@ def find_layout(file: TextFile, named: Sequence[str], comments: bool | None) -> 
     if lines and (hint := re.fullmatch(r'"?sep=([\t -!#-~])"?\s*', lines[0], re.IGNORECASE)):
         delimiters, lines[0] = (hint[1],), "\n"
 
-    splits = [_Split.of(lines, delimiter) for delimiter in delimiters]
+    splits = [_Split.of(lines, delimiter, comments) for delimiter in delimiters]
     best = _best_split(splits)
     # A stray quote near the top leaves too few rows to judge by.
     if file.has_quotes and (best.fit <= 0.5 or len(best.records) < 4):
-        blind = _best_split([_Split.of(lines, delimiter, with_quotes=False) for delimiter in delimiters])
+        blind = _best_split([_Split.of(lines, delimiter, comments, with_quotes=False) for delimiter in delimiters])
         _check_quotes(file, records_of(lines, blind.delimiter) if blind.fit > 0.5 else (), _pattern(blind, lines))
     pattern = _pattern(best, lines)
     _check_quotes(file, best.records, pattern)

@@ -18,6 +18,7 @@ from jat_pipeline.tables.reading import Reading
 from jat_pipeline.tables.table import BATCH_ROWS, Corner, Table, gathered
 from jat_pipeline.tables.text_body import (
     COMMENTS,
+    DOUBTFUL,
     EMPTY,
     TITLES,
     TextBody,
@@ -59,7 +60,9 @@ class TextTable(Table):
 
     def use_header(self, given: bool | None, setting: str = "", ids: Table | pa.Array | None = None) -> None:
         if self.layout is None or self._body is None:
-            note_lines(self.path, self._count_above(None), self.reading)
+            as_rows = find_layout(self.file, self.named, comments=False)
+            doubtful = Counter({DOUBTFUL: len(as_rows.records) if as_rows else 0})
+            note_lines(self.path, self._count_above(None) + doubtful, self.reading)
             return
         if self.layout.fault:
             raise InputError(self.layout.fault)

@@ -24,6 +24,7 @@ from jat_pipeline.tables.text_rows import COMMENT, PADDING, SPACED_CELL, SPACES,
 TITLES, COMMENTS, EMPTY, HEADERS = "line(s) above the table", "comment(s)", "empty line(s)", "repeated header(s)"
 MARKED, RUN_ON = "marked", "run on"  # Lines that are read: rows that start as a comment does, and a cell's later lines.
 DOUBTFUL = "doubtful"  # Comments that would fit the table.
+MISFITS = "misfits"  # Lines that count as comments only since they do not fit it.
 _UNUSED = "\x1f"
 
 
@@ -106,7 +107,7 @@ class TextBody:
             text = row.text.lstrip(PADDING + '"')
             is_empty = not text.strip(PADDING + '"' + delimiter)
             if (is_empty or text[0] in "#%") and not re.search(LINE_END, text):
-                tally[EMPTY if is_empty else COMMENTS] += 1
+                tally.update([EMPTY] if is_empty else [COMMENTS, MISFITS])
                 return "skip"
             misfits.append(row.text)
             return "error"
@@ -152,7 +153,7 @@ class TextBody:
             empty, remarks = matches(odd, "^$"), matches(odd, "^[#%]")
             if len(wrong := odd.filter(~empty & ~remarks)):
                 raise self._misfit(wrong[0].as_py())
-            tally.update({EMPTY: int(empty.sum()), COMMENTS: int(remarks.sum())})
+            tally.update({EMPTY: int(empty.sum()), COMMENTS: int(remarks.sum()), MISFITS: int(remarks.sum())})
             parts = parts.filter(~misfit)
         cells = [pc.list_element(parts, number) for number in range(self.layout.width)]
         return list(map(_unquoted, cells)) if self.file.has_quotes else cells
@@ -192,6 +193,11 @@ def note_lines(path: Path, tally: Counter[str], reading: Reading) -> None:
         note(
             f"{name}: {tally[MARKED]:,} row(s) start with # or % and fit the table, so were read. "
             "If they are comments, set data.comments."
+        )
+    if tally[MARKED] and tally[MISFITS]:
+        note(
+            f"{name}: {tally[MISFITS]:,} comment(s) start with # or %, as some rows do, and have too many or too few "
+            "cells. If they are rows, give them one cell for each column."
         )
     if tally[RUN_ON]:
         note(f"{name}: {tally[RUN_ON]:,} line(s) continue a quoted cell of the line above.")

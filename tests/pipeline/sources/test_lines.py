@@ -71,6 +71,31 @@ def test_a_row_with_no_space_after_its_hash_is_read_and_named(ingest):
     assert understood(ingest(path, spectral=0, comments=True))["edges"] == PAIRS
 
 
+@pytest.mark.parametrize("count", [1, 2, 3])
+@pytest.mark.parametrize("delimiter", DELIMITERS)
+def test_a_few_rows_that_all_start_like_comments_are_named_with_advice_that_works(delimiter, count, ingest):
+    pairs = [(f"# {n}", f"# {n + 1}") for n in range(count)]
+    path, nodes = save(map(delimiter.join, pairs)), pd.DataFrame({"id": [f"# {n}" for n in range(9)]})
+    note = f"e.csv: {count} comment(s) fit the table. If they are rows, set data.comments to false."
+    assert note in ingest(path, nodes=nodes, spectral=0).notes
+    assert understood(ingest(path, nodes=nodes, spectral=0, comments=False))["edges"] == both_ways(pairs)
+
+
+def test_a_file_of_remarks_is_not_doubted(ingest):
+    graph = ingest(save(["# Directed graph", "# Nodes: 120 Edges: 0"]), nodes=NODES, spectral=0)
+    assert graph.facts["edges"] == 0 and "fit the table" not in str(graph.notes)
+
+
+@pytest.mark.parametrize("comments", [None, False])
+@pytest.mark.parametrize("cells", [["#java"], ["#java", "#go", "#c"]])
+@pytest.mark.parametrize("delimiter", [*DELIMITERS, " "])
+def test_a_ragged_row_among_ids_that_start_like_comments_is_named(delimiter, cells, comments, ingest):
+    lines = lines_of("#" + EDGES, delimiter)
+    graph = ingest(save([*lines[:9], delimiter.join(cells), *lines[9:]]), spectral=0, comments=comments)
+    assert "e.csv: 1 comment(s) start with # or %, as some rows do, and have too many or too few" in str(graph.notes)
+    assert "too many or too few" not in str(ingest(save(lines, "sound.csv"), spectral=0, comments=comments).notes)
+
+
 def test_a_hash_may_head_the_row_numbers(ingest):
     graph = ingest(save(lines_of(EDGES.reset_index(names="#")[["#", "target", "source"]])), spectral=0)
     assert understood(graph)["edges"] == PAIRS
