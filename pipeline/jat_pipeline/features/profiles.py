@@ -20,7 +20,8 @@ def of_matrix(title: str, matrix: Matrix) -> Profiles:
     matrix = matrix.astype(np.float64)
     if isinstance(matrix, np.ndarray) and width == 1:
         return {title: ColumnProfile.of_numbers(matrix[:, 0])}
-    profiles = {title: ColumnProfile.of_numbers(np.sqrt((matrix * matrix).sum(1)).astype(np.float32), "length")}
+    lengths = np.sqrt((matrix * matrix).sum(1)).clip(max=np.finfo(np.float32).max)
+    profiles = {title: ColumnProfile.of_numbers(lengths.astype(np.float32), "length")}
     if isinstance(matrix, np.ndarray) and width <= _MOST_COLUMNS:
         filled = matrix[~np.isnan(matrix).any(1)]
         profiles |= {f"{title}[{number}]": ColumnProfile.of_numbers(filled[:, number]) for number in range(width)}

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 import jat_pipeline
+from jat_pipeline.features.profiles import of_matrix
 from tests.support.tables import AWKWARD, QUICK, fraud_rings
 
 SETTINGS = QUICK | {"model.blocks": 2, "predict.baselines": False}
@@ -123,3 +124,9 @@ def test_a_small_file_is_not_read_as_other_types():
     run = jat_pipeline.run(edges, "run", nodes=nodes, settings=SETTINGS)
     nodes.replace({"city": {"Pune": "1"}}).to_csv("n.csv", index=False)
     assert jat_pipeline.predict(run.model, edges, "p", nodes="n.csv").graph.facts["columns"]["city"].startswith("categ")
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_vector_too_long_for_float32_has_a_finite_profile():
+    profile = of_matrix("v", np.full((5, 4), 3e38, np.float32))["v"]
+    assert profile.blank == 0 and np.isfinite(profile.values.quantiles).all()
