@@ -97,3 +97,12 @@ def has_header(
     numbered = any("0" not in shape and all("0" in other for other in others) for shape, others in shapes)
     repeats = any(len(below) >= 3 * len(set(below)) > 0 for _, below in columns)
     return True if numbered or (known is False and (repeats or len(words) > 1)) else None
+
+
+def may_be_an_edge(header: list[str], rows: Sequence[list[str]], named: Sequence[str]) -> bool:
+    """Of a row that was taken for a header, such as `hub,5` or `a1,a2` above numbers."""
+    ends = header[:2]
+    if not header[0] or is_numbering(header):
+        return False
+    has_digits = any(character.isdecimal() for character in "".join(ends))
+    return sum(map(is_number, ends)) == 1 or (has_digits and not names_columns(header, rows, named))

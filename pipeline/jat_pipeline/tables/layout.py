@@ -51,8 +51,10 @@ class _Split:
         records = list(islice(records_of(lines, delimiter, with_quotes), _SAMPLE_ROWS))
         widths = [len(row.cells) for row in records if not row.is_marked]
         marked = Counter(len(row.cells) for row in records if row.is_marked and row.may_be_data(len(row.cells)))
-        for width, count in marked.most_common(1):  # So many rows of one width are hardly remarks.
-            widths += [width] * count * (width > 1 and count > max(0 if comments is False else 3, len(records) / 2))
+        # So many rows of one width are hardly remarks.
+        most_remarks = 0 if comments is False and not widths else max(3, len(records) / 2)
+        for width, count in marked.most_common(1):
+            widths += [width] * count * (width > 1 and count > most_remarks)
         if not widths:
             return cls(delimiter, records, 0, -1.0)
         # Of equally common widths, the last: titles come first.
@@ -65,7 +67,8 @@ class _Split:
 
     @property
     def full_rows(self) -> list[list[str]]:
-        return [row.cells for row in self.records if len(row.cells) == self.width > 1]
+        full = (row for row in self.records if len(row.cells) == self.width > 1)
+        return [row.cells for row in full if not row.is_marked or row.may_be_data(self.width)]
 
     @property
     def shared_ends(self) -> int:
@@ -74,11 +77,11 @@ class _Split:
         return len({row[0] for row in rows} & {row[1] for row in rows})
 
     @property
-    def has_like_ends(self) -> bool:
-        """Whether the first two columns hold the same delimiters, as ids of one sort do."""
+    def delimiters_in_ids(self) -> set[str] | None:
+        """Those that the first two columns hold. None unless both hold the same, as ids of one sort do."""
         rows = self.full_rows
         first, second = (set("".join(row[end] for row in rows)).intersection(_DELIMITERS) for end in (0, 1))
-        return first == second
+        return first if first == second else None
 
 
 def _best_split(splits: list[_Split]) -> _Split:
@@ -93,9 +96,16 @@ def _best_split(splits: list[_Split]) -> _Split:
 
 def _rival(best: _Split, splits: list[_Split]) -> str | None:
     """`a;1 b;2` splits as evenly at spaces as at semicolons, and only at spaces into ids of one sort."""
-    if best.delimiter == "\t" or best.shared_ends > 1 or best.has_like_ends:
+    if best.delimiter == "\t" or best.shared_ends > 1:
         return None
-    return next((split.delimiter for split in splits if split.share >= best.share > 0 and split.has_like_ends), None)
+    own = best.delimiters_in_ids
+    for split in splits:
+        if split is best or not split.share >= best.share > 0 or (other := split.delimiters_in_ids) is None:
+            continue
+        # Where both give ids of one sort, there is doubt only if each one's ids hold the other's delimiter.
+        if own is None or (split.delimiter in own and best.delimiter in other):
+            return split.delimiter
+    return None
 
 
 def find_layout(file: TextFile, named: Sequence[str], comments: bool | None) -> Layout | None:

@@ -12,7 +12,7 @@ import pyarrow as pa
 from jat_pipeline.errors import InputError
 from jat_pipeline.tables import marked_rows
 from jat_pipeline.tables.cells import among
-from jat_pipeline.tables.header import has_header, is_number, is_numbering, names_columns
+from jat_pipeline.tables.header import has_header, is_numbering, may_be_an_edge, names_columns
 from jat_pipeline.tables.layout import find_layout
 from jat_pipeline.tables.reading import Reading
 from jat_pipeline.tables.table import BATCH_ROWS, Corner, Table, gathered
@@ -93,8 +93,7 @@ class TextTable(Table):
             raise InputError(
                 f"{self.path}: cannot tell whether {line} is a header or data. Set data.{setting} to true or false."
             )
-        # `hub,5` above numbers may as well be an edge.
-        if found and setting == "edges_header" and first[0] and sum(map(is_number, first[:2])) == 1:
+        if found and setting == "edges_header" and may_be_an_edge(first, self._rows, self.named):
             self.reading.note(
                 f"{self.path.name}: {line} was read as a header. If it is data, set data.{setting} to false."
             )

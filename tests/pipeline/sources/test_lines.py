@@ -81,6 +81,13 @@ def test_a_few_rows_that_all_start_like_comments_are_named_with_advice_that_work
     assert understood(ingest(path, nodes=nodes, spectral=0, comments=False))["edges"] == both_ways(pairs)
 
 
+def test_remarks_do_not_hide_a_few_such_rows(ingest):
+    path = save(["#", "# made by the warehouse", '"# 1" "# 2"', "# one, two", '"# 2" "# 3"'])
+    nodes = pd.DataFrame({"id": ["# 1", "# 2", "# 3"]})
+    assert "2 comment(s) fit the table" in str(ingest(path, nodes=nodes, spectral=0).notes)
+    assert ingest(path, nodes=nodes, spectral=0, comments=False).facts["edges"] == 2
+
+
 def test_a_file_of_remarks_is_not_doubted(ingest):
     graph = ingest(save(["# Directed graph", "# Nodes: 120 Edges: 0"]), nodes=NODES, spectral=0)
     assert graph.facts["edges"] == 0 and "fit the table" not in str(graph.notes)
@@ -200,14 +207,33 @@ def test_a_doubtful_delimiter_is_named_with_advice_that_works(delimiter, inside,
     assert "splits as evenly" not in str(graph.notes)
 
 
-@pytest.mark.parametrize("row", ["u{0};i{1};0,5", "u{0},Item number{1}", "User {0},Item {1}"])
+def test_a_remark_does_not_hide_a_doubtful_delimiter(ingest):
+    graph = ingest(save(["# one, two", *(f"x;y|{n} x;y|{n + 9} 0.5" for n in range(5))]), spectral=0)
+    assert "It splits as evenly at ' '" in str(graph.notes)
+
+
+def test_a_delimiter_is_doubted_where_either_would_leave_the_other_in_the_ids(ingest):
+    graph = ingest(save(["a,b1 100 0.17", "106 a,b2 0.56", "a,b2 100 0.86", "107 a,b2 0.56"]), spectral=0)
+    assert "It splits as evenly at ' '" in str(graph.notes)
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        "u{0};i{1};0,5",
+        "u{0},Item number{1}",
+        "User {0},Item {1}",
+        "The user {0},An item {1}",
+        "u{0},i{1},2024-01-02 10:00,5",
+    ],
+)
 def test_a_plain_delimiter_is_not_doubted(row, ingest):
     graph = ingest(save([row.format(n, n % 7) for n in range(30)]), spectral=0, edges_header=False)
     assert len(understood(graph)["edges"]) == 60
     assert "splits as evenly" not in str(graph.notes)
 
 
-@pytest.mark.parametrize("first", [("hub", "5"), ("5", "hub"), ("#tag134", "5")])
+@pytest.mark.parametrize("first", [("hub", "5"), ("5", "hub"), ("#tag134", "5"), ("a22", "a21")])
 def test_a_first_edge_that_was_taken_for_a_header_is_named(first, ingest):
     pairs = [first, *((str(n), str(n + 1)) for n in range(3, 30))]
     path = save(map(",".join, pairs))
