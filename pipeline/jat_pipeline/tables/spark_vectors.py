@@ -12,8 +12,8 @@ from jat_pipeline.tables.lists import lengths_of, lists_of
 from jat_pipeline.tables.printed_vectors import printed_vectors
 
 _FIELDS = {"type", "size", "indices", "values"}
-_SPARSE = r"^\((\d{1,9}), ?\[([\d, ]*)\], ?\[([^\[\]]*)\]\)$"  # (4,[0,2],[1.0,2.0])
-_SPARSE_IN_PYTHON = r"^SparseVector\((\d{1,9}), \{(.*)\}\)$"  # SparseVector(4, {0: 1.0, 2: 2.0})
+_SPARSE = r"^\((\d{1,9}),\s*\[([\d,\s]*)\],\s*\[([^\[\]]*)\]\)$"  # (4,[0,2],[1.0,2.0])
+_SPARSE_IN_PYTHON = r"^SparseVector\((\d{1,9}),\s*\{([^{}]*)\}\)$"  # SparseVector(4, {0: 1.0, 2: 2.0})
 _BYTES_A_NUMBER = 48  # Scaling holds several float64 copies.
 
 
@@ -37,7 +37,7 @@ def from_text(text: pa.Array, where: Callable[[int], str]) -> pa.Array | None:
     indices, values = part(sparse, r"\2\5", r": [^,\]]*"), part(text, r"\3\5", r"\d+: ")
     if indices is None or values is None:
         return None
-    return _filled_in(pc.replace_substring_regex(sparse, r"^\D*(\d+).*", r"\1"), indices, values, where)
+    return _filled_in(pc.replace_substring_regex(sparse, r"(?s)^\D*(\d+).*", r"\1"), indices, values, where)
 
 
 def _filled_in(sizes: pa.Array, indices: pa.Array, values: pa.Array, where: Callable[[int], str]) -> pa.Array:

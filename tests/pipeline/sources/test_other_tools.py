@@ -72,6 +72,12 @@ def test_a_printed_vector_equals_its_numbers_as_columns(name, ingest, expected):
     np.testing.assert_allclose(stored(ingest(EDGES, nodes="n.csv")).features(), expected, atol=1e-4)
 
 
+@pytest.mark.parametrize("name", ["Spark", "PySpark"])
+def test_a_sparse_vector_may_run_over_several_lines(name, ingest, expected):
+    nodes = pd.DataFrame({"id": NODES.paper, "x": [PRINTS[name](v).replace(",", ",\n") for v in VECTORS]})
+    np.testing.assert_allclose(stored(ingest(EDGES, nodes=nodes)).features(), expected, atol=1e-4)
+
+
 @pytest.mark.parametrize("name", ARROW)
 def test_a_vector_in_parquet_equals_its_numbers_as_columns(name, ingest, expected):
     pq.write_table(pa.table({"id": NODES.paper, "x": ARROW[name]}), "n.parquet")
