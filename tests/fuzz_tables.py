@@ -32,7 +32,7 @@ OTHER_SHAPES = [
     b'source,target,v,day\n1,2,"[0.5, 1.5]",2024-01-02\n2,3,"(2,[0],[1.0])",2024-02-03\n3,1,"[1.0, 2.0]",2024-03-04\n',
 ]
 # Nothing can tell a lone `# 5` from a comment, `hub,5` from a header, or where `a;1 b;2` splits.
-DOUBTS = ["data.comments to false", "data.edges_header to false", "It splits as evenly"]
+DOUBTS = ["data.comments to false", "data.edges_header to false", "It splits as evenly", "leaves a quote open"]
 _HANG_SECONDS = 20
 
 

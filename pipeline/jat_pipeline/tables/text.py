@@ -75,15 +75,22 @@ class TextTable(Table):
             self.has_header, self.names, header_lines = True, self._names_from(comment, setting), 1
         elif not self.layout.titles:  # What looks like remarks may be the first rows.
             start = next((remark.line for remark in self.layout.remarks if remark.may_be_data(width)), start)
-        if self.layout.rival and not self.has_header and setting == "edges_header":
-            self.reading.note(
-                f"{self.path.name} was split at {self.delimiter!r}, so its first row starts {first.cells[:2]}. "
-                f"It splits as evenly at {self.layout.rival!r}: if that is its delimiter, "
-                f"add {'sep=' + self.layout.rival!r} as its first line."
-            )
+        if not self.has_header and setting == "edges_header":
+            self._note_doubtful_split(self.layout.rival)
         self._above = self._count_above(min(start, first.line)) - Counter({COMMENTS: header_lines})
         raw = replace(self._body, start=start, header=first.cells if start == first.end else None)
         self._body = replace(raw, marked_rows_are_data=cache(partial(self._marked_rows_are_data, raw, ids)))
+
+    def _note_doubtful_split(self, rival: str | None) -> None:
+        ends = self._first.cells[:2]
+        split = f"{self.path.name} was split at {self.delimiter!r}, so its first row starts {ends}."
+        if rival:
+            self.reading.note(
+                f"{split} It splits as evenly at {rival!r}: if that is its delimiter, "
+                f"add {'sep=' + rival!r} as its first line."
+            )
+        elif any(cell.count('"') % 2 for cell in ends):
+            self.reading.note(f"{split} That leaves a quote open: if it has another delimiter, add a header.")
 
     def _find_header(self, setting: str, ids: Table | pa.Array | None) -> bool:
         first = self._first.cells

@@ -207,6 +207,19 @@ def test_a_doubtful_delimiter_is_named_with_advice_that_works(delimiter, inside,
     assert "splits as evenly" not in str(graph.notes)
 
 
+@pytest.mark.parametrize(
+    ("delimiter", "pairs"),
+    [
+        ("|", [("# 9", "# 17"), ("# 23", "# 13"), ("# 23", "# 24")]),
+        (" ", [("a,b5", "a,b7"), ("plot 1", "a,b7"), ("a,b8", "a,b9")]),
+    ],
+)
+def test_a_split_inside_quotes_is_named_with_advice_that_works(delimiter, pairs, ingest):
+    header, *rows = (delimiter.join(f'"{name}"' for name in pair) for pair in [("source", "target"), *pairs])
+    assert "leaves a quote open" in str(ingest(save(rows), spectral=0).notes)
+    assert understood(ingest(save([header, *rows], "advised.csv"), spectral=0))["edges"] == both_ways(pairs)
+
+
 def test_a_remark_does_not_hide_a_doubtful_delimiter(ingest):
     graph = ingest(save(["# one, two", *(f"x;y|{n} x;y|{n + 9} 0.5" for n in range(5))]), spectral=0)
     assert "It splits as evenly at ' '" in str(graph.notes)
