@@ -1,25 +1,24 @@
 """A local or S3 folder. A write is seen whole or not at all."""
 
 import hashlib
+import io
 import os
-import shutil
 import tempfile
-import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, BinaryIO, TypeVar
+from typing import BinaryIO, TypeVar
 
 from pyarrow import fs
 from pydantic import ValidationError
 
 from jat_pipeline.errors import InputError
+from jat_pipeline.storage.local_store import LocalStore, replacing
 from jat_pipeline.storage.records import Checksum, Record, json_bytes
-from jat_pipeline.storage.s3 import endpoint, file_system, patiently
+from jat_pipeline.storage.s3 import endpoint
 from jat_pipeline.storage.stamps import stamped
-
-_BLOCK = 8 * 2**20
+from jat_pipeline.storage.store import BLOCK, Store
 
 T = TypeVar("T")
 R = TypeVar("R", bound=Record)
@@ -29,9 +28,9 @@ def checksum_of(data: bytes) -> Checksum:
     return Checksum(bytes=len(data), sha256=hashlib.sha256(data).hexdigest())
 
 
-def checksum_stream(stream: Any, copy_to: BinaryIO | None = None) -> Checksum:
+def _checksum_blocks(blocks: Iterable[bytes], copy_to: BinaryIO | None = None) -> Checksum:
     digest, size = hashlib.sha256(), 0
-    while block := stream.read(_BLOCK):
+    for block in blocks:
         digest.update(block)
         size += len(block)
         if copy_to is not None:
@@ -39,24 +38,15 @@ def checksum_stream(stream: Any, copy_to: BinaryIO | None = None) -> Checksum:
     return Checksum(bytes=size, sha256=digest.hexdigest())
 
 
+def checksum_stream(stream: BinaryIO) -> Checksum:
+    return _checksum_blocks(iter(lambda: stream.read(BLOCK), b""))
+
+
 def checksum_file(path: Path) -> Checksum:
     with path.open("rb") as stream:
         status = os.fstat(stream.fileno())
         place = f"{path.absolute()} {status.st_dev} {status.st_ino}"
         return stamped(place, status.st_size, status.st_ctime_ns, lambda: checksum_stream(stream))
-
-
-@contextmanager
-def replacing(path: Path) -> Iterator[BinaryIO]:
-    """A file that takes `path`'s place only once it is complete."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f"_{path.name}.{uuid.uuid4().hex[:8]}.partial")
-    try:
-        with partial.open("wb") as stream:
-            yield stream
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
 
 
 @dataclass(frozen=True)
@@ -98,30 +88,30 @@ class Folder:
         """Of a local folder."""
         return Path(self.location, name)
 
-    def _do(self, action: Callable[[Any, str], T], name: str = "") -> T:
-        path = f"{self.location}/{name}".rstrip("/").removeprefix("s3://")
+    def _in_store(self, name: str) -> str:
+        return f"{self.location}/{name}".rstrip("/").removeprefix("s3://") or "/"
+
+    def _do(self, action: Callable[[Store, str], T], name: str = "") -> T:
         if self.is_local:
-            return action(fs.LocalFileSystem(), path or "/")
-        return patiently(lambda: action(file_system(path.split("/")[0]), path), self.location)
+            return action(LocalStore(), self._in_store(name))
+        from jat_pipeline.storage.s3_store import opened  # boto3 is slow to import.
+
+        with opened(f"s3://{self._in_store(name)}") as store:
+            return action(store, self._in_store(name))
 
     def info(self, name: str = "") -> fs.FileInfo:
-        return self._do(lambda store, path: store.get_file_info(path), name)
+        return self._do(lambda store, path: store.info(path), name)
 
     def has(self, name: str = "") -> bool:
         """Whether there is a file of this name."""
-        return self.info(name).is_file
+        return self._do(lambda store, path: store.is_file(path), name)
 
     def entries(self, recursive: bool = False) -> dict[str, fs.FileInfo]:
         """Files and folders by relative name; none if the folder is missing."""
-
-        def listing(store: Any, path: str) -> dict[str, fs.FileInfo]:
-            found = store.get_file_info(fs.FileSelector(path, allow_not_found=True, recursive=recursive))
-            return {info.path[len(path) + 1 :]: info for info in found}
-
-        return self._do(listing)
+        return self._do(lambda store, path: {i.path[len(path) + 1 :]: i for i in store.entries(path, recursive)})
 
     def read(self, name: str) -> bytes:
-        return self._do(lambda store, path: store.open_input_stream(path, compression=None).read(), name)
+        return self._do(lambda store, path: store.read(path), name)
 
     def read_json(self, name: str, kind: type[R]) -> R | None:
         """None for a file that is missing or is no such record."""
@@ -132,7 +122,7 @@ class Folder:
 
     def checksum(self, name: str) -> Checksum | None:
         def read_through() -> Checksum:
-            return self._do(lambda store, path: checksum_stream(store.open_input_stream(path, compression=None)), name)
+            return self._do(lambda store, path: _checksum_blocks(store.blocks(path)), name)
 
         with suppress(FileNotFoundError):
             if self.is_local:
@@ -145,69 +135,36 @@ class Folder:
         return [name for name, checksum in files.items() if self.checksum(name) != checksum]
 
     def write(self, name: str, data: bytes) -> Checksum:
-        self._put(name, lambda stream: stream.write(data))
+        self._do(lambda store, path: store.put(path, io.BytesIO(data)), name)
         return checksum_of(data)
 
     def write_json(self, name: str, content: object) -> Checksum:
         return self.write(name, json_bytes(content))
 
     def upload(self, file: Path, name: str) -> None:
-        def copy(stream: Any) -> None:
-            with file.open("rb") as source:
-                shutil.copyfileobj(source, stream, _BLOCK)
-
-        self._put(name, copy)
-
-    def _put(self, name: str, fill: Callable[[Any], Any]) -> None:
-        def put(store: Any, path: str) -> None:
-            with replacing(Path(path)) if self.is_local else store.open_output_stream(path, None) as stream:
-                fill(stream)
-
-        self._do(put, name)
+        with file.open("rb") as source:
+            self._do(lambda store, path: store.put(path, source), name)
 
     def download(self, name: str, file: Path) -> Checksum:
-        def fetch(store: Any, path: str) -> Checksum:
-            with replacing(file) as target:
-                return checksum_stream(store.open_input_stream(path, compression=None), target)
-
-        return self._do(fetch, name)
+        with replacing(file) as target:
+            return self._do(lambda store, path: _checksum_blocks(store.blocks(path), target), name)
 
     def link(self, name: str, target: "Folder") -> None:
         """Make the file appear in `target` too, on the same store, replacing any of that name at once."""
-        if not self.is_local:
-            self._do(lambda store, path: store.copy_file(path, f"{target.location[5:]}/{name}"), name)
-            return
-        partial = self.path(f"{name}.link")
-        partial.unlink(missing_ok=True)
-        try:
-            os.link(self.path(name), partial)
-        except OSError:  # Not every file system has hard links.
-            shutil.copyfile(self.path(name), partial)
-        target.path(name).parent.mkdir(parents=True, exist_ok=True)
-        partial.replace(target.path(name))
-        partial.unlink(missing_ok=True)
+        self._do(lambda store, path: store.link(path, target._in_store(name)), name)
 
     def rename(self, name: str, new: str) -> None:
-        """Of a file that stands directly in this folder."""
-        self._do(lambda store, path: store.move(path, path.removesuffix(name) + new), name)
+        self._do(lambda store, path: store.move(path, self._in_store(new)), name)
 
     def remove(self, name: str) -> None:
         with suppress(FileNotFoundError):
-            self._do(lambda store, path: store.delete_file(path), name)
+            self._do(lambda store, path: store.remove(path), name)
 
     def remove_all(self) -> None:
-        if self.is_local:
-            shutil.rmtree(self.location, ignore_errors=True)
-        else:
-            with suppress(FileNotFoundError):
-                self._do(lambda store, path: store.delete_dir(path))
+        self._do(lambda store, path: store.remove_all(path))
 
     def remove_if_empty(self) -> None:
-        if self.is_local:
-            with suppress(OSError):
-                os.rmdir(self.location)
-        elif "/" in self.location[5:] and not any(info.is_file for info in self.entries(recursive=True).values()):
-            self.remove_all()
+        self._do(lambda store, path: store.remove_if_empty(path))
 
     @contextmanager
     def staging(self) -> Iterator[Path]:

@@ -3,6 +3,9 @@
 A writer leaves a note of its own and then looks for others', so of two that start together at least one
 sees the other. A note ends with its holder: at once on the same machine, and otherwise when it has not
 been renewed for `LIFETIME` seconds by the store's clock.
+
+A renewal that was under way can bring back a note that the next writer has just removed. So each note has a
+claim beside it, which is written only once: whoever has lost theirs has lost the lease.
 """
 
 import os
@@ -58,6 +61,10 @@ def _holds(note: Note, now: float) -> bool:
     return now - note.written < LIFETIME if running is None else running
 
 
+def _claim_of(name: str) -> str:
+    return f"claim-{name.removeprefix(_PREFIX).removesuffix('.json')}"
+
+
 def _notes(work: Folder) -> dict[str, Note]:
     return {
         name: note.model_copy(update={"written": info.mtime_ns / 1e9})
@@ -84,7 +91,7 @@ class Lease:
         collisions = 0
         while rival := self._rival():
             name, note = rival
-            self.work.remove(self.name)
+            self._remove(self.name)
             if name not in first_seen and _is_running(note) is None:
                 log(f"{self.owner} was last written from {note.host}; checking that it has stopped")
             renewed = first_seen.setdefault(name, note.written) != note.written
@@ -98,24 +105,38 @@ class Lease:
         self._renewing.start()
 
     def _rival(self) -> tuple[str, Note] | None:
-        self._write()
+        try:
+            self._write()
+        except FileNotFoundError:  # The last writer has just removed the empty folder.
+            self._write()
+        self.work.write(_claim_of(self.name), b"")
         notes = _notes(self.work)
         own = notes.pop(self.name, None)
         for name, note in notes.items():
             if _holds(note, own.written if own else 0.0):
                 return name, note
-            self.work.remove(name)
+            self._remove(name)
         return None
 
+    def is_held(self) -> bool:
+        return self.work.has(_claim_of(self.name)) and self.work.has(self.name)
+
     def check(self) -> None:
-        if not self.work.has(self.name):
+        if not self.is_held():
             raise RunError(f"Another run took over {self.owner} while this one was stalled. This one has stopped.")
 
-    def release(self) -> None:
+    def stop_renewing(self) -> None:
         self._released.set()
+
+    def release(self) -> None:
+        self.stop_renewing()
         if self._renewing.is_alive():
             self._renewing.join()
-        self.work.remove(self.name)
+        self._remove(self.name)
+
+    def _remove(self, name: str) -> None:
+        self.work.remove(_claim_of(name))
+        self.work.remove(name)
 
     def _write(self) -> None:
         host, started = socket.gethostname(), psutil.Process().create_time()
@@ -125,6 +146,6 @@ class Lease:
 
     def _renew(self) -> None:
         while not self._released.wait(RENEWAL):
-            with suppress(OSError, RunError):  # The stage itself reports a store that is full or away.
-                if self.work.has(self.name):
+            with suppress(OSError, InputError, RunError):  # The stage itself reports a store that is full or away.
+                if self.is_held():
                     self._write()

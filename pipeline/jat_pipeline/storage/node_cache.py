@@ -13,7 +13,8 @@ from filelock import FileLock
 from jat.runtime.cache import cache_root
 from jat_pipeline.errors import InputError
 from jat_pipeline.storage.encoding import map_array, write_rows
-from jat_pipeline.storage.folder import Folder, replacing
+from jat_pipeline.storage.folder import Folder
+from jat_pipeline.storage.local_store import replacing
 from jat_pipeline.storage.records import Checksum
 
 _WORTH_SHARING = 32 * 2**20  # Bytes. Each process builds a smaller array for itself.

@@ -8,7 +8,7 @@ resumable work. A crash after it is rolled forward by the next run.
 import json
 import re
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -124,12 +124,13 @@ class Output(Generic[M]):
 
     def __exit__(self, *_: object) -> None:
         self._memory.stop()
-        with suppress(OSError, RunError):  # Tidying up must not hide why the stage ended.
-            held = (self.folder / WORK).has(self.lease.name)
-            if held and not self._holds_results(self.work):
-                self.work.remove_all()
-            if held:
-                self.lease.release()
+        with suppress(OSError, InputError, RunError):  # Tidying up must not hide why the stage ended.
+            try:
+                if self.lease.is_held() and not self._holds_results(self.work):
+                    self.work.remove_all()
+            finally:
+                self.lease.stop_renewing()
+            self.lease.release()
             (self.folder / WORK).remove_if_empty()
             for path in self._created:
                 path.rmdir()
@@ -141,7 +142,8 @@ class Output(Generic[M]):
     def _take_stock(self) -> None:
         for work in work_folders(self.folder):
             if sealed := self.kind.find(work, _SEALED):
-                self._publish(work, sealed)
+                # A file that has since been lost shows as damage below, and is made again.
+                self._publish(work, [name for name in sealed.files if work.has(name)])
         manifest = self.kind.find(self.folder)
         if manifest is not None and self._accepts(manifest.identity, "was made"):
             if damaged := self.folder.damaged(manifest.files):
@@ -206,7 +208,7 @@ class Output(Generic[M]):
         manifest = manifest.model_copy(update={"notes": notes + self._set_aside(files, old.files if old else {})})
         self.work.write_json(_REPLACES, [name for name in (old.files if old else ()) if name not in files])
         self.work.write_json(_SEALED, manifest)
-        self._publish(self.work, manifest)
+        self._publish(self.work, manifest.files)
         return Finished(self.folder, manifest, skipped=False)
 
     def _set_aside(self, new: dict[str, Checksum], old: dict[str, Checksum]) -> list[str]:
@@ -221,9 +223,10 @@ class Output(Generic[M]):
                 notes.append(f"{name} was not as jat wrote it, and is kept as {kept}.")
         return notes
 
-    def _publish(self, work: Folder, manifest: Manifest) -> None:
-        for name in manifest.files:
+    def _publish(self, work: Folder, names: Iterable[str]) -> None:
+        for name in names:
             work.link(name, self.folder)
+        self.lease.check()  # A large copy takes minutes.
         for name in json.loads(work.read(_REPLACES)) if work.has(_REPLACES) else ():
             if ".." not in name.split("/"):
                 self.folder.remove(name)
