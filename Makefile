@@ -1,8 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
+FLOORS ?= .tools/floors
 
-.PHONY: install demo test lint fuzz bench scale accuracy defaults attributes gpu
+.PHONY: install demo test floors lint fuzz bench scale accuracy defaults attributes gpu
 
 install: $(READY)
 
@@ -18,6 +19,16 @@ demo: $(READY)
 
 test: $(READY)
 	$(BIN)/pytest $(ARGS)
+
+# It sees the packages of $(PYTHON), so that a CPU build of the lowest torch can stand in for PyPI's.
+$(FLOORS)/.ready: pyproject.toml
+	$(PYTHON) -m venv --system-site-packages $(FLOORS)
+	$(PYTHON) tests/floors.py > $(FLOORS)/floors.txt
+	$(FLOORS)/bin/pip install --quiet --constraint $(FLOORS)/floors.txt --editable '.[dev]'
+	touch $@
+
+floors: $(FLOORS)/.ready
+	$(FLOORS)/bin/python -m pytest $(ARGS)
 
 lint: $(READY)
 	$(BIN)/ruff check .

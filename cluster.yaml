@@ -1,5 +1,5 @@
 # A CPU head, CPU workers for solve and GPU workers for train, for `ray up` from the checkout's root.
-# docs/cluster.md says what has been tested, and how the nodes get access to your bucket.
+# Make the two instance profiles first. docs/cluster.md says how, and what has been tested.
 cluster_name: jat
 max_workers: 12
 upscaling_speed: 4.0
@@ -20,28 +20,41 @@ docker:
 head_node_type: head
 # jat reads `resources` to tell what the cluster can grow to, so keep them true to the instance types.
 available_node_types:
-  head: # Runs the driver and ingest, so its memory must hold the edge list.
+  head: # Runs the driver.
     resources: {CPU: 0}
     node_config:
       InstanceType: r6i.2xlarge
+      # EC2 looks up the newest Deep Learning Base image in the region. Ray's own default is for CUDA 11.
+      ImageId: &image resolve:ssm:/aws/service/deeplearning/ami/x86_64/base-oss-nvidia-driver-gpu-ubuntu-24.04/latest/ami-id
+      IamInstanceProfile: {Name: jat-head}
       BlockDeviceMappings: &disk
         - DeviceName: /dev/sda1
-          Ebs: {VolumeSize: 250}
+          Ebs: {VolumeSize: 250, VolumeType: gp3}
   cpu:
     min_workers: 0
     max_workers: 8
     resources: {CPU: 16}
     node_config:
       InstanceType: m6i.4xlarge
+      ImageId: *image
+      IamInstanceProfile: {Name: jat-worker}
       BlockDeviceMappings: *disk
   gpu:
     min_workers: 0
     max_workers: 4
     resources: {CPU: 8, GPU: 1}
+    labels: {jat/reserved: gpu} # So that no CPU task rents one.
+    initialization_commands: # The torch in constraints.txt is built for CUDA 13.
+      - >-
+        driver=$(nvidia-smi --query-gpu=driver_version --format=csv,noheader | head -n 1);
+        [ "${driver%%.*}" -ge 580 ] ||
+        { echo "torch needs NVIDIA driver 580 or newer, and this image has: $driver. Change ImageId." >&2; exit 1; }
     docker:
       worker_image: rayproject/ray:2.61.0-py311-gpu
     node_config:
       InstanceType: g5.2xlarge
+      ImageId: *image
+      IamInstanceProfile: {Name: jat-worker}
       BlockDeviceMappings: *disk
 
 file_mounts:

@@ -11,12 +11,16 @@ import yaml
 
 from jat_pipeline.cluster.ray_internals import autoscaler_flags
 
+RESERVED, FOR_GPU_WORK = "jat/reserved", "gpu"  # A node label, and its value.
+
 
 @dataclass(frozen=True)
 class NodeKind:
     cpus: float
     gpus: float
     count: float
+    is_reserved: bool = False  # By its label, for work that needs a GPU.
+    is_head: bool = False  # Of a kind that has no workers.
 
 
 UNKNOWN = NodeKind(math.inf, math.inf, math.inf)
@@ -41,9 +45,26 @@ class Capacity:
 
     def fair_cpus(self, workers: int, gpus: int) -> int:
         """The most cores that each of `workers` can have, on nodes whose size is known."""
-        known = Capacity([kind for kind in self.kinds if kind.cpus < math.inf] or self.now)
+        kinds = self.kinds if gpus or not self._can_add_cpu_nodes(1) else [k for k in self.kinds if not k.gpus]
+        known = Capacity([kind for kind in kinds if kind.cpus < math.inf] or self.now)
         largest = int(max((kind.cpus / (kind.gpus if gpus and kind.gpus else 1) for kind in known.now), default=1))
         return next((cpus for cpus in range(min(largest, 32), 1, -1) if known.holds(cpus, gpus) >= workers), 1)
+
+    def most_cpu_tasks(self, cpus: int) -> float:
+        """An autoscaler prefers CPU nodes, but rents GPU nodes for any tasks that still wait once it has them all."""
+        if UNKNOWN in self.kinds or not self._can_add_cpu_nodes(cpus):
+            return math.inf
+        paid_for = [kind for kind in self.now if kind.gpus and not kind.is_reserved]
+        return Capacity([*(kind for kind in self.kinds if not kind.gpus), *paid_for]).holds(cpus, 0)
+
+    def cpu_selector(self, cpus: int) -> dict[str, str]:
+        """Keeps CPU tasks from renting reserved nodes even while others fill the CPU nodes, or none are to be had."""
+        has_other_room = UNKNOWN in self.kinds or self._can_add_cpu_nodes(cpus)
+        return {RESERVED: f"!{FOR_GPU_WORK}"} if has_other_room else {}
+
+    def _can_add_cpu_nodes(self, cpus: int) -> bool:
+        workers = [kind for kind in self.grown or () if not kind.is_head]
+        return any(kind.cpus >= cpus and not kind.gpus and not kind.is_reserved for kind in workers)
 
     def describe(self) -> str:
         cpus, gpus = (sum(getattr(kind, name) * kind.count for kind in self.kinds) for name in ("cpus", "gpus"))
@@ -55,14 +76,20 @@ def _fitting(kind: NodeKind, cpus: int, gpus: int) -> float:
     return share if share == math.inf else math.floor(share)
 
 
+def is_reserved(labels: Mapping[str, str] | None) -> bool:
+    return (labels or {}).get(RESERVED) == FOR_GPU_WORK
+
+
 def from_config(config: Mapping[str, Any]) -> list[NodeKind]:
     """The limits in a cluster launcher's configuration."""
     kinds = []
     for name, kind in config.get("available_node_types", {}).items():
-        workers = min(kind.get("max_workers", math.inf), config.get("max_workers", math.inf))
-        count, resources = workers + (name == config.get("head_node_type")), kind.get("resources") or {}
+        is_head = name == config.get("head_node_type")
+        workers = min(kind.get("max_workers", 0 if is_head else math.inf), config.get("max_workers", math.inf))
+        count, resources = workers + is_head, kind.get("resources") or {}
         if "CPU" in resources and count:
-            kinds.append(NodeKind(resources["CPU"], resources.get("GPU", 0), count))
+            gpus, reserved = resources.get("GPU", 0), is_reserved(kind.get("labels"))
+            kinds.append(NodeKind(resources["CPU"], gpus, count, reserved, is_head=not workers))
         elif workers:
             kinds.append(UNKNOWN)
     return kinds

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, cast
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from jat_pipeline.cluster.capacity import Capacity, NodeKind, autoscaler_limits
+from jat_pipeline.cluster.capacity import Capacity, NodeKind, autoscaler_limits, is_reserved
 from jat_pipeline.cluster.connect import connect
 from jat_pipeline.cluster.ray_checks import timed_out, unseen_folder
 from jat_pipeline.cluster.ray_internals import HEAD_RESOURCE
@@ -66,7 +66,7 @@ class RayRunner(Runner):
 
     def capacity(self) -> Capacity:
         self.start()
-        now = [NodeKind(node.resources.get("CPU", 0), node.resources.get("GPU", 0), 1) for node in _nodes()]
+        now = [NodeKind(n.resources.get("CPU", 0), n.resources.get("GPU", 0), 1, n.is_reserved) for n in _nodes()]
         return Capacity(now, self._limits)
 
     def check(self, folders: Sequence[Folder], trains: bool = False) -> None:
@@ -120,10 +120,12 @@ class RayRunner(Runner):
             return
         cpus, gpus = (self.threads(), int(self.device() == "cuda")) if uses_torch else (1, 0)
         self.require(1, cpus, bool(gpus))
-        most = self.settings.tasks or _MOST_TASKS
+        capacity, most = self.capacity(), self.settings.tasks or _MOST_TASKS
+        if not gpus:
+            most = int(min(most, capacity.most_cpu_tasks(cpus)))
         if gpus and self._gpu_actors is None:
-            self._gpu_actors = GpuActors(cpus, int(min(most, len(jobs), self.capacity().holds(cpus, gpus))))
-        workers: Workers = self._gpu_actors if gpus and self._gpu_actors else Tasks(cpus)
+            self._gpu_actors = GpuActors(cpus, int(min(most, len(jobs), capacity.holds(cpus, gpus))))
+        workers: Workers = self._gpu_actors if gpus and self._gpu_actors else Tasks(cpus, capacity.cpu_selector(cpus))
         waiting, running = deque((job, 0) for job in jobs), dict[Any, tuple[J, int]]()
         started: set[Any] = set()
         last_active = time.monotonic()
@@ -184,10 +186,12 @@ class _Node(NamedTuple):
     id: str
     host: str
     resources: dict[str, float]
+    is_reserved: bool
 
 
 def _nodes() -> list[_Node]:
-    return [_Node(n["NodeID"], n["NodeManagerHostname"], n["Resources"]) for n in ray.nodes() if n["Alive"]]
+    alive = (node for node in ray.nodes() if node["Alive"])
+    return [_Node(n["NodeID"], n["NodeManagerHostname"], n["Resources"], is_reserved(n["Labels"])) for n in alive]
 
 
 def _on(nodes: list[_Node], task: Callable[[], T]) -> dict[str, T]:

@@ -28,8 +28,8 @@ class Workers(Protocol):
 
 
 class Tasks:
-    def __init__(self, cpus: int) -> None:
-        self._remote: Any = ray.remote(num_cpus=cpus, max_retries=0)(_run)
+    def __init__(self, cpus: int, selector: dict[str, str]) -> None:
+        self._remote: Any = ray.remote(num_cpus=cpus, label_selector=selector, max_retries=0)(_run)
 
     def start(self, task: Callable[[J], T], job: J) -> Stream:
         return self._remote.remote(task, job, code_hash())

@@ -12,12 +12,14 @@ import site
 import socket
 import subprocess
 import sys
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
 import yaml
 from ray.autoscaler._private.util import validate_config
 
+import jat_pipeline
 from jat_pipeline.cluster.capacity import Capacity, NodeKind, from_config
 from jat_pipeline.runtime.code import code_hash
 from tests.support.processes import JAT, ROOT, end_tree, finish, start
@@ -94,14 +96,12 @@ def test_ray_up_and_ray_submit(tmp_path, work):
         end_tree(sshd)
 
 
-@opt_in
-def test_an_autoscaling_cluster_gets_time_to_grow(work, monkeypatch):
+@contextmanager
+def autoscaling_cluster(monkeypatch, version, **workers):
     from ray.cluster_utils import AutoscalingCluster
 
-    kinds = {
-        name: {"resources": {"CPU": cpus}, "node_config": {}, "min_workers": 0, "max_workers": most}
-        for name, cpus, most in (("ray.head.default", 0, 0), ("cpu", 1, 2))
-    }
+    kinds = {"ray.head.default": {"resources": {"CPU": 0}, "max_workers": 0}} | workers
+    kinds = {name: kind | {"node_config": {}, "min_workers": 0} for name, kind in kinds.items()}
     provider = {"use_node_id_as_ip": True, "disable_node_updaters": True, "disable_launch_config_check": True}
     config = {"cluster_name": "simulated", "provider": provider | {"type": "fake_multinode"}, "max_workers": 2}
     config |= {"available_node_types": kinds, "head_node_type": "ray.head.default", "auth": {}, "file_mounts": {}}
@@ -110,10 +110,26 @@ def test_an_autoscaling_cluster_gets_time_to_grow(work, monkeypatch):
     config |= {"head_start_ray_commands": [], "worker_start_ray_commands": []}
     # Ray's wheel lacks the file from which this class would make its configuration.
     monkeypatch.setattr(AutoscalingCluster, "_generate_config", lambda *_, **__: config)
+    # The newer autoscaler reads it too, in a process of its own.
+    Path("empty.yaml").write_text("{}")
+    Path("sitecustomize.py").write_text(
+        "import sys\nif any(word.endswith('v2/monitor.py') for word in sys.orig_argv):\n"
+        "    from ray.autoscaler._private import providers\n"
+        f"    providers._DEFAULT_CONFIGS['fake_multinode'] = lambda: {os.path.abspath('empty.yaml')!r}\n"
+    )
+    monkeypatch.setenv("PYTHONPATH", os.getcwd(), prepend=os.pathsep)
     monkeypatch.setenv("PATH", f"{RAY.parent}{os.pathsep}{os.environ['PATH']}")
-    cluster = AutoscalingCluster({"CPU": 0}, kinds)
+    cluster = AutoscalingCluster({"CPU": 0}, kinds, autoscaler_v2=version == 2)
     try:
         cluster.start()
+        yield
+    finally:
+        cluster.shutdown()
+
+
+@opt_in
+def test_an_autoscaling_cluster_gets_time_to_grow(work, monkeypatch):
+    with autoscaling_cluster(monkeypatch, 1, cpu={"resources": {"CPU": 1}, "max_workers": 2}):
         command = (
             *JAT,
             "run",
@@ -127,5 +143,26 @@ def test_an_autoscaling_cluster_gets_time_to_grow(work, monkeypatch):
         )
         assert "can grow to 2 CPUs" in finish(start(*command, 3), 2, seconds=60)
         assert "2 worker(s)" in finish(start(*command, 2))
-    finally:
-        cluster.shutdown()
+
+
+@opt_in
+def test_solve_waits_for_a_busy_cpu_node_and_rents_no_gpu_node(work, monkeypatch):
+    graph = jat_pipeline.ingest(work.source, "graph", settings={"data.spectral": 0})
+    gpu = {
+        "resources": {"CPU": 4, "GPU": 1},
+        "max_workers": 1,
+        "labels": CONFIG["available_node_types"]["gpu"]["labels"],
+    }
+    hold = "import ray; ray.init('auto'); assert ray.util.placement_group([{'CPU': 1}]).wait(60)"
+    hold += "; print('held', flush=True); input()"
+    count = "import ray; ray.init('auto'); print('nodes:', len(ray.nodes()), ray.cluster_resources().get('GPU'))"
+    solve = *JAT, "solve", graph.path, "--out", "c", "--cluster.address", "auto"
+    with autoscaling_cluster(monkeypatch, 2, cpu={"resources": {"CPU": 1}, "max_workers": 1}, gpu=gpu):
+        holder = start(sys.executable, "-c", hold, stdin=subprocess.PIPE)
+        try:
+            assert any(line == "held\n" for line in holder.stdout)
+            assert "Waited 20 s" in finish(start(*solve, "--cluster.wait_timeout", 20), 1)
+        finally:
+            holder.communicate("\n", timeout=60)
+        finish(start(*solve))
+        assert "nodes: 2 None" in finish(start(sys.executable, "-c", count))
