@@ -84,12 +84,12 @@ class Layerwise:
         if self.passes[number].block_step is not None:
             return sampler.block(chunk)
         sizes = sampler.degrees(chunk) + 1
-        return Features(self.loader.inputs.take(chunk), Nodes(move(chunk, self.device), move(sizes, self.device)))
+        return Features(self.loader.inputs.read(chunk), Nodes(move(chunk, self.device), move(sizes, self.device)))
 
     def source_rows(self, number: int, block: Block, earlier: Lookup) -> Rows:
         step = self.passes[number].block_step
         if number == 0 or step is None:
-            return (move_rows(self.loader.inputs.take(block.node_ids), self.device),)
+            return (move_rows(self.loader.inputs.read(block.node_ids), self.device),)
         return move(earlier(block.node_ids), self.device).split(list(step.widths), dim=1)
 
     @torch.no_grad()

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -101,11 +102,30 @@ class Batches:
         if self.never_changes:
             return iter([(steps[0], self.only_batch)])
         copies = self.loader.data_device != self.device
-        batches = prefetched(self.prepare, steps, self.device) if copies else map(self.prepare, steps)
+        batches = prefetched(self.prepare, steps, self.device) if copies else self._in_place(steps)
         return zip(steps, batches, strict=True)
 
+    def _in_place(self, steps: list[Step]) -> Iterator[Batch]:
+        """Once memory proves short, the next step's features are read from disk while this one computes."""
+        inputs, ahead = self.loader.inputs, None
+        with ThreadPoolExecutor(1) as thread:
+            for step, following in zip(steps, [*steps[1:], None], strict=True):
+                batch, ahead = self._gather(step, *ahead) if ahead else self.prepare(step), None
+                if following is None or not inputs.pager.is_short:
+                    yield batch
+                    continue
+                _, blocks = ahead = self._sample(following)
+                announcing = thread.submit(inputs.announce, blocks[0].node_ids)
+                yield batch
+                announcing.result()
+
     def share(self, nodes: np.ndarray) -> np.ndarray:
-        return nodes[self.ranks.rank :: self.ranks.count]
+        """This worker's, ascending. Dealt out by degree, since each step waits for the worker with most to do."""
+        if self.ranks.count == 1:
+            return nodes
+        indptr = self.loader.graph.indptr
+        by_degree = nodes[np.argsort(indptr[nodes + 1] - indptr[nodes], kind="stable")]
+        return np.sort(by_degree[self.ranks.rank :: self.ranks.count])
 
     def seeds(self, step: Step) -> Seeds:
         labelled, consistent = self.share(step.labelled), self.share(step.consistent)
@@ -115,8 +135,16 @@ class Batches:
         return Seeds(nodes, places[0], self.labels[labelled], places[1], hidden)
 
     def prepare(self, step: Step) -> Batch:
-        seeds, loader = self.seeds(step), self.loader
-        blocks = loader.sampler.sample(loader.tensor(seeds.nodes), self.hyper.fanouts, step.key)
+        seeds, blocks = self._sample(step)
+        self.loader.inputs.announce(blocks[0].node_ids)
+        return self._gather(step, seeds, blocks)
+
+    def _sample(self, step: Step) -> tuple[Seeds, list[Block]]:
+        seeds = self.seeds(step)
+        return seeds, self.loader.sampler.sample(self.loader.tensor(seeds.nodes), self.hyper.fanouts, step.key)
+
+    def _gather(self, step: Step, seeds: Seeds, blocks: list[Block]) -> Batch:
+        loader = self.loader
         x = self.inputs(blocks[0].node_ids, loader.tensor(seeds.hidden), step.key)
         moved = {block: block.to(self.device) for block in dict.fromkeys(blocks)}
         c = {block: loader.c(block, self.device) for block in moved}

@@ -7,6 +7,7 @@ from torch import Tensor
 
 from jat.graph.block import Pattern, SparseRows, as_tensor
 from jat.kernels.dense import take_rows
+from jat.runtime.paging import Pager
 from jat.runtime.room import Room
 from jat.training.bins import Bins
 
@@ -55,6 +56,7 @@ class Inputs:
         else:
             arrays |= {"indptr": features.indptr, "columns": features.indices, "values": features.data}
         self._tensors = {name: as_tensor(array) for name, array in arrays.items() if array is not None}
+        self.pager = Pager(features if isinstance(features, np.ndarray) else np.empty((0, 0)))
 
     def with_sparse_labels(self, known_labels: sparse.csr_array) -> "Inputs":
         """The same rows and then these labels, all sparse. For so many classes that dense rows would not fit."""
@@ -83,6 +85,11 @@ class Inputs:
         for name, tensor in self._tensors.items():
             self._tensors[name] = tensor.contiguous().pin_memory() if pinned and name == "dense" else tensor.to(device)
 
+    def announce(self, nodes: Tensor) -> None:
+        """Start reading the nodes' features, if they are left on disk for want of memory."""
+        if self.pager.is_short and nodes.device.type == "cpu":
+            self.pager.announce(nodes.numpy())
+
     def take(self, nodes: Tensor, shown: Tensor | None = None, room: Room | None = None) -> Tensor | SparseRows:
         """The nodes' rows. `shown` [len(nodes)] multiplies each one's labels; 0 hides them.
 
@@ -90,16 +97,22 @@ class Inputs:
         """
         return self._take_sparse(nodes, shown, room) if self.is_sparse else self._take_dense(nodes, shown)
 
+    def read(self, nodes: Tensor) -> Tensor | SparseRows:
+        """`take`, for nodes that were not announced."""
+        self.announce(nodes)
+        return self.take(nodes)
+
     def matrix(self, nodes: np.ndarray) -> np.ndarray | sparse.csr_array:
-        """`take`, for scikit-learn."""
-        rows = self.take(torch.from_numpy(nodes))
+        """`read`, for scikit-learn."""
+        rows = self.read(torch.from_numpy(nodes))
         if isinstance(rows, Tensor):
             return rows.numpy()
         parts = rows.values.numpy(), rows.pattern.sources.numpy(), rows.pattern.indptr.numpy()
         return sparse.csr_array(parts, (len(nodes), self.width))
 
     def _take_dense(self, nodes: Tensor, shown: Tensor | None) -> Tensor:
-        rows = take_rows(self._tensors["dense"], nodes, spare=self.width - self.stored_width)
+        with self.pager.reading():
+            rows = take_rows(self._tensors["dense"], nodes, spare=self.width - self.stored_width)
         if "extra" in self._tensors:
             rows[:, self.stored_width : self._bins_from] = take_rows(self._tensors["extra"], nodes)
         if "lows" in self._tensors:

@@ -1,4 +1,4 @@
-"""One step's loss, as the module that DDP wraps."""
+"""One step's loss, as a module that holds all that is trained."""
 
 from dataclasses import replace
 

@@ -1,7 +1,10 @@
 """This process's place among the workers."""
 
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 
+import torch
 import torch.distributed as dist
 from torch import Tensor
 
@@ -15,6 +18,19 @@ class Ranks:
         if self.count > 1:
             dist.all_reduce(tensor)
         return tensor
+
+    @contextmanager
+    def adding_gradients(self, parameters: Sequence[Tensor]) -> Iterator[None]:
+        """After the block, which runs meanwhile, each parameter's gradient is the sum over the workers."""
+        if self.count == 1:
+            yield
+            return
+        flat = torch.cat([(torch.zeros_like(p) if p.grad is None else p.grad).flatten() for p in parameters])
+        exchange = dist.all_reduce(flat, async_op=True)
+        yield
+        exchange.wait()
+        for parameter, part in zip(parameters, flat.split([p.numel() for p in parameters]), strict=True):
+            parameter.grad = part.view_as(parameter)
 
     def broadcast_(self, tensor: Tensor, owner: int) -> None:
         if self.count > 1:

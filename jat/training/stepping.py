@@ -21,6 +21,8 @@ class Steps(Protocol):
 def choose_steps(objective: Objective, optimizer: Optimizer, sampler: str) -> tuple[Steps, str | None]:
     """(replayed steps if every worker can record them, and eager ones if not; on a GPU, the reason why not)"""
     device, ranks = objective.batches.device, objective.batches.ranks
+    for parameter in objective.parameters():
+        ranks.broadcast_(parameter.detach(), 0)
     if device.type != "cuda":
         return EagerSteps(objective, optimizer), None
     replayed, reason = None, obstacle(objective, sampler)
@@ -35,8 +37,6 @@ def choose_steps(objective: Objective, optimizer: Optimizer, sampler: str) -> tu
             reason = f"recording failed ({in_one_line(error)})"
     if ranks.sum_(torch.tensor(int(replayed is None), device=device)) or replayed is None:
         return EagerSteps(objective, optimizer), reason or "another worker could not record them"
-    for parameter in objective.parameters():
-        ranks.broadcast_(parameter.detach(), 0)
     return replayed, None
 
 

@@ -1,4 +1,4 @@
-"""The training loop, the same in one process and under DDP."""
+"""The training loop, the same in one process and on several."""
 
 import math
 import time

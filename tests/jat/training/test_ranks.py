@@ -1,4 +1,4 @@
-"""Two real processes under DDP against one."""
+"""Two real processes against one."""
 
 import os
 import subprocess
