@@ -65,9 +65,13 @@ def _save_tables(flat: dict[str, Any], scratch: Path) -> None:
 def _runner(cluster: Cluster) -> Runner:
     if cluster.address is None and cluster.workers == 1:
         return LocalRunner(cluster)
+    import ray
+
+    from jat_pipeline.cluster.own_ray import OwnRayRunner
     from jat_pipeline.cluster.ray_runner import RayRunner
 
-    return RayRunner(cluster)
+    starts_ray = cluster.address in (None, "local") and not ray.is_initialized()
+    return OwnRayRunner(cluster) if starts_ray else RayRunner(cluster)
 
 
 def ingest(
@@ -186,6 +190,8 @@ def run(
         check_choices(choices)
         root = Folder.at(out)
         _check_run_folder(root)
+        if not stage_in(root / "model") and choices.preset != "best":  # Its members are tasks.
+            runner.expect_training()
         if not (stage_in(root / "model") and stage_in(root / "predictions")):
             runner.check([root], trains=True)
         ingested = ingesting.ingest(path, root / "graph", choices, overwrite, check=partial(resolve, choices))

@@ -13,7 +13,7 @@ import ray
 from joblib import cpu_count
 from ray.exceptions import AuthenticationError
 
-from jat_pipeline.cluster.ray_internals import bound_to_loopback, submitted_runtime_env, token_file
+from jat_pipeline.cluster.ray_internals import bound_to_loopback, end_idle_services, submitted_runtime_env, token_file
 from jat_pipeline.errors import InputError, refusing
 from jat_pipeline.runtime import progress
 from jat_pipeline.runtime.code import PACKAGES
@@ -24,6 +24,16 @@ _LOOPBACK_ONLY = {
     "RAY_USAGE_STATS_REPORT_URL": "disabled",
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # On every system, this binds Ray to 127.0.0.1.
     "GLOO_SOCKET_IFNAME": "lo0" if os.uname().sysname == "Darwin" else "lo",
+}
+# For a Ray without a dashboard, whose nodes cannot be taken away. Each of these costs a process, or steady polling.
+_LEAN = {
+    "RAY_enable_worker_prestart": "0",  # Those workers lack our runtime environment, so they would never be used.
+    "RAY_prestart_worker_first_driver": "0",
+    "RAY_enable_metrics_collection": "0",
+    "RAY_event_stats": "0",
+    "RAY_task_events_report_interval_ms": "0",
+    "RAY_TRAIN_METRICS_ENABLED": "0",
+    "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",
 }
 
 
@@ -69,6 +79,7 @@ def connect(address: str, closing: ExitStack) -> None:
         paths = [*(str(package.parent) for package in PACKAGES), *filter(None, [os.environ.get("PYTHONPATH")])]
         variables |= {"HOME": str(Path.home()), "PYTHONPATH": os.pathsep.join(paths)}
         closing.enter_context(loopback_only())
+        closing.enter_context(environment({name: os.environ.get(name, value) for name, value in _LEAN.items()}))
         closing.callback(ray.shutdown)
         start(
             address="local",
@@ -78,6 +89,7 @@ def connect(address: str, closing: ExitStack) -> None:
             runtime_env={"env_vars": variables},
         )
         os.environ["HOME"] = variables["HOME"]
+        end_idle_services(keep_logs=verbose)
         return
     if address.startswith("ray://"):
         raise InputError("Ray Client addresses cannot run Ray Train. Use `ray job submit` or `ray submit`.")

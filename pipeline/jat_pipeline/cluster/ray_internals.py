@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import psutil
-from ray._private import ray_constants
+from ray._private import ray_constants, worker
 from ray._private.authentication.authentication_token_setup import ensure_token_if_auth_enabled
 
 # `ray.nodes()` marks the head in no other way, and the state API needs the dashboard.
@@ -34,6 +34,32 @@ def token_file() -> Path:
 def submitted_runtime_env() -> Mapping[str, Any]:
     """What `ray job submit` has set. The public way to ask works only after `ray.init`, which this is needed for."""
     return json.loads(os.environ.get("RAY_JOB_CONFIG_JSON_ENV_VAR", "{}")).get("runtime_env") or {}
+
+
+def end_idle_services(keep_logs: bool) -> None:
+    """Of the Ray that this process has just started. `ray.init` has no way to leave them out.
+
+    The autoscaler has no nodes to add, and delays the end by a second. The log monitor polls, which stalls training.
+    """
+    node: Any = worker._global_node
+    node.kill_monitor(check_alive=False)
+    if not keep_logs:
+        node.kill_log_monitor(check_alive=False)
+
+
+def data_parallel_trainer(is_shared: bool) -> Any:
+    """Ray Train's class. On a Ray that ends with the run, it goes without two helpers that no setting turns off.
+
+    Each is a process that takes 2 s to start. One serves Ray Data, and one frees what a lost run had reserved.
+    """
+    from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
+
+    class Lean(DataParallelTrainer):
+        def _create_default_callbacks(self) -> list[Any]:
+            idle = "DatasetsCallback", "PlacementGroupCleanerCallback"
+            return [each for each in super()._create_default_callbacks() if type(each).__name__ not in idle]
+
+    return DataParallelTrainer if is_shared else Lean
 
 
 def autoscaler_flags(gcs_port: str) -> dict[str, str] | None:

@@ -49,6 +49,10 @@ class Runner(ABC):
     def threads(self) -> int:
         """For each training rank or predict task."""
 
+    def threads_alone(self) -> int:
+        """For a task that is all that its stage runs."""
+        return self.threads()
+
     @abstractmethod
     def map(self, task: Callable[[J], T], jobs: Sequence[J], uses_torch: bool = False) -> Iterator[tuple[J, T]]:
         """(job, result) as each finishes. A task that uses torch has threads of its own."""
@@ -56,6 +60,9 @@ class Runner(ABC):
     @abstractmethod
     def train(self, loop: Loop[J, T], job: J, report: Callable[[T], None]) -> int:
         """Run `loop` on every rank. Rank 0's latest news reaches `report`. Returns its peak memory, if it is remote."""
+
+    def expect_training(self) -> None:  # noqa: B027
+        """A hint that `train` will be called, after other work."""
 
     def release(self) -> None:
         """Free what `map` keeps from one call to the next."""

@@ -144,7 +144,7 @@ def _rows_of(receipts: Iterable[ShardReceipt]) -> tuple[tuple[str, Checksum], ..
 
 def _fit_baselines(shard: Shard, runner: Runner) -> Receipt:
     log("predict: fitting the baselines")
-    job = BaselineJob(shard.model, shard.graph, shard.coefficients, shard.work, shard.threads)
+    job = BaselineJob(shard.model, shard.graph, shard.coefficients, shard.work, runner.threads_alone())
     ((_, receipt),) = runner.map(baseline_task, [job], uses_torch=True)
     return receipt
 

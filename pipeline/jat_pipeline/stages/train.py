@@ -143,13 +143,16 @@ def train(
         device, threads, survey = runner.device(), runner.threads(), None
         if not backend_runs_on(first.model.backend, device):
             raise InputError(f"model.backend {first.model.backend} does not run on {device}. Use auto.")
+        if choices.preset != "best":  # Its members are tasks.
+            runner.expect_training()
         places = [output.work, *output.earlier, *([output.folder] if output.previous else [])]
         try:
             if any(map(needs_survey, members.values())):
                 survey = next(filter(None, map(Survey.load, places)), None)
                 if survey is None:
                     places = []  # A new survey may choose other inputs than earlier checkpoints had.
-                    survey = _survey(SurveyJob(graph, coefficients, first, output.work, threads), members, runner)
+                    job = SurveyJob(graph, coefficients, first, output.work, runner.threads_alone())
+                    survey = _survey(job, members, runner)
                 survey.save(output.work)
                 members = surveyed_members(graph, coefficients, choices, members, survey)
             earlier = {name: _adopt_checkpoint(name, places, output.work) for name in members}

@@ -1,10 +1,14 @@
 import shutil
+import signal
+from contextlib import suppress
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import psutil
 import pytest
 
-from tests.support.processes import JAT, addresses, finish, start, traced
+from tests.support.processes import JAT, addresses, finish, start, traced, wait_for
 
 
 def test_two_workers_match_one_process_and_connect_to_loopback_alone(work, undisturbed, monkeypatch):
@@ -27,3 +31,46 @@ def test_two_workers_match_one_process_and_connect_to_loopback_alone(work, undis
     if not traced("trace"):
         pytest.skip("the run agreed, but checking its connections needs strace")
     assert {address.is_loopback for address in addresses("trace")} == {True}, addresses("trace")
+
+
+def training_workers(process):
+    found = []
+    for member in psutil.Process(process.pid).children(recursive=True):
+        with suppress(psutil.Error):
+            found += [member] * " ".join(member.cmdline()).startswith("ray::RayTrainWorker")
+    return found
+
+
+@pytest.mark.slow
+def test_a_lost_worker_and_ctrl_c_change_no_bit_and_leave_no_process(work, undisturbed):
+    """The refit needs a second group of workers."""
+    inputs = undisturbed.graph.path, "--coefficients", undisturbed.coefficients.path, *work.flags
+    command = *JAT, "train", *inputs, "--train.epochs", 20, "--cluster.workers", 2, "--train.refit", "true", "--out"
+    finish(start(*command, "calm"))
+
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's background job would pass on ignoring it.
+    process = start(*command, "run")
+    wait_for(lambda: list(Path("run").glob("_work/*/checkpoint.safetensors")), process)
+    first = training_workers(process)
+    first[0].kill()
+    wait_for(lambda: len(set(training_workers(process)) - set(first)) == 2, process, pause=0.1)
+    family = psutil.Process(process.pid).children(recursive=True)
+    process.send_signal(signal.SIGINT)
+    assert "Traceback" not in finish(process, 130)
+    wait_for(lambda: not any(map(is_alive, family)), seconds=60, pause=0.2)
+
+    assert "resuming after epoch" in finish(start(*command, "run"))
+    assert Path("run/weights.safetensors").read_bytes() == Path("calm/weights.safetensors").read_bytes()
+
+
+def is_alive(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.status() != psutil.STATUS_ZOMBIE
+
+
+@pytest.mark.slow
+def test_a_workers_error_reaches_the_user_in_its_own_words(work, undisturbed):
+    inputs = undisturbed.graph.path, "--coefficients", undisturbed.coefficients.path
+    command = *JAT, "train", *inputs, "--out", "model", *work.flags, "--cluster.workers", 2, "--train.lr", 1e30
+    output = finish(start(*command), 1)
+    assert "Training diverged" in output and "Traceback" not in output
