@@ -26,7 +26,7 @@ _CAUSES = {
     "RequestTimeTooSkewed": "This machine's clock is too far from the store's. Set it right.",
     "NoSuchBucket": "There is no such bucket. Check its name and AWS_ENDPOINT_URL, or create it.",
 }
-_OVERTAKEN = ("NoSuchUpload", "InvalidPart", "PreconditionFailed")
+_OVERTAKEN = ("NoSuchUpload", "InvalidPart", "InvalidRange")
 
 Answer = Mapping[str, Any]  # As botocore parses it.
 

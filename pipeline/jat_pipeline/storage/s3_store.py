@@ -60,6 +60,11 @@ def _in_parts(size: int) -> TransferConfig:
     return TransferConfig(size, _THREADS, size, preferred_transfer_client="classic")
 
 
+def _of_any_version(params: dict[str, Any], **_: object) -> None:
+    """SeaweedFS denies the ETag that it gave a file of large parts. We copy only under a lease, so none is needed."""
+    params.pop("CopySourceIfMatch", None)
+
+
 class S3Store:
     """Paths are `bucket/key`."""
 
@@ -85,6 +90,7 @@ class S3Store:
         known = (session.get_available_regions("s3", partition) for partition in session.get_available_partitions())
         self._patience = Patience(bucket, bool(endpoint) or not region or any(region in some for some in known))
         self._client.meta.events.register_first("needs-retry.s3", self._patience.needs_retry)
+        self._client.meta.events.register("before-parameter-build.s3.UploadPartCopy", _of_any_version)
 
     def _at(self, path: str) -> dict[str, str]:
         return {"Bucket": self._bucket, "Key": _key(path)}
@@ -129,13 +135,12 @@ class S3Store:
         """A broken download goes on from where it stopped, in the same version of the file."""
         done, version, breaks, failing_since = 0, "", 0, 0.0
         while True:
-            rest = {"Range": f"bytes={done}-", "IfMatch": version} if done else {}
-            answer = self._client.get_object(**self._at(path), **rest)
+            answer = self._client.get_object(**self._at(path), **({"Range": f"bytes={done}-"} if done else {}))
             if _is_folder(answer):
                 raise FileNotFoundError(errno.ENOENT, "A folder, not a file", f"s3://{path}")
-            if done and "ContentRange" not in answer:
-                raise RunError(f"The download of s3://{path} broke, and the store cannot go on with it. Run again.")
-            version = answer.get("ETag", "*")
+            if done and ("ContentRange" not in answer or answer.get("ETag") != version):
+                raise RunError(f"The download of s3://{path} broke, and the rest no longer fits it. Run again.")
+            version = answer.get("ETag")
             try:
                 with closing(answer["Body"]) as body:
                     for block in body.iter_chunks(BLOCK):

@@ -5,6 +5,7 @@ import random
 import signal
 import sys
 import threading
+from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -76,6 +77,16 @@ def test_a_folder_that_is_stuck_on_a_large_copy_is_finished(gateway, arrow, monk
     for out in ("bucket/stuck", "bucket/fresh"):
         assert arrow.open_input_stream(f"{out}/features.npy").read() == expected and len(expected) > 2 * PART
         assert {info.base_name for info in arrow.get_file_info(fs.FileSelector(out))} == set(os.listdir("local"))
+
+
+def test_a_file_that_was_uploaded_in_parts_is_copied_in_parts_and_read_through_a_break(gateway, monkeypatch):
+    """Parts of the real size, for which SeaweedFS has two ideas of the file's ETag."""
+    monkeypatch.setattr(s3_store, "_COPY_PART", s3_store._UPLOAD_PART)
+    folder, content = Folder.at("s3://bucket/parts"), random.Random(0).randbytes(2 * s3_store._UPLOAD_PART + 1)
+    (folder / "work").write("a", content)
+    (folder / "work").link("a", folder)
+    gateway.rule = lambda request: replace(gateway.forward(request), cut_after=4 * PART)
+    assert folder.read("a") == (folder / "work").read("a") == content
 
 
 def test_a_store_that_knows_fewer_requests_still_serves(gateway, arrow, monkeypatch):

@@ -121,8 +121,6 @@ def test_an_outage_is_waited_for_a_minute(reply, store, clock):
 
 
 def serve(request, content=CONTENT, version='"1"'):
-    if request.headers.get("If-Match", version) != version:
-        return refusal(412, "PreconditionFailed")
     start = int(request.headers.get("Range", "bytes=0-")[6:-1])
     part = {"Content-Range": f"bytes {start}-{len(content) - 1}/{len(content)}"} if start else {}
     return Reply(206 if start else 200, content[start:], {"ETag": version} | part, cut_after=2**20 + 5)
@@ -141,7 +139,7 @@ def test_a_long_download_goes_on_from_each_break(store, clock, tmp_path):
 @pytest.mark.parametrize(
     ("later", "words"),
     [
-        (lambda request: serve(request, CONTENT[::-1], '"2"'), "its file changed"),
+        (lambda request: serve(request, CONTENT[::-1], '"2"'), "no longer fits"),
         (lambda _: Reply(200, CONTENT), "broke"),
     ],
 )
