@@ -113,6 +113,9 @@ class Folder:
     def read(self, name: str) -> bytes:
         return self._do(lambda store, path: store.read(path), name)
 
+    def read_part(self, name: str, offset: int, size: int) -> bytes:
+        return self._do(lambda store, path: store.read_part(path, offset, size), name)
+
     def read_json(self, name: str, kind: type[R]) -> R | None:
         """None for a file that is missing or is no such record."""
         try:

@@ -131,14 +131,15 @@ class S3Store:
                     files.append(_file_info(f"{path}/{name}", each["Size"], each["LastModified"]))
         return [*(fs.FileInfo(f"{path}/{name}", fs.FileType.Directory) for name in sorted(folders) if name), *files]
 
-    def blocks(self, path: str) -> Iterator[bytes]:
+    def blocks(self, path: str, first: int = 0, last: int | None = None) -> Iterator[bytes]:
         """A broken download goes on from where it stopped, in the same version of the file."""
         done, version, breaks, failing_since = 0, "", 0, 0.0
         while True:
-            answer = self._client.get_object(**self._at(path), **({"Range": f"bytes={done}-"} if done else {}))
+            span = {"Range": f"bytes={first + done}-{'' if last is None else last}"} if done or last is not None else {}
+            answer = self._client.get_object(**self._at(path), **span)
             if _is_folder(answer):
                 raise FileNotFoundError(errno.ENOENT, "A folder, not a file", f"s3://{path}")
-            if done and ("ContentRange" not in answer or answer.get("ETag") != version):
+            if (span and "ContentRange" not in answer) or (done and answer.get("ETag") != version):
                 raise RunError(f"The download of s3://{path} broke, and the rest no longer fits it. Run again.")
             version = answer.get("ETag")
             try:
@@ -155,6 +156,9 @@ class S3Store:
 
     def read(self, path: str) -> bytes:
         return b"".join(self.blocks(path))
+
+    def read_part(self, path: str, offset: int, size: int) -> bytes:
+        return b"".join(self.blocks(path, offset, offset + size - 1))
 
     def put(self, path: str, source: BinaryIO) -> None:
         """S3 drops a request that is shorter than it said, and shows an upload in parts only once it is completed."""

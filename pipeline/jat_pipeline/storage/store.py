@@ -21,6 +21,9 @@ class Store(Protocol):
 
     def read(self, path: str) -> bytes: ...
 
+    def read_part(self, path: str, offset: int, size: int) -> bytes:
+        """`size` is not zero."""
+
     def put(self, path: str, source: BinaryIO) -> None:
         """The file is replaced by the whole of `source`, or not at all."""
 
