@@ -22,6 +22,7 @@ from jat_pipeline.artifacts.graph_records import GraphDescription, GraphFacts, G
 from jat_pipeline.artifacts.kinds import Kinds, kind_columns, kind_rows, node_keys
 from jat_pipeline.artifacts.profile import PROFILE, Profile
 from jat_pipeline.runtime.arrow import TEXT, as_lists
+from jat_pipeline.runtime.memory import in_blocks
 from jat_pipeline.settings.choices import Choices
 from jat_pipeline.settings.schema import PATH_KEYS, TABLE_KEYS, Values
 from jat_pipeline.storage.encoding import save_rows
@@ -115,7 +116,7 @@ class GraphContent:
                 save_rows(directory / name, (len(self.ids), scaling.shape[1]), np.float32, matrix)
         for name, array in arrays.items():
             if array is not None:
-                save_rows(directory / f"{name}.npy", array.shape, array.dtype, [array])
+                save_rows(directory / f"{name}.npy", array.shape, array.dtype, in_blocks(array.reshape(-1)))
         columns = {"index": np.arange(len(self.ids)), "id": self.ids} | kind_columns(self.kinds)
         columns |= {"label": label_column(self.labels), "split": split_column(self.split)}
         with (directory / "nodes.parquet").open("wb") as stream:

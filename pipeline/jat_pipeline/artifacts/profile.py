@@ -5,11 +5,18 @@ from typing import Self
 import numpy as np
 
 from jat_pipeline.artifacts.learned import Learned
+from jat_pipeline.runtime.memory import in_blocks, rows_of
 from jat_pipeline.storage.records import Record
 
 PROFILE, LANDMARKS = "profile.json", "landmarks.json"
 _LEVELS = (np.arange(41) + 0.5) / 41
 _MOST_VALUES = 100_000
+
+
+def sample_of(numbers: np.ndarray) -> np.ndarray:
+    if len(numbers) <= _MOST_VALUES:
+        return numbers
+    return rows_of(numbers, np.sort(np.random.default_rng(0).integers(len(numbers), size=_MOST_VALUES)))
 
 
 class Spread(Record):
@@ -44,8 +51,7 @@ class ColumnProfile(Record):
     @classmethod
     def of_numbers(cls, numbers: np.ndarray, measure: str = "") -> Self:
         """NaN is blank."""
-        if len(numbers) > _MOST_VALUES:
-            numbers = numbers[np.random.default_rng(0).integers(len(numbers), size=_MOST_VALUES)]
+        numbers = sample_of(numbers)
         filled = numbers[~np.isnan(numbers)]
         values, sizes = Spread.of(filled), Spread.of(np.abs(filled[filled != 0]))
         return cls(rows=len(numbers), blank=len(numbers) - len(filled), values=values, sizes=sizes, measure=measure)
@@ -53,7 +59,8 @@ class ColumnProfile(Record):
     @classmethod
     def of_names(cls, levels: list[str], places: np.ndarray, rows: int, blank: int) -> Self:
         """`places` are among the `levels`, or -1, for each name that occurs."""
-        others, *counts = np.bincount(places + 1, minlength=len(levels) + 1).tolist()
+        tallies = (np.bincount(block.astype(int) + 1, minlength=len(levels) + 1) for block in in_blocks(places))
+        others, *counts = sum(tallies, np.zeros(len(levels) + 1, int)).tolist()
         return cls(rows=rows, blank=blank, counts=dict(zip(levels, counts, strict=True)), others=others)
 
 

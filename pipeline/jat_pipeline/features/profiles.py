@@ -3,7 +3,8 @@
 import numpy as np
 
 from jat_pipeline.artifacts.edges import EdgeColumn, EdgeTransform
-from jat_pipeline.artifacts.profile import ColumnProfile
+from jat_pipeline.artifacts.profile import ColumnProfile, sample_of
+from jat_pipeline.runtime.memory import in_blocks, rows_of
 from jat_pipeline.sources.source import Matrix
 from jat_pipeline.tables.times import DAY
 
@@ -16,7 +17,8 @@ def of_matrix(title: str, matrix: Matrix) -> Profiles:
     count, width = matrix.shape
     cells = count * width if isinstance(matrix, np.ndarray) else matrix.nnz
     if cells > _MOST_CELLS:
-        matrix = matrix[np.unique(np.random.default_rng(0).integers(count, size=1 + count * _MOST_CELLS // cells))]
+        rows = np.unique(np.random.default_rng(0).integers(count, size=1 + count * _MOST_CELLS // cells))
+        matrix = rows_of(matrix, rows) if isinstance(matrix, np.ndarray) else matrix[rows]
     matrix = matrix.astype(np.float64)
     if isinstance(matrix, np.ndarray) and width == 1:
         return {title: ColumnProfile.of_numbers(matrix[:, 0])}
@@ -39,8 +41,9 @@ def of_edges(transform: EdgeTransform, values: np.ndarray) -> Profiles:
 
 def _of_edge_column(title: str, column: EdgeColumn, values: np.ndarray) -> Profiles:
     if column.kind == "category":
-        return {title: ColumnProfile.of_names(list(column.levels), values[0].astype(np.int32), values.shape[1], 0)}
+        return {title: ColumnProfile.of_names(list(column.levels), values[0], values.shape[1], 0)}
     if column.kind == "time":
-        ages = (np.fmax.reduce(values[0], initial=-np.inf) - values[0]) / (DAY if column.dated else 1)
+        latest = np.fmax.reduce([np.fmax.reduce(block) for block in in_blocks(values[0])], initial=-np.inf)
+        ages = (latest - sample_of(values[0])) / (DAY if column.dated else 1)
         return {title: ColumnProfile.of_numbers(ages, "age in days" if column.dated else "age")}
     return of_matrix(title, values.T)

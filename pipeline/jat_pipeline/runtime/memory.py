@@ -1,10 +1,46 @@
-"""Measuring this process's memory."""
+"""Measuring this process's memory, and keeping mapped files out of it."""
 
+import mmap
 import resource
 import sys
 import threading
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
 
 import psutil
+
+if TYPE_CHECKING:
+    import numpy as np
+
+_BYTES_A_BLOCK = 2**25
+
+
+def let_go(array: Any) -> None:
+    """Drop the resident pages of an array that is a read-only map. They stay in the system's cache."""
+    while hasattr(array, "base"):
+        array = array.base
+    if isinstance(array, mmap.mmap) and memoryview(array).readonly:
+        array.madvise(mmap.MADV_DONTNEED)
+
+
+def in_blocks(array: "np.ndarray") -> Iterator["np.ndarray"]:
+    """Its rows, of which a mapped array keeps one block resident."""
+    step = max(1, _BYTES_A_BLOCK // max(array[:1].nbytes, 1))
+    for start in range(0, len(array), step):
+        yield array[start : start + step]
+        let_go(array)
+
+
+def rows_of(array: "np.ndarray", rows: "np.ndarray") -> "np.ndarray":
+    """`array[rows]` for ascending `rows`, a block at a time."""
+    import numpy as np
+
+    found, start = [array[:0]], 0
+    for block in in_blocks(array):
+        first, stop = np.searchsorted(rows, [start, start + len(block)])
+        found.append(block[rows[first:stop] - start])
+        start += len(block)
+    return np.concatenate(found)
 
 
 def lifetime_peak() -> int:

@@ -11,6 +11,7 @@ from scipy import sparse
 
 from jat_pipeline.errors import InputError, refusing
 from jat_pipeline.runtime.limits import check_limit, check_memory
+from jat_pipeline.runtime.memory import let_go
 from jat_pipeline.sources.source import Matrix
 
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, ValueError, OSError, NotImplementedError, OverflowError)
@@ -99,6 +100,7 @@ def checked_features(matrix: Matrix, num_nodes: int, where: object) -> Matrix:
     for start in range(0, len(values) if matrix.dtype.kind == "f" else 0, step):
         with np.errstate(over="ignore"):
             finite = np.isfinite(values[start : start + step].astype(np.float32, copy=False))
+        let_go(values)
         if not finite.all():
             row, column = np.argwhere(~finite)[0] + (start, 0)
             value = values[row, column]
