@@ -1,7 +1,8 @@
 """Whether an edge table's direction and repeats say anything."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 import pyarrow as pa
@@ -11,6 +12,26 @@ from jat_pipeline.runtime.arrow import TEXT
 from jat_pipeline.tables.cells import as_integers
 
 _EDGES_AT_ONCE = 2**21
+
+Order = Callable[[pa.Array, pa.Array], pa.Array]
+
+
+class Listed(Protocol):
+    """What is asked of a table's edges. `Listing` says what each means."""
+
+    def __len__(self) -> int: ...
+
+    def pairs(self) -> int: ...
+
+    def ordered_pairs(self) -> int: ...
+
+    def mirror_copy_count(self) -> int: ...
+
+    def is_its_own_mirror(self) -> bool: ...
+
+    def is_reciprocated(self) -> bool: ...
+
+    def is_in_order(self, ids: pa.Array, order: Order) -> bool: ...
 
 
 @dataclass(frozen=True)
@@ -25,12 +46,16 @@ class Listing:
         return len(self.first)
 
     def of(self, rows: np.ndarray | slice) -> "Listing":
-        if isinstance(rows, np.ndarray) and rows.all():
+        if isinstance(rows, np.ndarray) and rows.dtype == bool and rows.all():
             return self
         return Listing(self.first[rows], self.second[rows], self.values[:, rows])
 
     def reversed(self) -> "Listing":
         return Listing(self.second, self.first, self.values)
+
+    def unordered(self) -> "Listing":
+        """Each edge's pair alone."""
+        return Listing(np.minimum(self.first, self.second), np.maximum(self.first, self.second), self.values[:0])
 
     def _blocks(self) -> Iterator["Listing"]:
         yield self.of(slice(0, 1000))  # Most questions are settled by the first few.
@@ -52,25 +77,19 @@ class Listing:
         ours, theirs = (sum(int(part.sum()) for part in each._hashes()) % 2**64 for each in (self, self.reversed()))
         return ours == theirs
 
-    def distinct_pairs(self) -> int:
-        """Ordered ones."""
+    def pairs(self) -> int:
+        return self.unordered().ordered_pairs()
+
+    def ordered_pairs(self) -> int:
         return len(_distinct(Listing(self.first, self.second, self.values[:0]).hashes()))
 
-    def is_reciprocated(self, pairs: int) -> bool:
-        """`pairs` counts the unordered ones."""
-        if len(self) < 2 * pairs:
-            return False
+    def is_reciprocated(self) -> bool:
+        """Whether each edge is also listed the other way, with the same values."""
         return self.is_its_own_mirror() or np.array_equal(_distinct(self.hashes()), _distinct(self.reversed().hashes()))
 
-    def has_ends_in_order(self, ids: pa.Array) -> bool:
-        """Rising or falling, as numbers or as text."""
-        numbers = ids if pa.types.is_integer(ids.type) else as_integers(ids)
-        forms = [ids.cast(TEXT)] if numbers is None else [numbers, ids.cast(TEXT)]
-        return any(
-            all(pc.all(order(form.take(b.first), form.take(b.second)), min_count=0).as_py() for b in self._blocks())
-            for form in forms
-            for order in (pc.less, pc.greater)
-        )
+    def is_in_order(self, ids: pa.Array, order: Order) -> bool:
+        """Whether `order` holds between the ids of each edge's ends."""
+        return all(pc.all(order(ids.take(b.first), ids.take(b.second)), min_count=0).as_py() for b in self._blocks())
 
     def mirror_copies(self) -> np.ndarray:
         """Marks the edges that only repeat another the other way round."""
@@ -79,13 +98,32 @@ class Listing:
             return falling
         return falling & np.isin(self.reversed().hashes(), self.hashes()[~falling], kind="sort")
 
+    def mirror_copy_count(self) -> int:
+        return int(np.count_nonzero(self.mirror_copies()))
 
-def why_undirected(listing: Listing, ids: pa.Array, pairs: int) -> str | None:
-    if not len(listing):
+    def mirror_copies_by_period(self, periods: np.ndarray | None) -> np.ndarray:
+        """So that no later edge takes an earlier one away."""
+        if periods is None:
+            return self.mirror_copies()
+        copies = np.zeros(len(self), bool)
+        for period in np.unique(periods):
+            copies[periods == period] = self.of(periods == period).mirror_copies()
+        return copies
+
+
+def has_ends_in_order(listed: Listed, ids: pa.Array) -> bool:
+    """Rising or falling, as numbers or as text."""
+    numbers = ids if pa.types.is_integer(ids.type) else as_integers(ids)
+    forms = [ids.cast(TEXT)] if numbers is None else [numbers, ids.cast(TEXT)]
+    return any(listed.is_in_order(form, order) for form in forms for order in (pc.less, pc.greater))
+
+
+def why_undirected(listed: Listed, ids: pa.Array, pairs: int) -> str | None:
+    if not len(listed):
         return "there are no edges"
-    if listing.has_ends_in_order(ids):
+    if has_ends_in_order(listed, ids):
         return "the ends are always in order"
-    return "every edge is listed both ways" if listing.is_reciprocated(pairs) else None
+    return "every edge is listed both ways" if len(listed) >= 2 * pairs and listed.is_reciprocated() else None
 
 
 def _distinct(hashes: np.ndarray) -> np.ndarray:

@@ -1,7 +1,7 @@
 """Edge columns as plain numbers. The node encoders recognise and parse them; scaling waits until they are summed."""
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
@@ -18,18 +18,25 @@ from jat_pipeline.sources.joining.ids import is_named_like_id
 from jat_pipeline.tables.numbers import as_numbers
 from jat_pipeline.tables.times import Times, is_day_first, looks_like_time, numbers_as_seconds
 
-MOST_VALUES, _MOST_LEVELS, _MOST_ROWS_TO_FIT = 64, 16, 200_000  # Each value is several channels on every edge.
+MOST_VALUES, _MOST_LEVELS = 64, 16  # Each value is several channels on every edge.
 
 
 class _FewLevels(Category):
     MOST_LEVELS = _MOST_LEVELS
 
 
-def fit_column(cells: Cells, seen: np.ndarray, is_time: bool, insisted: bool) -> EdgeColumn | str:
-    """From a sample of the rows marked `seen`; or why the column is left out."""
-    rows = np.flatnonzero(seen)
-    column = cells.column.reordered(pa.array(rows[:: 1 + len(rows) // _MOST_ROWS_TO_FIT]))
-    cells, everything, name = replace(cells, column=column), np.ones(len(column.values), bool), column.name
+@dataclass(frozen=True)
+class Tally:
+    """Of some of a column's cells."""
+
+    empty: int
+    others: int = 0  # Names that are no level.
+    latest: float | None = None
+
+
+def fit_column(cells: Cells, is_time: bool, insisted: bool) -> EdgeColumn | str:
+    """From a sample of its cells; or why the column is left out."""
+    column, everything, name = cells.column, np.ones(len(cells.column.values), bool), cells.column.name
     if cells.is_empty:
         return "empty"
     if is_time or _holds_times(cells):
@@ -62,35 +69,43 @@ def _holds_times(cells: Cells) -> bool:
     return numbers is not None and numbers_as_seconds(numbers) is not None
 
 
-def read_column(fitted: EdgeColumn, cells: Cells) -> tuple[np.ndarray, str]:
-    """(float64 [width, E], what was done)"""
-    values, words = _READERS[fitted.kind](fitted, cells)
-    empty = np.count_nonzero(np.isnan(values[0]))
-    return values, words + f"; {empty:,} empty" * bool(empty)
+def read_column(fitted: EdgeColumn, cells: Cells, skip: int = 0) -> tuple[np.ndarray, Tally]:
+    """float64 [width, E]. The first `skip` cells only help to tell how the others are written."""
+    return _READERS[fitted.kind](fitted, cells, skip)
+
+
+def treatment(fitted: EdgeColumn, tallies: list[Tally]) -> str:
+    """What was done with the column, in words."""
+    empty, others = sum(tally.empty for tally in tallies), sum(tally.others for tally in tallies)
+    words = f"vector of {fitted.width}" if fitted.width > 1 else fitted.kind
+    if fitted.kind == "category":
+        words += f", {len(fitted.levels)} values" + f"; {others:,} unseen or rare, left at zero" * bool(others)
+    if (latest := max((tally.latest for tally in tallies if tally.latest is not None), default=None)) is not None:
+        words += f": age at {np.datetime64(int(latest), 's') if fitted.dated else f'{latest:g}'}"
+    return words + f"; {empty:,} empty" * bool(empty)
 
 
 def _parser(cells: Cells) -> type[Boolean] | type[Number]:
     return Vector if cells.holds_flat_lists else Boolean if Boolean.recognizes(cells) else Number
 
 
-def _numbers(fitted: EdgeColumn, cells: Cells) -> tuple[np.ndarray, str]:
+def _numbers(fitted: EdgeColumn, cells: Cells, skip: int) -> tuple[np.ndarray, Tally]:
     if cells.is_empty:
-        return np.full((fitted.width, len(cells.column.values)), np.nan), "number"
-    if (numbers := _parser(cells).numbers(cells)).shape[1] != fitted.width:
+        numbers = np.full((len(cells.column.values), fitted.width), np.nan)
+    elif (numbers := _parser(cells).numbers(cells)).shape[1] != fitted.width:
         found = numbers.shape[1]
         raise InputError(f"{cells.column.at(0)} has {found} number(s) a cell, and had {fitted.width} in training.")
-    return numbers.T, "number" if fitted.width == 1 else f"vector of {fitted.width}"
+    return numbers[skip:].T, Tally(int(np.isnan(numbers[skip:, 0]).sum()))
 
 
-def _times(fitted: EdgeColumn, cells: Cells) -> tuple[np.ndarray, str]:
+def _times(fitted: EdgeColumn, cells: Cells, skip: int) -> tuple[np.ndarray, Tally]:
     times = Times.read(cells.column, cells.decimal, fitted.day_first)
-    if np.isnan(times.values).all():
-        return times.values[None], "time"
-    if times.dated != fitted.dated:
+    if times.dated != fitted.dated and not np.isnan(times.values).all():
         then = "dates or Unix times" if fitted.dated else "plain numbers"
         raise InputError(f"{cells.column.at(0)} must hold {then} throughout, as in training. Write its times one way.")
-    latest = np.nanmax(times.values)
-    return times.values[None], f"time: age at {np.datetime64(int(latest), 's') if times.dated else f'{latest:g}'}"
+    values = times.values[skip:]
+    empty = int(np.isnan(values).sum())
+    return values[None], Tally(empty, latest=float(np.nanmax(values)) if empty < len(values) else None)
 
 
 def _folded(cells: Cells) -> pa.Array:
@@ -99,15 +114,13 @@ def _folded(cells: Cells) -> pa.Array:
     return pc.utf8_lower(pc.utf8_normalize(encoded.dictionary, "NFKC")).take(encoded.indices)
 
 
-def _levels(fitted: EdgeColumn, cells: Cells) -> tuple[np.ndarray, str]:
-    text = _folded(cells)
+def _levels(fitted: EdgeColumn, cells: Cells, skip: int) -> tuple[np.ndarray, Tally]:
+    text = _folded(cells)[skip:]
     places = places_in(text, pa.array(fitted.levels, TEXT))
-    others = np.count_nonzero(places < 0) - text.null_count
-    words = f"category, {len(fitted.levels)} values" + f"; {others:,} unseen or rare, left at zero" * bool(others)
-    return places[None].astype(np.float64), words
+    return places[None].astype(np.float64), Tally(0, int(np.count_nonzero(places < 0)) - text.null_count)
 
 
-_READERS: dict[str, Callable[[EdgeColumn, Cells], tuple[np.ndarray, str]]] = {
+_READERS: dict[str, Callable[[EdgeColumn, Cells, int], tuple[np.ndarray, Tally]]] = {
     "number": _numbers,
     "time": _times,
     "category": _levels,

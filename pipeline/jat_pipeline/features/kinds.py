@@ -14,7 +14,8 @@ from jat_pipeline.artifacts.graph_records import Transforms
 from jat_pipeline.artifacts.kinds import kind_numbers, kind_rows
 from jat_pipeline.errors import InputError, listed
 from jat_pipeline.features.encoders.encoder import Moment
-from jat_pipeline.features.matrix import Features, Moments, apply_features, fit_transforms, is_sparse
+from jat_pipeline.features.encoding import Encoding, Moments
+from jat_pipeline.features.matrix import Features, apply_features, fit_transforms, is_sparse
 from jat_pipeline.runtime.arrow import TEXT, places_in
 from jat_pipeline.settings.schema import Data
 from jat_pipeline.sources.arrays import as_dense
@@ -23,13 +24,15 @@ from jat_pipeline.sources.source import Matrix, Source
 _MOST_LINKS = 20_000
 
 
-def fit_kinds(source: Source, data: Data, graph: GraphContent, moments: Moments) -> tuple[Transforms, dict[str, str]]:
+def fit_kinds(
+    source: Source, data: Data, encoding: Encoding, graph: GraphContent, moments: Moments
+) -> tuple[Transforms, dict[str, str]]:
     """(the transforms, why each other column is left out)"""
     own, reasons, is_bare = {}, dict[str, str](), np.zeros(len(source.ids), bool)
     for kind, rows in kind_rows(source.kinds or {}).items():
         part, moment = replace(source.by_kind[kind], labels=graph.labels.of(rows)), _within(moments, rows).get("train")
         train = graph.train[(graph.train >= rows.start) & (graph.train < rows.stop)] - rows.start
-        fitted, left_out = fit_transforms(part, data, moment, train, kind)
+        fitted, left_out = fit_transforms(part, data, encoding, moment, train, kind)
         if part.matrix is not None and fitted.matrix_width and not is_sparse([part.matrix]):
             scaling = column_scaling(
                 iter([as_dense(part.matrix).astype(np.float32)]), graph.seen[rows], fitted.matrix_width
@@ -43,7 +46,9 @@ def fit_kinds(source: Source, data: Data, graph: GraphContent, moments: Moments)
     return Transforms(matrix_width=0, columns=[], kinds=own, links=source.keys.take(commonest).to_pylist()), reasons
 
 
-def apply_kinds(source: Source, transforms: Transforms, data: Data, graph: GraphContent, moments: Moments) -> Features:
+def apply_kinds(
+    source: Source, transforms: Transforms, data: Data, encoding: Encoding, graph: GraphContent, moments: Moments
+) -> Features:
     kinds, count = source.kinds or {}, len(source.ids)
     if transforms.kinds is None or list(kinds) != list(transforms.kinds):
         raise InputError(
@@ -52,7 +57,7 @@ def apply_kinds(source: Source, transforms: Transforms, data: Data, graph: Graph
         )
     features = Features([], transforms, {})
     for kind, rows in kind_rows(kinds).items():
-        own = apply_features(source.by_kind[kind], transforms.kinds[kind], data, _within(moments, rows))
+        own = apply_features(source.by_kind[kind], transforms.kinds[kind], data, encoding, _within(moments, rows))
         if scaling := own.transforms.matrix_scaling:
             shift, scale = np.array(scaling, np.float32)
             own.parts[0] = (as_dense(own.parts[0]) - shift) * scale

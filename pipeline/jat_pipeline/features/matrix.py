@@ -10,19 +10,20 @@ from jat_pipeline.artifacts.graph_records import ColumnTransform, Transforms
 from jat_pipeline.errors import InputError, nearest
 from jat_pipeline.features.encoders import restored
 from jat_pipeline.features.encoders.encoder import Cells, Encoder, Moment
+from jat_pipeline.features.encoding import Encoding, Moments
 from jat_pipeline.features.profiles import Profiles, of_matrix
 from jat_pipeline.features.screening import screen
 from jat_pipeline.runtime.limits import check_limit
+from jat_pipeline.runtime.memory import let_go, rows_of
 from jat_pipeline.settings.schema import Data
 from jat_pipeline.sources.arrays import as_dense
 from jat_pipeline.sources.source import Matrix, Source
 from jat_pipeline.tables.cells import fold
+from jat_pipeline.tables.table import Column
 
 _SPARSE_BELOW = 0.15  # Share of non-zeros.
 _SPARSE_FROM_WIDTH = 64
 _CELLS_A_BLOCK = 2**22
-
-Moments = dict[str, Moment]  # By view, for inductive training.
 
 
 @dataclass
@@ -71,6 +72,8 @@ class Features:
         step = max(1, _CELLS_A_BLOCK // max(self.width, 1))
         for start in range(0, count, step):
             yield np.hstack([as_dense(part[start : start + step]) for part in self.parts], dtype=np.float32)
+            for part in self.parts:
+                let_go(part)
 
     def as_sparse(self) -> sparse.csr_array:
         parts = [part.astype(np.float32) if part.dtype == np.float16 else part for part in self.parts]
@@ -82,16 +85,17 @@ class Features:
 
 def is_sparse(parts: list[Matrix]) -> bool:
     width = sum(part.shape[1] for part in parts)
-    samples = [part[:: max(1, len(part) // 5000)] if isinstance(part, np.ndarray) else part for part in parts]
+    spaced = np.arange(0, parts[0].shape[0], max(1, parts[0].shape[0] // 5000)) if parts else np.empty(0, int)
+    samples = [rows_of(part, spaced) if isinstance(part, np.ndarray) else part for part in parts]
     filled = sum((np.count_nonzero(s) if isinstance(s, np.ndarray) else s.nnz) / s.shape[0] for s in samples)
     return width >= _SPARSE_FROM_WIDTH and filled < _SPARSE_BELOW * width
 
 
 def fit_transforms(
-    source: Source, data: Data, moment: Moment | None, train: np.ndarray, kind: str = ""
+    source: Source, data: Data, encoding: Encoding, moment: Moment | None, train: np.ndarray, kind: str = ""
 ) -> tuple[Transforms, dict[str, str]]:
     """(the transforms, why each other column is left out). Only the labels of the `train` nodes are looked at."""
-    screened = dict(screen(source, data, moment, train, kind))
+    screened = screen(source, data, encoding, moment, train, kind)
     columns = [ColumnTransform(**found.to_json()) for found in screened.values() if isinstance(found, Encoder)]
     columns.sort(key=lambda transform: fold(transform.column))  # So that the file's own order changes nothing.
     width = 0 if source.matrix is None else source.matrix.shape[1]
@@ -101,7 +105,9 @@ def fit_transforms(
     return Transforms(matrix_width=width, columns=columns), reasons
 
 
-def apply_features(source: Source, transforms: Transforms, data: Data, moments: Moments) -> Features:
+def apply_features(
+    source: Source, transforms: Transforms, data: Data, encoding: Encoding, moments: Moments
+) -> Features:
     matrix, width = source.matrix, transforms.matrix_width
     treatments = source.roles | {column.name: "left out: not used in training" for column in source.columns}
     features = Features([], transforms, treatments)
@@ -122,20 +128,20 @@ def apply_features(source: Source, transforms: Transforms, data: Data, moments: 
         treatments["(feature matrix)"] = "left out: not used in training"
 
     by_name = {fold(column.name): column for column in source.columns} | {c.name: c for c in source.columns}
-    for transform in transforms.columns:
-        name = transform.column
-        column = by_name.get(name) or by_name.get(fold(name))
-        if column is None:
-            hint = (
-                nearest(name, [column.name for column in source.columns]) if source.columns else " Give its node table."
-            )
-            raise InputError(f"The model uses the column {name!r}, which this source lacks.{hint}")
-        encoder, cells = restored(transform), Cells(column, data.decimal, text_model=data.text_model)
-        part, treatments[column.name] = encoder.transform(cells)
-        features.profiles |= encoder.profiles(f"column {name!r}", cells, part)
-        earlier = moments if encoder.DEPENDS_ON_MOMENT else {}
-        features.add(
-            part, encoder.IS_WIDE, {v: encoder.transform(replace(cells, moment=m))[0] for v, m in earlier.items()}
-        )
+    used = [(_column(transform.column, by_name), restored(transform)) for transform in transforms.columns]
+    asked = ((Cells(column, data.decimal, text_model=data.text_model), encoder) for column, encoder in used)
+    for (column, encoder), encoded in zip(used, encoding.apply(asked, moments), strict=True):
+        treatments[column.name] = encoded.treatment
+        features.profiles |= encoded.profiles
+        features.add(encoded.part, encoder.IS_WIDE, encoded.earlier)
     check_limit("feature columns", features.width, "The source", "Leave some columns out.")
     return features
+
+
+def _column(name: str, by_name: dict[str, Column]) -> Column:
+    if (column := by_name.get(name) or by_name.get(fold(name))) is None:
+        hint = (
+            nearest(name, list({each.name: None for each in by_name.values()})) if by_name else " Give its node table."
+        )
+        raise InputError(f"The model uses the column {name!r}, which this source lacks.{hint}")
+    return column

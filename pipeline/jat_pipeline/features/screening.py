@@ -1,17 +1,17 @@
 """Deciding which columns become features."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
 import numpy as np
 
 from jat.tasks.leaks import one_number_each
 from jat_pipeline.errors import InputError, listed, nearest
-from jat_pipeline.features.encoders import encoder_for
 from jat_pipeline.features.encoders.encoder import Cells, Encoder, Moment
+from jat_pipeline.features.encoding import Encoding, Training
 from jat_pipeline.settings.schema import Data
-from jat_pipeline.sources.joining.ids import is_row_counter
 from jat_pipeline.sources.source import Source
 from jat_pipeline.tables.cells import fold
+from jat_pipeline.tables.table import Column
 
 _MOST_NODES_TO_SCREEN = 200_000
 
@@ -45,8 +45,8 @@ def _named(source: Source, kind: str, wanted: Iterable[str] | None) -> set[str]:
 
 
 def screen(
-    source: Source, data: Data, moment: Moment | None, train: np.ndarray, node_kind: str
-) -> Iterator[tuple[str, Encoder | str]]:
+    source: Source, data: Data, encoding: Encoding, moment: Moment | None, train: np.ndarray, node_kind: str
+) -> dict[str, Encoder | str]:
     """For each column, its encoder fitted on the nodes of that `moment`, or why it is left out.
 
     Only the labels of the `train` nodes are looked at.
@@ -55,27 +55,17 @@ def screen(
         _named(source, node_kind, getattr(data, f"{name}_columns"))
         for name in ("feature", "ignore", "categorical", "text")
     )
-    chosen, seen = chosen | texts, moment.seen if moment else np.ones(len(source.ids), bool)
+    chosen |= texts
     train = train[:: max(1, len(train) // _MOST_NODES_TO_SCREEN)]
     labels = one_number_each(source.labels.values[train]) if source.labels and source.columns else None
+    wanted = [c for c in source.columns if c.name not in ignored and (data.feature_columns is None or c.name in chosen)]
 
-    def objection(cells: Cells, kind: type[Encoder]) -> str | None:
-        if not cells.categorical and is_row_counter(cells.column.name):
-            return "an unnamed column or a row number"
-        if not cells.categorical and (reason := kind.objection(cells, seen)):
-            return reason
-        leaks = labels is not None and kind.predicts_perfectly(cells, train, labels)
-        return "gives the label away" if leaks else None
+    def cells(column: Column) -> Cells:
+        is_text = None if data.text_columns is None else column.name in texts
+        return Cells(column, data.decimal, column.name in categorical, is_text, data.text_model)
 
-    for column in source.columns:
-        name, is_text = column.name, None if data.text_columns is None else column.name in texts
-        cells = Cells(column, data.decimal, name in categorical, is_text, data.text_model, moment)
-        if name in ignored or (data.feature_columns is not None and name not in chosen):
-            yield name, "by the settings"
-        elif (kind := encoder_for(cells)) is None:
-            reason = f"its type, {column.values.type}, cannot be a feature"
-            if name in chosen:
-                raise InputError(f"Column {name!r}: {reason}. Remove it from the settings.")
-            yield name, reason
-        else:
-            yield name, (None if name in chosen else objection(cells, kind)) or kind.fit(cells, seen)
+    fitted = encoding.fit(
+        ((cells(column), column.name in chosen) for column in wanted), Training(moment, train, labels)
+    )
+    found: dict[str, Encoder | str] = {column.name: "by the settings" for column in source.columns}
+    return found | {column.name: each for column, each in zip(wanted, fitted, strict=True)}

@@ -3,6 +3,7 @@
 import numpy as np
 
 from jat.graph import spectral
+from jat.graph.csr import Graph
 from jat.tasks.splits import TRAIN, VALID
 from jat_pipeline.artifacts.graph import WHOLE, GraphContent
 from jat_pipeline.artifacts.graph_records import Spectrum
@@ -10,16 +11,29 @@ from jat_pipeline.artifacts.model import StoredModel
 from jat_pipeline.errors import InputError
 from jat_pipeline.runtime.limits import check_memory
 from jat_pipeline.runtime.progress import log
-from jat_pipeline.settings.schema import Data
 from jat_pipeline.tables.reading import Reading
 
 _MOST_WIDTH = 128
+_MOST_NODES, _MOST_EDGES = 4_000_000, 64_000_000  # One process computes them: about 8 GB at these sizes.
 
 
-def spectral_width(data: Data, other_features: int, num_nodes: int) -> int:
-    if data.spectral is not None:
-        return data.spectral
-    return 0 if other_features else usual_width(num_nodes)
+def spectral_width(reading: Reading, other_features: int, graph: Graph) -> int:
+    if reading.data.spectral is not None:
+        return reading.data.spectral
+    if other_features:
+        return 0
+    if is_too_large_for_eigenvectors(graph.num_nodes, graph.num_edges):
+        reading.note(
+            f"The nodes have no features, and eigenvectors were skipped: one process computes them, by default up to "
+            f"{_MOST_NODES:,} nodes and {_MOST_EDGES:,} edges. The model reads structure and labels alone. "
+            "Set data.spectral to a number to compute that many."
+        )
+        return 0
+    return usual_width(graph.num_nodes)
+
+
+def is_too_large_for_eigenvectors(nodes: int, edges: int) -> bool:
+    return nodes > _MOST_NODES or edges > _MOST_EDGES
 
 
 def usual_width(num_nodes: int) -> int:

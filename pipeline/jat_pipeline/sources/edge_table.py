@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from jat_pipeline.errors import InputError, listed, nearest
 from jat_pipeline.settings.tables import EdgeSettings, edge_settings
+from jat_pipeline.sources.joining.edge_rows import HeldRows, RowReader
 from jat_pipeline.sources.joining.edges import Edges, read_edges
 from jat_pipeline.sources.joining.ids import IdIndex
 from jat_pipeline.sources.joining.kind_names import check_one_kind, kind_of_file
@@ -33,7 +34,7 @@ def nodes_part(kind: str) -> str:
     return f"nodes of {kind}" if kind else "nodes"
 
 
-def read(files: dict[str, Path], reading: Reading) -> Source:
+def read(files: dict[str, Path], reading: Reading, read_rows: RowReader = HeldRows) -> Source:
     settings = edge_settings(reading.data)
     kinds = sorted({kind for each in settings for kind in each.kinds})
     _check_kinds(kinds, reading)
@@ -47,7 +48,7 @@ def read(files: dict[str, Path], reading: Reading) -> Source:
     if "" in tables:
         _check_named_columns(tables[""], reading, only_table=not {"features", "labels"} & set(files))
 
-    edges = [read_edges(table, tables.get(""), table.reading) for table in opened]
+    edges = [read_edges(table, tables.get(""), read_rows) for table in opened]
     reading.ends[:] = edges[0].ends or ()
     uses = {kind: list[Use]() for kind in kinds}
     for each, found in zip(settings, edges, strict=True):
@@ -62,7 +63,7 @@ def read(files: dict[str, Path], reading: Reading) -> Source:
     for each, found in zip(settings, edges, strict=True):
         places = [next(use.places for use in uses[kind] if use.edges is found) for kind in each.kinds]
         joined.append(found.joined(each, *places))
-    if not any(len(first) for _, first, _ in joined):
+    if not any(rows.rows.stop for rows, _, _ in joined):
         reading.note(f"{files['edges'].name} has no edges, so each node is classified alone.")
     return combined(parts, joined)
 

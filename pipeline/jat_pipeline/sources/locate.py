@@ -13,6 +13,7 @@ from jat_pipeline.sources import edge_table
 from jat_pipeline.sources.datasets import catalog, demo
 from jat_pipeline.sources.formats import FORMATS
 from jat_pipeline.sources.formats.npz import EDGE_VALUES
+from jat_pipeline.sources.joining.edge_rows import RowReader
 from jat_pipeline.sources.joining.whole_graph import with_side_files
 from jat_pipeline.sources.logged_tables import refuse_logged_table
 from jat_pipeline.sources.source import Source
@@ -26,8 +27,21 @@ from jat_pipeline.tables.reading import Reading
 
 @dataclass(frozen=True)
 class Located:
-    read: Callable[[Reading], Source]
+    reader: Callable[..., Source]
+    files: dict[str, Path]
     fingerprints: dict[str, str]  # By the part that each file plays.
+    scratch: Path
+
+    @property
+    def edge_bytes(self) -> int | None:
+        """The size of its edge tables. None for a layout that holds a whole graph."""
+        tables = [path for part, path in self.files.items() if part.startswith(edge_table.edges_part(0))]
+        return sum(file.stat().st_size for path in tables for file in parts_of(path)) if tables else None
+
+    def read(self, reading: Reading, read_rows: RowReader | None = None) -> Source:
+        """Only edge tables take `read_rows`."""
+        files = {part: as_one_table(file, self.scratch) for part, file in self.files.items()}
+        return self.reader(files, reading, read_rows) if read_rows else self.reader(files, reading)
 
 
 def local_path(location: str, scratch: Path, what: str) -> Path:
@@ -85,10 +99,7 @@ def locate(source: str, data: Data, scratch: Path) -> Located:
     prints |= {f"table of {part}": content_of(path) for part, path in tables.items()}
 
     def located(read: Callable[[dict[str, Path], Reading], Source], files: dict[str, Path], content: str) -> Located:
-        def read_tables(reading: Reading) -> Source:
-            return read({part: as_one_table(file, scratch) for part, file in files.items()}, reading)
-
-        return Located(read_tables, {"source": content} | prints)
+        return Located(read, files, {"source": content} | prints, scratch)
 
     name = source.lower().replace("_", "-")
     if name in catalog.NAMES and not Path(source).is_file() and (name == source or not Path(source).exists()):

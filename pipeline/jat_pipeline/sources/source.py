@@ -39,7 +39,6 @@ class Source:
     labels: Labels | None = None
     split: np.ndarray | None = None  # int8 places in SPLITS
     periods: np.ndarray | None = None  # The same, by time, for nodes with or without a label. -1 is not yet known.
-    edge_periods: np.ndarray | None = None
     edge_tables: list[EdgeRows] | None = None  # None is one without columns. An empty list is a bare adjacency.
     by_kind: dict[str, "Source"] = field(default_factory=dict)  # The nodes in order; these hold the features.
 

@@ -1,5 +1,7 @@
 """From a source as read to a graph as it will be stored: split, views, features. Nothing is written here."""
 
+from typing import NamedTuple
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -17,15 +19,18 @@ from jat_pipeline.artifacts.model import StoredModel
 from jat_pipeline.artifacts.profile import Profile
 from jat_pipeline.errors import InputError, listed, nearest
 from jat_pipeline.features import profiles
+from jat_pipeline.features.edge_list import EdgeList
+from jat_pipeline.features.edge_times import settle_periods
 from jat_pipeline.features.edges import EdgeReader
 from jat_pipeline.features.encoders.encoder import Moment
+from jat_pipeline.features.encoding import Encoding, EncodingHere, Moments
+from jat_pipeline.features.held_edges import HeldEdges
 from jat_pipeline.features.kinds import apply_kinds, fit_kinds
-from jat_pipeline.features.matrix import Features, Moments, apply_features, fit_transforms
+from jat_pipeline.features.matrix import Features, apply_features, fit_transforms
 from jat_pipeline.features.screening import check_named_columns
 from jat_pipeline.features.spectral import extend_spectrum, fit_spectrum, spectral_width
 from jat_pipeline.runtime.arrow import TEXT
 from jat_pipeline.settings.presets import GraphTraits
-from jat_pipeline.sources.edge_times import settle_periods
 from jat_pipeline.sources.source import Source
 from jat_pipeline.tables.reading import Reading
 from jat_pipeline.tables.times import cutoff_seconds
@@ -33,10 +38,24 @@ from jat_pipeline.tables.times import cutoff_seconds
 _POSITIVE_WORDS = ("1", "true", "yes", "y", "t", "positive", "pos")
 
 
+class Workshop(NamedTuple):
+    """Where the heavy work is done."""
+
+    edges: EdgeList
+    encoding: Encoding
+
+
 class Prepared:
     """With a `model`, its saved transforms are applied and none are fitted."""
 
-    def __init__(self, source: Source, reading: Reading, inductive: bool, model: StoredModel | None) -> None:
+    def __init__(
+        self,
+        source: Source,
+        reading: Reading,
+        inductive: bool,
+        model: StoredModel | None,
+        workshop: Workshop | None = None,
+    ) -> None:
         count, data = len(source.ids), reading.data
         if not count:
             raise InputError("The source has no nodes. Check that it is the right file.")
@@ -44,27 +63,25 @@ class Prepared:
         labels = source.labels or Labels([], np.full(count, -1, np.int32))
         if labels.multilabel and data.task == "regression":
             raise InputError("data.task is regression, and these nodes have several labels. Remove the setting.")
-        settle_periods(source, reading, inductive)
+        edges, encoding = workshop or Workshop(HeldEdges(source, data), EncodingHere())
+        settle_periods(source, edges, reading, inductive)
         split, origin = _split(source, labels, reading, model)
         self.protocol = f"{'inductive' if inductive else 'transductive'}, {origin}"
-        periods = of_edges = None
+        periods = None
         if inductive:
             periods = np.maximum(split, TRAIN) if source.periods is None else source.periods
-            of_edges = np.maximum(periods[source.first], periods[source.second])
-            of_edges = of_edges if source.edge_periods is None else np.maximum(of_edges, source.edge_periods)
+            edges.hide_later(periods)
         self.graph = graph = GraphContent(source.ids, {}, labels, split, periods, kinds=source.kinds)
         if model is None:
             check_named_columns(source, data)
-        graph.views[WHOLE], self.dropped = Graph.from_edges(source.first, source.second, count)
-        for last, view in enumerate(INDUCTIVE_VIEWS):
-            if of_edges is not None:
-                known = of_edges <= last
-                graph.views[view] = Graph.from_edges(source.first[known], source.second[known], count)[0]
-        self.features = self._features(source)
+        graph.views[WHOLE], self.dropped = edges.topology()
+        for last, view in enumerate(INDUCTIVE_VIEWS if inductive else ()):
+            graph.views[view] = edges.topology(last)[0]
+        self.features = self._features(source, encoding)
 
-        edges = EdgeReader(source, reading, of_edges, graph.views.get("train", graph.views[WHOLE]).num_edges)
+        reader = EdgeReader(edges.tables, source.ids, reading, graph.views.get("train", graph.views[WHOLE]).num_edges)
         transforms = model.description.edges if model and model.reads_edges else None
-        self.edge_tables = edges.apply(transforms) if transforms else [] if model else edges.fit()
+        self.edge_tables = reader.apply(transforms) if transforms else [] if model else reader.fit()
         graph.edges = [table.arrays for table in self.edge_tables if table.arrays]
         has_times = any(column.kind == "time" for table in self.edge_tables for column in table.transform.columns)
         if has_times and model is None and inductive != bool(data.valid_from):
@@ -77,14 +94,14 @@ class Prepared:
         if isinstance(labels, Quantities) and model is None:
             self.label_scale = LabelScale.fit(labels.values[graph.train]) if len(graph.train) else LabelScale()
         self.spectrum: Spectrum | None = None
-        self.vectors_to_come = 0 if model else spectral_width(data, self.features.width, count)
+        self.vectors_to_come = 0 if model else spectral_width(reading, self.features.width, graph.views[WHOLE])
         counts = labels.of(graph.train).counts()
         if counts.any() and not counts.all():
             absent = [labels.names[number] for number in np.flatnonzero(counts == 0)]
             reading.note(f"No training node has the class {listed(absent)}, so it cannot be learned.")
         _note_isolation(graph.views[WHOLE], reading)
 
-    def _features(self, source: Source) -> Features:
+    def _features(self, source: Source, encoding: Encoding) -> Features:
         graph, data, moments = self.graph, self.reading.data, Moments()
         if graph.periods is not None:
             cutoffs = cutoff_seconds((data.valid_from, data.test_from)) if data.valid_from and data.test_from else None
@@ -93,13 +110,13 @@ class Prepared:
         if self.model:
             transforms, left_out = self.model.description.transforms, dict[str, str]()
         elif source.kinds:
-            transforms, left_out = fit_kinds(source, data, graph, moments)
+            transforms, left_out = fit_kinds(source, data, encoding, graph, moments)
         else:
-            transforms, left_out = fit_transforms(source, data, moments.get("train"), graph.train)
+            transforms, left_out = fit_transforms(source, data, encoding, moments.get("train"), graph.train)
         if source.kinds or transforms.kinds:
-            features = apply_kinds(source, transforms, data, graph, moments)
+            features = apply_kinds(source, transforms, data, encoding, graph, moments)
         else:
-            features = apply_features(source, transforms, data, moments)
+            features = apply_features(source, transforms, data, encoding, moments)
         features.treatments |= left_out
         if data.text_model and not any(words.startswith("text: ") for words in features.treatments.values()):
             self.reading.note("data.text_model had no effect: no column is read as text. data.text_columns names some.")

@@ -14,7 +14,7 @@ from jat_pipeline.artifacts.coefficients import StoredCoefficients
 from jat_pipeline.artifacts.graph import StoredGraph
 from jat_pipeline.artifacts.graph_records import Spectrum
 from jat_pipeline.artifacts.survey import Findings, Survey
-from jat_pipeline.features.spectral import fit_spectrum, usual_width
+from jat_pipeline.features.spectral import fit_spectrum, is_too_large_for_eigenvectors, usual_width
 from jat_pipeline.settings.schema import Settings
 from jat_pipeline.stages.derived import Derived, plain_inputs
 from jat_pipeline.stages.hardware import shallow_conditions
@@ -90,6 +90,8 @@ def _eigenvectors(graph: StoredGraph, probe: Probe) -> tuple[Spectrum, np.ndarra
 def _worth_trying(graph: StoredGraph, gains: dict[str, Gain]) -> bool:
     """Eigenvectors can only help where nearby nodes share labels beyond what their features say."""
     if not gains or graph.manifest.settings.get("data.spectral") == 0:
+        return False
+    if is_too_large_for_eigenvectors(graph.facts.nodes, graph.facts.edges):
         return False
     may_be_too_few_to_tell = graph.facts.traits.has_few_labels and gains["features"].share < 0.3
     return gains["labels"].share >= 0.1 or may_be_too_few_to_tell

@@ -29,6 +29,7 @@ ISO_DATE = r"^\d{4}[-/.]\d\d?[-/.]\d\d?([T ]\d\d?:.*)?$"
 _NAMED_DATE = rf"^(\d\d?[- ]{_MONTH}|{_MONTH} \d\d?,?)[- ]\d{{4}}{_CLOCK}$"  # 1 May 2023, or May 1, 2023
 LOCAL_DATE = r"^\d\d?[-/.]\d\d?[-/.](\d\d|\d{4})( .*)?$"
 _ABOVE_TWELVE = r"(1[3-9]|[23]\d)"
+MONTH_FIRST = rf"^\d\d?[-/]{_ABOVE_TWELVE}[-/]"
 _DATE_WORDS = {"date", "day", "timestamp", "datetime"}
 _TIME_WORDS = _DATE_WORDS | {"time", "ts", "year", "created", "updated", "at", "when", "epoch"}
 _TIME_NAMES = {"time", "timestamp", "date", "datetime", "day", "week", "year", "ts", "t", "step", "timestep", "when"}
@@ -50,7 +51,7 @@ def is_day_first(values: pa.Array) -> bool | None:
     if not is_text(values) or not matches(values.drop_null()[:1000], LOCAL_DATE).any():
         return None
     day_first = matches(values, rf"^{_ABOVE_TWELVE}[-/]\d\d?[-/]\d{{4}}").any()
-    month_first = matches(values, rf"^\d\d?[-/]{_ABOVE_TWELVE}[-/]").any()
+    month_first = matches(values, MONTH_FIRST).any()
     return bool(day_first) if day_first != month_first else None
 
 

@@ -57,7 +57,7 @@ def read(files: dict[str, Path], reading: Reading) -> Source:
     ids, *features, classes = columns
     nodes = Nodes(require_ids(ids, unique=True), files["content"], reading)
     rows = len(nodes.index.text)
-    edges = read_edges(_open(files["cites"], reading), None, reading)
+    edges = read_edges(_open(files["cites"], reading), None)
     places = nodes.join(edges.ids, edges.table.path, edges.first_use)
     table, first, second = edges.joined(EdgeSettings("", None, reading.data), places, places)
     source = Source(nodes.stored_ids(False), first, second, edge_tables=[table])

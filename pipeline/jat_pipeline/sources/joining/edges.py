@@ -1,7 +1,7 @@
-"""The edge list, read in batches: each end is kept as four bytes, and each id once."""
+"""An edge table: which columns are its ends, and which ids stand there."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
@@ -9,14 +9,14 @@ import pyarrow.compute as pc
 
 from jat_pipeline.errors import InputError, listed
 from jat_pipeline.runtime.arrow import places_in
-from jat_pipeline.runtime.limits import check_limit
 from jat_pipeline.settings.tables import EdgeSettings
-from jat_pipeline.sources.joining.ids import IdIndex, id_text, is_named_like_id, is_row_counter, noun_of
+from jat_pipeline.sources.joining.edge_rows import NEVER, HeldRows, NumberedRows, RowReader
+from jat_pipeline.sources.joining.ids import IdIndex, is_named_like_id, is_row_counter, noun_of
 from jat_pipeline.sources.source import EdgeRows
-from jat_pipeline.tables.cells import all_match, as_text, flags, fold, is_list, is_text, plain, words_of
+from jat_pipeline.tables.cells import all_match, as_text, fold, is_text, plain, words_of
 from jat_pipeline.tables.header import END_WORDS, NUMBERED_NAMES
 from jat_pipeline.tables.reading import Reading
-from jat_pipeline.tables.table import Column, Table
+from jat_pipeline.tables.table import Table
 from jat_pipeline.tables.times import holds_dates
 
 _NEVER_ENDS = {"weight", "time", "timestamp", "date", "year", "type", "edge", "score", "amount", "count", "rating"}
@@ -26,62 +26,53 @@ _NEVER_ENDS |= {"relation", "label", "value", "index"}
 @dataclass
 class Edges:
     table: Table
-    ids: pa.Array  # Text. `first` and `second` are places in it.
-    first: np.ndarray
-    second: np.ndarray
+    rows: NumberedRows
     ids_are_text: tuple[bool, bool] = (False, False)  # At each end, by the file's own type.
     ends: tuple[str, str] | None = None  # Their columns, if those have names.
-    columns: list[Column] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        """The ids are in the order of the sources and then the targets, however the rows were cut into batches."""
+        as_source, as_target = self.rows.first_rows
+        order = np.argsort(np.where(as_source < NEVER, as_source, self.rows.count + as_target))
+        spellings = self.rows.spellings.take(order)
+        # Whether "1.0" means 1 is a question about all the ids, so it waits until now.
+        self.ids = as_text(spellings)
+        self._places = np.empty(len(order), np.int32)  # Of each spelling, in `ids`.
+        if self.ids.equals(spellings):
+            self._places[order] = np.arange(len(order))
+        else:
+            merged = pc.dictionary_encode(self.ids)
+            self.ids, self._places[order] = merged.dictionary, merged.indices.to_numpy()
 
     def uses(self, side: int) -> np.ndarray:
         """Marks the ids that stand at the source (0) or the target (1)."""
         used = np.zeros(len(self.ids), bool)
-        used[(self.first, self.second)[side]] = True
+        used[self._places[self.rows.first_rows[side] < NEVER]] = True
         return used
 
     def first_use(self, marked: np.ndarray, sides: Sequence[int] = (0, 1)) -> tuple[str, int]:
         """Where the file first names one of the `marked` ids, and which."""
-        ends = [(self.first, self.second)[side] for side in sides]
-        row = int(np.logical_or.reduce([marked[end] for end in ends]).argmax())
-        return self.table.where(row), next(end[row] for end in ends if marked[end[row]])
+        rows = np.where(marked[self._places], self.rows.first_rows[list(sides)], NEVER)
+        return self.table.where(int(rows.min())), int(self._places[rows.argmin() % rows.shape[1]])
 
     def joined(
         self, settings: EdgeSettings, sources: np.ndarray, targets: np.ndarray
     ) -> tuple[EdgeRows, np.ndarray, np.ndarray]:
         """The table and its ends as nodes, from each id's node as a source and as a target. -1 drops the edge."""
-        first, second, columns = sources[self.first], targets[self.second], self.columns
-        if not (kept := (first >= 0) & (second >= 0)).all():
-            self.table.reading.note(f"Dropped {np.count_nonzero(~kept):,} edge(s) to unknown nodes.")
-            first, second, rows = first[kept], second[kept], pa.array(np.flatnonzero(kept))
-            columns = [column.reordered(rows) for column in columns]
+        kept, first, second, columns = self.rows.joined(sources[self._places], targets[self._places])
+        if kept < self.rows.count:
+            self.table.reading.note(f"Dropped {self.rows.count - kept:,} edge(s) to unknown nodes.")
         unread = [name for name in self.table.names if all(name != column.name for column in columns)]
-        return EdgeRows(settings, slice(0, len(first)), columns, self.ends, unread), first, second
+        return EdgeRows(settings, slice(0, kept), columns, self.ends, unread), first, second
 
 
-def read_edges(table: Table, nodes: Table | None, reading: Reading) -> Edges:
+def read_edges(table: Table, nodes: Table | None, read_rows: RowReader = HeldRows) -> Edges:
     if not table.names:
-        return Edges(table, IdIndex().text, np.empty(0, np.int32), np.empty(0, np.int32))
-    ends = choose_ends(table, nodes, reading)
-    others = {name: list[pa.Array]() for name in _other_columns(table, ends, reading)}
-    index, done = IdIndex(), 0
-    places: tuple[list[np.ndarray], ...] = ([np.empty(0, np.int32)], [np.empty(0, np.int32)])
-    for batch in table.batches([*ends, *others]):
-        rows = pa.array(np.arange(done, done + len(batch)))
-        for name, found in zip(ends, places, strict=True):
-            found.append(_number(Column(name, plain(batch[name]), table, rows), index))
-        for name, parts in others.items():
-            parts.append(plain(batch[name]))
-        done += len(batch)
-        check_limit("edges", done, table.path)
-        check_limit("nodes", len(index.text), table.path)
-
-    # Whether "1.0" means 1 is a question about all the ids, so it waits until now.
-    merged = IdIndex()
-    renumbered = merged.add(as_text(index.text))
-    first, second = (renumbered[np.concatenate(found)] for found in places)
+        return Edges(table, read_rows(table, ("", ""), []))
+    ends = choose_ends(table, nodes, table.reading)
+    rows = read_rows(table, ends, _other_columns(table, ends, table.reading))
     are_text = table.typed and is_text(table.sample[ends[0]]), table.typed and is_text(table.sample[ends[1]])
-    columns = [Column(name, pa.concat_arrays(others.pop(name) or [table.sample[name]]), table) for name in list(others)]
-    return Edges(table, merged.text, first, second, are_text, ends if table.has_header else None, columns)
+    return Edges(table, rows, are_text, ends if table.has_header else None)
 
 
 def _other_columns(table: Table, ends: tuple[str, str], reading: Reading) -> list[str]:
@@ -106,23 +97,6 @@ def _other_columns(table: Table, ends: tuple[str, str], reading: Reading) -> lis
 def is_none(names: Sequence[str | None], table: Table) -> bool:
     """Whether a setting that names columns says `none`."""
     return len(names) == 1 and (names[0] or "").lower() == "none" and table.lookup("none") is None
-
-
-def _number(column: Column, index: IdIndex) -> np.ndarray:
-    if is_list(column.values):
-        raise InputError(f"{column.at(0)} holds lists. Give one row for each edge.")
-    encoded = pc.dictionary_encode(column.values, null_encoding="encode")
-    codes = encoded.indices.to_numpy()
-
-    def where(place: int) -> str:
-        return column.at(int((codes == place).argmax()))
-
-    text = id_text(encoded.dictionary, where)
-    if text.null_count:
-        raise InputError(f"{where(int(flags(text.is_null()).argmax()))} has no id. Fill it in, or remove the edge.")
-    if not column.table.typed and not pc.any(pc.match_substring(encoded.dictionary, "e+")).as_py():
-        text = encoded.dictionary
-    return index.add(text)[codes]
 
 
 def choose_ends(table: Table, nodes: Table | None, reading: Reading) -> tuple[str, str]:

@@ -152,12 +152,14 @@ def _coverage(column: Column, ends: pa.Array) -> int:
             text = as_text(values)
     except pa.ArrowException:
         return 0
-    return int(np.count_nonzero(places_in(comparable(pc.unique(text).drop_null()), ends) >= 0))
+    held = np.zeros(len(ends) + 1, bool)
+    held[places_in(comparable(text.drop_null()), ends)] = True
+    return int(np.count_nonzero(held[:-1]))
 
 
 def find_id_column(table: Table, known: pa.Array, reading: Reading, taken: set[str], given: str | None) -> Column:
-    """The column that holds the most of the ids that are `known` so far."""
-    ends = pc.unique(comparable(known))
+    """The column that holds the most of the ids that are `known` so far, each once."""
+    ends = known if (spelled := comparable(known)) is known else pc.unique(spelled)
     columns = {name: column for name, column in table.columns.items() if name not in taken or name == given}
     if not columns:
         raise InputError(f"{table.path} has no column left for the nodes' ids. Add one, or set data.id_column.")

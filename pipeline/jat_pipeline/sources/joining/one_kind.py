@@ -25,7 +25,7 @@ class Use:
     def __init__(self, edges: Edges, sides: list[int]) -> None:
         self.edges, self.sides = edges, sides
         self._used = np.flatnonzero(edges.uses(sides[0])) if len(sides) == 1 else np.arange(len(edges.ids))
-        self.ids = edges.ids.take(self._used)
+        self.ids = edges.ids.take(self._used) if len(sides) == 1 else edges.ids
         self.places = np.full(len(edges.ids), -1, np.int32)  # Each of the table's ids' node, once joined.
 
     def join(self, nodes: Nodes) -> None:
@@ -64,6 +64,7 @@ def read_nodes(
     for use in uses:
         use.join(nodes)
     node_data.join_files(files, nodes)
+    pa.default_memory_pool().release_unused()  # The joins' hash tables.
 
     if table is None and len(nodes):
         renumbered = _put_in_order(nodes, node_data)

@@ -2,19 +2,19 @@
 
 import numpy as np
 
-from jat.tasks.splits import TEST, TRAIN
 from jat_pipeline.errors import InputError, listed
+from jat_pipeline.features.edge_list import EdgeList
 from jat_pipeline.sources.source import EdgeRows, Source
 from jat_pipeline.tables.cells import fold
 from jat_pipeline.tables.numbers import as_numbers
 from jat_pipeline.tables.reading import Reading
 from jat_pipeline.tables.table import Column
-from jat_pipeline.tables.times import are_years, cutoff_seconds, looks_like_time, numbers_as_seconds, periods
+from jat_pipeline.tables.times import are_years, cutoff_seconds, looks_like_time, numbers_as_seconds
 
 _FIX = "Set data.edge_time_column to the one that says when each edge came to be, or to none."
 
 
-def settle_periods(source: Source, reading: Reading, inductive: bool) -> None:
+def settle_periods(source: Source, edges: EdgeList, reading: Reading, inductive: bool) -> None:
     data = reading.data
     if data.valid_from is None or data.test_from is None:
         return
@@ -23,12 +23,12 @@ def settle_periods(source: Source, reading: Reading, inductive: bool) -> None:
     undated = of_nodes < 0
     if not (inductive or undated.any()):
         return
-    of_edges, has_times = np.zeros(len(source.first), np.int8), False
-    for table in source.edge_tables or ():
-        if (column := _time_column(table, cutoffs, reading)) is None:
+    has_times = False
+    for table in edges.tables if source.edge_tables else ():
+        if (column := _time_column(table.rows, cutoffs, reading)) is None:
             continue
-        table.time_column, of_edges[table.rows], has_times = column.name, periods(column, cutoffs, data.decimal), True
-        if inductive and len(column.values) and not (of_edges[table.rows] == TRAIN).any():
+        table.rows.time_column, has_times = column.name, True
+        if not table.date(column, cutoffs, data.decimal) and inductive and len(table):
             raise InputError(
                 f"By column {column.name!r} of {column.table.path}, no edge comes before data.valid_from "
                 f"({data.valid_from}). Check its unit and the cut-offs. {_FIX}"
@@ -36,13 +36,8 @@ def settle_periods(source: Source, reading: Reading, inductive: bool) -> None:
     if undated.all() and not has_times:
         raise InputError(f"Neither nodes nor edges have a time column {data.time_column!r}. Set data.time_column.")
     if undated.any():
-        arrivals = np.maximum(of_edges, np.maximum(of_nodes[source.first], of_nodes[source.second]))
-        earliest = np.full(len(of_nodes), TEST, np.int8)
-        for ends in (source.first, source.second):
-            np.minimum.at(earliest, ends, arrivals)
-        source.periods = np.where(undated, earliest, of_nodes)
+        source.periods = np.where(undated, edges.earliest(of_nodes), of_nodes)
         reading.note(f"{undated.sum():,} nodes have no time of their own, and count from their first edge.")
-    source.edge_periods = of_edges if has_times else None
 
 
 def named_time_column(table: EdgeRows) -> Column | None:
