@@ -63,7 +63,7 @@ def _save_tables(flat: dict[str, Any], scratch: Path) -> None:
 
 
 def _runner(cluster: Cluster) -> Runner:
-    if cluster.address is None and cluster.workers == 1:
+    if cluster.address is None and cluster.workers == 1 and cluster.ingest != "ray":
         return LocalRunner(cluster)
     import ray
 
@@ -91,9 +91,10 @@ def ingest(
     `nodes`, `features` and `labels` are the `data` settings of those names: paths, data frames, arrays or dicts.
     The tables in `data.node_tables` and `data.edge_tables` may be data frames too.
     """
-    with _call(source, preset, config, settings, nodes=nodes, features=features, labels=labels) as (path, choices, _):
+    with _call(source, preset, config, settings, nodes=nodes, features=features, labels=labels) as call:
+        path, choices, runner = call
         check_choices(Choices(values=choices.section("data")))
-        return StageResult._of(ingesting.ingest(path, Folder.at(out), choices, overwrite))
+        return StageResult._of(ingesting.ingest(path, Folder.at(out), choices, runner, overwrite))
 
 
 def solve(
@@ -154,7 +155,7 @@ def predict(
         check_ours(folder, PredictionsManifest)
         ingested = None
         if given.has() or not {MANIFEST, WORK, "graph"} & set(given.entries()):
-            ingested = StageResult._of(ingesting.ingest(path, folder / "_graph", choices, overwrite, stored))
+            ingested = StageResult._of(ingesting.ingest(path, folder / "_graph", choices, runner, overwrite, stored))
         graph = StoredGraph(Folder.at(ingested or given), runner.cache)
         if coefficients is None and needs_coefficients(stored.settings):
             check_fits(stored, graph, None)
@@ -194,7 +195,7 @@ def run(
             runner.expect_training()
         if not (stage_in(root / "model") and stage_in(root / "predictions")):
             runner.check([root], trains=True)
-        ingested = ingesting.ingest(path, root / "graph", choices, overwrite, check=partial(resolve, choices))
+        ingested = ingesting.ingest(path, root / "graph", choices, runner, overwrite, check=partial(resolve, choices))
         graph, solved = StoredGraph(root / "graph", runner.cache), None
         if needs_coefficients(choices.given):
             solved = StageResult._of(solving.solve(graph, root / "coefficients", choices, runner, overwrite))

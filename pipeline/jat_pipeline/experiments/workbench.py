@@ -78,7 +78,7 @@ class Workbench:
         if out.has() or (out.entries() and not out.has(_MARK) and set(out.entries()) != {"graph"}):
             raise InputError(f"{out} holds other things than a sweep or a comparison. Choose another --out.")
         reading = {key: value for key, value in choices.values.items() if key != "data.normalize"}
-        ingest(source, out / "graph", Choices(values=reading), overwrite, check=lambda t: resolve(choices, t))
+        ingest(source, out / "graph", Choices(values=reading), runner, overwrite, check=lambda t: resolve(choices, t))
         out.write_json(_MARK, {"format": FORMAT, "format_version": _FORMAT_VERSION})
         self.graph = StoredGraph(out / "graph", runner.cache)
         self._solved: dict[str, StoredCoefficients] = {}

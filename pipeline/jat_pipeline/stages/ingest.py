@@ -13,6 +13,7 @@ from jat_pipeline.artifacts.graph import WHOLE
 from jat_pipeline.artifacts.graph_records import GraphDescription, GraphFacts, GraphManifest, GraphSummary
 from jat_pipeline.artifacts.model import StoredModel
 from jat_pipeline.artifacts.profile import PROFILE
+from jat_pipeline.cluster.runner import Runner
 from jat_pipeline.features.encoders.text_model import check_installed
 from jat_pipeline.runtime.progress import log
 from jat_pipeline.settings.choices import Choices
@@ -20,6 +21,7 @@ from jat_pipeline.settings.presets import GraphTraits
 from jat_pipeline.settings.schema import PATH_KEYS, TABLE_KEYS, Data, Settings, Values
 from jat_pipeline.sources.formats.npz import EDGE_VALUES
 from jat_pipeline.sources.locate import locate
+from jat_pipeline.stages.piecewise.reading import read_in_pieces, steps_for
 from jat_pipeline.stages.preparation import Prepared
 from jat_pipeline.storage.folder import Folder
 from jat_pipeline.storage.manifest import Identity, changes
@@ -45,6 +47,7 @@ def ingest(
     source: str,
     out: Folder,
     choices: Choices,
+    runner: Runner,
     overwrite: bool = False,
     model: StoredModel | None = None,
     check: Callable[[GraphTraits], object] = lambda traits: None,
@@ -77,11 +80,11 @@ def ingest(
                 check_installed()
             log(f"ingest: reading {source}")
             reading = _reading(settings.data, optional, model, earlier)
-            with output.progress(10) as progress:
-                read = located.read(reading)
+            with output.progress(10) as progress, steps_for(located, output.work, runner) as steps:
+                read, workshop = read_in_pieces(located, reading, steps) if steps else (located.read(reading), None)
                 progress.reach(5)
-                prepared = Prepared(read, reading, inductive, model)
-                del read
+                prepared = Prepared(read, reading, inductive, model, workshop)
+                del read, workshop
                 check(prepared.traits())
                 progress.reach(7)
                 prepared.add_spectral_features()
@@ -93,7 +96,9 @@ def ingest(
             del prepared
             pa.default_memory_pool().release_unused()
             shown: Values = {"source": source, "train.inductive": inductive}
-            return output.commit(files, shown | settings.flat("data"), facts, reading.notes)
+            return output.commit(
+                files, shown | settings.flat("data"), facts, reading.notes, steps.worker_memory if steps else 0
+            )
 
 
 def carried_settings(model: StoredModel, chosen: Container[str] = ()) -> Values:

@@ -47,7 +47,7 @@ class TextTable(Table):
         self.names = [str(number) for number in range(layout.width if layout else 0)]
         self._first = layout.records[0] if layout else Row(0, 0, [])
         self._rows = [row.cells for row in layout.records[1:]] if layout else []
-        self._body = TextBody(self.file, layout, self._first.end, bool(reading.data.comments)) if layout else None
+        self.body = TextBody(self.file, layout, self._first.end, bool(reading.data.comments)) if layout else None
         self._above: Counter[str] | None = None  # The lines before the body, once the header is settled.
 
     def corner(self) -> Corner:
@@ -59,7 +59,7 @@ class TextTable(Table):
         self.use_header(getattr(self.reading.data, setting), setting, ids)
 
     def use_header(self, given: bool | None, setting: str = "", ids: Table | pa.Array | None = None) -> None:
-        if self.layout is None or self._body is None:
+        if self.layout is None or self.body is None:
             as_rows = find_layout(self.file, self.named, comments=False)
             doubtful = Counter({DOUBTFUL: len(as_rows.records) if as_rows else 0})
             note_lines(self.path, self._count_above(None) + doubtful, self.reading)
@@ -78,8 +78,8 @@ class TextTable(Table):
         if not self.has_header and setting == "edges_header":
             self._note_doubtful_split(self.layout.rival)
         self._above = self._count_above(min(start, first.line)) - Counter({COMMENTS: header_lines})
-        raw = replace(self._body, start=start, header=first.cells if start == first.end else None)
-        self._body = replace(raw, marked_rows_are_data=cache(partial(self._marked_rows_are_data, raw, ids)))
+        raw = replace(self.body, start=start, header=first.cells if start == first.end else None)
+        self.body = replace(raw, marked_rows_are_data=cache(partial(self._marked_rows_are_data, raw, ids)))
 
     def _note_doubtful_split(self, rival: str | None) -> None:
         ends = self._first.cells[:2]
@@ -143,12 +143,12 @@ class TextTable(Table):
         return any(among(column, cells).any() for batch in table.every_cell() for column in batch[:columns])
 
     def every_cell(self, with_first_row: bool = False) -> Iterator[list[pa.Array]]:
-        if self._body is None:
+        if self.body is None:
             return
         is_unsettled = with_first_row and self._above is None
         if is_unsettled and not has_header(self._first.cells, self._rows, self.named, lambda cells: None):
             yield [pa.array([cell]) for cell in self._first.cells]
-        yield from replace(self._body, marked_rows_are_data=lambda: True).batches(_BLOCK, Counter())
+        yield from replace(self.body, marked_rows_are_data=lambda: True).batches(_BLOCK, Counter())
 
     def _marked_rows_are_data(self, raw: TextBody, ids: Table | pa.Array | None) -> bool:
         if self.reading.data.comments is not None:
@@ -183,7 +183,7 @@ class TextTable(Table):
 
     def where(self, row: int) -> str:
         # Far down, counting lines would take longer than the read did.
-        line = self._body.line_of(row) if self._body and row <= 2_000_000 else None
+        line = self.body.line_of(row) if self.body and row <= 2_000_000 else None
         return super().where(row) if line is None else f"{self.path}, line {line:,}"
 
     def batches(self, names: Sequence[str], rows: int = BATCH_ROWS) -> Iterator[pa.Table]:
@@ -191,8 +191,12 @@ class TextTable(Table):
 
     def _record_batches(self, rows: int) -> Iterator[pa.RecordBatch]:
         tally = Counter[str]()
-        for cells in self._body.batches(_BLOCK if rows >= BATCH_ROWS else _SMALL_BLOCK, tally) if self._body else ():
+        for cells in self.body.batches(_BLOCK if rows >= BATCH_ROWS else _SMALL_BLOCK, tally) if self.body else ():
             yield pa.record_batch(cells, self.names)
+        self.note_skipped(tally)
+
+    def note_skipped(self, tally: Counter[str]) -> None:
+        """Once the whole body has been read."""
         if self._above is not None:
             note_lines(self.path, tally + self._above, self.reading)
 

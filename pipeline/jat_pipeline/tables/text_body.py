@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Generator, Iterator
-from contextlib import closing
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -47,6 +47,17 @@ class TextBody:
                 raise self._fault(lambda row: row.is_marked and row.end > row.line + 1, "a comment with a quote")
             tally[RUN_ON] += int(run_on.sum())
             yield pa.record_batch(cells, [""] * len(cells)).filter(~dropped).columns if dropped.any() else cells
+
+    @contextmanager
+    def open(self) -> Iterator[pa.NativeFile]:
+        """Its bytes, in UTF-8."""
+        with self.file.lines() as lines:
+            size = len("".join(islice(lines, self.start)).encode())
+        with self.file.open() as raw:
+            stream = pa.transcoding_input_stream(raw, self.file.encoding, "utf-8")
+            if size and stream.read(size).startswith(b"\xef\xbb\xbf"[:size]):
+                stream.read(3)
+            yield stream
 
     def line_of(self, row: int) -> int | None:
         """From 1."""
@@ -112,9 +123,7 @@ class TextBody:
             misfits.append(row.text)
             return "error"
 
-        with self.file.open() as raw:
-            stream = pa.transcoding_input_stream(raw, self.file.encoding, "utf-8")
-            self._skip_to_start(stream)
+        with self.open() as stream:
             try:
                 reader = csv.open_csv(
                     stream,
@@ -133,12 +142,6 @@ class TextBody:
             except pa.ArrowInvalid as error:
                 if "Empty CSV file" not in str(error):
                     raise self._misfit(misfits[0] if misfits else str(error)) from None
-
-    def _skip_to_start(self, stream: pa.NativeFile) -> None:
-        with self.file.lines() as lines:
-            size = len("".join(islice(lines, self.start)).encode())
-        if size and stream.read(size).startswith(b"\xef\xbb\xbf"[:size]):
-            stream.read(3)
 
     def _split_on_spaces(self, lines: pa.Array, tally: Counter[str]) -> list[pa.Array]:
         lines = pc.utf8_trim(lines, PADDING)
