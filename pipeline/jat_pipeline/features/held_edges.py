@@ -14,7 +14,6 @@ from jat_pipeline.features.edge_columns import Tally, read_column
 from jat_pipeline.features.edge_list import MOST_ROWS_TO_FIT
 from jat_pipeline.features.encoders.encoder import Cells
 from jat_pipeline.settings.schema import Data
-from jat_pipeline.settings.tables import EdgeSettings
 from jat_pipeline.sources.source import EdgeRows, Source
 from jat_pipeline.tables.table import Column
 from jat_pipeline.tables.times import periods
@@ -55,9 +54,7 @@ class HeldEdges:
             Ends(source.first, source.second, np.zeros(len(source.first), np.int8)),
             len(source.ids),
         )
-        bare = [EdgeRows(EdgeSettings("", None, data), slice(None))]
-        listed = bare if source.edge_tables is None else source.edge_tables
-        self.tables = [HeldTable(rows, self._ends.of(rows.rows)) for rows in listed]
+        self.tables = [HeldTable(rows, self._ends.of(rows.rows)) for rows in source.listed_edges(data)]
 
     def earliest(self, of_nodes: np.ndarray) -> np.ndarray:
         return self._ends.earliest(of_nodes)

@@ -15,12 +15,20 @@ if TYPE_CHECKING:
 _BYTES_A_BLOCK = 2**25
 
 
-def let_go(array: Any) -> None:
-    """Drop the resident pages of an array that is a read-only map. They stay in the system's cache."""
+def _map_of(array: Any) -> mmap.mmap | None:
     while hasattr(array, "base"):
         array = array.base
-    if isinstance(array, mmap.mmap) and memoryview(array).readonly:
-        array.madvise(mmap.MADV_DONTNEED)
+    return array if isinstance(array, mmap.mmap) and memoryview(array).readonly else None
+
+
+def is_mapped(array: "np.ndarray") -> bool:
+    return _map_of(array) is not None
+
+
+def let_go(array: object) -> None:
+    """Drop the resident pages of an array that is a read-only map. They stay in the system's cache."""
+    if (mapped := _map_of(array)) is not None:
+        mapped.madvise(mmap.MADV_DONTNEED)
 
 
 def in_blocks(array: "np.ndarray") -> Iterator["np.ndarray"]:

@@ -1,8 +1,10 @@
 """NumPy and SciPy files. Sizes are checked before anything is allocated, and nothing is unpickled."""
 
 import math
+import tempfile
 import zipfile
 import zlib
+from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
@@ -11,11 +13,12 @@ from scipy import sparse
 
 from jat_pipeline.errors import InputError, refusing
 from jat_pipeline.runtime.limits import check_limit, check_memory
-from jat_pipeline.runtime.memory import let_go
+from jat_pipeline.runtime.memory import in_blocks, is_mapped, let_go
 from jat_pipeline.sources.source import Matrix
 
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, ValueError, OSError, NotImplementedError, OverflowError)
 _AGAIN = "Save it again."
+_BYTES_WORTH_MAPPING, _BLOCK = 2**30, 2**22
 
 
 def as_dense(matrix: Matrix) -> np.ndarray:
@@ -55,6 +58,26 @@ class Npz:
                 raise InputError(f"{where} claims the shape {shape} but holds far less. {_AGAIN}")
             check_memory(nbytes, where)
             return np.lib.format.read_array(archive.open(entry), allow_pickle=False)
+
+    def mapped(self, name: str) -> np.ndarray:
+        """A large entry is unpacked into a temporary file, so that it need not fit in memory."""
+        where, entry = f"{self.path}, entry {name!r}", f"{name}.npy"
+        with zipfile.ZipFile(self.path) as archive:
+            if name not in self.names or archive.getinfo(entry).file_size < _BYTES_WORTH_MAPPING:
+                return self[name]
+            damaged = partial(refusing, f"{where} is damaged", _AGAIN, *_DAMAGE)
+            with tempfile.NamedTemporaryFile(prefix="jat-") as file:  # The map outlives its name.
+                with damaged():
+                    _size_in_header(archive.open(entry), where)
+                    stream = archive.open(entry)
+                while True:
+                    with damaged():  # A full disk is no damage.
+                        block = stream.read(_BLOCK)
+                    if not file.write(block):
+                        break
+                file.flush()
+                with damaged():
+                    return np.lib.format.open_memmap(file.name, mode="r").view(np.ndarray)
 
 
 def checked_csr(data: Any, indices: Any, indptr: Any, shape: Any, where: object) -> sparse.csr_array:
@@ -114,15 +137,17 @@ def checked_features(matrix: Matrix, num_nodes: int, where: object) -> Matrix:
 
 
 def checked_ends(edges: np.ndarray, num_nodes: int, where: object) -> tuple[np.ndarray, np.ndarray]:
-    """The two rows of `edges` [2, E], as int32."""
+    """The two rows of `edges` [2, E], as int32. Those of a mapped file of integers stay there, as they are."""
     check_limit("nodes", num_nodes, where)
     check_memory(64 * num_nodes, f"The {num_nodes:,} nodes of {where}")
     if edges.size and (edges.dtype.kind not in "iuf" or (edges.dtype.kind == "f" and (edges != np.floor(edges)).any())):
         raise InputError(f"{where}: the edges' ends must be whole node numbers, not {edges.dtype}.")
-    if edges.size and not 0 <= edges.min() <= edges.max() < num_nodes:
+    if not all(0 <= block.min() <= block.max() < num_nodes for block in in_blocks(edges.T)):
         number = int(((edges < 0) | (edges >= num_nodes)).any(0).argmax())
         raise InputError(
             f"{where}: edge {number:,} joins {edges[:, number].tolist()}, but the nodes run from 0 to "
             f"{num_nodes - 1:,}. Number the nodes from 0, and give each a row."
         )
+    if is_mapped(edges) and edges.dtype.kind == "i":
+        return edges[0], edges[1]
     return edges[0].astype(np.int32), edges[1].astype(np.int32)

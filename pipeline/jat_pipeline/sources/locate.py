@@ -30,13 +30,12 @@ class Located:
     reader: Callable[..., Source]
     files: dict[str, Path]
     fingerprints: dict[str, str]  # By the part that each file plays.
+    size: int  # In bytes, of the files that hold the edges.
     scratch: Path
 
     @property
-    def edge_bytes(self) -> int | None:
-        """The size of its edge tables. None for a layout that holds a whole graph."""
-        tables = [path for part, path in self.files.items() if part.startswith(edge_table.edges_part(0))]
-        return sum(file.stat().st_size for path in tables for file in parts_of(path)) if tables else None
+    def has_edge_tables(self) -> bool:
+        return edge_table.edges_part(0) in self.files
 
     def read(self, reading: Reading, read_rows: RowReader | None = None) -> Source:
         """Only edge tables take `read_rows`."""
@@ -98,13 +97,15 @@ def locate(source: str, data: Data, scratch: Path) -> Located:
     tables = {part: local_path(location, scratch, f"the table of {part}") for part, location in listed.items()}
     prints |= {f"table of {part}": content_of(path) for part, path in tables.items()}
 
-    def located(read: Callable[[dict[str, Path], Reading], Source], files: dict[str, Path], content: str) -> Located:
-        return Located(read, files, {"source": content} | prints, scratch)
+    def located(read: Callable[..., Source], files: dict[str, Path], *main: Path) -> Located:
+        more = [path for part, path in tables.items() if part.startswith(edge_table.edges_part(0))]
+        size = sum(file.stat().st_size for path in (*main, *more) if path.exists() for file in parts_of(path))
+        return Located(read, files, {"source": content_of(*main) if main else demo.VERSION} | prints, size, scratch)
 
     name = source.lower().replace("_", "-")
     if name in catalog.NAMES and not Path(source).is_file() and (name == source or not Path(source).exists()):
         if name == "demo":
-            return located(partial(with_side_files, demo.read, Path(name)), side, demo.VERSION)
+            return located(partial(with_side_files, demo.read, Path(name)), side)
         path = catalog.find(name)
     else:
         path = local_path(source, scratch, "the source")
@@ -113,7 +114,7 @@ def locate(source: str, data: Data, scratch: Path) -> Located:
         if files := layout.find_files(path, data):
             prints |= {EDGE_VALUES: content_of(files[EDGE_VALUES])} if EDGE_VALUES in files else {}
             main = [file for part, file in files.items() if part != EDGE_VALUES]
-            return located(partial(with_side_files, partial(layout.read, files), path), side, content_of(*main))
+            return located(partial(with_side_files, partial(layout.read, files), path), side, *main)
     if (path / MANIFEST).exists() or (path / "graph" / MANIFEST).exists():
         raise InputError(f"{source} is a folder that jat wrote, not a source. Give it to `jat solve` or `jat train`.")
-    return located(edge_table.read, {"edges": path} | side | tables, content_of(path))
+    return located(edge_table.read, {"edges": path} | side | tables, path)

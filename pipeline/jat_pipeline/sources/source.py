@@ -9,6 +9,7 @@ from scipy import sparse
 
 from jat.tasks.labels import Labels
 from jat_pipeline.artifacts.kinds import Kinds, node_keys
+from jat_pipeline.settings.schema import Data
 from jat_pipeline.settings.tables import EdgeSettings
 from jat_pipeline.tables.table import Column
 
@@ -41,6 +42,10 @@ class Source:
     periods: np.ndarray | None = None  # The same, by time, for nodes with or without a label. -1 is not yet known.
     edge_tables: list[EdgeRows] | None = None  # None is one without columns. An empty list is a bare adjacency.
     by_kind: dict[str, "Source"] = field(default_factory=dict)  # The nodes in order; these hold the features.
+
+    def listed_edges(self, data: Data) -> list[EdgeRows]:
+        bare = EdgeRows(EdgeSettings("", None, data), slice(None))
+        return [bare] if self.edge_tables is None else self.edge_tables
 
     @property
     def kinds(self) -> Kinds | None:

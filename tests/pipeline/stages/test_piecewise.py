@@ -5,6 +5,7 @@ import itertools
 import json
 from pathlib import Path
 
+import networkx
 import numpy as np
 import pandas as pd
 import pytest
@@ -15,8 +16,9 @@ from jat_pipeline import InputError, api
 from jat_pipeline.artifacts.graph import StoredGraph
 from jat_pipeline.cluster.local import LocalRunner
 from jat_pipeline.features import held_edges, spectral
+from jat_pipeline.sources import arrays
 from jat_pipeline.stages.piecewise import edges as piecewise_edges
-from jat_pipeline.stages.piecewise import numbering, steps
+from jat_pipeline.stages.piecewise import numbering, piece, steps
 from jat_pipeline.storage.folder import Folder
 from jat_pipeline.tables.parquet import ParquetTable
 from tests.support.attributes import payments, ratings
@@ -28,7 +30,9 @@ BY_TIME = {"time_column": "opened", "valid_from": "2022-06-01", "test_from": "20
 @pytest.fixture(autouse=True)
 def small_pieces(monkeypatch):
     monkeypatch.setattr(api, "_runner", LocalRunner)
-    for name, value in {"_LEAST_BYTES": 1, "_PIECES_AT_LEAST": 4, "_FIRST_CELLS": 1, "_SPACED_CELLS": 3}.items():
+    for name, value in {"_LEAST_BYTES": 1, "_PIECES_AT_LEAST": 4}.items():
+        monkeypatch.setattr(piece, name, value)
+    for name, value in {"_FIRST_CELLS": 1, "_SPACED_CELLS": 3}.items():
         monkeypatch.setattr(numbering, name, value)
     for module in (held_edges, piecewise_edges):
         monkeypatch.setattr(module, "MOST_ROWS_TO_FIT", 500)
@@ -189,6 +193,39 @@ def test_hardly_any_edges(both_ways, text):
     Path("e.csv").write_text(text)
     nodes = csv(pd.DataFrame({"id": [1, 2, 3], "label": [0, 1, 0]}), "n.csv")
     assert both_ways("e.csv", nodes=nodes).facts.edges == 2 * ("3" in text)
+
+
+def test_ogbs_binary_layout_is_mapped_and_handed_to_the_tasks(both_ways, monkeypatch):
+    random = np.random.default_rng(0)
+    ends, features, years = (
+        random.integers(200, size=(2, 2000)),
+        random.random((200, 3), "f4"),
+        np.arange(200) % 5 + 2017,
+    )
+    Path("ogb/raw").mkdir(parents=True)
+    np.savez_compressed("ogb/raw/data.npz", num_nodes_list=[200], edge_index=ends, node_feat=features, node_year=years)
+    by_year = {"time_column": "year", "valid_from": "2020", "test_from": "2021"}
+    loaded = both_ways("./ogb", True, **by_year)
+    monkeypatch.setattr(arrays, "_BYTES_WORTH_MAPPING", 0)
+    monkeypatch.setattr(arrays, "check_memory", lambda size, what: "edge_index" not in what or pytest.fail(what))
+    assert both_ways("./ogb", True, **by_year).manifest.files == loaded.manifest.files
+    assert np.array_equal(loaded.features(), features)
+    assert np.array_equal(loaded.array("edges0_ends"), ends[:, ends[0] != ends[1]])
+
+    ends[1, 1500] = 200
+    np.savez("ogb/raw/data.npz", num_nodes_list=[200], edge_index=ends)
+    assert "edge 1,500 joins" in both_ways("./ogb")
+    np.savez("ogb/raw/data.npz", num_nodes_list=[200], edge_index=ends.astype(object))
+    assert "pickled objects" in both_ways("./ogb")
+
+
+def test_a_layout_with_edge_columns_keeps_its_edges_on_the_driver(both_ways, capsys):
+    edges, nodes = payments()
+    graph = networkx.from_pandas_edgelist(edges, edge_attr="amount", create_using=networkx.MultiDiGraph)
+    networkx.set_node_attributes(graph, nodes.noise.to_dict(), "noise")
+    networkx.write_graphml(graph, "g.graphml")
+    assert both_ways("g.graphml").facts.columns["noise"] == "number"
+    assert "the driver keeps" in capsys.readouterr().err
 
 
 def test_a_later_graph_is_read_as_the_models_was():

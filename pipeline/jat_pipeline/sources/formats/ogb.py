@@ -60,8 +60,8 @@ def read(files: dict[str, Path], reading: Reading) -> Source:
     arrays: dict[str, np.ndarray] = {}
     if "data.npz" in files:
         where, binary = files["data.npz"], Npz(files["data.npz"])
-        sizes, edges = binary["num_nodes_list"], binary["edge_index"]
-        arrays = {name: binary[name] for name in ("node_feat", "node_year") if name in binary.names}
+        sizes, edges = binary["num_nodes_list"], binary.mapped("edge_index")
+        arrays = {name: binary.mapped(name) for name in ("node_feat", "node_year") if name in binary.names}
     else:
         where = files["edge"]
         sizes, edges = _read_csv(files["num-node-list"], np.int64), _read_csv(where, np.int64).T

@@ -1,6 +1,6 @@
 """The `EdgeList` whose edges stay in the store. This process only copies the finished arrays, a piece at a time."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import cached_property, partial
 
@@ -17,10 +17,9 @@ from jat_pipeline.features.encoders.encoder import Cells
 from jat_pipeline.sources.source import EdgeRows, Source
 from jat_pipeline.stages.piecewise.adjacency import Adjacency
 from jat_pipeline.stages.piecewise.columns import Found, StoredColumn
-from jat_pipeline.stages.piecewise.numbering import RowsInPieces
-from jat_pipeline.stages.piecewise.outline import learn, naming_lines
+from jat_pipeline.stages.piecewise.outline import Outline, learn, naming_lines
 from jat_pipeline.stages.piecewise.pairs import ListedInPieces
-from jat_pipeline.stages.piecewise.piece import Piece
+from jat_pipeline.stages.piecewise.piece import Piece, StoredRows
 from jat_pipeline.stages.piecewise.steps import Done, Made, Part, Steps, across, arrays_of, gathered, table_of
 from jat_pipeline.tables.table import Column
 
@@ -28,16 +27,14 @@ _SOME_SEEN = 100
 
 
 class EdgesInPieces:
-    """`read` are the source's tables, in order."""
-
-    def __init__(self, steps: Steps, source: Source, read: Sequence[RowsInPieces]) -> None:
+    def __init__(self, steps: Steps, source: Source, tables: Iterable[tuple[EdgeRows, StoredRows]]) -> None:
         self._steps, self._nodes, self._last_periods = steps, len(source.ids), [TEST]
         starts = {kind: rows.start for kind, rows in kind_rows(source.kinds or {"": 0}).items()}
         self.tables, some_ends = [], []
-        for rows, each in zip(source.edge_tables or (), read, strict=True):
+        for rows, each in tables:
             kind_starts = starts[rows.settings.kinds[0]], starts[rows.settings.kinds[1]]
-            self.tables.append(TableInPieces(rows, each, kind_starts))
-            some_ends += [ends + start for ends, start in zip(arrays_of(each.some_ends), kind_starts, strict=True)]
+            self.tables.append(TableInPieces(steps, rows, each, kind_starts))
+            some_ends += [ends + start for ends, start in zip(each.some_ends, kind_starts, strict=True)]
         self._some_ends = np.concatenate(some_ends)
 
     @property
@@ -67,10 +64,9 @@ class EdgesInPieces:
 
 
 class TableInPieces:
-    def __init__(self, rows: EdgeRows, read: RowsInPieces, kind_starts: tuple[int, int]) -> None:
-        self.rows, self._steps = rows, read.steps
-        self._table, self._outline, self._count = read.table, read.outline, read.kept
-        self.pieces = [replace(piece, kind_starts=kind_starts) for piece in read.pieces]
+    def __init__(self, steps: Steps, rows: EdgeRows, stored: StoredRows, kind_starts: tuple[int, int]) -> None:
+        self.rows, self._steps, self._count = rows, steps, stored.count
+        self.pieces = [replace(piece, kind_starts=kind_starts) for piece in stored.pieces]
         self._values: dict[str, list[Part]] = {}
         self._width = 0
 
@@ -88,7 +84,7 @@ class TableInPieces:
         skips = ((counts - np.cumsum(counts)) % spacing).tolist()
         samples = [partial(stored.sample, piece, skip, spacing) for piece, skip in zip(self.pieces, skips, strict=True)]
         values, rows = gathered(across(self._steps.run(f"sampling {column.name!r}", samples), 0))[0].columns
-        return Column(column.name, values.combine_chunks(), self._table, rows.combine_chunks())
+        return Column(column.name, values.combine_chunks(), column.table, rows.combine_chunks())
 
     def read(self, fitted: EdgeColumn, cells: Cells) -> list[Tally]:
         stored = self._stored(cells.column)
@@ -133,14 +129,18 @@ class TableInPieces:
         some = some.reversed() if self.pieces[0].turned else some
         return ListedInPieces(self._steps, self.pieces, sum(done.facts for done in self._seen), some)
 
+    @cached_property
+    def _outline(self) -> Outline:
+        return Outline(self.rows.columns[0].table, self._steps)
+
     def _stored(self, column: Column) -> StoredColumn:
         number = [each.name for each in self.rows.columns].index(column.name)
         return StoredColumn(self._outline, column.name, number, self._steps.share(table_of(column.values, column.rows)))
 
     def _read(self, column: Column, task: Callable[[Piece], Made[Found]]) -> list[Done[Found]]:
-        with naming_lines(self._table):
+        with naming_lines(column.table):
             read = self._steps.run(f"reading {column.name!r}", [partial(task, piece) for piece in self.pieces], Found)
-        learn(self._table.reading, (done.facts.styles for done in read))
+        learn(column.table.reading, (done.facts.styles for done in read))
         return read
 
 

@@ -20,7 +20,7 @@ from jat_pipeline.runtime.arrow import TEXT
 from jat_pipeline.runtime.limits import check_limit
 from jat_pipeline.sources.joining.edge_rows import NEVER, Joined, encoded_ids
 from jat_pipeline.stages.piecewise.outline import Outline, naming_lines
-from jat_pipeline.stages.piecewise.piece import Piece
+from jat_pipeline.stages.piecewise.piece import StoredRows, piece_bytes, tables_of_ends
 from jat_pipeline.stages.piecewise.steps import Done, Made, Part, Steps, across, cut_at, gathered, table_of
 from jat_pipeline.tables.cells import plain
 from jat_pipeline.tables.parquet import parts_of
@@ -29,9 +29,7 @@ from jat_pipeline.tables.telling_cells import telling_rows
 from jat_pipeline.tables.text import TextTable
 from jat_pipeline.tables.text_blocks import BlockParser, blocks_of
 
-_LEAST_BYTES, _MOST_BYTES, _PIECES_AT_LEAST = 2**15, 2**26, 8
 _FIRST_CELLS, _SPACED_CELLS = 1000, 20_000  # Some rules look at a column's first cells, and some at its median.
-_ENDS_A_PIECE = 1000
 
 
 @dataclass(frozen=True)
@@ -41,13 +39,12 @@ class _Read:
 
 
 class RowsInPieces:
-    """`NumberedRows` that stay in the store. After `joined`, they are `pieces`."""
+    """`NumberedRows` that stay in the store. After `joined`, they are `stored`."""
 
     def __init__(self, steps: Steps, table: Table, ends: tuple[str, str], others: list[str]) -> None:
         self.steps, self.table, self._names = steps, table, [*ends, *others]
         self.outline = Outline(table, steps)
-        size = sum(file.stat().st_size for file in parts_of(table.path)) // _PIECES_AT_LEAST
-        self._size = min(max(size, _LEAST_BYTES), _MOST_BYTES)
+        self._size = piece_bytes(sum(file.stat().st_size for file in parts_of(table.path)))
         self._read = self._read_as_text() or self._read_from_batches()
         sizes = [piece.facts.rows for piece in self._read]
         self._starts, self.count = (np.cumsum(sizes) - sizes).tolist(), sum(sizes)
@@ -110,16 +107,12 @@ class RowsInPieces:
         ]
         joined: list[Done[int]] = self.steps.run("joining edges", joins, int)
 
-        self.pieces = [
-            Piece(*each)
-            for each in zip(across(joined, "ends"), across(joined, "dropped"), cells, self._starts, strict=True)
-        ]
-        self.kept, self.some_ends = sum(piece.facts for piece in joined), gathered(across(joined, "some ends"))[0]
+        self.stored = StoredRows.of(joined, cells, self._starts)
         columns = []
         for number, name in enumerate(self._names[2:]):
             values, rows = gathered(across(joined, f"telling {number}"))[0].columns
             columns.append(Column(name, plain(values), self.table, rows.combine_chunks()))
-        return Joined(self.kept, np.empty(0, np.int32), np.empty(0, np.int32), columns)
+        return Joined(self.stored.count, np.empty(0, np.int32), np.empty(0, np.int32), columns)
 
 
 def _parse(parser: BlockParser, table: Outline, names: list[str], buckets: int, block: Part) -> Made[_Read]:
@@ -186,10 +179,7 @@ def _place(listed: Part, sizes: Part, nodes: Part) -> Made[None]:
 def _join(spacing: int, codes: Part, placed: list[Part], cells: tuple[Part, ...], start: int) -> Made[int]:
     nodes = gathered(placed)[0][0].to_numpy()
     first, second = (nodes[each] for each in codes.arrays())
-    is_kept = (first >= 0) & (second >= 0)
-    kept, ends = np.flatnonzero(is_kept), table_of(first[is_kept], second[is_kept])
-    some = np.random.default_rng(0).permutation(len(kept))[:_ENDS_A_PIECE]
-    made = {"ends": ends, "dropped": table_of(np.flatnonzero(~is_kept)), "some ends": ends.take(some)}
+    made, kept = tables_of_ends(first, second), np.flatnonzero((first >= 0) & (second >= 0))
     usual = np.flatnonzero((start + kept < _FIRST_CELLS) | ((start + kept) % spacing == 0))
     for number, part in enumerate(cells):
         values = part.table()[0].combine_chunks().take(kept)

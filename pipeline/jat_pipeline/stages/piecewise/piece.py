@@ -1,5 +1,6 @@
 """Consecutive rows of an edge table, in the store."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,8 +8,15 @@ import pyarrow as pa
 
 from jat_pipeline.features.direction import Listing
 from jat_pipeline.features.held_edges import Ends
-from jat_pipeline.stages.piecewise.steps import Part
+from jat_pipeline.stages.piecewise.steps import Done, Part, across, arrays_of, gathered, table_of
 from jat_pipeline.tables.table import Column, Table
+
+_LEAST_BYTES, _MOST_BYTES, _PIECES_AT_LEAST = 2**15, 2**26, 8  # A task needs up to twenty times its piece.
+_ENDS_A_PIECE = 1000
+
+
+def piece_bytes(whole: int) -> int:
+    return min(max(whole // _PIECES_AT_LEAST, _LEAST_BYTES), _MOST_BYTES)
 
 
 @dataclass(frozen=True)
@@ -40,3 +48,28 @@ class Piece:
         values = np.array([row for part in self.values for row in part.arrays()] or np.empty((0, len(ends.first))))
         whole = Listing(ends.first, ends.second, values)
         return whole.reversed() if self.turned else whole
+
+
+def tables_of_ends(first: np.ndarray, second: np.ndarray) -> dict[str, pa.Table]:
+    """What a piece stores of its ends. -1 is an unknown node."""
+    is_kept = (first >= 0) & (second >= 0)
+    ends = table_of(first[is_kept], second[is_kept])
+    some = np.random.default_rng(0).choice(len(ends), min(len(ends), _ENDS_A_PIECE), replace=False)
+    return {"ends": ends, "dropped": table_of(np.flatnonzero(~is_kept)), "some ends": ends.take(some)}
+
+
+@dataclass(frozen=True)
+class StoredRows:
+    """All of a table's pieces."""
+
+    pieces: list[Piece]
+    count: int
+    some_ends: list[np.ndarray]  # A sample of the sources, and of the targets.
+
+    @classmethod
+    def of(cls, made: Sequence[Done[int]], cells: Sequence[tuple[Part, ...]], starts: Sequence[int]) -> "StoredRows":
+        """Each of `made` has `tables_of_ends`, and the number of its edges."""
+        pieces = [
+            Piece(each["ends"], each["dropped"], own, row) for each, own, row in zip(made, cells, starts, strict=True)
+        ]
+        return cls(pieces, sum(done.facts for done in made), arrays_of(gathered(across(made, "some ends"))[0]))
