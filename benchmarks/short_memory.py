@@ -1,8 +1,8 @@
 """Training steps when memory holds a quarter of the features. Linux only; run nothing else meanwhile.
 
 It needs no privileges, so it stands in for a limit: after each batch's gather, all of the features' file but its first
-part is dropped from the page cache, and must be read from the disk again. That part and one batch's pages are a
-quarter of the file. A real cache would keep the hubs' pages instead. The graph and C stay in memory.
+part is dropped from the page cache, and must be read from the disk again. That part is what one batch's pages
+leave of a quarter of the file. A real cache would keep the hubs' pages instead. The graph and C stay in memory.
 """
 
 import argparse
@@ -16,6 +16,7 @@ from dataclasses import replace
 from itertools import count
 from pathlib import Path
 from typing import Any, cast
+from unittest import mock
 
 import numpy as np
 import psutil
@@ -90,6 +91,8 @@ def measure(size: Size, steps: int, repeats: int, path: Path) -> list[str]:
     batch_bytes = rows * (row_bytes + mmap.PAGESIZE)  # With the pages that the rows begin and end in.
     inputs.kept = max(math.floor((inputs.nbytes / 4 - batch_bytes) / 2**21), 0) * 2**21
     inputs.forget()
+    with mock.patch.object(inputs.pager, "announce"):
+        unasked, _ = timed(lambda: trainer.train_epoch(next(epochs)), 1, warm_up=False)
     trainer.train_epoch(next(epochs))
     before = psutil.Process().io_counters().read_bytes
     short, _ = timed(lambda: trainer.train_epoch(next(epochs)), repeats, warm_up=False)
@@ -100,7 +103,7 @@ def measure(size: Size, steps: int, repeats: int, path: Path) -> list[str]:
         f"{size.nodes:,} x {size.features:,}, {inputs.nbytes / 1e9:.1f} GB",
         *(median_and_range([value / steps for value in seconds]) for seconds in (ample, short)),
         f"{read / 1e6:.0f} MB",
-        f"{statistics.median(ample) / statistics.median(short):.2f}",
+        *(f"{statistics.median(ample) / statistics.median(seconds):.2f}" for seconds in (short, unasked)),
     ]
 
 
@@ -114,7 +117,8 @@ def main() -> None:
         with tempfile.TemporaryDirectory(prefix="jat-memory-") as scratch:
             rows.append(measure(SIZES[name], given.steps, given.repeats, Path(scratch, "features.npy")))
     print(machine("torch", "numba"), end="\n\n")
-    print(table(["Features", "A step, all in memory", "With a quarter", "Read a step", "Share of the speed"], rows))
+    titles = ["Features", "A step, all in memory", "With a quarter", "Read a step", "Speed kept", "Without requests"]
+    print(table(titles, rows))
 
 
 if __name__ == "__main__":

@@ -3,12 +3,13 @@
 import argparse
 import json
 import os
-import statistics
 import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
+
+import numpy as np
 
 from benchmarks.markdown import table
 from benchmarks.measuring import machine
@@ -29,21 +30,19 @@ def whole_run(checkout: Path, source: str, workers: int) -> list[float]:
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.start_up", description=__doc__)
     parser.add_argument("--source", default="ogbn-arxiv", help="run it once beforehand, so that kernels are compiled")
-    parser.add_argument("--against", type=Path, help="another checkout, whose two workers are timed too")
+    parser.add_argument("--against", type=Path, help="another checkout, to time in the same rounds")
     parser.add_argument("--repeats", type=int, default=3)
     given, here = parser.parse_args(), Path(__file__).parents[1]
     source = str(Path(given.source).resolve()) if Path(given.source).exists() else given.source
-    sides = {"One process": (here, 1), "Two workers": (here, 2)}
-    if given.against:
-        sides[f"Two workers of {given.against}"] = given.against.resolve(), 2
-    rounds = [[whole_run(place, source, workers) for place, workers in sides.values()] for _ in range(given.repeats)]
-    medians = [list(map(statistics.median, zip(*runs, strict=True))) for runs in zip(*rounds, strict=True)]
+    sides = [(place.resolve(), workers) for place in filter(None, [here, given.against]) for workers in (1, 2)]
+    rounds = [{side: whole_run(side[0], source, side[1]) for side in sides} for _ in range(given.repeats)]
+    medians = {side: np.median([runs[side] for runs in rounds], axis=0) for side in sides}
     rows = [
-        [title, *(f"{value:.1f} s" for value in (*seconds, seconds[-1] - medians[0][-1]))]
-        for title, seconds in zip(sides, medians, strict=True)
+        [place.name, str(workers), *(f"{value:.1f} s" for value in (*seconds, seconds[-1] - medians[place, 1][-1]))]
+        for (place, workers), seconds in medians.items()
     ]
     print(machine("torch", "ray"), end="\n\n")
-    print(table(["", "ingest", "solve", "train", "predict", "The command", "Added"], rows))
+    print(table(["Checkout", "Workers", "ingest", "solve", "train", "predict", "The command", "Added"], rows))
 
 
 if __name__ == "__main__":
