@@ -9,6 +9,10 @@ class InputError(ValueError):
     """A mistake in the input or the settings. The command line exits with 2."""
 
 
+class SetupError(InputError):
+    """A mistake in the cluster or in the access to a store. What was read and done so far stays good."""
+
+
 class RunError(RuntimeError):
     """The input was fine but the run could not finish. The command line exits with 1."""
 

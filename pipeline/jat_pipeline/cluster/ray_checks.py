@@ -4,7 +4,7 @@ import socket
 
 import ray
 
-from jat_pipeline.errors import InputError, RunError
+from jat_pipeline.errors import RunError, SetupError
 from jat_pipeline.runtime.code import PACKAGES, code_hash
 from jat_pipeline.settings.schema import Cluster
 from jat_pipeline.storage.folder import Folder
@@ -12,14 +12,14 @@ from jat_pipeline.storage.folder import Folder
 
 def require_same_code(expected: str) -> None:
     if code_hash() != expected:
-        raise InputError(
+        raise SetupError(
             f"A worker on {socket.gethostname()} loaded code {code_hash()} from {PACKAGES[1]}, but code {expected} "
             "was submitted. Install the same jat-gnn there, or let jat call ray.init, which sends its code along."
         )
 
 
-def unseen_folder(location: str, hosts: str) -> InputError:
-    return InputError(
+def unseen_folder(location: str, hosts: str) -> SetupError:
+    return SetupError(
         f"{location} is a local path that {hosts} cannot see: the nodes do not share this disk. "
         "Use an s3:// URL, or a folder that every node mounts at the same path."
     )

@@ -19,7 +19,7 @@ from jat_pipeline.cluster.ray_internals import HEAD_RESOURCE
 from jat_pipeline.cluster.ray_train import train_on_ray
 from jat_pipeline.cluster.ray_workers import GpuActors, Tasks, Workers
 from jat_pipeline.cluster.runner import J, Loop, Runner, T
-from jat_pipeline.errors import InputError, RunError
+from jat_pipeline.errors import InputError, RunError, SetupError
 from jat_pipeline.runtime.code import code_hash
 from jat_pipeline.runtime.progress import log
 from jat_pipeline.settings.schema import Cluster
@@ -99,7 +99,7 @@ class RayRunner(Runner):
         deadline = time.monotonic() + min(self.settings.wait_timeout, _SECONDS_FOR_NODES_TO_JOIN)
         while (capacity := self.capacity()).holds(cpus, uses_gpu) < workers:
             if self.address == "local" or time.monotonic() > deadline:
-                raise InputError(
+                raise SetupError(
                     f"{workers} worker(s) need {workers * cpus} CPUs and {workers * uses_gpu} GPUs, but the cluster "
                     f"{capacity.describe()}: room for {capacity.holds(cpus, uses_gpu):g}. "
                     "Lower cluster.workers or cluster.cpus_per_worker, change cluster.device, or add nodes."

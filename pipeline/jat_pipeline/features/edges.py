@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import pyarrow as pa
 
 from jat_pipeline.artifacts.edges import EdgeArrays, EdgeColumn, EdgeTableFacts, EdgeTransform
-from jat_pipeline.errors import InputError, listed, nearest
+from jat_pipeline.errors import InputError, SetupError, listed, nearest
 from jat_pipeline.features.direction import has_ends_in_order, why_undirected
 from jat_pipeline.features.edge_columns import MOST_VALUES, fit_column, treatment
 from jat_pipeline.features.edge_list import TableEdges
@@ -115,7 +115,7 @@ class EdgeReader:
                         f"Edge column {name!r} cannot be used: {fitted}. Remove it from data.edge_columns."
                     )
             except InputError as error:
-                if insisted:
+                if insisted or isinstance(error, SetupError):
                     raise
                 self.reading.note(f"The edge column {name!r} was NOT used. {error}")
                 fitted = "a cell cannot be read"

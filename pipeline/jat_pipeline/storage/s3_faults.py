@@ -6,7 +6,7 @@ from typing import Any
 
 from botocore import exceptions
 
-from jat_pipeline.errors import InputError, RunError
+from jat_pipeline.errors import RunError, SetupError
 from jat_pipeline.runtime.progress import log
 from jat_pipeline.storage import s3
 
@@ -90,7 +90,7 @@ class Patience:
         if not _passes(caught_exception or answer) or operation.name == "AbortMultipartUpload":
             return None
         if caught_exception and not self._is_known_region:
-            raise InputError(f"Cannot reach s3://{self._bucket}: AWS has no region {s3.region()!r}. Check AWS_REGION.")
+            raise SetupError(f"Cannot reach s3://{self._bucket}: AWS has no region {s3.region()!r}. Check AWS_REGION.")
         return self.pause(request_dict["context"].setdefault("failing_since", time.monotonic()), attempts)
 
     def _note_region(self, answer: Answer, operation: str) -> None:
@@ -104,9 +104,9 @@ class Patience:
             log(f"s3://{self._bucket} is in the region {right}, not {s3.region()}; set AWS_REGION={right}")
 
 
-def _wrong_region(location: str, right: str | None) -> InputError:
+def _wrong_region(location: str, right: str | None) -> SetupError:
     fix = f"Set AWS_REGION={right}" if right else "Set AWS_REGION to the bucket's region"
-    return InputError(f"Cannot use {location}: its bucket is in another region. {fix}, and check AWS_ENDPOINT_URL.")
+    return SetupError(f"Cannot use {location}: its bucket is in another region. {fix}, and check AWS_ENDPOINT_URL.")
 
 
 def in_words(error: exceptions.ClientError | exceptions.BotoCoreError, location: str, has_keys: bool) -> Exception:
@@ -126,4 +126,4 @@ def in_words(error: exceptions.ClientError | exceptions.BotoCoreError, location:
         cause = "Check that the bucket exists, and that your keys allow it and have not expired."
     else:
         cause = "Check your AWS credentials, AWS_REGION and AWS_ENDPOINT_URL."
-    return InputError(f"Cannot use {location}. {cause} {error}")
+    return SetupError(f"Cannot use {location}. {cause} {error}")

@@ -15,10 +15,11 @@ import jat_pipeline
 from jat_pipeline import InputError, api
 from jat_pipeline.artifacts.graph import StoredGraph
 from jat_pipeline.cluster.local import LocalRunner
+from jat_pipeline.errors import SetupError
 from jat_pipeline.features import held_edges, spectral
 from jat_pipeline.sources import arrays
+from jat_pipeline.stages.piecewise import columns, numbering, piece, steps
 from jat_pipeline.stages.piecewise import edges as piecewise_edges
-from jat_pipeline.stages.piecewise import numbering, piece, steps
 from jat_pipeline.storage.folder import Folder
 from jat_pipeline.tables.parquet import ParquetTable
 from tests.support.attributes import payments, ratings
@@ -262,6 +263,22 @@ def test_it_resumes_after_any_piece_and_makes_a_damaged_one_again(monkeypatch):
             assert len(made) == allowed[0] < 500
     assert stored("g") == expected and not Path("g/_work").exists()
     assert len(made) == len(set(made)) + 1 > 50
+
+
+@pytest.mark.parametrize("task", ["_parse", "read"])
+def test_expired_keys_stop_it_and_lose_nothing(monkeypatch, task):
+    edges, nodes = payments()
+    settings = {"data.nodes": csv(nodes, "n.csv"), "cluster.ingest": "ray"}
+
+    def expired(*arguments, **keywords):
+        raise SetupError("The token has expired.")
+
+    with monkeypatch.context() as patch, pytest.raises(InputError, match="expired"):
+        patch.setattr(numbering if task == "_parse" else columns.StoredColumn, task, expired)
+        jat_pipeline.ingest(csv(edges), "g", settings=settings)
+    assert list(Path("g").rglob("0.done"))
+    jat_pipeline.ingest("e.csv", "g", settings=settings)
+    assert stored("g") == stored(jat_pipeline.ingest("e.csv", "driver", nodes="n.csv").path)
 
 
 def test_a_graph_too_large_for_eigenvectors_says_so(monkeypatch):

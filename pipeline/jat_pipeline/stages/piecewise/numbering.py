@@ -6,7 +6,6 @@ and this process sees every id once. The nodes' numbers then go back the same wa
 
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
@@ -15,7 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from jat.runtime.compiled import kernel
-from jat_pipeline.errors import InputError
+from jat_pipeline.errors import InputError, SetupError
 from jat_pipeline.runtime.arrow import TEXT
 from jat_pipeline.runtime.limits import check_limit
 from jat_pipeline.sources.joining.edge_rows import NEVER, Joined, encoded_ids
@@ -70,11 +69,14 @@ class RowsInPieces:
         texts = (table_of(pa.array([block], pa.large_binary())) for block in blocks_of(table.body, self._size))
         blocks = across(self.steps.put(({0: text}, None) for text in texts), 0)
         parse = partial(_parse, BlockParser(table.body), self.outline, self._names, len(blocks))
-        with suppress(InputError):
+        try:
             read = self.steps.run("reading edges", [partial(parse, block) for block in blocks], _Read)
-            table.note_skipped(sum((Counter(piece.facts.lines) for piece in read), Counter[str]()))
-            return read
-        return None
+        except SetupError:
+            raise
+        except InputError:
+            return None
+        table.note_skipped(sum((Counter(piece.facts.lines) for piece in read), Counter[str]()))
+        return read
 
     def _read_from_batches(self) -> list[Done[_Read]]:
         batches = self.steps.put(self._batches())

@@ -9,7 +9,7 @@ from functools import reduce
 import pyarrow as pa
 
 from jat_pipeline.artifacts.learned import NumberStyle
-from jat_pipeline.errors import InputError
+from jat_pipeline.errors import InputError, SetupError
 from jat_pipeline.stages.piecewise.steps import Steps
 from jat_pipeline.tables.reading import Reading
 from jat_pipeline.tables.table import BATCH_ROWS, Table
@@ -48,5 +48,7 @@ def with_line(message: str, table: Table) -> str:
 def naming_lines(*tables: Table) -> Iterator[None]:
     try:
         yield
+    except SetupError:
+        raise
     except InputError as error:
         raise InputError(reduce(with_line, tables, str(error))) from None

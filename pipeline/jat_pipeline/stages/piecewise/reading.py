@@ -7,7 +7,7 @@ import numpy as np
 
 from jat_pipeline.cluster.local import LocalRunner
 from jat_pipeline.cluster.runner import Runner
-from jat_pipeline.errors import InputError
+from jat_pipeline.errors import InputError, SetupError
 from jat_pipeline.features.edge_list import EdgeList
 from jat_pipeline.features.held_edges import HeldEdges
 from jat_pipeline.runtime.memory import let_go
@@ -36,7 +36,7 @@ def _goes_in_pieces(located: Located, work: Folder, runner: Runner) -> bool:
         return False
     try:
         runner.check([work])
-    except InputError as error:
+    except SetupError as error:
         if asked == "ray":
             raise
         log(f"ingest: the driver reads all the edges, since Ray cannot. {error}")
@@ -53,8 +53,9 @@ def steps_for(located: Located, work: Folder, runner: Runner) -> Iterator[Steps 
     steps = Steps(work, runner, located.scratch)
     try:
         yield steps
-    except InputError:
-        steps.discard()  # They would stand in the way of the corrected command.
+    except InputError as error:
+        if not isinstance(error, SetupError):
+            steps.discard()  # They would stand in the way of the corrected command.
         raise
 
 

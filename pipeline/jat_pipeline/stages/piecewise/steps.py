@@ -16,7 +16,7 @@ import pyarrow as pa
 from pydantic import TypeAdapter
 
 from jat_pipeline.cluster.runner import Runner
-from jat_pipeline.errors import InputError
+from jat_pipeline.errors import InputError, SetupError
 from jat_pipeline.runtime.code import code_hash
 from jat_pipeline.runtime.progress import Progress, log
 from jat_pipeline.storage.encoding import map_array, save_rows
@@ -108,6 +108,8 @@ def _packed(name: str, make: Callable[[], Made[Any]]) -> tuple[dict[str, bytes],
 def _make(job: _Job) -> _Receipt | InputError:
     try:
         return make_piece(job.folder, str(job.number), partial(_packed, str(job.number), job.make))
+    except SetupError:
+        raise
     except InputError as error:
         return error
     finally:
