@@ -17,8 +17,7 @@ import pyarrow.parquet as pq
 from benchmarks.markdown import table
 from benchmarks.measuring import machine
 from benchmarks.sizes import SIZES, Size
-from jat.graph.generate import citation_graph, noisy_features
-from jat.structure.lookups import MAX_HUBS
+from jat.graph.generate import citation_graph, dense_spot, noisy_features
 from jat_pipeline.artifacts.graph import StoredGraph
 from jat_pipeline.storage.folder import Folder
 
@@ -31,7 +30,9 @@ def write_source(size: Size, folder: Path) -> None:
     ends = (
         (papers.citing, papers.cited) if size.citations else (np.zeros(size.nodes - 1, int), np.arange(1, size.nodes))
     )
-    csv.write_csv(pa.table(ends, ["source", "target"]), folder / "edges.csv")
+    firsts = np.cumsum([0, *(nodes for nodes, _ in size.spots)])
+    spots = [dense_spot(np.arange(firsts[k], firsts[k + 1]), density) for k, (_, density) in enumerate(size.spots)]
+    csv.write_csv(pa.table(list(np.hstack([ends, *spots])), ["source", "target"]), folder / "edges.csv")
     nodes = {
         "id": np.arange(size.nodes),
         "label": papers.labels,
@@ -42,9 +43,9 @@ def write_source(size: Size, folder: Path) -> None:
 
 
 def solver_work(graph: Path) -> float:
-    """Each row reads its neighbours' rows, but for the hubs', so this is the other nodes' sum of squared degrees."""
-    degrees = np.sort(StoredGraph(Folder.at(graph)).topology().degrees())
-    return float(np.square(degrees[:-MAX_HUBS], dtype=float).sum())
+    """Each row reads its neighbours' rows, so this is the sum of squared degrees."""
+    degrees = StoredGraph(Folder.at(graph)).topology().degrees()
+    return float(np.square(degrees, dtype=float).sum())
 
 
 def apart(function: Any, *arguments: Any) -> Any:
@@ -92,7 +93,7 @@ def main() -> None:
         cells = [f"{time:.1f}x, {memory:.1f}x" for time, memory in large / small]
         rows.append(["10x over 1x", "", "", *cells, f"{more / less:.1f}x"])
     print(machine("torch", "numba", "pyarrow"), end="\n\n")
-    print(table(["Graph", "Nodes", "Edges", "ingest", "solve", "train, 1 epoch", "predict", "Entries to read"], rows))
+    print(table(["Graph", "Nodes", "Edges", "ingest", "solve", "train, 1 epoch", "predict", "Sum of degree²"], rows))
 
 
 if __name__ == "__main__":

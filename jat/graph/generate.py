@@ -42,6 +42,12 @@ def citation_graph(
     return Citations(np.repeat(names, counts), names[cited], labels[np.argsort(names)])
 
 
+def dense_spot(members: np.ndarray, density: float = 1.0, seed: int = 0) -> np.ndarray:
+    """[2, E]: each pair of `members` with probability `density`."""
+    chosen = np.random.default_rng([seed, 2]).random((len(members), len(members))) < density
+    return members[np.stack(np.nonzero(np.triu(chosen, 1)))]
+
+
 def noisy_features(labels: np.ndarray, width: int, seed: int = 0) -> np.ndarray:
     """float32 [N, width]: each class's own direction in unit noise, too faint to classify well alone."""
     random = np.random.default_rng([seed, 1])

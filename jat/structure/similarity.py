@@ -6,6 +6,8 @@ from jat.graph.csr import Graph
 from jat.runtime.compiled import kernel, read_only
 from jat.structure.rows import Rows, nonzero_rows
 
+_ENTRIES_A_SEARCH = 32  # Reading this many entries costs as much as one binary search.
+
 
 class Overlap:
     """With n = <A_i, A_j>: cosine is n / sqrt(d_i d_j), and Jaccard is n / (d_i + d_j - n)."""
@@ -69,21 +71,22 @@ def _pair_products(vectors: np.ndarray, row: np.ndarray, col: np.ndarray) -> np.
 
 @kernel
 def common_neighbors(indptr: np.ndarray, indices: np.ndarray, row: np.ndarray, col: np.ndarray) -> np.ndarray:
-    """Searches the longer row for the shorter one's entries, so a hub costs its neighbours little."""
-    counts = np.zeros(len(row))
+    """`row` ascends. Its node's columns are marked once, and each partner's row is read, unless that is a hub's."""
+    counts, marked, current = np.zeros(len(row)), np.zeros(len(indptr) - 1, np.uint8), indices[:0]
     for pair in range(len(row)):
-        short = indices[indptr[row[pair]] : indptr[row[pair] + 1]]
-        long = indices[indptr[col[pair]] : indptr[col[pair] + 1]]
-        if len(short) > len(long):
-            short, long = long, short
-        low = 0
-        for node in short:
-            high = len(long)
-            while low < high:
-                middle = (low + high) // 2
-                if long[middle] < node:
-                    low = middle + 1
-                else:
-                    high = middle
-            counts[pair] += low < len(long) and long[low] == node
+        if pair == 0 or row[pair] != row[pair - 1]:
+            for node in current:
+                marked[node] = 0
+            current = indices[indptr[row[pair]] : indptr[row[pair] + 1]]
+            for node in current:
+                marked[node] = 1
+        other, count = indices[indptr[col[pair]] : indptr[col[pair] + 1]], 0
+        if len(other) <= _ENTRIES_A_SEARCH * len(current):
+            for node in other:
+                count += marked[np.uint32(node)]
+        else:
+            for node in current:
+                place = np.searchsorted(other, node)
+                count += place < len(other) and other[place] == node
+        counts[pair] = count
     return counts

@@ -4,8 +4,7 @@ import numpy as np
 
 from jat.runtime.compiled import kernel
 from jat.structure.lasso import MARGIN, solve_row
-from jat.structure.lookups import Lookups
-from jat.structure.shared_columns import new_marks
+from jat.structure.lookups import Lookups, Scratch
 
 FIRST_ADDITIONS = 16
 
@@ -46,15 +45,20 @@ def _pulls(
 
 @kernel
 def solve_rows_over_all(
-    graph: Lookups, start: int, beta: float, tolerance: float, violations: np.ndarray, objectives: np.ndarray
+    graph: Lookups,
+    start: int,
+    beta: float,
+    tolerance: float,
+    scratch: Scratch,
+    violations: np.ndarray,
+    objectives: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Returns sorted (row, col, value), and fills `violations` and `objectives` from row `start` on."""
-    num_nodes = len(graph.twin)
-    uses, marks = np.zeros(num_nodes, np.int32), new_marks(num_nodes)
+    twin, num_nodes = graph.twins.first_twin, len(graph.indptr) - 1
     totals, seen = np.zeros(num_nodes), np.zeros(num_nodes, np.bool_)
     variable = np.zeros(num_nodes, np.int64)  # By first twin: its place in the working set, plus one.
     num_twins = np.zeros(num_nodes)
-    for first in graph.twin:
+    for first in twin:
         num_twins[first] += 1
 
     entries: list = [(np.int64(0), np.int64(0), 0.0) for _ in range(0)]
@@ -64,12 +68,12 @@ def solve_rows_over_all(
             nodes = np.array(chosen)
             copies = np.empty(len(nodes) - 1)
             for p in range(len(copies)):
-                copies[p] = num_twins[graph.twin[nodes[p]]] - (graph.twin[nodes[p]] == graph.twin[row])
-            c, worst, objective = solve_row(graph, nodes, copies, beta, tolerance, uses, marks)
+                copies[p] = num_twins[twin[nodes[p]]] - (twin[nodes[p]] == twin[row])
+            c, worst, objective = solve_row(graph, nodes, copies, np.zeros(len(nodes)), beta, tolerance, scratch)
             reached, pulls = _pulls(graph, nodes, c, totals, seen)
             excess = np.zeros(len(reached))
             for position, j in enumerate(reached):
-                if j != row and variable[graph.twin[j]] == 0:
+                if j != row and variable[twin[j]] == 0:
                     excess[position] = 2 * beta * abs(pulls[position]) - 1
                     worst = max(worst, excess[position])
             violators = np.flatnonzero(excess > MARGIN * tolerance)
@@ -77,17 +81,17 @@ def solve_rows_over_all(
                 break
             for position in violators[np.argsort(-excess[violators])[: max(FIRST_ADDITIONS, len(c))]]:
                 j = reached[position]
-                if variable[graph.twin[j]] == 0:
-                    variable[graph.twin[j]] = len(chosen)
+                if variable[twin[j]] == 0:
+                    variable[twin[j]] = len(chosen)
                     chosen.insert(len(chosen) - 1, j)
 
         violations[row - start], objectives[row - start] = worst, objective
         for j in reached[np.argsort(reached.astype(np.float64))]:
-            p = variable[graph.twin[j]] - 1
+            p = variable[twin[j]] - 1
             if j != row and p >= 0 and c[p] != 0.0:
                 entries.append((row, j, c[p] / copies[p]))
         for j in nodes:
-            variable[graph.twin[j]] = 0
+            variable[twin[j]] = 0
 
     rows, columns = np.empty(len(entries), np.int32), np.empty(len(entries), np.int32)
     values = np.empty(len(entries), np.float32)

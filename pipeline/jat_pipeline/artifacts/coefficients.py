@@ -13,7 +13,6 @@ from jat_pipeline.artifacts.graph import WHOLE, StoredGraph
 from jat_pipeline.errors import InputError
 from jat_pipeline.settings.choices import Choices
 from jat_pipeline.settings.schema import Values
-from jat_pipeline.storage.encoding import table_bytes
 from jat_pipeline.storage.manifest import Manifest
 from jat_pipeline.storage.pieces import Receipt
 from jat_pipeline.storage.records import Record
@@ -52,7 +51,10 @@ def factors_name(view: str) -> str:
 
 def part_bytes(rows: Rows) -> bytes:
     columns = {"row": rows.row.astype(np.int64), "col": rows.col.astype(np.int64), "value": rows.value}
-    return table_bytes(pa.table(columns))
+    sink = pa.BufferOutputStream()
+    # Only `row` repeats. A dictionary for the others would triple the time, and make the file larger.
+    pq.write_table(pa.table(columns), sink, use_dictionary=["row"])
+    return sink.getvalue().to_pybytes()
 
 
 class StoredCoefficients(Artifact[CoefficientsManifest]):
@@ -74,7 +76,7 @@ class StoredCoefficients(Artifact[CoefficientsManifest]):
 
     def settle(self, choices: Choices) -> Choices:
         """A later stage's choices, with what solve fixed. One that says otherwise is refused."""
-        self.refuse_other("solved", self.structure, choices.section(*self.structure))
+        self.refuse_other("solved", self.structure, choices.section(*self.structure, "structure.max_neighbors"))
         return choices.over(self.manifest.settings)
 
     def parts(self, view: str = WHOLE) -> Iterator[Rows]:

@@ -112,6 +112,11 @@ class Structure:
     rank: int | None = setting(None, "Width of V in C = V V^T. Auto: the number of classes.", least=1, most=2048)
     scores: str | None = setting(None, "For method given: a table of source id, target id and score.")
     embeddings: str | None = setting(None, "For method given: node vectors, whose inner products are C.")
+    max_neighbors: int | None = setting(
+        None,
+        "A node with more neighbours is expressed by a fixed random choice of this many, which is faster.",
+        least=1,
+    )
 
 
 @dataclass(frozen=True)

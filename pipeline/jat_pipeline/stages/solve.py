@@ -23,7 +23,7 @@ from jat_pipeline.cluster import per_process
 from jat_pipeline.cluster.runner import Runner
 from jat_pipeline.errors import InputError
 from jat_pipeline.features.given_structure import read_embeddings, read_scores
-from jat_pipeline.runtime.progress import log
+from jat_pipeline.runtime.progress import duration, log
 from jat_pipeline.settings.choices import Choices
 from jat_pipeline.settings.resolve import LOW_RANK, check_choices, resolve_structure, structure_identity
 from jat_pipeline.settings.schema import Data, Settings, Structure
@@ -38,6 +38,8 @@ from jat_pipeline.tables.reading import Reading
 _COST_OF_A_SHARD = 1.5e8  # A fraction of a second.
 _FEWEST_SHARDS, _MOST_SHARDS, _LEAST_COST = 16, 512, 2e5
 _GIVEN = "_given"
+_HOURS = 2 * 3600  # Core-seconds from which the stage offers a cheaper way.
+_CAPS = (1000, 300, 100, 30)
 
 
 @dataclass(frozen=True)
@@ -58,8 +60,11 @@ def solve(
 ) -> Finished[CoefficientsManifest]:
     check_choices(choices)
     structure = resolve_structure(choices, graph.facts.traits)
+    _check_max_neighbors(structure)
     with tempfile.TemporaryDirectory(prefix="jat-") as scratch:
         identity = {"input.topology": graph.topology_fingerprint(), **structure_identity(structure)}
+        if structure.max_neighbors:
+            identity["structure.max_neighbors"] = structure.max_neighbors
         given = None
         if location := structure.scores or structure.embeddings:
             kind = "scores" if structure.scores else "embeddings"
@@ -78,7 +83,16 @@ def solve(
             files = {name: checksum for receipt in pieces.values() for name, checksum in receipt.files.items()}
             facts, memory = _facts(graph, pieces), max(receipt.memory for receipt in pieces.values())
             settings = Settings(structure=structure).flat("structure")
-            return output.commit(files, settings, facts, notes + _warnings(structure, facts), memory)
+            notes += _restriction(graph, structure) + _warnings(structure, facts)
+            return output.commit(files, settings, facts, notes, memory)
+
+
+def _check_max_neighbors(structure: Structure) -> None:
+    if structure.max_neighbors and (structure.method, structure.support) != ("self-expression", "neighbors"):
+        raise InputError(
+            "structure.max_neighbors goes only with structure.method self-expression and structure.support neighbors. "
+            "Leave it out, or leave those at their defaults."
+        )
 
 
 def _read_given(path: Path, graph: StoredGraph, structure: Structure, data: Data, work: Folder) -> list[str]:
@@ -131,6 +145,8 @@ def _solve_all(
     waiting = sorted((shard for shard in shards if shard.name not in done), key=lambda shard: (shard.view, -shard.cost))
     total = sum(shard.cost for shard in shards)
     log(f"solve: {len(waiting)} of {len(shards)} shards to do")
+    if waiting and structure.method == "self-expression":
+        _announce_cost(shards, waiting, runner)
     with output.progress(total, total - sum(shard.cost for shard in waiting)) as progress:
         for shard, receipt in runner.map(solve_shard, waiting):
             done[shard.name] = receipt
@@ -138,7 +154,38 @@ def _solve_all(
     return {name: done[name] for name in sorted(done) if name != _GIVEN}
 
 
+def _announce_cost(shards: list[Shard], waiting: list[Shard], runner: Runner) -> None:
+    """A task makes the estimate, since it needs the solver's tables, which that process then keeps for its shards."""
+    seconds = np.zeros(1 + len(_CAPS))
+    for shard, whole_view in runner.map(estimate_view, list({shard.view: shard for shard in waiting}.values())):
+        left, total = (sum(each.cost for each in some if each.view == shard.view) for some in (waiting, shards))
+        seconds += np.array(whole_view) * left / total
+    if seconds[0] >= 1:
+        log(f"solve: roughly {duration(seconds[0])} of work for one core; more cores share it")
+    if seconds[0] >= _HOURS:
+        enough = max(_HOURS / 2, 2 * seconds[-1])
+        cap, capped = next(pair for pair in zip(_CAPS, seconds[1:], strict=True) if pair[1] <= enough)
+        log(
+            "solve: that is HOURS of work. structure.max_neighbors restricts each larger row to that many neighbours; "
+            f"at {min(cap, shards[0].structure.max_neighbors or cap)}"
+            f"{', with structure.support neighbors,' * (shards[0].structure.support == 'all')} it would be roughly "
+            f"{duration(capped)}. A solve that is stopped resumes, with any number of workers."
+        )
+
+
+def estimate_view(shard: Shard) -> list[float]:
+    """Core-seconds for all the rows of the shard's view: as asked, and under each of `_CAPS`."""
+    solver = _solver(shard)
+    assert isinstance(solver, SelfExpression)
+    seconds = solver.core_seconds()
+    return [seconds, *(solver.core_seconds(cap) if seconds >= _HOURS / 10 else seconds for cap in _CAPS)]
+
+
 def _solver(shard: Shard) -> RowSolver:
+    return per_process.once((shard.work, shard.view), lambda: _new_solver(shard))
+
+
+def _new_solver(shard: Shard) -> RowSolver:
     structure, graph = shard.structure, shard.graph.topology(shard.view)
     if shard.array is not None:
         array = map_array(shard.graph.cache.fetch(shard.work, *shard.array, "Run again to make it afresh."))
@@ -146,13 +193,15 @@ def _solver(shard: Shard) -> RowSolver:
             return similarity.Listed(graph, shard.graph.topology(), array)
         return similarity.InnerProducts(graph, array)
     if structure.method == "self-expression":
-        return SelfExpression(graph, structure.beta, structure.tolerance, structure.self_loops, structure.support)
+        return SelfExpression(
+            graph, structure.beta, structure.tolerance, structure.self_loops, structure.support, structure.max_neighbors
+        )
     return similarity.Overlap(graph, structure.method, structure.self_loops)
 
 
 def solve_shard(shard: Shard) -> PartReceipt:
     def make() -> tuple[dict[str, bytes], PartReceipt]:
-        rows = per_process.once((shard.work, shard.view), lambda: _solver(shard)).solve(shard.start, shard.stop)
+        rows = _solver(shard).solve(shard.start, shard.stop)
         off_diagonal = rows.row[rows.row != rows.col]
         counts = {"nonzeros": len(rows.value), "filled_rows": np.count_nonzero(np.diff(off_diagonal, prepend=-1))}
         if rows.violations is not None and rows.objectives is not None:
@@ -180,6 +229,16 @@ def _facts(graph: StoredGraph, pieces: dict[str, PartReceipt]) -> CoefficientFac
         "unsolved_rows": sum(receipt.unsolved_rows for receipt in pieces.values()),
     }
     return facts.model_copy(update=lasso)
+
+
+def _restriction(graph: StoredGraph, structure: Structure) -> list[str]:
+    most = structure.max_neighbors
+    if not most or not (rows := np.count_nonzero(graph.topology().degrees() > most)):
+        return []
+    return [
+        f"structure.max_neighbors restricted {rows:,} of {graph.facts.nodes:,} rows to {most:,} of their neighbours, "
+        "drawn at random. C is 0 on those rows' other edges."
+    ]
 
 
 def _warnings(structure: Structure, facts: CoefficientFacts) -> list[str]:
