@@ -70,7 +70,8 @@ def _descend_on_whole(g: Products, c: np.ndarray, aim: Aim, sweeps: int) -> bool
         # A coordinate that is nearly right is not worth a pass over G's row.
         is_plain = size > _TINY and sweep < _PLAIN_SWEEPS
         length, least = (1.0, max(0.1 * worst, aim.goal / 2)) if is_plain else (_RELAXATION, 0.3 * worst)
-        for p in order:
+        for place in range(size):
+            p = order[place]
             if violation(c[p], pull[p], shrink) > least:
                 change = proximal_step(c[p], pull[p], length / diagonal[p], shrink) - c[p]
                 c[p] += change

@@ -55,7 +55,7 @@ def _add_transpose(gram: np.ndarray) -> None:
     for first in range(0, len(gram), _TILE):
         last = min(first + _TILE, len(gram))
         for q in range(np.uint64(last)):
-            for p in range(np.uint64(max(first, np.int64(q) + 1)), np.uint64(last)):
+            for p in range(max(np.uint64(first), q + np.uint64(1)), np.uint64(last)):
                 gram[p, q] = gram[q, p] = gram[p, q] + gram[q, p]
 
 

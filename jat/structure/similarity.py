@@ -87,6 +87,6 @@ def common_neighbors(indptr: np.ndarray, indices: np.ndarray, row: np.ndarray, c
         else:
             for node in current:
                 place = np.searchsorted(other, node)
-                count += place < len(other) and other[place] == node
+                count += 1 if place < len(other) and other[place] == node else 0
         counts[pair] = count
     return counts
