@@ -1,21 +1,74 @@
-"""A head without CPUs and three one-CPU nodes, on loopback, until standard input closes."""
+"""A head without CPUs and three one-CPU nodes, on loopback, until standard input closes. Each line adds a node."""
 
+import os
+import subprocess
 import sys
 import tempfile
+from contextlib import contextmanager, suppress
+from itertools import chain
+from types import SimpleNamespace
 
-from ray.cluster_utils import Cluster
+import psutil
 
-from jat_pipeline.cluster.connect import loopback_only
+from tests.support.processes import ROOT, end_tree, free_ports, start, wait_for
 
-if __name__ == "__main__":
-    port, dashboard, agent = map(int, sys.argv[1:])
+
+@contextmanager
+def running_cluster(folder, *tracer):
+    ports = free_ports(3)
+    environment = os.environ | {"PYTHONPATH": str(ROOT)}
+    with (folder / "log").open("w") as log:
+        command = *tracer, sys.executable, "-m", "tests.support.cluster", *ports
+        process = start(*command, cwd=folder, env=environment, stdin=subprocess.PIPE, stdout=log)
+    try:
+        wait_for(lambda: "ready" in (folder / "log").read_text(), process, pause=0.2)
+        address, cache = f"127.0.0.1:{ports[0]}", ["--cluster.cache_dir", folder / "cache"]
+        yield SimpleNamespace(
+            process=process,
+            flags=["--cluster.address", address, *cache],
+            cache=cache,
+            dashboard=f"http://127.0.0.1:{ports[1]}",
+        )
+    finally:
+        process.stdin.close()
+        with suppress(subprocess.TimeoutExpired):
+            process.wait(30)
+        end_tree(process)
+
+
+def worker(cluster, *titles):
+    """One of the cluster's own processes that is doing one of these now."""
+    for process in psutil.Process(cluster.process.pid).children(recursive=True):
+        with suppress(psutil.Error):
+            if " ".join(process.cmdline()).startswith(tuple(f"ray::{title}" for title in titles)):
+                return process
+
+
+def kill_node_of(process):
+    raylet = next(parent for parent in process.parents() if parent.name() == "raylet")
+    for member in [raylet, *raylet.children(recursive=True)]:
+        with suppress(psutil.NoSuchProcess):
+            member.kill()
+
+
+def serve(port, dashboard, agent):
+    from ray.cluster_utils import Cluster
+
+    from jat_pipeline.cluster.connect import loopback_only
+
     small = {"object_store_memory": 80 * 2**20, "node_ip_address": "127.0.0.1"}
     with loopback_only(), tempfile.TemporaryDirectory(prefix="jat") as disks:
         cluster = Cluster()
         head = {"gcs_server_port": port, "dashboard_port": dashboard, "dashboard_agent_listen_port": agent}
         cluster.add_node(num_cpus=0, include_dashboard=True, **head, **small)
-        for number in range(3):  # In one folder, each node would unpack a job's code over the others'.
-            cluster.add_node(num_cpus=1, temp_dir=f"{disks}/{number}", dashboard_agent_listen_port=0, **small)
-        print("ready", flush=True)
-        sys.stdin.read()
+        for number, _ in enumerate(chain(range(3), sys.stdin)):
+            # In one folder, each node would unpack a job's code over the others'.
+            own = {"temp_dir": f"{disks}/{number}", "dashboard_agent_listen_port": 0}
+            cluster.add_node(wait=number < 3, num_cpus=1, **own, **small)
+            if number == 2:
+                print("ready", flush=True)
         cluster.shutdown()
+
+
+if __name__ == "__main__":
+    serve(*map(int, sys.argv[1:]))

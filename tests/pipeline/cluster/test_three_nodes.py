@@ -2,17 +2,14 @@
 
 import io
 import json
-import os
 import subprocess
 import sys
 import time
-from contextlib import contextmanager, suppress
 from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
-import psutil
 import pytest
 
 import jat_pipeline
@@ -21,35 +18,13 @@ from jat_pipeline.artifacts.coefficients import CoefficientsManifest
 from jat_pipeline.runtime.code import code_hash
 from jat_pipeline.storage.folder import Folder
 from jat_pipeline.storage.output import work_folders
-from tests.support.attributes import ratings
-from tests.support.processes import JAT, ROOT, addresses, end_tree, finish, free_ports, start, traced, wait_for
+from tests.support.attributes import payments, ratings
+from tests.support.cluster import kill_node_of, running_cluster, worker
+from tests.support.processes import JAT, ROOT, addresses, end_tree, finish, start, traced, wait_for
 from tests.support.tables import QUICK, flags, fraud_rings
 
 pytestmark = pytest.mark.slow
 RAY = Path(sys.executable).with_name("ray")
-
-
-@contextmanager
-def running_cluster(folder, *tracer):
-    ports = free_ports(3)
-    environment = os.environ | {"PYTHONPATH": str(ROOT)}
-    with (folder / "log").open("w") as log:
-        command = *tracer, sys.executable, "-m", "tests.support.cluster", *ports
-        process = start(*command, cwd=folder, env=environment, stdin=subprocess.PIPE, stdout=log)
-    try:
-        wait_for(lambda: "ready" in (folder / "log").read_text(), process, pause=0.2)
-        address, cache = f"127.0.0.1:{ports[0]}", ["--cluster.cache_dir", folder / "cache"]
-        yield SimpleNamespace(
-            process=process,
-            flags=["--cluster.address", address, *cache],
-            cache=cache,
-            dashboard=f"http://127.0.0.1:{ports[1]}",
-        )
-    finally:
-        process.stdin.close()
-        with suppress(subprocess.TimeoutExpired):
-            process.wait(30)
-        end_tree(process)
 
 
 @pytest.mark.skipif(not traced(""), reason="needs strace")
@@ -73,14 +48,6 @@ def submit(cluster, script, *words, status=0, checkout=ROOT):
 
 def files(folder):
     return json.loads(Folder.at(folder).read("_manifest.json"))["files"]
-
-
-def worker(cluster, title):
-    """One of the cluster's own processes that is doing this now."""
-    for process in psutil.Process(cluster.process.pid).children(recursive=True):
-        with suppress(psutil.Error):
-            if " ".join(process.cmdline()).startswith(f"ray::{title}"):
-                return process
 
 
 def epochs_kept(out):
@@ -131,11 +98,30 @@ def test_kinds_edge_columns_and_numbers_give_what_one_process_does(cluster):
     data = {"source_kind": "user", "target_kind": "movie", "node_tables": "user=u.csv,movie=m.csv"}
     data |= {"label_column": "spend", "time_column": "year", "valid_from": 2022, "test_from": 2023}
     settings = QUICK | {f"data.{name}": value for name, value in data.items()} | {"train.inductive": True}
-    where = "--out", "s3://bucket/kinds", *cluster.flags, "--cluster.workers", 2
+    where = "--out", "s3://bucket/kinds", *cluster.flags, "--cluster.workers", 2, "--cluster.ingest", "ray"
     finish(start(*JAT, "run", "e.csv", *flags(settings), *where))
     here = jat_pipeline.run("e.csv", "run", settings=settings).predictions.metrics["test"]
     there = json.loads(Folder.at("s3://bucket/kinds/predictions").read("_metrics.json"))["test"]
     assert there == pytest.approx(here, rel=0.02) and here["nodes"] == 100
+    assert files("s3://bucket/kinds/graph") == files("run/graph")
+
+
+def test_ingest_outlives_a_worker_and_resumes_after_its_driver(cluster):
+    edges, nodes = payments(3000)
+    edges.to_csv("e.csv", index=False)
+    nodes.to_csv("n.csv", index=False)
+    out = Folder.at("s3://bucket/pieces")
+    command = *JAT, "ingest", "e.csv", "--data.nodes", "n.csv", "--out", out, "--cluster.ingest", "ray", *cluster.flags
+    process = start(*command)
+    wait_for(lambda: sum(name.endswith(".done") for name in out.entries(recursive=True)) > 50, process, pause=0.05)
+    end_tree(process)
+    wait_for(lambda: not worker(cluster, "_run"), seconds=60, pause=0.2)
+    process = start(*command)
+    wait_for(lambda: worker(cluster, "_run"), process).kill()
+    output = finish(process)
+    assert "pieces are done already" in output and "a task was lost" in output
+    assert files(out) == files(jat_pipeline.ingest("e.csv", "g", nodes="n.csv"))
+    assert out.entries().keys() == {*files(out), "_manifest.json"}
 
 
 def test_a_refit_and_a_ranked_list_give_what_one_process_does(cluster):
@@ -243,10 +229,7 @@ def test_the_driver_is_killed_and_then_a_node(cluster, two_workers, work):
 
     kept, process = epochs_kept(out), start(*command, stderr=subprocess.PIPE)
     wait_for(lambda: epochs_kept(out) > kept, process, pause=0.1)
-    raylet = next(parent for parent in worker(cluster, "RayTrainWorker").parents() if parent.name() == "raylet")
-    for member in [raylet, *raylet.children(recursive=True)]:
-        with suppress(psutil.NoSuchProcess):
-            member.kill()
+    kill_node_of(worker(cluster, "RayTrainWorker"))
     summary, log = process.communicate(timeout=600)
     assert process.returncode == 0 and "resuming after epoch" in log and "a worker was lost" in log, log
     assert json.loads(summary)["model"]["epochs"] == 60
