@@ -3,7 +3,7 @@ BIN := .venv/bin
 READY := .venv/.ready
 FLOORS ?= .tools/floors
 
-.PHONY: install demo test floors lint fuzz bench scale accuracy defaults attributes gpu
+.PHONY: install demo test floors lint fuzz chaos bench scale accuracy defaults attributes gpu
 
 install: $(READY)
 
@@ -38,6 +38,9 @@ lint: $(READY)
 
 fuzz: $(READY)
 	$(BIN)/python -m tests.fuzz_tables $(ARGS)
+
+chaos: $(READY)
+	PATH="$$PATH:$(CURDIR)/.tools/s3/bin" $(BIN)/python -m tests.chaos $(ARGS)
 
 bench: $(READY)
 	$(BIN)/python -m benchmarks.speed $(ARGS)

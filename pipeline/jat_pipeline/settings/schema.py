@@ -247,7 +247,7 @@ class Cluster:
         None, "Cores for each training rank and predict task. Auto: an equal share of a node's.", least=1
     )
     ingest: Literal["auto", "driver", "ray"] = setting(
-        "auto", "Where edge tables are read. auto is ray for tables of 256 MB or more, when the run uses Ray."
+        "auto", "Where ingest works. auto is ray for a source of 256 MB or more, if the run uses Ray anyway."
     )
     tasks: int | None = setting(None, "The most tasks of a stage at once. Auto: what the cluster holds.", least=1)
     device: Literal["auto", "cpu", "cuda"] = setting("auto", "auto is cuda where there are GPUs.")
