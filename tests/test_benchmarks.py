@@ -42,7 +42,7 @@ def test_a_row_gives_the_ratio_of_medians_only_for_equal_work_and_answers():
 def case(tmp_path_factory):
     """A bag of words with few labels, so that a step needs only part of the graph."""
     folder, (edges, nodes) = tmp_path_factory.mktemp("case"), user_tables(300)
-    words = sparse.random_array((300, 80), density=0.05, format="csr", rng=0)
+    words = sparse.random_array((300, 80), density=0.05, format="csr", random_state=0)
     table = nodes[["paper"]].assign(label=nodes.topic, split=np.repeat(["train", "valid", "test"], [12, 12, 276]))
     graph = jat_pipeline.ingest(edges, folder / "graph", nodes=table, features=words)
     jat_pipeline.solve(graph, folder / "coefficients")

@@ -36,7 +36,7 @@ def test_a_row_is_features_then_extras_then_bins_then_labels(form):
 
 def test_an_embedding_or_a_bag_of_words_gets_no_bins():
     assert not len(fit_bins(RANDOM.normal(size=(200, 128)), 512).columns)
-    assert not len(fit_bins(sparse.random_array((900, 20), density=0.1, rng=0), 512).columns)
+    assert not len(fit_bins(sparse.random_array((900, 20), density=0.1, random_state=0), 512).columns)
 
 
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
