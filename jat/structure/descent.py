@@ -17,6 +17,8 @@ from jat.structure.shared_columns import add_over, sum_over
 # both together take four times the sweeps.
 _PLAIN_SWEEPS = 12
 _RELAXATION = 1.4
+_ROUGH_SWEEPS = 60  # In single precision.
+_LAST_SWEEPS_GAIN = 1.5  # A sweep meets each violation before mending it, and leaves less than it met.
 _TINY = 16  # Variables. These take longer steps from the start, which stored models' C depends on in its last digits.
 # Short rows are the likeliest to depend on each other, and cost next to nothing, so each sweep visits them again.
 _SHORT, _REVISITS = 12, 4
@@ -53,7 +55,8 @@ def _shuffle(order: np.ndarray, key: int) -> None:
 @kernel
 def _descend_on_whole(g: Products, c: np.ndarray, aim: Aim, sweeps: int) -> bool:
     size, gram, diagonal, excess, shrink = len(c), g.whole, g.diagonal, g.excess, aim.shrink
-    pull, order = np.empty(size), np.empty(size, np.uint64)
+    pull, order, distances = np.empty(size), np.empty(size, np.uint64), np.empty(size + 1)
+    as_integers = distances.view(np.int64)
     for p in range(size):
         pull[p], order[p] = gram[size, p] + excess[p] * c[p], p
     for p in range(size):
@@ -61,9 +64,13 @@ def _descend_on_whole(g: Products, c: np.ndarray, aim: Aim, sweeps: int) -> bool
             for q in range(size):
                 pull[q] -= c[p] * gram[p, q]
     for sweep in range(sweeps):
-        worst = 0.0
         for p in range(size):
-            worst = max(worst, violation(c[p], pull[p], shrink))
+            distances[p] = violation(c[p], pull[p], shrink)
+        largest = 0
+        for p in range(size):
+            largest = max(largest, as_integers[p])  # They rise as the floats do, and their maximum vectorises.
+        as_integers[0] = largest
+        worst = distances[0]
         if worst <= aim.goal:
             return True
         _shuffle(order, draw(aim.key, sweep))
@@ -120,10 +127,10 @@ def _sweep_rows(g: Products, order: np.ndarray, c: np.ndarray, residual: np.ndar
 
 
 @kernel
-def _descend_on_rows(g: Products, c: np.ndarray, aim: Aim, sweeps: int) -> bool:
-    """Keeps the residual, in memory linear in the rows' entries."""
+def _descend_on_rows(g: Products, c: np.ndarray, aim: Aim, sweeps: int, residual: np.ndarray) -> bool:
+    """Keeps the `residual`, which is given as zeros, in memory linear in the rows' entries."""
     size, (starts, columns, unshared, width) = len(c), g.lists
-    residual, order, short, num_short = np.zeros(width), np.empty(size, np.uint64), np.empty(size, np.uint64), 0
+    order, short, num_short = np.empty(size, np.uint64), np.empty(size, np.uint64), 0
     add_over(starts, columns, size, residual, 1.0)
     for p in range(size):
         order[p] = short[num_short] = p
@@ -131,7 +138,8 @@ def _descend_on_rows(g: Products, c: np.ndarray, aim: Aim, sweeps: int) -> bool:
         if c[p] != 0.0:
             add_over(starts, columns, p, residual, -c[p])
 
-    last_c, last_residual, last_objective, streak = np.zeros(size), np.zeros(width), -np.inf, 0
+    last_c, last_residual = np.zeros(size), residual.copy()
+    last_objective, streak = -np.inf, 0
     for sweep in range(sweeps):
         if sweep >= _PLAIN_SWEEPS:
             objective = 0.0
@@ -143,7 +151,9 @@ def _descend_on_rows(g: Products, c: np.ndarray, aim: Aim, sweeps: int) -> bool:
             last_objective = objective
             _extrapolate(g, c, residual, last_c, last_residual, streak / (streak + 3))
         key = np.int64(draw(aim.key, sweep))
-        if _sweep_rows(g, order, c, residual, aim, key) <= aim.goal:
+        if _sweep_rows(g, order, c, residual, aim, key) <= aim.goal * (
+            _LAST_SWEEPS_GAIN if sweep < _PLAIN_SWEEPS else 1
+        ):
             return True
         for revisit in range(1, 1 + _REVISITS):
             _sweep_rows(g, short[:num_short], c, residual, aim, key + revisit)
@@ -153,4 +163,9 @@ def _descend_on_rows(g: Products, c: np.ndarray, aim: Aim, sweeps: int) -> bool:
 @kernel
 def descend(g: Products, c: np.ndarray, aim: Aim, sweeps: int) -> bool:
     """Improves `c`, with G whole or as rows, and says whether it reached the goal."""
-    return _descend_on_whole(g, c, aim, sweeps) if g.form == WHOLE else _descend_on_rows(g, c, aim, sweeps)
+    if g.form == WHOLE:
+        return _descend_on_whole(g, c, aim, sweeps)
+    # Single precision halves the cache misses, and mostly suffices. The caller judges the result in double.
+    if not np.count_nonzero(c) and _descend_on_rows(g, c, aim, _ROUGH_SWEEPS, np.zeros(g.lists.width, np.float32)):
+        return True
+    return _descend_on_rows(g, c, aim, sweeps, np.zeros(g.lists.width))

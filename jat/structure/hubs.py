@@ -6,11 +6,13 @@ import numpy as np
 
 from jat.graph.csr import Graph
 from jat.runtime.compiled import kernel
+from jat.runtime.simd import prefetch
 from jat.structure.bits import bit_of, word_of
 
 HUB_DEGREE = 128
 MAX_HUBS = 8192  # Their table takes 128 MiB.
-_MOST_BITMAPS, _MOST_BITMAP_BYTES = 64, 256 * 2**20
+_AHEAD = 8
+_MOST_BITMAPS, _MOST_BITMAP_BYTES = 512, 256 * 2**20
 
 
 class Hubs(NamedTuple):
@@ -52,7 +54,10 @@ def _tabulate(
     adjoining = np.empty(total, np.uint16)
     for hub, node in enumerate(hubs):
         counts = common[hub * (hub - 1) // 2 :]
-        for column in indices[indptr[node] : indptr[node + 1]]:
+        row = indices[indptr[node] : indptr[node + 1]]
+        for entry, column in enumerate(row):
+            prefetch(spans, 2 * np.int64(row[min(entry + 2 * _AHEAD, len(row) - 1)]))
+            prefetch(adjoining, spans[row[min(entry + _AHEAD, len(row) - 1)], 0])
             for place in range(np.uint64(spans[column, 0]), np.uint64(spans[column, 1])):
                 counts[adjoining[place]] += 1
             adjoining[spans[column, 1]] = hub

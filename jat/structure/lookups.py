@@ -1,5 +1,6 @@
 """Facts about the whole graph that every row's lasso consults, and the space that it works in."""
 
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
@@ -27,9 +28,11 @@ class Scratch(NamedTuple):
 
 def build_lookups(graph: Graph, self_loops: bool) -> Lookups:
     matrix = graph.with_diagonal() if self_loops else graph
-    templates = find_templates(matrix)
-    hubs = tabulate_hubs(matrix, templates.template >= 0)
-    return Lookups(matrix.indptr, matrix.indices, find_twins(graph, self_loops), templates, hubs)
+    with ThreadPoolExecutor(1) as beside:  # Every other thread waits for these.
+        twins = beside.submit(find_twins, graph, self_loops)
+        templates = find_templates(matrix)
+        hubs = tabulate_hubs(matrix, templates.template >= 0)
+    return Lookups(matrix.indptr, matrix.indices, twins.result(), templates, hubs)
 
 
 def new_scratch(graph: Lookups) -> Scratch:

@@ -48,16 +48,23 @@ def shared_columns(given: np.ndarray, entries: np.ndarray, marks: np.ndarray) ->
 
 @kernel
 def sum_over(starts: np.ndarray, columns: np.ndarray, k: int, values: np.ndarray) -> float:
-    # Two sums by hand, since the compiler's vector gathers are slower on lists this short.
-    entry, stop, even, odd = np.uint64(starts[k]), np.uint64(starts[k + 1]), 0.0, 0.0
-    while entry + np.uint64(1) < stop:
-        even += values[columns[entry]]
-        odd += values[columns[entry + np.uint64(1)]]
-        entry += np.uint64(2)
-    return even + odd + (values[columns[entry]] if entry < stop else 0.0)
+    # Four sums by hand, since the compiler's vector gathers are slower on lists this short.
+    entry, stop, zero = np.uint64(starts[k]), np.uint64(starts[k + 1]), values.dtype.type(0)
+    first = second = third = fourth = zero
+    while entry + np.uint64(3) < stop:
+        first += values[columns[entry]]
+        second += values[columns[entry + np.uint64(1)]]
+        third += values[columns[entry + np.uint64(2)]]
+        fourth += values[columns[entry + np.uint64(3)]]
+        entry += np.uint64(4)
+    while entry < stop:
+        first += values[columns[entry]]
+        entry += np.uint64(1)
+    return np.float64((first + second) + (third + fourth))
 
 
 @kernel
 def add_over(starts: np.ndarray, columns: np.ndarray, k: int, values: np.ndarray, amount: float) -> None:
+    rounded = values.dtype.type(amount)
     for entry in range(np.uint64(starts[k]), np.uint64(starts[k + 1])):
-        values[columns[entry]] += amount
+        values[columns[entry]] += rounded
