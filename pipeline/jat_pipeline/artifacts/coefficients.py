@@ -53,7 +53,8 @@ def part_bytes(rows: Rows) -> bytes:
     columns = {"row": rows.row.astype(np.int64), "col": rows.col.astype(np.int64), "value": rows.value}
     sink = pa.BufferOutputStream()
     # Only `row` repeats. A dictionary for the others would triple the time, and make the file larger.
-    pq.write_table(pa.table(columns), sink, use_dictionary=["row"])
+    packing = {"row": "snappy", "col": "snappy", "value": "none"}
+    pq.write_table(pa.table(columns), sink, use_dictionary=["row"], write_statistics=["row"], compression=packing)
     return sink.getvalue().to_pybytes()
 
 

@@ -31,6 +31,7 @@ def structure_identity(structure: Structure) -> Values:
     """The settings that this method reads, other than paths."""
     read = {"self-expression": ("beta", "support", "self_loops", "tolerance"), "given": ()}
     names = read.get(structure.method, ("rank",) if structure.method in LOW_RANK else ("self_loops",))
+    names += ("max_neighbors",) if structure.max_neighbors else ()  # Older folders have no such key.
     return {f"structure.{name}": getattr(structure, name) for name in ("method", *names)}
 
 
@@ -41,6 +42,11 @@ def check_choices(choices: Choices) -> None:
     files = (structure.scores is not None) + (structure.embeddings is not None)
     if files != (structure.method == "given"):
         raise InputError("structure.method given goes with exactly one of structure.scores and structure.embeddings.")
+    if structure.max_neighbors and (structure.method, structure.support) != ("self-expression", "neighbors"):
+        raise InputError(
+            "structure.max_neighbors goes only with structure.method self-expression and structure.support neighbors. "
+            "Leave it out, or leave those at their defaults."
+        )
     network, against_deep = chosen_network(choices), _against_deep(choices)
     if network is DEEP and choices.preset in ("paper", "tuned"):
         raise InputError(f"The preset {choices.preset} has another network than deep. Leave out --preset.")

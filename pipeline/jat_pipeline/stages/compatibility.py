@@ -44,7 +44,7 @@ def check_fits(model: StoredModel, graph: StoredGraph, coefficients: StoredCoeff
             raise InputError(f"{graph.folder} has eigenvectors of its own. Give `jat predict` the source in its place.")
     if coefficients is not None:
         coefficients.check_matches(graph)
-        for key, trained in ours.structure.items():
+        for key, trained in ({"structure.max_neighbors": None} | ours.structure).items():
             if key != "structure.tolerance" and coefficients.structure.get(key) != trained:
                 raise InputError(
                     f"The model was trained with {key} {show(trained)}, but {coefficients.folder} has "

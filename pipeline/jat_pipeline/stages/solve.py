@@ -60,11 +60,8 @@ def solve(
 ) -> Finished[CoefficientsManifest]:
     check_choices(choices)
     structure = resolve_structure(choices, graph.facts.traits)
-    _check_max_neighbors(structure)
     with tempfile.TemporaryDirectory(prefix="jat-") as scratch:
         identity = {"input.topology": graph.topology_fingerprint(), **structure_identity(structure)}
-        if structure.max_neighbors:
-            identity["structure.max_neighbors"] = structure.max_neighbors
         given = None
         if location := structure.scores or structure.embeddings:
             kind = "scores" if structure.scores else "embeddings"
@@ -85,14 +82,6 @@ def solve(
             settings = Settings(structure=structure).flat("structure")
             notes += _restriction(graph, structure) + _warnings(structure, facts)
             return output.commit(files, settings, facts, notes, memory)
-
-
-def _check_max_neighbors(structure: Structure) -> None:
-    if structure.max_neighbors and (structure.method, structure.support) != ("self-expression", "neighbors"):
-        raise InputError(
-            "structure.max_neighbors goes only with structure.method self-expression and structure.support neighbors. "
-            "Leave it out, or leave those at their defaults."
-        )
 
 
 def _read_given(path: Path, graph: StoredGraph, structure: Structure, data: Data, work: Folder) -> list[str]:

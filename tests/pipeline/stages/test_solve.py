@@ -1,4 +1,5 @@
 import re
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -42,10 +43,15 @@ def test_later_stages_keep_to_max_neighbors(edges, jat):
     jat("predict", "m", "g", "--out", "p", "--predict.baselines", "false")
     assert pd.read_parquet("p/_coefficients").equals(pd.read_parquet("c"))
 
+    jat("train", "g", "--coefficients", "free", "--out", "whole", "--preset", "paper", "--train.epochs", 1)
+    assert "structure.max_neighbors" in jat("predict", "whole", "g", "--coefficients", "c", "--out", "q", status=2).err
+
 
 @pytest.mark.parametrize("other", [("--structure.support", "all"), ("--structure.method", "cosine")])
 def test_max_neighbors_is_refused_where_it_would_do_nothing(other, edges, jat):
     assert "goes only with" in jat("solve", "g", "--out", "c", "--structure.max_neighbors", 5, *other, status=2).err
+    assert "goes only with" in jat("run", "demo", "--out", "r", "--structure.max_neighbors", 5, *other, status=2).err
+    assert not Path("r").exists()
 
 
 def test_hours_of_work_are_announced_before_any_is_done(edges, jat, monkeypatch):
