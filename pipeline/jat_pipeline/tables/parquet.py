@@ -59,8 +59,13 @@ class ParquetTable(Table):
 
     def batches(self, names: Sequence[str], rows: int = BATCH_ROWS) -> Iterator[pa.Table]:
         with self._reporting_damage():
-            batches = self._dataset.to_batches(list(names), batch_size=rows, batch_readahead=1, fragment_readahead=1)
-            yield from gathered(map(self._converted, batches), rows)
+            yield from gathered(map(self._converted, self._scan(list(names), rows)), rows)
+
+    def _scan(self, names: list[str], rows: int = BATCH_ROWS) -> Iterator[pa.RecordBatch]:
+        """A row group at a time, since a scan of the whole reads a gigabyte or more ahead of a slow consumer."""
+        for part in self._dataset.get_fragments():
+            for group in part.split_by_row_group():
+                yield from group.to_batches(self._dataset.schema, names, batch_size=rows, batch_readahead=1)
 
     def corner(self) -> Corner:
         with self._reporting_damage():
@@ -77,7 +82,7 @@ class ParquetTable(Table):
         return batch
 
     def _chunks(self, name: str) -> Iterator[pa.Array]:
-        yield from (batch[0] for batch in self._dataset.to_batches([name], batch_readahead=1, fragment_readahead=1))
+        yield from (batch[0] for batch in self._scan([name]))
 
     def _reporting_damage(self) -> AbstractContextManager[None]:
         fix = "If it is truncated or damaged, export it again; a folder must hold only parts with the same columns."
