@@ -1,4 +1,5 @@
 """Runs a command beside a Ray of two one-CPU nodes, whose addresses are not loopback ones, as on a real cluster.
+Then prints what its workers logged.
 
 Start it under `PRIVATE`. The addresses are then given to the loopback device of a network that has no other.
 """
@@ -34,5 +35,7 @@ if __name__ == "__main__":
             cluster.add_node(node_ip_address=HOSTS[0], gcs_server_port=PORT, temp_dir=f"{disks}/0", **small)
             cluster.add_node(node_ip_address=HOSTS[1], temp_dir=f"{disks}/1", dashboard_agent_listen_port=0, **small)
             status = subprocess.run(sys.argv[1:]).returncode
+            for log in Path(disks).glob("*/session_2*/logs/worker-*.err"):  # Ray forwards only some, and late.
+                print(log.read_text(errors="replace"))
             cluster.shutdown()
     sys.exit(status)

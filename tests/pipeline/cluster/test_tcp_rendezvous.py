@@ -19,7 +19,7 @@ def test_workers_on_two_addresses_meet_over_tcp_and_match_one_process(work, undi
     if not shutil.which("ip") or not shutil.which("unshare") or subprocess.run([*PRIVATE, "true"]).returncode:
         pytest.skip("needs iproute2, and a private network namespace")
     inputs = undisturbed.graph.path, "--coefficients", undisturbed.coefficients.path
-    where = "--cluster.address", f"{HOSTS[0]}:{PORT}", "--cluster.workers", 2, "--verbose"
+    where = "--cluster.address", f"{HOSTS[0]}:{PORT}", "--cluster.workers", 2
     command = *JAT, "train", *inputs, "--out", "model", *work.flags, "--train.epochs", 5, *where
     environment = os.environ | {"PYTHONPATH": f"{ROOT}{os.pathsep}{ROOT / 'pipeline'}"}
     output = finish(start(*PRIVATE, sys.executable, "-m", "tests.support.tcp_cluster", *command, env=environment))
