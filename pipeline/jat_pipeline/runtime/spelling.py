@@ -1,10 +1,22 @@
-"""Knowing names again that another export has spelled another way."""
+"""Knowing names again that are spelled another way."""
+
+from unicodedata import normalize
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from jat_pipeline.runtime.arrow import TEXT, places_in
+
+
+def lookalikes(names: list[str]) -> tuple[str, str] | None:
+    """The first two of the distinct `names` that differ only in case, spacing, letter width or a full stop."""
+    seen: dict[str, str] = {}
+    for name in names:
+        first = seen.setdefault(" ".join(normalize("NFKC", name).casefold().rstrip(".").split()), name)
+        if first != name:
+            return first, name
+    return None
 
 
 def places_however_spelled(names: pa.Array, known: pa.Array) -> tuple[np.ndarray, np.ndarray]:

@@ -1,7 +1,5 @@
 """Labels, from cells or from arrays."""
 
-from unicodedata import normalize
-
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -10,6 +8,7 @@ from jat.tasks.labels import ClassName, Labels
 from jat_pipeline.errors import InputError
 from jat_pipeline.runtime.arrow import TEXT, places_in
 from jat_pipeline.runtime.limits import check_limit, check_memory
+from jat_pipeline.runtime.spelling import lookalikes
 from jat_pipeline.sources import missing_labels, quantities
 from jat_pipeline.tables.cells import (
     all_match,
@@ -175,12 +174,8 @@ def _check_names(
 
 def _note_lookalikes(names: list[str], reading: Reading) -> None:
     """They stay apart, since `a` and `A` may be two grades."""
-    seen: dict[str, str] = {}
-    for name in names:
-        first = seen.setdefault(" ".join(normalize("NFKC", name).casefold().rstrip(".").split()), name)
-        if first != name:
-            reading.note(
-                f"Some labels differ only in case, spacing, letter width or a full stop, such as {first!r} and "
-                f"{name!r}, and count as different classes. If they are one, spell them alike."
-            )
-            return
+    if pair := lookalikes(names):
+        reading.note(
+            f"Some labels differ only in case, spacing, letter width or a full stop, such as {pair[0]!r} and "
+            f"{pair[1]!r}, and count as different classes. If they are one, spell them alike."
+        )

@@ -128,6 +128,13 @@ def test_labels_that_look_alike_stay_apart_and_are_named(other, ingest):
     assert repr(other) in note and "'red oak'" in note and graph.facts["classes"] == 3
 
 
+@pytest.mark.parametrize("other", ["oslo", "Oslo.", "\uff2fslo"])
+def test_categories_that_look_alike_stay_apart_and_are_named(other, ingest):
+    nodes = pd.DataFrame({"id": NODES.paper, "city": ["Oslo", other, "Lima"] * 40, "label": ["a", "b"] * 60})
+    words = ingest(EDGES, nodes=nodes, spectral=0).facts["columns"]["city"]
+    assert words.startswith(f"category, 3 values; 'Oslo' and {other!r} count as two")
+
+
 def test_grades_are_no_lookalikes(ingest):
     graph = ingest(EDGES, nodes=pd.DataFrame({"id": NODES.paper, "label": ["A", "A+", "A-"] * 40}), spectral=0)
     assert graph.notes == []

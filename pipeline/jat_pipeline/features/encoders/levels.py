@@ -12,7 +12,7 @@ from jat_pipeline.features.encoders.encoder import ENOUGH_ROWS, Cells, Encoder, 
 from jat_pipeline.features.profiles import Profiles
 from jat_pipeline.features.titles import Title
 from jat_pipeline.runtime.arrow import TEXT
-from jat_pipeline.runtime.spelling import places_however_spelled
+from jat_pipeline.runtime.spelling import lookalikes, places_however_spelled
 from jat_pipeline.sources.source import Matrix
 from jat_pipeline.tables.cells import all_match, as_text, flags, is_text, matches, plain, without_missing_words
 
@@ -70,6 +70,8 @@ class Category(Encoder):
             words.append(f"{text.null_count:,} empty")
         if others := len(text) - text.null_count - known.sum():
             words.append(f"{others:,} unseen or rare, left at zero")
+        if pair := lookalikes(self.levels):
+            words.append(f"{pair[0]!r} and {pair[1]!r} count as two: if they are one, spell them alike")
         return indicators(rows[known], places[known], (len(cells.column.values), len(self.levels))), "; ".join(words)
 
     def places(self, text: pa.Array) -> np.ndarray:
