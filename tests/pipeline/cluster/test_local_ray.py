@@ -8,13 +8,17 @@ import pandas as pd
 import psutil
 import pytest
 
+import jat_pipeline
 from tests.support.processes import JAT, addresses, finish, start, traced, wait_for
 
 
-def test_two_workers_match_one_process_and_connect_to_loopback_alone(work, undisturbed, monkeypatch):
+def test_two_workers_match_one_process_and_connect_to_loopback_alone(work, monkeypatch):
+    """Three epochs, since training magnifies rounding. A learning rate that is 1% off moves a probability by 9e-3."""
+    alone = jat_pipeline.run(work.source, "alone", settings=work.settings | {"train.epochs": 3})
     for name in ("RAY_USAGE_STATS_ENABLED", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "GLOO_SOCKET_IFNAME"):
         monkeypatch.delenv(name, raising=False)  # The product must set these itself.
-    command = *traced("trace"), *JAT, "run", work.source, "--out", "run", *work.flags, "--cluster.workers", 2
+    flags = *work.flags, "--train.epochs", 3, "--cluster.workers", 2
+    command = *traced("trace"), *JAT, "run", work.source, "--out", "run", *flags
     try:
         output = finish(start(*command))
     except AssertionError as failure:
@@ -23,11 +27,9 @@ def test_two_workers_match_one_process_and_connect_to_loopback_alone(work, undis
         shutil.rmtree("run")
         output = finish(start(*command))
     assert "2 worker(s)" in output and "(raylet" not in output and "pid=" not in output
-    assert pd.read_parquet("run/coefficients").equals(pd.read_parquet(undisturbed.coefficients))
-    found, expected = (
-        np.stack(pd.read_parquet(path).probabilities) for path in ("run/predictions", undisturbed.predictions)
-    )
-    np.testing.assert_allclose(found, expected, atol=2e-3)
+    assert pd.read_parquet("run/coefficients").equals(pd.read_parquet(alone.coefficients))
+    found, expected = (np.stack(pd.read_parquet(path).probabilities) for path in ("run/predictions", alone.predictions))
+    np.testing.assert_allclose(found, expected, atol=1e-3)
     if not traced("trace"):
         pytest.skip("the run agreed, but checking its connections needs strace")
     assert {address.is_loopback for address in addresses("trace")} == {True}, addresses("trace")
