@@ -13,6 +13,7 @@ from jat_pipeline.artifacts.graph import WHOLE, StoredGraph
 from jat_pipeline.errors import InputError
 from jat_pipeline.settings.choices import Choices
 from jat_pipeline.settings.schema import Values
+from jat_pipeline.storage.encoding import table_bytes
 from jat_pipeline.storage.manifest import Manifest
 from jat_pipeline.storage.pieces import Receipt
 from jat_pipeline.storage.records import Record
@@ -51,11 +52,9 @@ def factors_name(view: str) -> str:
 
 def part_bytes(rows: Rows) -> bytes:
     columns = {"row": rows.row.astype(np.int64), "col": rows.col.astype(np.int64), "value": rows.value}
-    sink = pa.BufferOutputStream()
     # Only `row` repeats. A dictionary for the others would triple the time, and make the file larger.
     packing = {"row": "snappy", "col": "snappy", "value": "none"}
-    pq.write_table(pa.table(columns), sink, use_dictionary=["row"], write_statistics=["row"], compression=packing)
-    return sink.getvalue().to_pybytes()
+    return table_bytes(pa.table(columns), use_dictionary=["row"], write_statistics=["row"], compression=packing)
 
 
 class StoredCoefficients(Artifact[CoefficientsManifest]):

@@ -33,8 +33,9 @@ def map_array(path: Path) -> np.ndarray:
     return np.load(path, mmap_mode="r", allow_pickle=False).view(np.ndarray)
 
 
-def table_bytes(table: pa.Table) -> bytes:
+def table_bytes(table: pa.Table, **options: Any) -> bytes:
     sink = pa.BufferOutputStream()
     # A reader makes one array of a row group's list items, and its offsets have 32 bits.
-    pq.write_table(table, sink, row_group_size=min(2**20, max(1, 2**32 * len(table) // max(table.nbytes, 1))))
+    group_rows = min(2**20, max(1, 2**32 * len(table) // max(table.nbytes, 1)))
+    pq.write_table(table, sink, row_group_size=group_rows, **options)
     return sink.getvalue().to_pybytes()
