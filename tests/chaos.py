@@ -9,7 +9,6 @@ import json
 import os
 import random
 import re
-import secrets
 import sys
 import tempfile
 import time
@@ -20,10 +19,9 @@ from pathlib import Path
 
 import psutil
 
-from jat.runtime.cache import cache_root
 from jat_pipeline.storage.folder import Folder
 from tests.support.attributes import payments
-from tests.support.cluster import kill_node_of, running_cluster, worker
+from tests.support.cluster import kill_node_of, running_cluster, shared_variables, worker
 from tests.support.processes import JAT, S3Server, end_tree, start
 from tests.support.tables import flags
 
@@ -115,9 +113,7 @@ def main(kills=100, seed=0):
     for name, table in zip(("edges", "nodes"), payments(3000), strict=True):
         table.to_csv(folder / f"{name}.csv", index=False)
     s3 = S3Server(Path(tempfile.mkdtemp(dir=folder)))
-    os.environ.update(s3.variables, RAY_AUTH_TOKEN=secrets.token_hex(16), JAT_CACHE=str(cache_root()))
-    os.environ.update(RAY_USAGE_STATS_ENABLED="0", RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0", RAY_worker_niceness="0")
-    os.environ.update(no_proxy="127.0.0.1,localhost")
+    os.environ.update(s3.variables | shared_variables())
     s3.start()
     try:
         with running_cluster(folder) as cluster:

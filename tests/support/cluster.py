@@ -1,6 +1,7 @@
 """A head without CPUs and three one-CPU nodes, on loopback, until standard input closes. Each line adds a node."""
 
 import os
+import secrets
 import subprocess
 import sys
 import tempfile
@@ -10,7 +11,20 @@ from types import SimpleNamespace
 
 import psutil
 
+from jat.runtime.cache import cache_root
 from tests.support.processes import ROOT, end_tree, free_ports, start, wait_for
+
+
+def shared_variables():
+    """For a test cluster and its drivers alike."""
+    return {
+        "JAT_CACHE": str(cache_root()),  # A test cluster has another home, and would compile again.
+        "RAY_AUTH_TOKEN": secrets.token_hex(16),
+        "RAY_worker_niceness": "0",  # By default Ray's workers starve on a busy machine.
+        "RAY_USAGE_STATS_ENABLED": "0",
+        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+        "no_proxy": "127.0.0.1,localhost",
+    }
 
 
 @contextmanager

@@ -1,10 +1,9 @@
-import secrets
 import shutil
 from types import SimpleNamespace
 
 import pytest
 
-from jat.runtime.cache import cache_root
+from tests.support.cluster import shared_variables
 from tests.support.processes import S3Server
 from tests.support.tables import flags, user_tables
 
@@ -12,12 +11,8 @@ from tests.support.tables import flags, user_tables
 @pytest.fixture(scope="session", autouse=True)
 def environment():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("JAT_CACHE", str(cache_root()))  # A test cluster has another home, and would compile again.
-        patch.setenv("RAY_AUTH_TOKEN", secrets.token_hex(16))
-        patch.setenv("RAY_worker_niceness", "0")  # By default Ray's workers starve on a busy machine.
-        for name in ("RAY_USAGE_STATS_ENABLED", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"):
-            patch.setenv(name, "0")
-        patch.setenv("no_proxy", "127.0.0.1,localhost")
+        for name, value in shared_variables().items():
+            patch.setenv(name, value)
         yield patch
 
 
