@@ -126,8 +126,10 @@ def main(kills=100, seed=0):
                 *flags(SETTINGS),
                 *cluster.flags,
             )
-            calm = Run(command, "s3://bucket/calm", folder)
-            assert calm.driver.wait() == 0, calm.log
+            # The first run may compile the kernels, and pauses drawn from its times would outlast the stages.
+            for name in ("cold", "calm"):
+                calm = Run(command, f"s3://bucket/{name}", folder)
+                assert calm.driver.wait() == 0, calm.log
             expected, seconds = calm.results(), {stage: found["seconds"] for stage, found in calm.manifests().items()}
             while any(plans.values()):
                 run = Run(command, f"s3://bucket/run{tally['runs']}", folder)
