@@ -134,7 +134,8 @@ class RayRunner(Runner):
                 while waiting and len(running) < most and (stream := workers.start(task, waiting[0][0])) is not None:
                     running[stream] = waiting.popleft()
                 for stream in cast(list[Any], ray.wait(list(running), timeout=1)[0]):
-                    job, losses = running[stream]
+                    # Out before its outcome is handed on: cancelling a task as it ends can abort Ray's driver.
+                    job, losses = running.pop(stream)
                     try:
                         result = ray.get(next(stream))
                     except ray.exceptions.RayTaskError as error:
@@ -147,10 +148,10 @@ class RayRunner(Runner):
                     else:
                         if stream not in started:
                             started.add(stream)
+                            running[stream] = job, losses
                             continue
                         workers.ended(stream, lost=False)
                         yield job, result
-                    del running[stream]
                     started.discard(stream)
                     last_active = time.monotonic()
                 if not started and time.monotonic() - last_active > self.settings.wait_timeout:
