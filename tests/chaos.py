@@ -52,9 +52,11 @@ class Run:
     def manifests(self):
         return {stage: json.loads((Folder(self.out) / name).read("_manifest.json")) for stage, name in STAGES.items()}
 
+    def leftovers(self):
+        return [name for name, info in Folder(self.out).entries(True).items() if "_work" in name and info.is_file]
+
     def results(self):
-        leftovers = [name for name, info in Folder(self.out).entries(True).items() if "_work" in name and info.is_file]
-        assert not leftovers, leftovers
+        assert not self.leftovers(), self.leftovers()
         files = {}
         for stage, found in self.manifests().items():
             files |= {f"{stage} {name}": (Folder(self.out) / STAGES[stage]).checksum(name) for name in found["files"]}
@@ -134,6 +136,10 @@ def main(kills=100, seed=0):
             while any(plans.values()):
                 run = Run(command, f"s3://bucket/run{tally['runs']}", folder)
                 disturb(run, plans, seconds, cluster, s3, luck, tally)
+                if late := run.leftovers():  # A server may finish a killed worker's upload after the commit.
+                    print(f"{run.out}: starting once more, which must remove {late}", flush=True)
+                    run.start()
+                    assert run.driver.wait() == 0, run.log
                 found, tally["runs"] = run.results(), tally["runs"] + 1
                 assert found == expected, [name for name in expected if found.get(name) != expected[name]]
                 print(f"{run.out}: the same {len(found)} files", flush=True)

@@ -126,7 +126,8 @@ class Output(Generic[M]):
         self._memory.stop()
         with suppress(OSError, InputError, RunError):  # Tidying up must not hide why the stage ended.
             try:
-                if self.lease.is_held() and not self._holds_results(self.work):
+                # Beside a finished result, work is what a crash left, or what a lost worker wrote after the commit.
+                if self.lease.is_held() and (self.finished or not self._holds_results(self.work)):
                     self.work.remove_all()
             finally:
                 self.lease.stop_renewing()

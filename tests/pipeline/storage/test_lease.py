@@ -75,3 +75,19 @@ def test_sealed_work_that_has_lost_a_file_is_made_again(own, monkeypatch):
     lost.unlink()
     jat_pipeline.solve(own.run / "graph", "out")
     assert Path("out/part-00000.parquet").read_bytes() == content
+
+
+@pytest.mark.parametrize("late", [["part-00000.parquet"], ["part-00000.parquet", "part-00000.done"]])
+def test_what_a_lost_worker_writes_after_the_commit_goes_with_the_next_run(own, monkeypatch, late):
+    with monkeypatch.context() as patch:
+        patch.setattr(Folder, "remove_all", lambda folder: None)
+        jat_pipeline.solve(own.run / "graph", "out")
+    (work,) = Path("out/_work").iterdir()
+    assert all((work / name).exists() for name in late)
+    for file in work.iterdir():
+        if file.name not in late:
+            file.unlink()
+    stored = {file: file.read_bytes() for file in Path("out").iterdir() if file.is_file()}
+    jat_pipeline.solve(own.run / "graph", "out")
+    assert not Path("out/_work").exists()
+    assert {file: file.read_bytes() for file in Path("out").iterdir()} == stored
