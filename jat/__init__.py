@@ -4,12 +4,21 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from jat.nn import JAT, JATConv
+    from jat.nn import JAT, JATBlock, JATConv
+    from jat.sampling.loader import NeighborLoader
     from jat.structure.edges import self_expression
+    from jat.structure.transform import AddSelfExpression
 
-__all__ = ["JAT", "JATConv", "self_expression"]
+__all__ = ["JAT", "AddSelfExpression", "JATBlock", "JATConv", "NeighborLoader", "self_expression"]
 
-_MODULES = {"JAT": "jat.nn", "JATConv": "jat.nn", "self_expression": "jat.structure.edges"}
+_MODULES = {
+    "AddSelfExpression": "jat.structure.transform",
+    "JAT": "jat.nn",
+    "JATBlock": "jat.nn",
+    "JATConv": "jat.nn",
+    "NeighborLoader": "jat.sampling.loader",
+    "self_expression": "jat.structure.edges",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from jat.graph.by_target import by_target
 from jat.runtime.compiled import kernel
 
 
@@ -28,16 +29,20 @@ class Pattern:
 
     @property
     def num_targets(self) -> int:
-        return len(self.indptr) - 1
+        return self.indptr.shape[0] - 1
 
     @cached_property
     def targets(self) -> Tensor:
         """The row of each entry, [E]. Spare entries count to the last row."""
+        return self.find_targets()
+
+    def find_targets(self) -> Tensor:
+        """`targets` without its cache, whose lock `torch.compile` cannot follow."""
         if self.padded:
             entries = torch.arange(len(self.sources), device=self.indptr.device)
             return torch.searchsorted(self.indptr[1:-1], entries, right=True)
         rows = torch.arange(self.num_targets, device=self.indptr.device)
-        return rows.repeat_interleave(self.indptr.diff(), output_size=len(self.sources))
+        return rows.repeat_interleave(self.indptr.diff(), output_size=self.sources.shape[0])
 
     @cached_property
     def transposed(self) -> tuple["Pattern", Tensor]:
@@ -107,22 +112,16 @@ def block_from_edges(
 
     `edge_ids` are columns of `edge_index` [2, E]; a self-loop that it did not list has the id E.
     """
-    source, target = edge_index.long()
-    nodes = torch.arange(num_nodes, device=source.device)
-    is_loop = source == target
-    loop_ids = torch.full_like(nodes, len(source))
-    loops, others = is_loop.nonzero()[:, 0], (~is_loop).nonzero()[:, 0]
-    loop_ids.scatter_reduce_(0, target[loops], loops, "amin")
-    targets, order = torch.cat([nodes, target[others]]).sort(stable=True)
-    indptr = torch.searchsorted(targets, torch.arange(num_nodes + 1, device=source.device))
+    indptr, sources, places, listed = by_target(edge_index, num_nodes, num_nodes, self_loops=True)
+    used, device = int(indptr[-1]), edge_index.device
     return Block(
         indptr=indptr,
-        sources=torch.cat([nodes, source[others]])[order],
+        sources=sources[:used],
         num_sources=num_nodes,
-        node_ids=nodes if node_ids is None else node_ids.long().contiguous(),
-        edge_ids=torch.cat([loop_ids, others])[order],
+        node_ids=torch.arange(num_nodes, device=device) if node_ids is None else node_ids.long().contiguous(),
+        edge_ids=places[:used].index_copy_(0, indptr[:-1], listed),
         size=(indptr.diff() if degree is None else degree + 1).float(),
-        boost=torch.zeros(num_nodes, dtype=torch.float32, device=source.device),
+        boost=torch.zeros(num_nodes, dtype=torch.float32, device=device),
     )
 
 

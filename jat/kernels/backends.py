@@ -2,6 +2,8 @@
 
 from functools import cache
 from importlib import import_module
+from importlib.util import find_spec
+from types import ModuleType
 from typing import Protocol, cast
 from warnings import warn
 
@@ -15,6 +17,7 @@ from jat.kernels.scores import Scores
 from jat.runtime.keys import Key
 
 BACKENDS = ("auto", "reference", "numba", "triton")
+_HAS_TRITON = find_spec("triton") is not None
 
 
 class Backend(Protocol):
@@ -27,29 +30,36 @@ class Backend(Protocol):
 
 def select(name: str, like: Tensor) -> Backend:
     """The back end called `name`, for tensors of `like`'s type and device."""
+    return _load(resolve(name, like))
+
+
+def resolve(name: str, like: Tensor) -> str:
     if name == "auto":
-        name = choose(like)
-    elif name != "reference" and like.dtype == torch.float64:
+        return choose(like)
+    if name != "reference" and like.dtype == torch.float64:
         raise ValueError(f"backend={name!r} computes in float32; use 'auto' or 'reference' for float64")
-    elif name == "numba" and like.device.type != "cpu":
+    if name == "numba" and like.device.type != "cpu":
         raise ValueError(f"backend='numba' needs CPU tensors, not {like.device}; use 'auto'")
-    return _load(name)
+    return name
 
 
 def choose(like: Tensor) -> str:
-    """What `auto` means for this tensor."""
+    """What `auto` means for this tensor. While torch traces there are no values to try Triton on."""
     if like.dtype == torch.float64:
         return "reference"
-    if like.device.type == "cuda" and triton_fault(like.device) is None:
-        return "triton"
+    if like.device.type == "cuda":
+        works = _HAS_TRITON if torch.compiler.is_compiling() else triton_fault(like.device) is None
+        return "triton" if works else "reference"
     return "numba" if like.device.type == "cpu" else "reference"
+
+
+def kernels_of(name: str) -> ModuleType:
+    return cpu if name == "numba" else import_module("jat.kernels.cuda")
 
 
 @cache
 def _load(name: str) -> Backend:
-    if name == "reference":
-        return cast(Backend, reference)
-    return Fused(cpu if name == "numba" else import_module("jat.kernels.cuda"))
+    return cast(Backend, reference) if name == "reference" else Fused(kernels_of(name))
 
 
 @cache

@@ -7,20 +7,23 @@ from torch import Tensor
 
 from jat.graph.block import Block, Pattern
 from jat.kernels import cpu_sums
-from jat.kernels.scores import NEGATIVE_SLOPE, Scores
+from jat.kernels.scores import Scores
 from jat.runtime.compiled import kernel
 from jat.runtime.draws import draw, threshold
 from jat.runtime.keys import Key
 from jat.runtime.simd import exp_negative
 from jat.runtime.threads import first_row, parallel_kernel, take_threads
 
-_SLOPE = np.float32(NEGATIVE_SLOPE)
 _ZERO, _ONE = np.float32(0), np.float32(1)
 _ABSENT = np.empty(0, np.float32)
 
 
 def _arrays(*tensors: Tensor | None) -> list[np.ndarray]:
     return [_ABSENT if tensor is None else tensor.detach().numpy() for tensor in tensors]
+
+
+def _flat(tensor: Tensor | None) -> Tensor | None:
+    return None if tensor is None else tensor.flatten()
 
 
 def _empty(*shape: int) -> Tensor:
@@ -31,31 +34,31 @@ def weigh_forward(block: Block, scores: Scores, dropout: float, key: Key) -> tup
     """Returns the weights [E, H], the first softmax [E, H] and, with `mix`, the structural one [E]."""
     entries, heads = len(block.sources), scores.heads
     results = _empty(entries, heads), _empty(entries, heads), _empty(0 if scores.mix is None else entries)
-    c = None if scores.c is None else scores.c.flatten()
+    c, edges = _flat(scores.c), _flat(scores.edges)
     _weigh_forward(
         take_threads(10 * entries * heads),
         *_arrays(block.indptr, block.sources, block.node_ids, block.boost, scores.nodes, c, scores.mix, scores.bonus),
-        *_arrays(*results),
-        *(int(key), threshold(dropout), np.float32(1 / (1 - dropout))),
+        *_arrays(edges, *results),
+        *(int(key), threshold(dropout), np.float32(1 / (1 - dropout)), np.float32(scores.slope)),
     )
     return results
 
 
 def weigh_backward(
     block: Block, scores: Scores, dropout: float, key: Key, first: Tensor, second: Tensor, grad: Tensor
-) -> tuple[Tensor, Tensor, Tensor, Tensor | None]:
-    """Returns the gradients of the four scores."""
+) -> tuple[Tensor | None, ...]:
+    """Returns the gradients of `scores.tensors`."""
     d_logits, d_nodes, d_mix = torch.empty_like(grad), torch.zeros_like(scores.nodes), _empty(block.num_targets)
     d_c = torch.empty_like(grad) if scores.c_by_head else _empty(len(grad))
     _weigh_backward(
         take_threads(10 * grad.numel()),
-        *_arrays(block.indptr, block.sources, block.node_ids, scores.nodes, scores.mix),
+        *_arrays(block.indptr, block.sources, block.node_ids, scores.nodes, scores.mix, _flat(scores.edges)),
         *_arrays(first, second, grad, d_logits, d_nodes, d_c.view(-1), d_mix),
-        *(int(key), threshold(dropout), np.float32(1 / (1 - dropout))),
+        *(int(key), threshold(dropout), np.float32(1 / (1 - dropout)), np.float32(scores.slope)),
     )
     _add_by_source(*_arrays(block.sources, d_logits, d_nodes))
-    learns_bonus = scores.bonus is not None and scores.bonus.requires_grad
-    return d_nodes, d_c, d_mix, grad[block.indptr[:-1]].sum(1) if learns_bonus else None
+    d_bonus = None if scores.bonus is None else grad.index_select(0, block.indptr[:-1]).sum(1)
+    return d_nodes, d_c, d_mix, d_bonus, d_logits
 
 
 def _sum_rows(pattern: Pattern, order: Tensor, weights: Tensor, values: Tensor, out_heads: int) -> Tensor:
@@ -94,7 +97,7 @@ def _softmax_rows(indptr: np.ndarray, begin: int, end: int, logits: np.ndarray) 
     for row in range(begin, end):
         low, high = np.uint64(indptr[row]), np.uint64(indptr[row + 1])
         for head in range(heads):
-            peak = logits[low, head]
+            peak = np.float32(-np.inf)
             for entry in range(low, high):
                 peak = max(peak, logits[entry, head])
             for entry in range(low, high):
@@ -122,12 +125,14 @@ def _weigh_forward(
     c: np.ndarray,
     mix: np.ndarray,
     bonus: np.ndarray,
+    edges: np.ndarray,
     weights: np.ndarray,
     first: np.ndarray,
     second: np.ndarray,
     key: int,
     cutoff: int,
     rescale: np.float32,
+    slope: np.float32,
 ) -> None:
     heads, mixed, c_by_head = nodes.shape[1] // 2, len(mix) > 0, len(c) > len(sources)
     column = second.reshape(len(second), 1)
@@ -143,7 +148,9 @@ def _weigh_forward(
                     offset += c[entry]
                 for head in range(heads):
                     logit = nodes[j, head] + nodes[row, np.uint64(heads + head)]
-                    first[entry, head] = max(logit, logit * _SLOPE) + offset
+                    if len(edges):
+                        logit += edges[entry * np.uint64(heads) + np.uint64(head)]
+                    first[entry, head] = max(logit, _ZERO) + slope * min(logit, _ZERO) + offset
         if c_by_head:
             logits = first.reshape(-1)
             for place in range(np.uint64(indptr[begin] * heads), np.uint64(indptr[end] * heads)):
@@ -173,6 +180,7 @@ def _weigh_backward(
     node_ids: np.ndarray,
     nodes: np.ndarray,
     mix: np.ndarray,
+    edges: np.ndarray,
     first: np.ndarray,
     second: np.ndarray,
     grad: np.ndarray,
@@ -183,6 +191,7 @@ def _weigh_backward(
     key: int,
     cutoff: int,
     rescale: np.float32,
+    slope: np.float32,
 ) -> None:
     heads, mixed, c_by_head = nodes.shape[1] // 2, len(mix) > 0, len(d_c) > len(sources)
     for part in prange(parts):
@@ -215,8 +224,10 @@ def _weigh_backward(
                         d_c[entry * np.uint64(heads) + np.uint64(head)] = change
                     elif not mixed:
                         d_c[entry] += change
-                    rising = np.float32(nodes[np.uint64(sources[entry]), head] + of_target > _ZERO)
-                    change *= _SLOPE + (_ONE - _SLOPE) * rising
+                    logit = nodes[np.uint64(sources[entry]), head] + of_target
+                    if len(edges):
+                        logit += edges[entry * np.uint64(heads) + np.uint64(head)]
+                    change *= slope + (_ONE - slope) * np.float32(logit > _ZERO)
                     d_logits[entry, head] = change
                     total += change
                 d_nodes[row, heads + head] = total

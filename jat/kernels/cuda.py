@@ -57,7 +57,8 @@ def _floats(like: Tensor, *shape: int, zeroed: bool = True) -> Tensor:
 
 def _attention_constants(scores: Scores, dropout: float) -> dict[str, Any]:
     flags = {"C_BY_HEAD": scores.c_by_head, "MIXED": scores.mix is not None, "DROPS": dropout > 0}
-    return {"HEADS": scores.heads, "PADDED": padded(scores.heads)} | flags
+    flags["HAS_EDGES"] = scores.edges is not None
+    return {"HEADS": scores.heads, "PADDED": padded(scores.heads), "SLOPE": float(scores.slope)} | flags
 
 
 def _draws(block: Block, dropout: float, key: Key) -> tuple[Tensor, int, float]:
@@ -69,7 +70,8 @@ def weigh_forward(block: Block, scores: Scores, dropout: float, key: Key) -> tup
     weights, first = scores.nodes.new_empty(entries, heads), scores.nodes.new_empty(entries, heads)
     second = scores.nodes.new_empty(entries)
     peaks, totals = scores.nodes.new_empty(2, 1 if whole else len(segments(block)[1]), heads + 1)
-    inputs, draws = [scores.nodes if score is None else score for score in scores], _draws(block, dropout, key)
+    inputs = [scores.nodes if score is None else score for score in scores.tensors]
+    draws = _draws(block, dropout, key)
     for finish in (True,) if whole else (False, True):
         launch(
             triton_kernels.weigh_forward,
@@ -86,27 +88,27 @@ def weigh_forward(block: Block, scores: Scores, dropout: float, key: Key) -> tup
 
 def weigh_backward(
     block: Block, scores: Scores, dropout: float, key: Key, first: Tensor, second: Tensor, grad: Tensor
-) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+) -> tuple[Tensor, ...]:
     (entries, heads), whole = grad.shape, _rows_are_whole(block)
     # One buffer, so that one launch zeroes them all. Spare rows and entries keep that zero.
     c_shape = (entries, heads) if scores.c_by_head else (entries,)
     shapes = [scores.nodes.shape, c_shape, (block.num_targets,), (block.num_targets,)]
-    shapes.append((0 if whole else block.num_targets, heads + 1))
+    shapes += [(0 if scores.edges is None else entries, heads), (0 if whole else block.num_targets, heads + 1)]
     sizes = [math.prod(shape) for shape in shapes]
     parts = _floats(grad, sum(sizes)).split(sizes)
-    d_nodes, d_c, d_mix, d_bonus, means = (part.view(shape) for part, shape in zip(parts, shapes, strict=True))
-    inputs = scores.nodes, scores.nodes if scores.mix is None else scores.mix
+    *gradients, means = (part.view(shape) for part, shape in zip(parts, shapes, strict=True))
+    inputs = [scores.nodes if score is None else score for score in (scores.nodes, scores.mix, scores.edges)]
     draws = _draws(block, dropout, key)
     for finish in (True,) if whole else (False, True):
         launch(
             triton_kernels.weigh_backward,
             block,
             (),
-            *(block.node_ids, *inputs, first, second, grad, means, d_nodes, d_c, d_mix, d_bonus, *draws),
+            *(block.node_ids, *inputs, first, second, grad, means, *gradients, *draws),
             FINISH=finish,
             **_attention_constants(scores, dropout),
         )
-    return d_nodes, d_c, d_mix, d_bonus
+    return tuple(gradients)
 
 
 def _tiling(heads: int, width: int) -> tuple[tuple[int, int], dict[str, int]]:

@@ -123,7 +123,8 @@ def with_first_rows(x: Tensor, count: int) -> tuple[Tensor, Tensor]:
 
 def _may_reuse_gradient(x: Tensor) -> bool:
     plain = x.dtype == torch.float32 and x.device.type in ("cpu", "cuda")
-    return x.requires_grad and plain and not torch.is_autocast_enabled(x.device.type)
+    eager = not torch.compiler.is_compiling()  # The compiler finds such savings itself.
+    return x.requires_grad and plain and eager and not torch.is_autocast_enabled(x.device.type)
 
 
 class _WithThinProduct(torch.autograd.Function):

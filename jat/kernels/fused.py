@@ -14,20 +14,23 @@ from jat.runtime.keys import Key
 
 class _Weigh(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, kernels: ModuleType, block: Block, dropout: float, key: Key, *scores: Any) -> Tensor:
-        weights, first, second = kernels.weigh_forward(block, Scores(*scores), dropout, key)
-        ctx.call = kernels, block, dropout, key
-        ctx.save_for_backward(first, second, *scores)
+    def forward(
+        ctx: Any, kernels: ModuleType, block: Block, dropout: float, key: Key, slope: float, *given: Any
+    ) -> Tensor:
+        weights, first, second = kernels.weigh_forward(block, Scores.of(given, slope), dropout, key)
+        ctx.call = kernels, block, dropout, key, slope
+        ctx.save_for_backward(first, second, *given)
         return weights
 
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, grad: Tensor) -> Any:
-        kernels, block, dropout, key = ctx.call
-        first, second, *scores = ctx.saved_tensors
-        grads = kernels.weigh_backward(block, Scores(*scores), dropout, key, first, second, grad.contiguous())
-        needed = ctx.needs_input_grad[4:]
-        return (None,) * 4 + tuple(g if need else None for g, need in zip(grads, needed, strict=True))
+        kernels, block, dropout, key, slope = ctx.call
+        first, second, *given = ctx.saved_tensors
+        scores = Scores.of(given, slope)
+        grads = kernels.weigh_backward(block, scores, dropout, key, first, second, grad.contiguous())
+        needed = ctx.needs_input_grad[5:]
+        return (None,) * 5 + tuple(g if need else None for g, need in zip(grads, needed, strict=True))
 
 
 class _Aggregate(torch.autograd.Function):
@@ -54,8 +57,8 @@ class Fused:
         self.kernels = kernels
 
     def weigh(self, block: Block, scores: Scores, dropout: float, key: Key) -> Tensor:
-        tensors = (None if score is None else score.float().contiguous() for score in scores)
-        return _Weigh.apply(self.kernels, block, dropout, key, *tensors)
+        tensors = (None if score is None else score.float().contiguous() for score in scores.tensors)
+        return _Weigh.apply(self.kernels, block, dropout, key, scores.slope, *tensors)
 
     def aggregate(self, pattern: Pattern, weights: Tensor, values: Tensor) -> Tensor:
         if values.device.type == "cpu":

@@ -1,6 +1,8 @@
 """The inputs of `weigh`, which every back end reads alike."""
 
-from typing import NamedTuple
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -13,8 +15,9 @@ def at_least_float32(x: Tensor) -> Tensor:
     return x.to(torch.promote_types(x.dtype, torch.float32))
 
 
-class Scores(NamedTuple):
-    """With e_ij = LeakyReLU(source_j + target_i), and softmaxes over each row of a block:
+@dataclass(frozen=True)
+class Scores:
+    """With e_ij = LeakyReLU(source_j + target_i + edges_ij), and softmaxes over each row of a block:
 
     without `mix`:  alpha = softmax(e + c)                                     (Eqs. 4, 5 and 8)
     with `mix`:     alpha = mix * softmax(e) + (1 - mix) * softmax(c)          (Eqs. 7 and 39)
@@ -27,6 +30,17 @@ class Scores(NamedTuple):
     c: Tensor | None  # [E]; without `mix`, it may be [E, H].
     mix: Tensor | None  # [T]
     bonus: Tensor | None  # [T]
+    edges: Tensor | None = None  # [E, H]
+    slope: float = NEGATIVE_SLOPE
+
+    @staticmethod
+    def of(tensors: Sequence[Any], slope: float) -> "Scores":
+        nodes, c, mix, bonus, edges = tensors
+        return Scores(nodes, c, mix, bonus, edges, slope)
+
+    @property
+    def tensors(self) -> tuple[Tensor | None, ...]:
+        return self.nodes, self.c, self.mix, self.bonus, self.edges
 
     @property
     def heads(self) -> int:

@@ -9,14 +9,12 @@ Indices are int64 throughout, and all arithmetic is float32.
 import triton
 import triton.language as tl
 
-from jat.kernels.scores import NEGATIVE_SLOPE
 from jat.runtime.triton_shared import draw, kept
 
-_SLOPE = tl.constexpr(NEGATIVE_SLOPE)
 _LOWEST = tl.constexpr(-3e38)  # Finite, so that the difference of two padded lanes is no NaN.
 # Triton would compile again whenever one of these became 1 or a multiple of 16.
 _VARYING = ("num_rows", "cutoff", "key")
-_GRADIENTS = ("means", "d_c", "d_mix", "d_bonus")  # Parts of one buffer, so their alignment varies too.
+_GRADIENTS = ("means", "d_c", "d_mix", "d_bonus", "d_edges")  # Parts of one buffer, so their alignment varies too.
 
 
 @triton.jit
@@ -83,6 +81,7 @@ def weigh_forward(
     c: tl.tensor,
     mix: tl.tensor,
     bonus: tl.tensor,
+    edges: tl.tensor,
     peaks: tl.tensor,
     totals: tl.tensor,
     weights: tl.tensor,
@@ -100,6 +99,8 @@ def weigh_forward(
     MIXED: tl.constexpr,
     HAS_BONUS: tl.constexpr,
     DROPS: tl.constexpr,
+    HAS_EDGES: tl.constexpr,
+    SLOPE: tl.constexpr,
     FINISH: tl.constexpr,
 ) -> None:
     row = segment_row(rows, WHOLE)
@@ -114,13 +115,15 @@ def weigh_forward(
 
     logits = tl.load(nodes + j[:, None] * (2 * HEADS) + heads[None, :], present, 0.0)
     logits += tl.load(nodes + (2 * row + 1) * HEADS + heads, is_head, 0.0)[None, :]
+    if HAS_EDGES:
+        logits += tl.load(edges + places, present, 0.0)
     offset = tl.where(j == row, 0.0, tl.load(boost + row))
     structural = offset
     if HAS_C and not C_BY_HEAD:
         structural += tl.load(c + entries, is_entry, 0.0)
     if not MIXED:
         offset = structural
-    logits = tl.maximum(logits, logits * _SLOPE) + offset[:, None]
+    logits = tl.where(logits > 0, logits, logits * SLOPE) + offset[:, None]
     if C_BY_HEAD:
         logits += tl.load(c + places, present, 0.0)
     logits = tl.where(present, logits, _LOWEST)
@@ -173,6 +176,7 @@ def weigh_backward(
     node_ids: tl.tensor,
     nodes: tl.tensor,
     mix: tl.tensor,
+    edges: tl.tensor,
     first: tl.tensor,
     second: tl.tensor,
     grad: tl.tensor,
@@ -181,6 +185,7 @@ def weigh_backward(
     d_c: tl.tensor,
     d_mix: tl.tensor,
     d_bonus: tl.tensor,
+    d_edges: tl.tensor,
     key: tl.tensor,
     cutoff: tl.tensor,
     rescale: tl.tensor,
@@ -191,6 +196,8 @@ def weigh_backward(
     C_BY_HEAD: tl.constexpr,
     MIXED: tl.constexpr,
     DROPS: tl.constexpr,
+    HAS_EDGES: tl.constexpr,
+    SLOPE: tl.constexpr,
     FINISH: tl.constexpr,
 ) -> None:
     row = segment_row(rows, WHOLE)
@@ -234,6 +241,10 @@ def weigh_backward(
         by_source = j[:, None] * (2 * HEADS) + heads[None, :]
         logits = tl.load(nodes + by_source, present, 0.0)
         logits += tl.load(nodes + (2 * row + 1) * HEADS + heads, is_head, 0.0)[None, :]
-        change = tl.where(logits > 0, change, change * _SLOPE)
+        if HAS_EDGES:
+            logits += tl.load(edges + places, present, 0.0)
+        change = tl.where(logits > 0, change, change * SLOPE)
+        if HAS_EDGES:
+            tl.store(d_edges + places, change, present)
         tl.atomic_add(d_nodes + by_source, change, present, sem="relaxed")
         tl.atomic_add(d_nodes + (2 * row + 1) * HEADS + heads, tl.sum(change, 0), is_head, sem="relaxed")

@@ -1,11 +1,12 @@
 """The parameters of joint attention, and the weights that they give."""
 
 import math
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from jat.graph.block import Block, SparseRows, block_from_edges
+from jat.graph.block import Block, SparseRows
 from jat.kernels.backends import BACKENDS, select
 from jat.kernels.scores import Scores, at_least_float32
 from jat.runtime.keys import Key
@@ -55,8 +56,9 @@ class JointAttention(nn.Module):
         dropout: float,
         backend: str,
         num_nodes: int | None,
+        **options: Any,
     ) -> None:
-        super().__init__()
+        super().__init__(**options)
         if attention not in MODES:
             raise ValueError(f"attention must be one of {', '.join(MODES)}, not {attention!r}")
         if backend not in BACKENDS:
@@ -102,7 +104,7 @@ class JointAttention(nn.Module):
     def score(self, values: Tensor) -> Tensor:
         """[S, 2H]: a_src . v for each head, then a_dst . v, from projected `values` [S, H * O]."""
         if self.att_src is None or self.att_dst is None:
-            return values.new_zeros(len(values), 2 * self.heads)
+            return values.new_zeros(values.shape[0], 2 * self.heads)
         return nn.functional.linear(values, self.score_vectors())
 
     def score_vectors(self) -> Tensor:
@@ -116,21 +118,23 @@ class JointAttention(nn.Module):
         return c
 
     def scores(self, block: Block, node_scores: Tensor, c: Tensor | None) -> Scores:
-        count = block.num_targets
+        return self.scores_of(block.node_ids[: block.num_targets], block.size[: block.num_targets], node_scores, c)
+
+    def scores_of(self, nodes: Tensor, size: Tensor, node_scores: Tensor, c: Tensor | None) -> Scores:
+        """For the targets that have these numbers in the whole graph, and these |N_i| there."""
         node_scores = at_least_float32(node_scores)
         mix, bonus = self.feature_share(), None
         if self.node_gate is not None and self.gate is not None:
-            nodes = block.node_ids[:count]
             seen = (nodes >= 0) & (nodes < len(self.node_gate))
             mix = torch.sigmoid(self.gate[0] - self.gate[1] + self.node_gate[nodes * seen] * seen)
         if self.epsilon_logit is not None:
-            bonus = torch.sigmoid(self.epsilon_logit) / block.size[:count]
+            bonus = torch.sigmoid(self.epsilon_logit) / size
         elif self.epsilon:
-            bonus = float(self.epsilon) / block.size[:count].to(node_scores.dtype)
+            bonus = float(self.epsilon) / size.to(node_scores.dtype)
         return Scores(
             nodes=node_scores,
             c=self.structural_scores(c) if self.needs_c and c is not None else None,
-            mix=None if mix is None else at_least_float32(mix).expand(count),
+            mix=None if mix is None else at_least_float32(mix).expand(nodes.shape[0]),
             bonus=bonus,
         )
 
@@ -138,27 +142,6 @@ class JointAttention(nn.Module):
         """The attention weights [E, H], from `score`'s result for the block's sources."""
         scores = self.scores(block, node_scores, c)
         return select(self.backend, scores.nodes).weigh(block, scores, self.dropout * self.training, key)
-
-    def whole_graph(
-        self, x: Tensor, edge_index: Tensor, c: Tensor | None, degree: Tensor | None, n_id: Tensor | None
-    ) -> tuple[Block, Tensor | None]:
-        """Check a caller's tensors, since the kernels trust their indices, and put them in block form."""
-        if x.ndim != 2:
-            raise ValueError(f"x must have shape [N, in_channels], not {list(x.shape)}")
-        if edge_index.ndim != 2 or len(edge_index) != 2 or edge_index.is_floating_point():
-            raise ValueError(f"edge_index must be integers [2, E], not {edge_index.dtype} {list(edge_index.shape)}")
-        if edge_index.numel() and not 0 <= int(edge_index.min()) <= int(edge_index.max()) < len(x):
-            raise ValueError(f"edge_index names nodes outside 0 to {len(x) - 1}, the rows of x")
-        for name, given, size in (("c", c, edge_index.shape[1]), ("degree", degree, len(x)), ("n_id", n_id, len(x))):
-            if given is not None and given.shape != (size,):
-                each = "column of edge_index" if name == "c" else "row of x"
-                raise ValueError(f"{name} must have one value for each {each}: [{size}], not {list(given.shape)}")
-        block = block_from_edges(edge_index, len(x), degree, n_id)
-        if not self.needs_c:
-            return block, None
-        if c is None:
-            raise ValueError(f"attention={self.attention!r} needs c: pass self_expression(edge_index, num_nodes)")
-        return block, torch.cat([c, c.new_zeros(1)])[block.edge_ids]
 
 
 class ChannelAttention(JointAttention):

@@ -1,19 +1,23 @@
-"""The joint attention layer."""
+"""The joint attention layer, for PyG code."""
+
+from dataclasses import replace
+from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import pad
+from torch_geometric.nn import GATConv, Linear
 
-from jat.graph.block import Block, SparseRows
-from jat.kernels.backends import select
-from jat.kernels.dense import project_heads, with_thin_product
-from jat.nn.attention import JointAttention, fresh_key, glorot_, linear
-from jat.runtime.keys import Key
+from jat.kernels.dense import with_thin_product
+from jat.kernels.scores import NEGATIVE_SLOPE, Scores, at_least_float32
+from jat.nn.convolution import Convolution
+from jat.nn.edges import Edges, as_adjacency, check_length, edge_list
+from jat.nn.passing import Passing
 
-# A multiplication in an aggregation waits for memory, and costs about this many in a matrix product.
-_SPARSE_COST = 8
+ByNode = Tensor | tuple[Tensor | None, Tensor | None]  # One tensor, or (the sources', the targets').
 
 
-class JATConv(JointAttention):
+class JATConv(Convolution, Passing):
     """One layer of a Graph Joint Attention Network (Eqs. 4 to 10).
 
         h_i = sum over j in N_i of alpha_ij W x_j  +  epsilon / |N_i| W x_i  +  bias
@@ -29,14 +33,19 @@ class JATConv(JointAttention):
         feature     f, which is GATConv and loads its weights
         uniform     1 / |N_i|
 
-    `epsilon` is a number, or "learned" for sigmoid(`epsilon_logit`). `dropout` falls on alpha. Heads are
-    concatenated, or averaged unless `concat`. `residual` adds a linear map of x_i, as GATConv's does.
-    `backend` is "numba" (CPU), "triton" (GPU), "reference" (plain torch) or "auto".
+    `epsilon` is a number, or "learned" for sigmoid(`epsilon_logit`). `backend` is "numba" (CPU), "triton" (GPU),
+    "reference" (plain torch) or "auto". `forward` explains `weights_by_target`.
+
+    All else is GATConv's. `in_channels` may be -1, or a pair for sources and targets. With `edge_dim`, f's logit gains
+    a_edge . W_edge e_ij inside the LeakyReLU. Further keywords go to `MessagePassing`.
     """
+
+    lin: Any  # None for a pair of widths.
+    lin_dst: Any
 
     def __init__(
         self,
-        in_channels: int,
+        in_channels: int | tuple[int, int],
         out_channels: int,
         heads: int = 1,
         concat: bool = True,
@@ -48,90 +57,188 @@ class JATConv(JointAttention):
         bias: bool = True,
         residual: bool = False,
         num_nodes: int | None = None,
+        negative_slope: float = NEGATIVE_SLOPE,
+        add_self_loops: bool = True,
+        edge_dim: int | None = None,
+        fill_value: float | Tensor | str = "mean",
+        weights_by_target: bool | None = None,
+        **kwargs: Any,
     ) -> None:
-        super().__init__(out_channels, heads, attention, epsilon, dropout, backend, num_nodes)
-        if in_channels < 1:
-            raise ValueError(f"in_channels must be the width of x, not {in_channels}")
-        self.in_channels, self.out_channels, self.concat = in_channels, out_channels, concat
-        width = heads * out_channels if concat else out_channels
-        self.lin = nn.Linear(in_channels, heads * out_channels, bias=False)
-        self.res = nn.Linear(in_channels, width, bias=False) if residual else None
-        self.bias = nn.Parameter(torch.empty(width)) if bias else None
-        self.reset_parameters()
+        pair = in_channels if isinstance(in_channels, tuple | list) else None
+        of_targets: Any = pair[1] if pair else in_channels
+        kwargs |= {"dropout": dropout, "bias": bias, "residual": residual, "num_nodes": num_nodes}
+        super().__init__(of_targets, out_channels, heads, concat, attention, epsilon, backend, **kwargs)
+        if epsilon and not add_self_loops:
+            raise ValueError("epsilon is added to each node's self-loop, so it needs add_self_loops=True")
+        if edge_dim is not None and self.att_src is None:
+            raise ValueError(f"attention={attention!r} reads no features, of edges either: leave out edge_dim")
+        self.in_channels, self.residual = in_channels, residual  # type: ignore[assignment]
+        self.negative_slope, self.add_self_loops = negative_slope, add_self_loops
+        self.edge_dim, self.fill_value, self.weights_by_target = edge_dim, fill_value, weights_by_target
+        self.lin_src = self.new_map(pair[0], heads * out_channels) if pair else None
+        self.lin_dst, self.lin = (self.lin, None) if pair else (None, self.lin)
+        self.lin_edge = None if edge_dim is None else self.new_map(edge_dim, heads * out_channels)
+        self.att_edge = None if edge_dim is None else nn.Parameter(torch.empty(1, heads, out_channels))
+        if pair or edge_dim is not None:
+            self.reset_parameters()
 
-    def reset_parameters(self) -> None:
-        super().reset_parameters()
-        for layer in self.children():
-            glorot_(layer.get_parameter("weight"))
-
-    def extra_repr(self) -> str:
-        return f"{self.in_channels}, {self.out_channels}, heads={self.heads}, attention={self.attention!r}"
+    def new_map(self, in_channels: int, out_channels: int) -> Any:
+        if in_channels == -1:
+            return Linear(-1, out_channels, bias=False, weight_initializer="glorot")
+        return super().new_map(in_channels, out_channels)
 
     def forward(
         self,
-        x: Tensor,
-        edge_index: Tensor,
-        c: Tensor | None = None,
+        x: Tensor | tuple[Tensor, Tensor | None],
+        edge_index: Any,
+        by_edge: Tensor | None = None,
+        size: tuple[int | None, int | None] | None = None,
+        return_attention_weights: bool | None = None,
         *,
-        degree: Tensor | None = None,
-        n_id: Tensor | None = None,
-        return_attention_weights: bool | None = False,
-    ) -> Tensor | tuple[Tensor, tuple[Tensor, Tensor]]:
-        """[N, heads * out_channels], or [N, out_channels] unless `concat`.
+        c: Tensor | None = None,
+        edge_attr: Tensor | None = None,
+        degree: ByNode | None = None,
+        n_id: ByNode | None = None,
+    ) -> Any:
+        """[T, heads * out_channels], or [T, out_channels] unless `concat`.
 
-        x: [N, in_channels]. edge_index: [2, E], sources then targets. c: [E], C[target, source]. Each node
-        gets one self-loop, whose c is 0 unless `edge_index` lists it. On a sampled subgraph, pass `degree`
-        [N], the nodes' numbers of neighbours in the whole graph, for epsilon, and `n_id` [N], their
-        numbers there, for node-wise attention. `return_attention_weights` adds (edges [2, E'], weights
-        [E', heads]): by target, with the self-loops, and with epsilon's term in them.
+        x: [N, in_channels], or (the sources' rows, the targets' or None).
+        edge_index: [2, E], sources then targets; or a sparse matrix [targets, sources] of E entries.
+        by_edge: `edge_attr` if the layer has `edge_dim`, and otherwise `c`.
+        c: [E], C[target, source]. A self-loop's is 0 unless `edge_index` lists it.
+        degree, n_id: [T], for a sampled subgraph. The targets' numbers of neighbours in the whole graph, for epsilon,
+            and their numbers there, for node-wise attention.
+        return_attention_weights: adds (edges [2, E'], weights [E', heads]), with the self-loops and epsilon's term.
+            With `weights_by_target` they are sorted by target, and otherwise in GATConv's order. Left unset, it is on
+            where there is one x, an edge list, self-loops and no `edge_dim`.
         """
-        block, c = self.whole_graph(x, edge_index, c, degree, n_id)
-        key = fresh_key() if self.training and self.dropout else 0
-        out, weights = self.convolve(x, block, c, key)
-        out = out if self.bias is None else out + self.bias
-        out = out if torch.is_autocast_enabled(x.device.type) else out.to(x.dtype)
-        return (out, (torch.stack([block.sources, block.targets]), weights)) if return_attention_weights else out
+        if by_edge is not None:
+            name, named = ("c", c) if self.edge_dim is None else ("edge_attr", edge_attr)
+            if named is not None:
+                raise TypeError(f"{name} was given twice: it is this layer's third argument")
+            c, edge_attr = (by_edge, edge_attr) if self.edge_dim is None else (c, by_edge)
+        x_src, x_dst = (x, x) if isinstance(x, Tensor) else x
+        pairs, stored, known = edge_list(edge_index)
+        if edge_attr is None and stored is not None and (stored.ndim > 1 or not isinstance(edge_index, Tensor)):
+            edge_attr = stored
+        counts = _counts(x_src, x_dst, known, size or (None, None))
+        values, of_sources, of_targets = self._project(x_src, x_dst, counts[1])
+        if self.flow == "target_to_source":
+            if stored is not None or not isinstance(x, Tensor):
+                raise ValueError("flow='target_to_source' needs one x and an edge list; otherwise reverse the edges")
+            pairs = pairs.flip(0)
+        edges = Edges(pairs, counts[0], counts[1], self.add_self_loops)
+        scores, node_ids = self._scores(edges, of_sources, of_targets, c, edge_attr, degree, n_id)
+        sums, weights = self.attend(edges, scores, values.unflatten(1, (self.heads, self.out_channels)), node_ids)
 
-    @property
-    def projected_width(self) -> int:
-        return self.lin.out_features + (0 if self.res is None else self.res.out_features)
-
-    def project(self, x: Tensor | SparseRows) -> Tensor:
-        """[S, projected_width]: all that the layer needs of each node."""
-        weight = self.lin.weight if self.res is None else torch.cat([self.lin.weight, self.res.weight])
-        return linear(x, weight, self.backend)
-
-    def convolve(self, x: Tensor | SparseRows, block: Block, c: Tensor | None, key: Key) -> tuple[Tensor, Tensor]:
-        """The targets' output before the bias, and the attention weights, in the cheaper order."""
-        sparse = _SPARSE_COST * len(block.sources) * self.heads
-        dense = self.in_channels * self.projected_width
-        project_first = block.num_sources * dense + sparse * self.out_channels
-        aggregate_first = block.num_targets * dense + sparse * self.in_channels
-        if isinstance(x, Tensor) and aggregate_first < project_first:
-            return self._aggregate_first(x, block, c, key)
-        return self.convolve_projected(self.project(x), block, c, key)
-
-    def convolve_projected(self, rows: Tensor, block: Block, c: Tensor | None, key: Key) -> tuple[Tensor, Tensor]:
-        values = rows if self.res is None else rows[:, : self.lin.out_features].contiguous()
-        weights = self.weigh(block, self.score(values), c, key)
-        sums = select(self.backend, values).aggregate(block, weights, values.unflatten(1, (self.heads, -1)))
         out = self._join_heads(sums.flatten(1))
-        return out if self.res is None else out + rows[: block.num_targets, self.lin.out_features :], weights
+        out = out if self.res is None or x_dst is None else out + self.res(x_dst)
+        out = out if self.bias is None else out + self.bias
+        out = out if torch.is_autocast_enabled(out.device.type) else out.to(x_src.dtype)
+        if not return_attention_weights:
+            return out
+        if stored is not None:
+            return out, as_adjacency(edge_index, *edges.with_weights(weights))
+        by_target = self.weights_by_target
+        if by_target is None:
+            by_target = isinstance(x, Tensor) and self.add_self_loops and self.edge_dim is None
+        pairs, weights = edges.with_weights(weights, by_target)
+        return out, (pairs.flip(0) if self.flow == "target_to_source" else pairs, weights)
 
-    def score_inputs(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        """(x, `score(W x)`) without W x, since a . W x = (W^T a) . x."""
-        if self.att_src is None:
-            return x, x.new_zeros(len(x), 2 * self.heads)
-        # The layout of this thin matrix decides that of its gradient's product, and the other is far slower.
-        return with_thin_product(x, self.score(self.lin.weight.T).T.contiguous())
+    def _project(self, x_src: Tensor, x_dst: Tensor | None, rows: int) -> tuple[Tensor, Tensor, Tensor]:
+        """(the values that are sent, a_src . W x_src, a_dst . W x_dst)"""
+        for_sources, for_targets = (self.lin_src, self.lin_dst) if self.lin is None else (self.lin, self.lin)
+        assert for_sources is not None and for_targets is not None
+        values, scores = self._with_scores(for_sources(x_src))
+        if x_dst is None:
+            return values, scores[:, : self.heads], scores.new_zeros(rows, self.heads)
+        if x_dst is x_src and for_sources is for_targets:
+            return values, scores[:, : self.heads], scores[:, self.heads :]
+        return values, scores[:, : self.heads], self.score(for_targets(x_dst))[:, self.heads :]
 
-    def _aggregate_first(self, x: Tensor, block: Block, c: Tensor | None, key: Key) -> tuple[Tensor, Tensor]:
-        values, node_scores = self.score_inputs(x)
-        weights = self.weigh(block, node_scores, c, key)
-        sums = select(self.backend, x).aggregate(block, weights, values[:, None])
-        weight = self.lin.weight.unflatten(0, (self.heads, -1))
-        out = self._join_heads(project_heads(sums.to(weight.dtype), weight))
-        return out if self.res is None else out + self.res(x[: block.num_targets]), weights
+    def _with_scores(self, values: Tensor) -> tuple[Tensor, Tensor]:
+        return (values, self.score(values)) if self.att_src is None else with_thin_product(values, self.score_vectors())
 
-    def _join_heads(self, out: Tensor) -> Tensor:
-        return out if self.concat or self.heads == 1 else out.unflatten(1, (self.heads, -1)).mean(1)
+    def _scores(
+        self,
+        edges: Edges,
+        of_sources: Tensor,
+        of_targets: Tensor,
+        c: Tensor | None,
+        edge_attr: Tensor | None,
+        degree: ByNode | None,
+        n_id: ByNode | None,
+    ) -> tuple[Scores, Tensor]:
+        """(the scores, the ids that dropout is drawn from), each with a row for every source and every target."""
+        targets, rows = edges.num_targets, max(edges.num_sources, edges.num_targets)
+        degree, n_id = (each[1] if isinstance(each, tuple) else each for each in (degree, n_id))
+        check_length("degree", degree, targets, "row of x")
+        check_length("n_id", n_id, targets, "row of x")
+        if self.needs_c:
+            if c is None:
+                raise ValueError(f"attention={self.attention!r} needs c: pass self_expression(edge_index, num_nodes)")
+            check_length("c", c, edges.edge_index.shape[1], "column of edge_index")
+            c = edges.entries(c)
+        if self.epsilon and targets > edges.num_sources:
+            raise ValueError("epsilon needs a self-loop on every target, and there are more targets than sources")
+        node_ids = torch.arange(rows, device=of_sources.device)
+        node_ids = node_ids if n_id is None else torch.cat([n_id.long(), node_ids[targets:]])
+        nodes = torch.cat([pad(each, (0, 0, 0, rows - each.shape[0])) for each in (of_sources, of_targets)], 1)
+        size = (edges.indptr.diff() if degree is None else degree + 1).float()
+        joint, of_edges = self.scores_of(node_ids[:targets], size, nodes, c), self._edge_scores(edges, edge_attr)
+        return replace(joint, edges=of_edges, slope=self.negative_slope), node_ids
+
+    def _edge_scores(self, edges: Edges, edge_attr: Tensor | None) -> Tensor | None:
+        """[entries, H] without a row of features for each, since a . W e = (W^T a) . e."""
+        if edge_attr is None or self.lin_edge is None or self.att_edge is None:
+            return None
+        edge_attr = edge_attr[:, None] if edge_attr.ndim == 1 else edge_attr
+        width = edge_attr.shape[-1]
+        check_length("edge_attr", edge_attr, edges.edge_index.shape[1], "column of edge_index", (width,))
+        columns = self.lin_edge(torch.eye(width, dtype=edge_attr.dtype, device=edge_attr.device))
+        vectors = (columns.unflatten(1, (self.heads, self.out_channels)) * self.att_edge).sum(2)
+        end = int(self.flow == "source_to_target")  # GATConv reduces by the list's second row, whatever the flow.
+        loops = edges.filled_loops(edge_attr, self.fill_value, end) @ vectors if self.add_self_loops else None
+        return at_least_float32(edges.entries(edge_attr @ vectors, loops))
+
+    def __prepare_scriptable__(self) -> GATConv:
+        """TorchScript runs without Python, and so without our kernels: it gets a GATConv with these parameters."""
+        if self.attention != "feature" or self.epsilon:
+            raise NotImplementedError("TorchScript needs attention='feature' and no epsilon; use torch.export instead")
+        names = "heads", "concat", "negative_slope", "dropout", "add_self_loops", "edge_dim", "fill_value", "residual"
+        options = {name: getattr(self, name) for name in (*names, "aggr", "flow")}
+        with torch.device("meta"):
+            twin = GATConv(self.in_channels, self.out_channels, bias=self.bias is not None, **options)
+        for name, parameter in self.named_parameters():
+            owner, _, leaf = name.rpartition(".")
+            twin.get_submodule(owner).register_parameter(leaf, parameter)
+        return twin.train(self.training)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "add_self_loops" not in state:  # Pickled when this was no `MessagePassing`.
+            with torch.random.fork_rng(devices=[]):
+                newer = vars(JATConv(1, 1))
+            state = {name: value for name, value in newer.items() if name not in state["_modules"]} | state
+            state["residual"] = "res" in state["_modules"]
+            state["_modules"] = {"aggr_module": newer["_modules"]["aggr_module"]} | state["_modules"]
+        super().__setstate__(state)
+
+    def __repr__(self) -> str:
+        head = f"{self.in_channels}, {self.out_channels}, heads={self.heads}, attention={self.attention!r}"
+        maps = [f"({name}): {layer!r}" for name, layer in self.named_children() if layer is not self.aggr_module]
+        return "\n  ".join([f"{type(self).__name__}(", head, *maps]) + "\n)"
+
+
+def _counts(x_src: Tensor, x_dst: Tensor | None, *claims: tuple[int | None, int | None]) -> tuple[int, int]:
+    """The numbers of sources and of targets, on which x and all `claims` must agree."""
+    counts: list[Any] = []
+    for end, rows in enumerate((x_src, x_dst)):
+        if rows is not None and rows.ndim != 2:
+            raise ValueError(f"x must have shape [N, in_channels], not {list(rows.shape)}")
+        count = None if rows is None else rows.shape[0]
+        for claim in claims:
+            if count is not None and claim[end] is not None and claim[end] != count:
+                raise ValueError(f"there are {count} {('sources', 'targets')[end]}, but the size says {claim[end]}")
+            count = claim[end] if count is None else count
+        counts.append(counts[0] if count is None else count)
+    return counts[0], counts[1]

@@ -47,7 +47,7 @@ class Deep(Network):
         blocks = [_Attend(cast(ResidualBlock, block), number) for number, block in enumerate(self.blocks)]
         steps: list[Step] = [Dropout(self.input_dropout, "input", self.features), self._start]
         for step in blocks:
-            steps += [step, partial(step.attention.update, step.number, self.dropout)]
+            steps += [step, partial(step.attention.finish, step.number, self.dropout)]
         return [*steps, _normalized, embedding, lambda rows, nodes: (self.classifier(rows[0]),)]
 
     def _start(self, rows: Rows, nodes: Nodes) -> Rows:
@@ -71,13 +71,13 @@ class ResidualBlock(ChannelAttention):
         self.width = heads * hidden_channels
         self.lin = nn.Linear(self.width, self.width, bias=False)
         self.inner, self.outer = nn.Linear(2 * self.width, self.width), nn.Linear(self.width, self.width)
-        self.reset_parameters()
+        ChannelAttention.reset_parameters(self)
 
     def project(self, h: Tensor) -> tuple[Tensor, Tensor]:
         """(z, its `score`)"""
         return with_thin_product(self.lin(normalize(h)), self.score_vectors())
 
-    def update(self, number: int, dropout: float, rows: Rows, nodes: Nodes) -> Rows:
+    def finish(self, number: int, dropout: float, rows: Rows, nodes: Nodes) -> Rows:
         """From (h, [z, m]) to the next h."""
         (h, joined), rate = rows, dropout * nodes.training
         inner = nn.functional.linear(joined, self.inner.weight)

@@ -1,136 +1,63 @@
-"""The paper's network."""
+"""The paper's network, for PyG code."""
 
-from functools import partial
-from typing import cast
+from typing import Any
 
-from torch import Tensor, nn
+import torch
+from torch import Tensor
+from torch.nn.functional import dropout, elu
 
-from jat.kernels.dense import elu_dropout_
-from jat.nn.attention import fresh_key, in_type_of
+from jat.graph.block import block_from_edges
+from jat.nn.attention import fresh_key
 from jat.nn.conv import JATConv
-from jat.nn.network import Network
-from jat.nn.steps import BlockStep, Dropout, Hop, Nodes, Rows, Step, embedding
-from jat.runtime.keys import subkey
+from jat.nn.edges import check_edge_list, check_length
+from jat.nn.paper import Convolve, Paper
+
+__all__ = ["JAT", "Convolve"]  # Networks of users' own import the second from here.
 
 
-class JAT(Network):
+class JAT(Paper):
     """`num_layers` of `JATConv`, with ELU between them and dropout on the input of each.
 
     Hidden layers concatenate `heads` heads of `hidden_channels`; the last averages `output_heads` heads
     and gives logits. `input_dropout` defaults to `dropout`. `JATConv` explains the other arguments.
     """
 
-    def __init__(
-        self,
-        in_channels: int,
-        hidden_channels: int,
-        out_channels: int,
-        num_layers: int = 2,
-        *,
-        heads: int = 8,
-        output_heads: int = 1,
-        attention: str = "implicit",
-        epsilon: float | str = 0.0,
-        dropout: float = 0.0,
-        input_dropout: float | None = None,
-        attention_dropout: float = 0.0,
-        residual: bool = False,
-        num_nodes: int | None = None,
-        backend: str = "auto",
-    ) -> None:
-        super().__init__()
-        self.dropout, self.input_dropout = dropout, dropout if input_dropout is None else input_dropout
-        if num_layers < 1:
-            raise ValueError(f"num_layers must be at least 1, not {num_layers}")
-        if not (0 <= self.dropout < 1 and 0 <= self.input_dropout < 1):
-            raise ValueError(f"dropout must be at least 0 and below 1, not {dropout} and {input_dropout}")
-        self.convs = nn.ModuleList()
-        for layer in range(num_layers):
-            last = layer == num_layers - 1
-            conv = JATConv(
-                hidden_channels * heads if layer else in_channels,
-                out_channels if last else hidden_channels,
-                heads=output_heads if last else heads,
-                concat=not last,
-                attention=attention,
-                epsilon=epsilon,
-                backend=backend,
-                dropout=attention_dropout,
-                residual=residual,
-                num_nodes=num_nodes,
-            )
-            self.convs.append(conv)
-
-    def reset_parameters(self) -> None:
-        for attention in self.attentions():
-            attention.reset_parameters()
+    layer = JATConv
 
     def forward(
         self,
         x: Tensor,
-        edge_index: Tensor,
+        edge_index: Any,
         c: Tensor | None = None,
         *,
         degree: Tensor | None = None,
         n_id: Tensor | None = None,
     ) -> Tensor:
         """Logits [N, out_channels]. The arguments are `JATConv.forward`'s."""
-        block, c = self._conv(0).whole_graph(x, edge_index, c, degree, n_id)
+        if not self._can_fuse(edge_index):
+            for number, conv in enumerate(self.convs):
+                x = (
+                    dropout(elu(x), self.dropout, self.training)
+                    if number
+                    else dropout(x, self.input_dropout, self.training)
+                )
+                x = conv(x, edge_index, c, degree=degree, n_id=n_id)
+            return x
+        if x.ndim != 2:
+            raise ValueError(f"x must have shape [N, in_channels], not {list(x.shape)}")
+        check_edge_list(edge_index)
+        check_length("c", c, edge_index.shape[1], "column of edge_index")
+        check_length("degree", degree, len(x), "row of x")
+        check_length("n_id", n_id, len(x), "row of x")
+        block, first = block_from_edges(edge_index, len(x), degree, n_id), self._conv(0)
+        if first.needs_c and c is None:
+            raise ValueError(f"attention={first.attention!r} needs c: pass self_expression(edge_index, num_nodes)")
+        c = None if c is None else torch.cat([c, c.new_zeros(1)])[block.edge_ids]
         return self.run(x, [block] * len(self.convs), [c] * len(self.convs), fresh_key() if self.training else 0)
 
-    def steps(self) -> list[Step]:
-        steps: list[Step] = [Dropout(self.input_dropout, "input")]
-        last = len(self.convs) - 1
-        for layer in range(last + 1):
-            steps.append(Convolve(self._conv(layer), layer))
-            steps.append(self._logits if layer == last else partial(self._activate, layer))
-            if layer == max(last - 1, 0):
-                steps.append(embedding)
-        return steps
-
-    def _conv(self, layer: int) -> JATConv:
-        return cast(JATConv, self.convs[layer])
-
-    def _activate(self, layer: int, rows: Rows, nodes: Nodes) -> Rows:
-        bias, rate = cast(Tensor, self._conv(layer).bias), self.dropout * nodes.training
-        return (elu_dropout_(rows[0], bias, nodes.ids, rate, subkey(nodes.key, "hidden", layer)),)
-
-    def _logits(self, rows: Rows, nodes: Nodes) -> Rows:
-        return (rows[0] + self._conv(-1).bias,)
-
-
-class Convolve(BlockStep):
-    """A layer without its bias. It projects before or after it aggregates, whichever the block makes cheaper."""
-
-    attention: JATConv
-
-    def __init__(self, conv: JATConv, layer: int) -> None:
-        self.attention, self.layer, self.title = conv, layer, f"layer {layer + 1}"
-        self.widths = (conv.in_channels,)
-        self.floats_a_target = conv.heads * conv.in_channels + conv.projected_width
-
-    def __call__(self, rows: Rows, hop: Hop) -> Rows:
-        out, _ = self.attention.convolve(rows[0], hop.block, hop.c, subkey(hop.key, "attention", self.layer))
-        return (in_type_of(self.attention.lin.weight, out),)
-
-    def node_scores(self, rows: Rows) -> Tensor:
-        return self.attention.score_inputs(rows[0])[1]
-
-    def for_inference(self, sparse: bool) -> list[Step]:
-        conv = self.attention
-        if sparse or conv.projected_width <= conv.in_channels:
-            return [lambda rows, nodes: (conv.project(rows[0]),), _ConvolveProjected(conv, self.layer)]
-        return [self]
-
-
-class _ConvolveProjected(Convolve):
-    def __init__(self, conv: JATConv, layer: int) -> None:
-        super().__init__(conv, layer)
-        self.widths, self.floats_a_target = (conv.projected_width,), conv.projected_width
-
-    def __call__(self, rows: Rows, hop: Hop) -> Rows:
-        out, _ = self.attention.convolve_projected(rows[0], hop.block, hop.c, hop.key)
-        return (in_type_of(self.attention.lin.weight, out),)
-
-    def node_scores(self, rows: Rows) -> Tensor:
-        return self.attention.score(rows[0][:, : self.attention.lin.out_features])
+    def _can_fuse(self, edge_index: Any) -> bool:
+        """Whether the edges may be sorted once for all layers, and bias, ELU and dropout be one pass."""
+        if torch.compiler.is_compiling() or type(edge_index) is not Tensor or edge_index.layout != torch.strided:
+            return False
+        convs: Any = self.convs
+        return not any(conv.builds_messages or conv.in_channels == -1 for conv in convs)

@@ -19,23 +19,27 @@ class BuiltinSampler(Sampler):
         self._places = np.zeros(graph.num_nodes, np.int32)
 
     def _draw(self, targets: Tensor, fanout: int, key: int) -> tuple[Tensor, ...]:
-        arrays = _sample(self.graph.indptr, self.graph.indices, targets.contiguous().numpy(), fanout, key, self._places)
+        graph = self.graph
+        arrays = sample_hop(graph.indptr, graph.indices, targets.contiguous().numpy(), 0, fanout, key, self._places)
         return tuple(map(torch.from_numpy, arrays))
 
 
 @kernel
-def _sample(
-    indptr: np.ndarray, indices: np.ndarray, targets: np.ndarray, fanout: int, key: int, places: np.ndarray
+def sample_hop(
+    indptr: np.ndarray, indices: np.ndarray, targets: np.ndarray, done: int, fanout: int, key: int, places: np.ndarray
 ) -> tuple[np.ndarray, ...]:
-    """`places` [N] must be zero, and is left so. Separate passes let the cache misses overlap."""
+    """A block's (indptr, sources, node_ids, edge_ids), in which the first `done` targets get only their self-loops.
+
+    `places` [N] must be zero, and is left so. Separate passes let the cache misses overlap.
+    """
     starts = np.zeros(len(targets) + 1, np.int64)
     for row, node in enumerate(targets):
-        degree = indptr[node + 1] - indptr[node]
+        degree = (indptr[node + 1] - indptr[node]) * (row >= done)
         starts[row + 1] = starts[row] + 1 + (degree if fanout < 0 else min(degree, fanout))
 
     edge_ids = np.empty(starts[-1], np.int64)
     for row, node in enumerate(targets):
-        first, degree = indptr[node], indptr[node + 1] - indptr[node]
+        first, degree = indptr[node], (indptr[node + 1] - indptr[node]) * (row >= done)
         edge_ids[starts[row]] = len(indices) + node
         chosen = edge_ids[starts[row] + 1 : starts[row + 1]]
         if len(chosen) == degree:
@@ -56,7 +60,7 @@ def _sample(
         prefetch(indices, edge_ids[min(entry + _AHEAD, len(edge_ids) - 1)])
         sources[entry] = indices[np.uint64(edge)] if edge < len(indices) else edge - len(indices)
 
-    node_ids = np.empty(min(len(sources), len(places)) + 1, np.int64)
+    node_ids = np.empty(min(len(sources), len(targets) + len(places)) + 1, np.int64)
     count = len(targets)
     for row, node in enumerate(targets):
         node_ids[row], places[node] = node, row + 1

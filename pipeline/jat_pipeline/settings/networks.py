@@ -56,7 +56,7 @@ NETWORKS = [
         _either,
         True,
     ),
-    NetworkKind("paper", "jat.nn.jat:JAT", "layers", 2, {"layers": None, "output_heads": 1, "residual": False}),
+    NetworkKind("paper", "jat.nn.paper:Paper", "layers", 2, {"layers": None, "output_heads": 1, "residual": False}),
     DEEP,
 ]
 SHARED_OPTIONS = ("heads", "dropout", "input_dropout", "backend")
