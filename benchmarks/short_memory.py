@@ -25,10 +25,10 @@ import torch
 from benchmarks.markdown import table
 from benchmarks.measuring import machine, median_and_range, timed
 from benchmarks.sizes import SIZES, Size
-from jat import JAT
 from jat.graph.csr import Graph
 from jat.graph.generate import citation_graph, noisy_features
 from jat.inference.evaluation import Evaluation
+from jat.nn.paper import Paper
 from jat.runtime.allocator import reusing_memory
 from jat.tasks import task_for
 from jat.tasks.task import Target
@@ -51,6 +51,11 @@ class Forgetful(Inputs):
         rows = super().take(*arguments, **options)
         self.forget()
         return rows
+
+    def pick(self, *arguments: Any) -> Any:
+        if not self.pager.is_short:  # They will be read in place, with no gather to follow.
+            self.forget()
+        return super().pick(*arguments)
 
     def forget(self) -> None:
         if self.kept is None:
@@ -77,7 +82,7 @@ def trainer_on(size: Size, steps: int, path: Path) -> Trainer:
     views = train, replace(train, nodes=train.nodes[:1])
     data = TrainingData(task_for(Target(size.classes)), Forgetful(path), papers.labels, *views, train.nodes)
     torch.manual_seed(0)
-    network = JAT(size.features, 256, size.classes, heads=3, epsilon="learned", dropout=0.05)
+    network = Paper(size.features, 256, size.classes, heads=3, epsilon="learned", dropout=0.05)
     return Trainer(network, data, Hyperparameters((15, 10), batch_size=_BATCH), Evaluation)
 
 

@@ -30,8 +30,8 @@ def test_accuracy_tables_pair_runs_by_seed():
 
 def test_a_row_gives_the_ratio_of_medians_only_for_equal_work_and_answers():
     row, our_side = ROWS["cora"], Outcome([1, 2, 9], [0.8], work=1000)
-    assert cells(row, our_side, Outcome([5, 7, 8], [0.8], work=1000))[2:] == ["3.50x", "3.00x: met"]
-    assert cells(row, our_side, Outcome([1, 1, 8], [0.8], work=1000))[2:] == ["0.50x", "3.00x: **missed**"]
+    assert cells(row, our_side, Outcome([5, 7, 8], [0.8], work=1000))[2:] == ["3.50x"]
+    assert cells(row, our_side, Outcome([1, 1, 8], [0.8], work=1000))[2:] == ["2.00x as long"]
     with pytest.raises(AssertionError, match="the work differs"):
         cells(row, our_side, Outcome([7], [0.8], work=3300))
     with pytest.raises(AssertionError, match="answers"):

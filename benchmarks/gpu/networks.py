@@ -42,7 +42,9 @@ class Pair:
         views.append(View(work.graph, c, work.valid))
         data = TrainingData(task_for(Target(work.classes)), inputs, work.labels, views[0], views[1], work.train)
         torch.manual_seed(0)
-        return Trainer(self.ours(inputs.width, work.classes), data, self.hyper, Evaluation, device=device, **where)
+        trainer = Trainer(self.ours(inputs.width, work.classes), data, self.hyper, Evaluation, device=device, **where)
+        trainer.batches.in_place = False  # In a trial on the CPU too, the peer is fed from these batches.
+        return trainer
 
     def checked_peer(self, trainer: Trainer) -> tuple[nn.Module, Peer]:
         """(the module, how to call it). Raises unless it gives our logits from our weights."""

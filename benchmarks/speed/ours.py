@@ -15,8 +15,8 @@ from benchmarks.measuring import timed
 from benchmarks.speed.case import Case
 from benchmarks.speed.lasso_peers import sampled_rows
 from benchmarks.speed.rows import Outcome
-from jat import JAT
 from jat.inference.evaluation import Evaluation
+from jat.nn.paper import Paper
 from jat.runtime.allocator import reusing_memory
 from jat.structure.self_expression import SelfExpression
 from jat.training.inputs import Inputs
@@ -64,7 +64,7 @@ def _trainer(case: Case) -> Trainer:
     return trainer
 
 
-def _edges_in_training(trainer: Trainer) -> int:
+def edges_in_training(trainer: Trainer) -> int:
     return sum(len(block.sources) for _, batch in trainer.batches.epoch(1) for block in batch.blocks)
 
 
@@ -78,7 +78,7 @@ def _edges_in(evaluation: Any) -> int:
 def epoch(case: Case) -> Outcome:
     trainer, epochs = _trainer(case), count(1)
     seconds, loss = timed(lambda: trainer.train_epoch(next(epochs)), case.repeats)
-    return Outcome(case.as_epochs(seconds), [loss], _edges_in_training(trainer))
+    return Outcome(case.as_epochs(seconds), [loss], edges_in_training(trainer))
 
 
 def matrix_products(case: Case) -> Outcome:
@@ -96,14 +96,20 @@ def matrix_products(case: Case) -> Outcome:
 
     products = list(map(views, shapes))
     seconds, _ = timed(lambda: [torch.mm(left, right, out=out) for left, right, out in products], case.repeats)
-    return Outcome(case.as_epochs(seconds), work=_edges_in_training(trainer))
+    return Outcome(case.as_epochs(seconds), work=edges_in_training(trainer))
 
 
 @reusing_memory()
-def sampling(case: Case) -> Outcome:
+def sampling(case: Case, in_place: bool = True) -> Outcome:
+    """All that precedes a step. The paper's network reads the features where they lie, so none is copied here."""
     batches = _trainer(case).batches
+    batches.in_place = in_place
     seconds, sizes = timed(lambda: [batches.prepare(s).blocks[0].num_sources for s in batches.steps(1)], case.repeats)
     return Outcome(case.as_epochs(seconds), work=sum(sizes))
+
+
+def sampling_and_copying(case: Case) -> Outcome:
+    return sampling(case, in_place=False)
 
 
 @reusing_memory()
@@ -113,7 +119,7 @@ def inference(case: Case) -> Outcome:
     loader = GraphLoader(topology, Inputs(case.graph.features()), case.coefficients.aligned(topology))
 
     def evaluation(**options: Any) -> Evaluation:
-        network = JAT(128, 256, 40, heads=3, **options)
+        network = Paper(128, 256, 40, heads=3, **options)
         fill_with_shared_weights(network)
         return Evaluation(network, loader, np.arange(topology.num_nodes))
 
@@ -133,7 +139,7 @@ def full_batch(case: Case) -> Outcome:
     """A training step and a validation pass."""
     trainer = build_trainer(case.graph, case.coefficients, case.settings)
     seconds, _ = timed(lambda: [trainer.run_epoch() for _ in range(case.steps)], case.repeats)
-    edges = _edges_in_training(trainer) + _edges_in(trainer.validation)
+    edges = edges_in_training(trainer) + _edges_in(trainer.validation)
     return Outcome([value / case.steps for value in seconds], [trainer.history.best.valid["accuracy"] or 0], edges)
 
 

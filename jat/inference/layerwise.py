@@ -101,5 +101,10 @@ class Layerwise:
         else:
             hop = Hop(prepared.to(self.device), self.loader.c(prepared, self.device))
             sources = Nodes(hop.block.node_ids, hop.block.size)
-            rows, embedding = walk(steps, self.source_rows(number, prepared, earlier), sources, [hop])
+            if number == 0 and self.network.reads_in_place and self.device.type == "cpu":
+                self.loader.inputs.announce(prepared.node_ids)
+                rows = (self.loader.inputs.pick(prepared.node_ids),)
+            else:
+                rows = self.source_rows(number, prepared, earlier)
+            rows, embedding = walk(steps, rows, sources, [hop])
         return rows[0] if len(rows) == 1 else torch.cat(rows, dim=1), embedding

@@ -14,8 +14,9 @@ from torch.autograd.function import once_differentiable
 from torch.nn import functional
 
 from jat.graph.block import SparseRows
-from jat.kernels import cpu_dense
+from jat.kernels import cpu_activations, cpu_dense, cpu_products
 from jat.kernels.backends import choose
+from jat.kernels.picked import PickedRows, thin_gradient, thin_product
 from jat.runtime.draws import draw_tensor, threshold
 from jat.runtime.keys import Key, key_tensor
 
@@ -32,15 +33,22 @@ def gpu_kernels(x: Tensor) -> ModuleType | None:
     return import_module("jat.kernels.cuda_dense") if x.is_cuda and choose(x) == "triton" else None
 
 
+def _activation(like: Tensor, kind: str, node_ids: Tensor, rate: float, key: Key) -> Any:
+    """The fused dropout(f(x + bias)) + skip for this tensor, or None."""
+    kernels = gpu_kernels(like) or (cpu_activations if is_compiled(like) else None)
+    return kernels and kernels.Activation(kind, node_ids, rate, key)
+
+
 def dropout(x: Any, node_ids: Tensor, rate: float, key: Key) -> Any:
-    """Dropout on a Tensor or `SparseRows` whose row r belongs to node `node_ids[r]`."""
+    """Dropout on a Tensor, `SparseRows` or `PickedRows` whose row r belongs to node `node_ids[r]`."""
     if not rate:
         return x
     if isinstance(x, SparseRows):
         return SparseRows(x.pattern, _drop_entries(x, node_ids, rate, key))
-    if gpu := gpu_kernels(x):
-        return gpu.Activation("identity", node_ids, rate, key)(x)
-    return cpu_dense.Dropout.apply(x, node_ids, rate, int(key)) if is_compiled(x) else functional.dropout(x, rate)
+    if isinstance(x, PickedRows):
+        return x.with_dropout(node_ids, rate, int(key))
+    fused = _activation(x, "identity", node_ids, rate, key)
+    return fused(x) if fused else functional.dropout(x, rate)
 
 
 def _drop_entries(x: SparseRows, node_ids: Tensor, rate: float, key: Key) -> Tensor:
@@ -54,25 +62,20 @@ def _drop_entries(x: SparseRows, node_ids: Tensor, rate: float, key: Key) -> Ten
 
 def elu_dropout_(x: Tensor, bias: Tensor, node_ids: Tensor, rate: float, key: Key) -> Tensor:
     """dropout(ELU(x + bias)), which may overwrite `x` [T, F]."""
-    if gpu := gpu_kernels(x):
-        return gpu.Activation("elu", node_ids, rate, key)(x, bias)
-    if is_compiled(x) and x.is_contiguous():
-        return cpu_dense.EluDropout.apply(x, bias.float(), node_ids, rate, int(key))
-    return functional.dropout(functional.elu(x + bias), rate)
+    fused = _activation(x, "elu", node_ids, rate, key)
+    return fused(x, bias) if fused else functional.dropout(functional.elu(x + bias), rate)
 
 
 def gelu_dropout(x: Tensor, bias: Tensor, node_ids: Tensor, rate: float, key: Key) -> Tensor:
     """dropout(GELU(x + bias))"""
-    if gpu := gpu_kernels(x):
-        return gpu.Activation("gelu", node_ids, rate, key)(x, bias)
-    return dropout(functional.gelu(x + bias), node_ids, rate, key)
+    fused = _activation(x, "gelu", node_ids, rate, key)
+    return fused(x, bias) if fused else dropout(functional.gelu(x + bias), node_ids, rate, key)
 
 
 def dropout_add(x: Tensor, bias: Tensor, skip: Tensor, node_ids: Tensor, rate: float, key: Key) -> Tensor:
     """dropout(x + bias) + skip"""
-    if gpu := gpu_kernels(x):
-        return gpu.Activation("identity", node_ids, rate, key)(x, bias, skip)
-    return dropout(x + bias, node_ids, rate, key) + skip
+    fused = _activation(x, "identity", node_ids, rate, key)
+    return fused(x, bias, skip) if fused else dropout(x + bias, node_ids, rate, key) + skip
 
 
 def survives(ids: Tensor, rate: float, key: Key) -> Tensor:
@@ -86,6 +89,8 @@ def normalize(x: Tensor) -> Tensor:
     """LayerNorm over each row, without weights."""
     if x.shape[1] <= _WIDEST_NORM and (gpu := gpu_kernels(x)):
         return gpu.Normalize.apply(x.contiguous(), NORM_EPSILON)
+    if is_compiled(x):
+        return cpu_dense.Normalize.apply(x.contiguous(), NORM_EPSILON)
     return functional.layer_norm(x, x.shape[1:], eps=NORM_EPSILON)
 
 
@@ -109,8 +114,17 @@ def project_heads(x: Tensor, weight: Tensor) -> Tensor:
     return torch.einsum("thi,hoi->tho", x, weight).flatten(1)
 
 
+def project(x: Tensor, weight: Tensor) -> Tensor:
+    """x W^T"""
+    if cpu_products.BEATS_BLAS and is_compiled(x) and is_compiled(weight) and is_plain(x):
+        return cpu_dense.ProjectHeads.apply(x[:, None], weight[None])
+    return functional.linear(x, weight)
+
+
 def with_thin_product(x: Tensor, weight: Tensor) -> tuple[Tensor, Tensor]:
     """(x, x W^T) for a `weight` of few rows. Pass the first on to one operation only: its gradient is reused."""
+    if is_compiled(x) and is_plain(x):
+        return _WithThinProduct.apply(x.contiguous(), weight.contiguous())
     if _may_reuse_gradient(x):
         return _WithThinProduct.apply(x, weight)
     return x, functional.linear(x, weight)
@@ -121,10 +135,14 @@ def with_first_rows(x: Tensor, count: int) -> tuple[Tensor, Tensor]:
     return _WithFirstRows.apply(x, count) if _may_reuse_gradient(x) else (x, x[:count])
 
 
+def is_plain(x: Tensor) -> bool:
+    """In float32 and eager. The compiler finds such savings as these itself."""
+    is_eager = not torch.compiler.is_compiling() and x.device.type in ("cpu", "cuda")
+    return is_eager and x.dtype == torch.float32 and not torch.is_autocast_enabled(x.device.type)
+
+
 def _may_reuse_gradient(x: Tensor) -> bool:
-    plain = x.dtype == torch.float32 and x.device.type in ("cpu", "cuda")
-    eager = not torch.compiler.is_compiling()  # The compiler finds such savings itself.
-    return x.requires_grad and plain and eager and not torch.is_autocast_enabled(x.device.type)
+    return x.requires_grad and is_plain(x)
 
 
 class _WithThinProduct(torch.autograd.Function):
@@ -133,12 +151,23 @@ class _WithThinProduct(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, weight: Tensor) -> tuple[Tensor, Tensor]:
         ctx.save_for_backward(x, weight)
-        return x.view_as(x), x @ weight.T
+        ctx.set_materialize_grads(x.requires_grad)
+        same = x.view_as(x)
+        if not x.requires_grad:
+            ctx.mark_non_differentiable(same)
+        return same, thin_product(PickedRows(x), weight) if is_compiled(x) else x @ weight.T
 
     @staticmethod
-    def backward(ctx: Any, d_x: Tensor, grad: Tensor) -> Any:
+    def backward(ctx: Any, d_x: Tensor | None, grad: Tensor | None) -> Any:
         x, weight = ctx.saved_tensors
-        return d_x.addmm(grad, weight) if torch.is_grad_enabled() else d_x.addmm_(grad, weight), grad.T @ x
+        if grad is None:
+            return None, None
+        if torch.is_grad_enabled():  # For a second derivative.
+            return None if d_x is None else d_x.addmm(grad, weight), grad.T @ x
+        d_x = None if d_x is None else d_x.contiguous()
+        if is_compiled(x):
+            return d_x, thin_gradient(PickedRows(x), weight, grad, d_x)
+        return None if d_x is None else d_x.addmm_(grad, weight), grad.T @ x
 
 
 class _WithFirstRows(torch.autograd.Function):

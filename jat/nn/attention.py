@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from jat.graph.block import Block, SparseRows
 from jat.kernels.backends import BACKENDS, select
+from jat.kernels.dense import project
 from jat.kernels.scores import Scores, at_least_float32
 from jat.runtime.keys import Key
 
@@ -34,7 +35,7 @@ def in_type_of(weight: Tensor, sums: Tensor) -> Tensor:
 def linear(x: Tensor | SparseRows, weight: Tensor, backend: str) -> Tensor:
     """x W^T. A sparse product is an aggregation of W's columns."""
     if isinstance(x, Tensor):
-        return nn.functional.linear(x, weight)
+        return project(x, weight)
     return select(backend, weight).aggregate(x.pattern, x.values[:, None], weight.T[:, None]).flatten(1)
 
 

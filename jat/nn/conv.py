@@ -6,12 +6,13 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad
-from torch_geometric.nn import GATConv, Linear
+from torch_geometric.nn import GATConv
+from torch_geometric.nn import Linear as LazyLinear
 
-from jat.kernels.dense import with_thin_product
 from jat.kernels.scores import NEGATIVE_SLOPE, Scores, at_least_float32
 from jat.nn.convolution import Convolution
 from jat.nn.edges import Edges, as_adjacency, check_length, edge_list
+from jat.nn.linear import Linear
 from jat.nn.passing import Passing
 
 ByNode = Tensor | tuple[Tensor | None, Tensor | None]  # One tensor, or (the sources', the targets').
@@ -84,8 +85,10 @@ class JATConv(Convolution, Passing):
 
     def new_map(self, in_channels: int, out_channels: int) -> Any:
         if in_channels == -1:
-            return Linear(-1, out_channels, bias=False, weight_initializer="glorot")
-        return super().new_map(in_channels, out_channels)
+            return LazyLinear(-1, out_channels, bias=False, weight_initializer="glorot")
+        if in_channels < 1:
+            raise ValueError(f"in_channels must be the width of x, or -1, not {in_channels}")
+        return Linear(in_channels, out_channels, bias=False)
 
     def forward(
         self,
@@ -149,15 +152,12 @@ class JATConv(Convolution, Passing):
         """(the values that are sent, a_src . W x_src, a_dst . W x_dst)"""
         for_sources, for_targets = (self.lin_src, self.lin_dst) if self.lin is None else (self.lin, self.lin)
         assert for_sources is not None and for_targets is not None
-        values, scores = self._with_scores(for_sources(x_src))
+        values, scores = self.with_scores(for_sources(x_src))
         if x_dst is None:
             return values, scores[:, : self.heads], scores.new_zeros(rows, self.heads)
         if x_dst is x_src and for_sources is for_targets:
             return values, scores[:, : self.heads], scores[:, self.heads :]
         return values, scores[:, : self.heads], self.score(for_targets(x_dst))[:, self.heads :]
-
-    def _with_scores(self, values: Tensor) -> tuple[Tensor, Tensor]:
-        return (values, self.score(values)) if self.att_src is None else with_thin_product(values, self.score_vectors())
 
     def _scores(
         self,

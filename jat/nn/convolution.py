@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from jat.graph.block import Block, SparseRows
 from jat.kernels.backends import select
 from jat.kernels.dense import project_heads, with_thin_product
+from jat.kernels.picked import PickedRows
 from jat.nn.attention import JointAttention, glorot_, linear
 from jat.runtime.keys import Key
 
@@ -43,8 +44,6 @@ class Convolution(JointAttention):
         self.reset_parameters()
 
     def new_map(self, in_channels: int, out_channels: int) -> nn.Linear:
-        if in_channels < 1:
-            raise ValueError(f"in_channels must be the width of x, not {in_channels}")
         return nn.Linear(in_channels, out_channels, bias=False)
 
     def reset_parameters(self) -> None:
@@ -64,37 +63,62 @@ class Convolution(JointAttention):
         weight = self.lin.weight if self.res is None else torch.cat([self.lin.weight, self.res.weight])
         return linear(x, weight, self.backend)
 
-    def convolve(self, x: Tensor | SparseRows, block: Block, c: Tensor | None, key: Key) -> tuple[Tensor, Tensor]:
+    def convolve(
+        self, x: Tensor | SparseRows | PickedRows, block: Block, c: Tensor | None, key: Key
+    ) -> tuple[Tensor, Tensor]:
         """The targets' output before the bias, and the attention weights, in the cheaper order."""
         sparse = _SPARSE_COST * len(block.sources) * self.heads
         dense = self.in_channels * self.projected_width
         project_first = block.num_sources * dense + sparse * self.out_channels
-        aggregate_first = block.num_targets * dense + sparse * self.in_channels
-        if isinstance(x, Tensor) and aggregate_first < project_first:
+        aggregate_first = block.num_targets * dense + sparse * self.in_channels < project_first
+        if isinstance(x, PickedRows):
+            if aggregate_first and self._can_read_in_place():
+                return self._aggregate_in_place(x, block, c, key)
+            x = x.copy()
+        if isinstance(x, Tensor) and aggregate_first:
             return self._aggregate_first(x, block, c, key)
         return self.convolve_projected(self.project(x), block, c, key)
 
     def convolve_projected(self, rows: Tensor, block: Block, c: Tensor | None, key: Key) -> tuple[Tensor, Tensor]:
         values = rows if self.res is None else rows[:, : self.lin.out_features].contiguous()
-        weights = self.weigh(block, self.score(values), c, key)
+        values, node_scores = self.with_scores(values)
+        weights = self.weigh(block, node_scores, c, key)
         sums = select(self.backend, values).aggregate(block, weights, values.unflatten(1, (self.heads, -1)))
         out = self._join_heads(sums.flatten(1))
         return out if self.res is None else out + rows[: block.num_targets, self.lin.out_features :], weights
 
+    def with_scores(self, values: Tensor) -> tuple[Tensor, Tensor]:
+        """(values, their `score`). Pass the first on to one operation only."""
+        return (values, self.score(values)) if self.att_src is None else with_thin_product(values, self.score_vectors())
+
     def score_inputs(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        """(x, `score(W x)`) without W x, since a . W x = (W^T a) . x."""
+        """(x, `score(W x)`) without W x."""
         if self.att_src is None:
             return x, x.new_zeros(len(x), 2 * self.heads)
-        # The layout of this thin matrix decides that of its gradient's product, and the other is far slower.
-        return with_thin_product(x, self.score(self.lin.weight.T).T.contiguous())
+        return with_thin_product(x, self._input_vectors())
+
+    def _input_vectors(self) -> Tensor:
+        """[2H, in_channels]: W^T a, since a . W x = (W^T a) . x."""
+        return self.score_vectors() @ self.lin.weight
 
     def _aggregate_first(self, x: Tensor, block: Block, c: Tensor | None, key: Key) -> tuple[Tensor, Tensor]:
         values, node_scores = self.score_inputs(x)
         weights = self.weigh(block, node_scores, c, key)
-        sums = select(self.backend, x).aggregate(block, weights, values[:, None])
-        weight = self.lin.weight.unflatten(0, (self.heads, -1))
-        out = self._join_heads(project_heads(sums.to(weight.dtype), weight))
+        out = self._project_sums(select(self.backend, x).aggregate(block, weights, values[:, None]))
         return out if self.res is None else out + self.res(x[: block.num_targets]), weights
+
+    def _can_read_in_place(self) -> bool:
+        is_plain = self.lin.weight.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
+        return is_plain and self.att_src is not None and self.backend in ("auto", "numba")
+
+    def _aggregate_in_place(self, x: PickedRows, block: Block, c: Tensor | None, key: Key) -> tuple[Tensor, Tensor]:
+        weights = self.weigh(block, x.product(self._input_vectors()), c, key)
+        out = self._project_sums(x.aggregate(block, weights))
+        return out if self.res is None else out + self.res(x.copy(block.num_targets)), weights
+
+    def _project_sums(self, sums: Tensor) -> Tensor:
+        weight = self.lin.weight.unflatten(0, (self.heads, -1))
+        return self._join_heads(project_heads(sums.to(weight.dtype), weight))
 
     def _join_heads(self, out: Tensor) -> Tensor:
         return out if self.concat or self.heads == 1 else out.unflatten(1, (self.heads, -1)).mean(1)

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from jat.kernels.backends import select
-from jat.kernels.dense import dropout_add, gelu_dropout, normalize, with_first_rows, with_thin_product
+from jat.kernels.dense import dropout_add, gelu_dropout, normalize, project, with_first_rows, with_thin_product
 from jat.nn.attention import ChannelAttention, in_type_of, linear
 from jat.nn.network import Network
 from jat.nn.steps import BlockStep, Dropout, Hop, Nodes, Rows, Step, embedding
@@ -75,14 +75,14 @@ class ResidualBlock(ChannelAttention):
 
     def project(self, h: Tensor) -> tuple[Tensor, Tensor]:
         """(z, its `score`)"""
-        return with_thin_product(self.lin(normalize(h)), self.score_vectors())
+        return with_thin_product(project(normalize(h), self.lin.weight), self.score_vectors())
 
     def finish(self, number: int, dropout: float, rows: Rows, nodes: Nodes) -> Rows:
         """From (h, [z, m]) to the next h."""
         (h, joined), rate = rows, dropout * nodes.training
-        inner = nn.functional.linear(joined, self.inner.weight)
+        inner = project(joined, self.inner.weight)
         inner = gelu_dropout(inner, self.inner.bias, nodes.ids, rate, subkey(nodes.key, "inner", number))
-        outer = nn.functional.linear(inner, self.outer.weight)
+        outer = project(inner, self.outer.weight)
         return (dropout_add(outer, self.outer.bias, h, nodes.ids, rate, subkey(nodes.key, "outer", number)),)
 
 

@@ -5,13 +5,15 @@ from collections.abc import Sequence
 
 from torch import Tensor, nn
 
-from jat.graph.block import Block, SparseRows
+from jat.graph.block import Block
 from jat.nn.attention import JointAttention
-from jat.nn.steps import BlockStep, Hop, Nodes, Step, walk
+from jat.nn.steps import BlockStep, Features, Hop, Nodes, Step, walk
 from jat.runtime.keys import Key
 
 
 class Network(nn.Module, ABC):
+    reads_in_place = False  # Whether its first block step takes `PickedRows`, with only dropout before it.
+
     @abstractmethod
     def steps(self) -> list[Step]:
         """From (features,) to (logits,), with `embedding` among them."""
@@ -31,7 +33,7 @@ class Network(nn.Module, ABC):
         maps = [(name, module) for name, module in self.named_modules() if isinstance(module, nn.Linear)]
         return {f"{name}.weight": module.weight for name, module in maps[1:-1]}
 
-    def run(self, x: Tensor | SparseRows, blocks: Sequence[Block], c: Sequence[Tensor | None], key: Key) -> Tensor:
+    def run(self, x: Features, blocks: Sequence[Block], c: Sequence[Tensor | None], key: Key) -> Tensor:
         """Logits [T, classes] for the last block's targets, from the first block's sources."""
         hops = {block: Hop(block, values, key) for block, values in zip(blocks, c, strict=True)}
         sources = Nodes(blocks[0].node_ids, blocks[0].size, key, self.training)

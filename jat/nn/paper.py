@@ -16,6 +16,7 @@ from jat.runtime.keys import subkey
 class Paper(Network):
     """`JAT` on blocks."""
 
+    reads_in_place = True
     layer: type[Convolution] = Convolution
 
     def __init__(

@@ -9,11 +9,13 @@ from torch import Tensor
 
 from jat.graph.block import Block, SparseRows
 from jat.kernels.dense import dropout
+from jat.kernels.picked import PickedRows
 from jat.nn.attention import JointAttention
 from jat.runtime.keys import Key, subkey
 
-# What passes from step to step: matrices with one row a node. The network's input may be `SparseRows`.
+# What passes from step to step: matrices with one row a node. The network's input is `Features`.
 Rows = tuple[Any, ...]
+Features = Tensor | SparseRows | PickedRows
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,6 @@
 """Compiling functions with numba."""
 
 from collections.abc import Callable
-from types import FunctionType
 from typing import Any
 
 import numba
@@ -11,24 +10,17 @@ from numba import extending
 from jat.runtime.numba_internals import cache_by_content
 
 # Lets sums vectorise, while NaN and infinity keep their meaning.
-_FAST_MATH = {"reassoc", "contract", "nsz", "arcp"}
-
-
-def _compile(function: Callable[..., Any], **options: Any) -> Any:
-    return cache_by_content(numba.njit(nogil=True, fastmath=_FAST_MATH, error_model="numpy", **options)(function))
+_OPTIONS: dict[str, Any] = {"fastmath": {"reassoc", "contract", "nsz", "arcp"}, "error_model": "numpy"}
 
 
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile a serial function that releases the GIL."""
-    return _compile(function)
+    return cache_by_content(numba.njit(nogil=True, no_cfunc_wrapper=True, **_OPTIONS)(function))
 
 
-def parallel_and_serial(function: FunctionType) -> tuple[Any, Any]:
-    """Two compilations: one whose `prange` loops, and nothing else, run on numba's threads, and one without threads."""
-    passes = ("comprehension", "reduction", "inplace_binop", "setitem", "numpy", "stencil", "fusion")
-    twin = FunctionType(function.__code__, function.__globals__, None, function.__defaults__, function.__closure__)
-    twin.__qualname__ = f"{function.__qualname__}_serial"  # The cache tells functions apart by name, not by options.
-    return _compile(function, parallel=dict.fromkeys(passes, False)), _compile(twin)
+def helper(function: Callable[..., Any]) -> Any:
+    """A function that only kernels call. It is quicker to compile, since it needs no way in from Python."""
+    return extending.register_jitable(no_cfunc_wrapper=True, **_OPTIONS)(function)
 
 
 def intrinsic(function: Callable[..., Any]) -> Any:

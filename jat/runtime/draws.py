@@ -43,6 +43,11 @@ def draw_below(key: int, counter: int, bound: int) -> Any:
     return (np.int64(draw(key, counter)) * bound) >> 32
 
 
+def dropout_draws(rate: float, key: int) -> tuple[int, np.uint32, np.float32]:
+    """What a kernel needs for dropout: (the key, the draw below which a value goes, the others' factor)."""
+    return key, np.uint32(threshold(rate)), np.float32(1 / (1 - rate))
+
+
 def draw_tensor(key: Any, counter: Any) -> Any:
     """`draw`, element by element, on int64 tensors of any device."""
     bits = (key ^ (counter * STRIDE)) & MASK

@@ -1,22 +1,28 @@
 """Vectors of 16 floats as values in numba kernels.
 
 A head is often 8 or 16 floats wide, and the loops that LLVM vectorises itself start paying at 32. As values,
-sums also stay in registers. The intrinsics take C-contiguous float32 arrays and flat offsets into them.
+sums also stay in registers. The intrinsics take C-contiguous float32 arrays and flat offsets into them. Vectors have
++, -, * and /, also with a number on the right. A set of lanes is an integer with a bit for each.
 """
 
+import math
+import operator
+from contextlib import ExitStack
 from typing import Any
 
-import numpy as np
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba import types
-from numba.extending import models, register_model
+from numba.extending import lower_builtin, models, register_model, type_callable
 
-from jat.runtime.compiled import intrinsic, kernel
+from jat.runtime.compiled import intrinsic
+from jat.runtime.draws import FIRST_MULTIPLIER, SECOND_MULTIPLIER, STRIDE
 
 LANES = 16
 _FLOAT, _INT32 = ir.FloatType(), ir.IntType(32)
 _FLOATS, _INDICES = ir.VectorType(_FLOAT, LANES), ir.VectorType(_INT32, LANES)
 _FLAGS = ("contract", "reassoc", "nsz")
+_IN_ORDER = ("contract",)
+HAS_AVX512 = binding.get_host_cpu_features().get("avx512f", False)
 
 
 class _VectorType(types.Type):
@@ -71,22 +77,120 @@ def load(_: Any, array: Any, offset: Any, count: Any) -> Any:
 
 
 @intrinsic
+def load_lanes(_: Any, array: Any, offset: Any, lanes: Any) -> Any:
+    """`load` for any set of lanes."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        address = builder.bitcast(_address(context, builder, array, *args[:2]), _FLOATS.as_pointer())
+        mask = _as_mask(builder, args[2])
+        return _call(builder, "llvm.masked.load.v16f32.p0", _FLOATS, address, _INT32(4), mask, _FLOATS(None))
+
+    return _VECTOR(array, types.int64, types.uint16), generate
+
+
+@intrinsic
 def store(_: Any, array: Any, offset: Any, count: Any, vector: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
         address, *masking = _first_lanes(context, builder, array, *args[:3])
-        count, half = args[2], ir.VectorType(_INT32, LANES // 2)(list(range(LANES // 2)))
+        count, vector = args[2:]
         # Without AVX-512, a masked store costs as much as dozens of plain ones.
-        with builder.if_else(builder.icmp_signed(">=", count, count.type(LANES))) as (whole, less):
-            with whole:
-                builder.store(args[3], address, align=4)
-            with less, builder.if_else(builder.icmp_signed("==", count, count.type(LANES // 2))) as (one, rest):
-                with one:
-                    low = builder.shuffle_vector(args[3], args[3], half)
+        with ExitStack() as branches:
+            for width in () if HAS_AVX512 else (LANES, 8, 4, 1):
+                fits = builder.icmp_signed(">=" if width == LANES else "==", count, count.type(width))
+                plain, otherwise = branches.enter_context(builder.if_else(fits))
+                with plain:
+                    low = builder.shuffle_vector(vector, vector, ir.VectorType(_INT32, width)(list(range(width))))
                     builder.store(low, builder.bitcast(address, low.type.as_pointer()), align=4)
-                with rest:
-                    _call(builder, "llvm.masked.store.v16f32.p0", ir.VoidType(), args[3], address, *masking)
+                branches.enter_context(otherwise)
+            _call(builder, "llvm.masked.store.v16f32.p0", ir.VoidType(), vector, address, *masking)
 
     return types.void(array, types.int64, types.int64, _VECTOR), generate
+
+
+def _as_mask(builder: Any, lanes: Any) -> Any:
+    return builder.bitcast(lanes, ir.VectorType(ir.IntType(1), LANES))
+
+
+def _as_vector(context: Any, builder: Any, kind: Any, value: Any) -> Any:
+    return value if kind == _VECTOR else _repeat(builder, context.cast(builder, value, kind, types.float32))
+
+
+def _define(operation: Any, instruction: str) -> None:
+    @type_callable(operation)
+    def typer(context: Any) -> Any:
+        return lambda left, right: _VECTOR if left == _VECTOR and isinstance(right, _VectorType | types.Float) else None
+
+    @lower_builtin(operation, _VectorType, _VectorType)
+    @lower_builtin(operation, _VectorType, types.Float)
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        right = _as_vector(context, builder, signature.args[1], args[1])
+        return getattr(builder, instruction)(args[0], right, flags=_IN_ORDER)
+
+
+_define(operator.add, "fadd")
+_define(operator.sub, "fsub")
+_define(operator.mul, "fmul")
+_define(operator.truediv, "fdiv")
+
+
+@intrinsic
+def splat(_: Any, number: Any) -> Any:
+    return _VECTOR(number), lambda context, builder, signature, args: _as_vector(context, builder, number, args[0])
+
+
+@intrinsic
+def first_lane(_: Any, vector: Any) -> Any:
+    return types.float32(_VECTOR), lambda context, builder, _, args: builder.extract_element(args[0], _INT32(0))
+
+
+@intrinsic
+def where_above(_: Any, x: Any, bound: Any, above: Any, otherwise: Any) -> Any:
+    """`above` in the lanes where x > bound. Any of the four may be a number."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        vectors = [_as_vector(context, builder, *pair) for pair in zip(signature.args, args, strict=True)]
+        return builder.select(builder.fcmp_ordered(">", *vectors[:2], flags=_IN_ORDER), *vectors[2:])
+
+    return _VECTOR(x, bound, above, otherwise), generate
+
+
+@intrinsic
+def only(_: Any, lanes: Any, vector: Any) -> Any:
+    """Zero in the other lanes."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.select(_as_mask(builder, args[0]), args[1], _FLOATS(None))
+
+    return _VECTOR(types.uint16, _VECTOR), generate
+
+
+@intrinsic
+def nonzero_lanes(_: Any, vector: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        differs = builder.fcmp_unordered("!=", args[0], _FLOATS(None), flags=_IN_ORDER)
+        return builder.bitcast(differs, ir.IntType(LANES))
+
+    return types.uint16(_VECTOR), generate
+
+
+@intrinsic
+def lowest_lane(_: Any, lanes: Any) -> Any:
+    return types.int64(types.int64), lambda context, builder, signature, args: builder.cttz(args[0], ir.IntType(1)(0))
+
+
+@intrinsic
+def drawn_from(_: Any, key: Any, counter: Any, cutoff: Any) -> Any:
+    """The lanes k in which `draw(key, counter + k) >= cutoff`."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        keys, counters, cutoffs = (_repeat(builder, value) for value in args)
+        counters = builder.add(counters, _INDICES(list(range(LANES))))
+        bits = builder.xor(keys, builder.mul(counters, _INDICES(STRIDE)))
+        for shift, multiplier in ((16, FIRST_MULTIPLIER), (15, SECOND_MULTIPLIER), (16, 1)):
+            bits = builder.mul(builder.xor(bits, builder.lshr(bits, _INDICES(shift))), _INDICES(multiplier))
+        return builder.bitcast(builder.icmp_unsigned(">=", bits, cutoffs), ir.IntType(LANES))
+
+    return types.uint16(types.uint32, types.uint32, types.uint32), generate
 
 
 @intrinsic
@@ -130,18 +234,21 @@ def prefetch(_: Any, array: Any, offset: Any) -> Any:
 
 
 @intrinsic
-def _float_from_bits(_: Any, bits: Any) -> Any:
-    return types.float32(types.int32), lambda context, builder, signature, args: builder.bitcast(args[0], _FLOAT)
+def exp_negative(_: Any, x: Any) -> Any:
+    """exp(x) for x <= 0, to float32 accuracy: 2^n times a series in the rest."""
 
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        def product_plus(left: Any, right: Any, term: Any) -> Any:
+            return builder.fadd(builder.fmul(left, right, flags=_IN_ORDER), term, flags=_IN_ORDER)
 
-@kernel
-def exp_negative(x: np.float32) -> np.float32:
-    """exp(x) for x <= 0, to float32 accuracy, in arithmetic that vectorises (libm's call does not)."""
-    x = np.float32(-87) if x < np.float32(-87) else x
-    power = np.floor(x * np.float32(1.4426950408889634) + np.float32(0.5))
-    rest = x - power * np.float32(0.6931471805599453)
-    series = np.float32(1 / 120) + rest * np.float32(1 / 720)
-    series = np.float32(1 / 6) + rest * (np.float32(1 / 24) + rest * series)
-    series = np.float32(1) + rest * (np.float32(1) + rest * (np.float32(1 / 2) + rest * series))
-    whole = np.int32(power) if power == power else np.int32(0)
-    return series * _float_from_bits(np.int32((whole + 127) << 23))
+        least, rounder = _FLOATS(-87.0), _FLOATS(1.5 * 2**23 + 127)  # The sum's last bits are n's biased exponent.
+        x = builder.select(builder.fcmp_ordered("<", args[0], least, flags=_IN_ORDER), least, args[0])
+        rounded = product_plus(x, _FLOATS(1 / math.log(2)), rounder)
+        rest = product_plus(builder.fsub(rounded, rounder, flags=_IN_ORDER), _FLOATS(-math.log(2)), x)
+        series = _FLOATS(1 / math.factorial(6))
+        for order in range(5, -1, -1):
+            series = product_plus(series, rest, _FLOATS(1 / math.factorial(order)))
+        power = builder.bitcast(builder.shl(builder.bitcast(rounded, _INDICES), _INDICES(23)), _FLOATS)
+        return builder.fmul(series, power, flags=_IN_ORDER)
+
+    return _VECTOR(_VECTOR), generate

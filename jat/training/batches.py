@@ -13,6 +13,7 @@ from torch import Tensor
 
 from jat.graph.block import Block, SparseRows, move, move_rows
 from jat.kernels.dense import survives
+from jat.nn.steps import Features
 from jat.runtime.draws import derive
 from jat.runtime.keys import Key, subkey
 from jat.runtime.room import Room
@@ -46,7 +47,7 @@ class Seeds(NamedTuple):
 class Batch:
     """One worker's share of a step, on its device."""
 
-    x: Tensor | SparseRows
+    x: Features
     blocks: list[Block]
     c: list[Tensor | None]
     labelled: Tensor  # Rows of the logits.
@@ -64,9 +65,12 @@ class Batches:
         hyper: Hyperparameters,
         device: torch.device,
         ranks: Ranks,
+        in_place: bool = False,
     ) -> None:
+        """`in_place` is for a network that `reads_in_place`."""
         self.loader, self.labels, self.train, self.visible = loader, labels, train, visible
         self.hyper, self.device, self.ranks = hyper, device, ranks
+        self.in_place = in_place and device.type == "cpu"
         self.num_steps = 1 if hyper.batch_size == ALL else math.ceil(len(train) / hyper.batch_size)
         if loader.inputs.takes_labels:
             # A step hides its own labels, so a single step would leave none to read.
@@ -102,10 +106,10 @@ class Batches:
         if self.never_changes:
             return iter([(steps[0], self.only_batch)])
         copies = self.loader.data_device != self.device
-        batches = prefetched(self.prepare, steps, self.device) if copies else self._in_place(steps)
+        batches = prefetched(self.prepare, steps, self.device) if copies else self._unmoved(steps)
         return zip(steps, batches, strict=True)
 
-    def _in_place(self, steps: list[Step]) -> Iterator[Batch]:
+    def _unmoved(self, steps: list[Step]) -> Iterator[Batch]:
         """Once memory proves short, the next step's features are read from disk while this one computes."""
         inputs, ahead = self.loader.inputs, None
         with ThreadPoolExecutor(1) as thread:
@@ -145,11 +149,16 @@ class Batches:
 
     def _gather(self, step: Step, seeds: Seeds, blocks: list[Block]) -> Batch:
         loader = self.loader
-        x = self.inputs(blocks[0].node_ids, loader.tensor(seeds.hidden), step.key)
+        nodes, hidden = blocks[0].node_ids, loader.tensor(seeds.hidden)
+        x: Features
+        if self.in_place:
+            x = loader.inputs.pick(nodes, self._shown(nodes, hidden, step.key))
+        else:
+            x = move_rows(self.inputs(nodes, hidden, step.key), self.device)
         moved = {block: block.to(self.device) for block in dict.fromkeys(blocks)}
         c = {block: loader.c(block, self.device) for block in moved}
         return Batch(
-            move_rows(x, self.device),
+            x,
             [moved[block] for block in blocks],
             [c[block] for block in blocks],
             *(move(torch.from_numpy(array), self.device) for array in (seeds.labelled, seeds.labels, seeds.consistent)),
@@ -157,8 +166,10 @@ class Batches:
 
     def inputs(self, nodes: Tensor, hidden: Tensor, key: Key, room: Room | None = None) -> Tensor | SparseRows:
         """The nodes' rows, without the labels of `Seeds.hidden` or of a random share of the others."""
-        shown = None
-        if self.loader.inputs.takes_labels:
-            outside_loss = hidden[torch.searchsorted(hidden, nodes)] != nodes
-            shown = (survives(nodes, self.hyper.label_dropout, subkey(key, "labels")) & outside_loss).float()
-        return self.loader.inputs.take(nodes, shown, room)
+        return self.loader.inputs.take(nodes, self._shown(nodes, hidden, key), room)
+
+    def _shown(self, nodes: Tensor, hidden: Tensor, key: Key) -> Tensor | None:
+        if not self.loader.inputs.takes_labels:
+            return None
+        outside_loss = hidden[torch.searchsorted(hidden, nodes)] != nodes
+        return (survives(nodes, self.hyper.label_dropout, subkey(key, "labels")) & outside_loss).float()

@@ -1,12 +1,16 @@
 """The rows that a network takes in: [features, normalised as they are read | extra columns | bins | labels]."""
 
+from typing import cast
+
 import numpy as np
 import torch
 from scipy import sparse
 from torch import Tensor
 
 from jat.graph.block import Pattern, SparseRows, as_tensor
-from jat.kernels.dense import take_rows
+from jat.kernels import cpu_inputs
+from jat.kernels.dense import is_compiled, take_rows
+from jat.kernels.picked import PickedRows
 from jat.runtime.paging import Pager
 from jat.runtime.room import Room
 from jat.training.bins import Bins
@@ -97,6 +101,16 @@ class Inputs:
         """
         return self._take_sparse(nodes, shown, room) if self.is_sparse else self._take_dense(nodes, shown)
 
+    def pick(self, nodes: Tensor, shown: Tensor | None = None) -> Tensor | SparseRows | PickedRows:
+        """`take`, without a copy if the rows are used as they are stored and memory holds them."""
+        stored = self._tensors.get("dense")
+        is_as_stored = self._tensors.keys() == {"dense"} and not self.row_norm
+        if stored is None or not (is_as_stored and is_compiled(stored) and nodes.is_cpu and stored.is_contiguous()):
+            return self.take(nodes, shown)
+        if self.pager.is_short:
+            return PickedRows(cast(Tensor, self.take(nodes)))
+        return PickedRows(stored, nodes.contiguous(), self.pager.reading)
+
     def read(self, nodes: Tensor) -> Tensor | SparseRows:
         """`take`, for nodes that were not announced."""
         self.announce(nodes)
@@ -111,6 +125,11 @@ class Inputs:
         return sparse.csr_array(parts, (len(nodes), self.width))
 
     def _take_dense(self, nodes: Tensor, shown: Tensor | None) -> Tensor:
+        stored = self._tensors["dense"]
+        parts = [self._tensors.get(name) for name in cpu_inputs.PARTS]
+        if nodes.is_cpu and not self.row_norm and cpu_inputs.serves(stored, parts):
+            with self.pager.reading():
+                return cpu_inputs.assemble(stored, parts, nodes, shown, self.width)
         with self.pager.reading():
             rows = take_rows(self._tensors["dense"], nodes, spare=self.width - self.stored_width)
         if "extra" in self._tensors:

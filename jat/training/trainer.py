@@ -91,7 +91,9 @@ class Trainer:
         graph_bytes += 0 if valid_inputs is data.inputs else valid_inputs.nbytes
         self.placement = choose_placement(placement, sampler, device, data.inputs, graph_bytes)
         loader = GraphLoader(train.graph, data.inputs, train.coefficients, device, self.placement, sampler)
-        self.batches = Batches(loader, data.labels, train.nodes, data.visible, hyper, device, self.ranks)
+        self.batches = Batches(
+            loader, data.labels, train.nodes, data.visible, hyper, device, self.ranks, network.reads_in_place
+        )
         self.objective = Objective(network, structure, data.task, self.batches).to(device)
         if is_one_graph and self.placement != "host":
             valid_loader = copy(loader)  # Shares the card's graph and C, until a learned C takes the place of that.

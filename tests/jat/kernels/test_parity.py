@@ -68,7 +68,7 @@ def test_rows_that_are_known_to_be_short(fused, mode, shared):
 
 
 @pytest.mark.parametrize("shared", [False, True])
-@pytest.mark.parametrize(("heads", "width"), [(1, 1), (8, 8), (2, 27), (5, 131)])
+@pytest.mark.parametrize(("heads", "width"), [(1, 1), (8, 8), (2, 27), (5, 131), (19, 2)])
 def test_awkward_widths(fused, heads, width, shared):
     assert_agrees(fused.name, block_with([2, 0, 7], 9, fused.device), heads, width, "mixture", 0.3, shared)
 
@@ -85,6 +85,17 @@ def test_a_row_of_13000_neighbors(fused, mode):
     else:
         block = block_with([3, 13_000, 0], 13_500, fused.device)
     assert_agrees(fused.name, block, 1 if fused.interpreted else 3, 5, mode, 0.1)
+
+
+@pytest.mark.parametrize("mode", ["product", "by-head"])
+def test_more_heads_than_a_vector_holds(mode):
+    assert_agrees("numba", block_with([2, 0, 7], 9, torch.device("cpu")), 35, 2, mode, 0.3)
+
+
+def test_a_million_weights_sum_to_one():
+    block = block_with([10**6], 10**6 + 1, torch.device("cpu"))
+    nodes = torch.zeros(block.num_sources, 2).index_fill(0, torch.tensor([5]), 1.0)
+    assert select("numba", nodes).weigh(block, Scores(nodes, None, None, None), 0, 0).double().sum() == pytest.approx(1)
 
 
 def test_no_targets(fused):

@@ -164,6 +164,12 @@ def test_torch_sparse():
     torch.testing.assert_close(*(conv(X, matrix, return_attention_weights=True)[1].to_dense() for conv in models))
 
 
+@pytest.mark.parametrize("filled", [0.0, 0.02, 0.5])
+def test_a_bag_of_words_held_as_a_dense_matrix(filled):
+    words = randn(200, 301) * (torch.rand(200, 301, generator=torch.Generator().manual_seed(0)) < filled)
+    assert_same(twins(301, 5, 2), EDGES, call=lambda conv, edges: conv(words / 10, edges), tolerance=1e-3)
+
+
 def test_other_kinds_of_tensor():
     models = twins(6, 5, 2)
     assert_same(models, X, call=lambda conv, x: conv(x, EdgeIndex(EDGES, sparse_size=(9, 9))))

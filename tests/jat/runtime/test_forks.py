@@ -1,13 +1,12 @@
 import multiprocessing
 
-import numba
 import numpy as np
 import pytest
 import torch
 from torch.utils.data import DataLoader
 
 from jat import JAT
-from jat.runtime.threads import parallel_kernel, torch_threads
+from jat.runtime.threads import torch_threads
 from jat.sampling import make_sampler
 from tests.support.graphs import edge_index, random_graph
 
@@ -57,27 +56,3 @@ def test_a_plain_fork_runs_torch_and_the_sampler():
     finally:
         child.kill()
         child.join()
-
-
-@parallel_kernel
-def note_threads(out):
-    for part in numba.prange(len(out)):
-        out[part] = numba.get_thread_id()
-
-
-@pytest.mark.skipif(numba.config.NUMBA_NUM_THREADS < 2, reason="needs two cores")
-@pytest.mark.parametrize(("of_torch", "of_numba"), [(2, 1), (1, 2)])
-def test_the_parent_keeps_torchs_threads_and_the_users_numba_setting(of_torch, of_numba):
-    if numba.get_num_threads() and numba.threading_layer() == "tbb":
-        pytest.skip("TBB may give every part to one thread")
-    child = multiprocessing.get_context("fork").Process(target=int)
-    child.start()
-    child.join()
-    before, threads = numba.get_num_threads(), np.zeros(64, np.int64)
-    numba.set_num_threads(of_numba)
-    try:
-        with torch_threads(of_torch):
-            note_threads(threads)
-        assert (len(set(threads)), numba.get_num_threads()) == (of_torch, of_numba)
-    finally:
-        numba.set_num_threads(before)

@@ -19,19 +19,21 @@ def as_dense(rows):
     return torch.zeros(shape).index_put((rows.pattern.targets, rows.pattern.sources), rows.values)
 
 
+@pytest.mark.parametrize("norm", [2, None])
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
-def test_a_row_is_features_then_extras_then_bins_then_labels(form):
+def test_a_row_is_features_then_extras_then_bins_then_labels(form, norm):
     scaling = {"shift": np.zeros(3, np.float32), "scale": np.full(3, 0.3, np.float32)}
     inputs = Inputs(
-        form(X), 2, **scaling, known_labels=sparse.csr_array(LABELS), extra=EXTRA, bins=fit_bins(form(X), 99)
+        form(X), norm, **scaling, known_labels=sparse.csr_array(LABELS), extra=EXTRA, bins=fit_bins(form(X), 99)
     )
     bins = [
         np.interp(X[:, column], np.quantile(X[:, column], [k / 16, (k + 1) / 16]), [-0.5, 0.5])
         for column in (0, 2)
         for k in range(16)
     ]
-    expected = np.hstack([0.3 * X / np.linalg.norm(X, axis=1, keepdims=True), EXTRA, np.stack(bins, 1), LABELS])
-    np.testing.assert_allclose(as_dense(inputs.take(torch.arange(200))), expected, atol=1e-4)
+    lengths, shown = np.linalg.norm(X, axis=1, keepdims=True) if norm else 1, np.arange(200, dtype=np.float32) % 3
+    expected = np.hstack([0.3 * X / lengths, EXTRA, np.stack(bins, 1), LABELS * shown[:, None]])
+    np.testing.assert_allclose(as_dense(inputs.take(torch.arange(200), torch.tensor(shown))), expected, atol=1e-4)
 
 
 def test_an_embedding_or_a_bag_of_words_gets_no_bins():

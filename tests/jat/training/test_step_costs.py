@@ -75,3 +75,17 @@ def test_a_step_allocates_nothing_as_large_as_the_graph(sampler):
     by_numpy = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert 0 < watcher.largest < count / 10 and by_numpy < count / 2
+
+
+def test_the_papers_step_copies_no_features_and_learns_as_if_it_did():
+    features = np.random.default_rng(0).standard_normal((len(FEATURES), 3), np.float32)
+    gradients, forms = [], []
+    for in_place in (True, False):
+        trainer = make_trainer(inputs=Inputs(features), batch_size=4, fanouts=(3, 5), model={"dropout": 0.3})
+        trainer.batches.in_place, step = in_place, trainer.batches.steps(1)[0]
+        batch = trainer.batches.prepare(step)
+        trainer.objective(step, batch, 1)[0].backward()
+        gradients.append([parameter.grad for parameter in trainer.objective.parameters()])
+        forms.append(type(batch.x).__name__)
+    assert forms == ["PickedRows", "Tensor"]
+    torch.testing.assert_close(*gradients, rtol=1e-3, atol=1e-5)
