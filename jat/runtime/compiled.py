@@ -10,17 +10,18 @@ from numba import extending
 from jat.runtime.numba_internals import cache_by_content
 
 # Lets sums vectorise, while NaN and infinity keep their meaning.
-_OPTIONS: dict[str, Any] = {"fastmath": {"reassoc", "contract", "nsz", "arcp"}, "error_model": "numpy"}
+_FAST_MATH = {"reassoc", "contract", "nsz", "arcp"}
+_OPTIONS: dict[str, Any] = {"fastmath": _FAST_MATH, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile a serial function that releases the GIL."""
-    return cache_by_content(numba.njit(nogil=True, no_cfunc_wrapper=True, **_OPTIONS)(function))
+    return cache_by_content(numba.njit(nogil=True, **_OPTIONS)(function))
 
 
 def helper(function: Callable[..., Any]) -> Any:
-    """A function that only kernels call. It is quicker to compile, since it needs no way in from Python."""
-    return extending.register_jitable(no_cfunc_wrapper=True, **_OPTIONS)(function)
+    """Compiled only into the kernels that call it, which is quicker than a kernel. From Python it runs as Python."""
+    return extending.register_jitable(**_OPTIONS)(function)
 
 
 def intrinsic(function: Callable[..., Any]) -> Any:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from jat.runtime.compiled import kernel
+from jat.runtime.compiled import helper
 
 MASK = 0xFFFFFFFF
 STRIDE = 0x9E3779B1
@@ -28,7 +28,7 @@ def threshold(probability: float) -> int:
     return min(int(probability * 2**32), MASK)
 
 
-@kernel
+@helper
 def draw(key: int, counter: int) -> Any:
     """32 well-mixed bits. The result can serve as the key of further draws."""
     bits = np.uint32(np.uint32(key) ^ np.uint32(np.uint32(counter) * np.uint32(STRIDE)))
@@ -37,7 +37,7 @@ def draw(key: int, counter: int) -> Any:
     return np.uint32(bits ^ (bits >> np.uint32(16)))
 
 
-@kernel
+@helper
 def draw_below(key: int, counter: int, bound: int) -> Any:
     """An integer in [0, bound), for bound up to 2^31."""
     return (np.int64(draw(key, counter)) * bound) >> 32

@@ -22,7 +22,7 @@ _WORK_WORTH_A_THREAD = 20_000
 _WORK_WORTH_A_PART = 1_000_000  # Beyond one a thread. Smaller parts even out a core that is slowed from outside.
 _MOST_PARTS_A_THREAD = 8
 # GNU's, LLVM's and Intel's OpenMP all have this entry. A torch without OpenMP leaves the kernels on one thread.
-_START_TEAM = ctypes.cast(getattr(ctypes.CDLL(None), "GOMP_parallel", None), ctypes.c_void_p).value or 0
+_START_TEAM = ctypes.cast(getattr(ctypes.CDLL(None), "GOMP_parallel", 0), ctypes.c_void_p).value or 0
 _START, _THREADS, _PARTS, _TAKEN, _FAILED = range(5)  # The fields of a team. `_TAKEN` is -1 until it starts.
 _INT32, _INT64, _POINTER = ir.IntType(32), ir.IntType(64), ir.IntType(8).as_pointer()
 _WORKER = ir.FunctionType(ir.VoidType(), [_POINTER])

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jat.runtime.compiled import kernel
+from jat.runtime.compiled import helper
 from jat.structure.bits import bit_of, word_of
 from jat.structure.sieve import Passed
 
@@ -25,12 +25,12 @@ class Chains(NamedTuple):
     popular: np.ndarray  # [words, rows] bits.
 
 
-@kernel
+@helper
 def _filled_slot(column: int, link: int) -> np.uint64:
     return (np.uint64(column) << np.uint64(32)) | np.uint64(link)
 
 
-@kernel
+@helper
 def _slot_of(slots: np.ndarray, column: np.uint32) -> np.uint64:
     """The column's slot, or the empty one that it would get."""
     size, half = np.uint64(len(slots)), np.uint64(32)
@@ -41,7 +41,7 @@ def _slot_of(slots: np.ndarray, column: np.uint32) -> np.uint64:
     return slot
 
 
-@kernel
+@helper
 def build_chains(entries: Passed) -> Chains:
     """There are fewer than 2^16 rows."""
     starts, columns = entries
@@ -68,7 +68,7 @@ def build_chains(entries: Passed) -> Chains:
     return Chains(slots, links, popular)
 
 
-@kernel
+@helper
 def find_chains(chains: Chains, entries: Passed) -> None:
     """For the entries of further rows: replace each column by the start of its chain, or by 0 and a popular bit."""
     (slots, links, popular), (starts, columns) = chains, entries
@@ -80,7 +80,7 @@ def find_chains(chains: Chains, entries: Passed) -> None:
                 columns[place] = 0
 
 
-@kernel
+@helper
 def count_owners(links: np.ndarray, starts: np.ndarray, cursors: np.ndarray, counts: np.ndarray) -> None:
     """Add to `counts[p]` the owners along the chains from `cursors[starts[p]:starts[p + 1]]`, which are used up.
 

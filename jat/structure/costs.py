@@ -8,7 +8,7 @@ import numpy as np
 from jat.runtime.compiled import kernel
 from jat.structure.gram import ENTRIES_A_PROBE
 from jat.structure.lookups import Lookups
-from jat.structure.products import ROWS, TEMPLATES, choose_form, entries_to_read
+from jat.structure.products import ROWS, TEMPLATES, form_of
 from jat.structure.variables import choose_variables
 
 _SAMPLE = 4096
@@ -37,8 +37,8 @@ def core_seconds(graph: Lookups, numbers: np.ndarray, max_neighbors: int, over_a
 def _row_cost(graph: Lookups, row: int, max_neighbors: int, numbers: np.ndarray) -> float:
     indptr, rank = graph.indptr, graph.hubs.rank
     nodes, _, variable = choose_variables(graph, row, max_neighbors, numbers)
-    entries, through_templates = entries_to_read(graph, nodes, numbers)
-    form, cost = choose_form(len(nodes) - 1, entries, through_templates), _A_ROW + _A_NEIGHBOR * len(variable)
+    form, entries, through_templates = form_of(graph, nodes, numbers)
+    cost = _A_ROW + _A_NEIGHBOR * len(variable)
     if form == ROWS:
         return cost + _AN_ENTRY_OF_ROWS * entries
     if form == TEMPLATES:

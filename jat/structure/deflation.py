@@ -9,7 +9,7 @@ Vectors have one more place than there are variables. It is the target's, and st
 
 import numpy as np
 
-from jat.runtime.compiled import kernel
+from jat.runtime.compiled import helper, kernel
 from jat.runtime.draws import draw
 from jat.structure.descent import Aim, proximal_step, violation
 from jat.structure.products import Products, multiply
@@ -21,7 +21,7 @@ _LEAST_DIAGONAL = 0.1
 _NEWTON_STEPS = 50
 
 
-@kernel
+@helper
 def _dot(x: np.ndarray, y: np.ndarray) -> float:
     total = 0.0
     for p in range(len(x)):
@@ -29,7 +29,7 @@ def _dot(x: np.ndarray, y: np.ndarray) -> float:
     return total
 
 
-@kernel
+@helper
 def _add(x: np.ndarray, factor: float, y: np.ndarray) -> None:
     for p in range(len(x)):
         x[p] += factor * y[p]
@@ -62,7 +62,7 @@ def steep_directions(g: Products, key: int) -> tuple[np.ndarray, np.ndarray]:
     return v[:], rest
 
 
-@kernel
+@helper
 def _newton_direction(v: np.ndarray, weights: np.ndarray, slope: np.ndarray) -> np.ndarray:
     """The x with (I + V diag(weights) V^T) x = -slope."""
     rank = len(v)
@@ -85,7 +85,7 @@ def _newton_direction(v: np.ndarray, weights: np.ndarray, slope: np.ndarray) -> 
     return x
 
 
-@kernel
+@helper
 def _step_in_metric(
     v: np.ndarray, steps: np.ndarray, y: np.ndarray, pull: np.ndarray, shrink: float, move: np.ndarray
 ) -> None:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jat.runtime.compiled import kernel
+from jat.runtime.compiled import helper, kernel
 from jat.runtime.draws import draw, draw_below
 from jat.runtime.simd import prefetch
 from jat.structure.products import WHOLE, Products
@@ -30,14 +30,14 @@ class Aim(NamedTuple):
     key: int  # Of the random draws.
 
 
-@kernel
+@helper
 def violation(value: float, pull: float, shrink: float) -> float:
     """The distance from pull = <A_p, residual> to shrink times the subdifferential of |value|."""
     sign = 1.0 * (value > 0.0) - 1.0 * (value < 0.0)
     return max(abs(pull - shrink * sign) - shrink * (value == 0.0), 0.0)
 
 
-@kernel
+@helper
 def proximal_step(value: float, pull: float, step: float, shrink: float) -> float:
     """Along coordinate p, any step below 2 / G[p, p] lowers the objective."""
     moved = value + step * pull
@@ -45,7 +45,7 @@ def proximal_step(value: float, pull: float, step: float, shrink: float) -> floa
     return size if moved > 0.0 else -size
 
 
-@kernel
+@helper
 def _shuffle(order: np.ndarray, key: int) -> None:
     for last in range(len(order) - 1, 0, -1):
         other = draw_below(key, last, last + 1)
@@ -53,7 +53,7 @@ def _shuffle(order: np.ndarray, key: int) -> None:
 
 
 @kernel
-def _descend_on_whole(g: Products, c: np.ndarray, aim: Aim, sweeps: int) -> bool:
+def descend_on_whole(g: Products, c: np.ndarray, aim: Aim, sweeps: int) -> bool:
     size, gram, diagonal, excess, shrink = len(c), g.whole, g.diagonal, g.excess, aim.shrink
     pull, order, distances = np.empty(size), np.empty(size, np.uint64), np.empty(size + 1)
     as_integers = distances.view(np.int64)
@@ -88,7 +88,7 @@ def _descend_on_whole(g: Products, c: np.ndarray, aim: Aim, sweeps: int) -> bool
     return False
 
 
-@kernel
+@helper
 def _extrapolate(
     g: Products, c: np.ndarray, residual: np.ndarray, last_c: np.ndarray, last_residual: np.ndarray, momentum: float
 ) -> None:
@@ -107,7 +107,7 @@ def _extrapolate(
         c[p] = moved
 
 
-@kernel
+@helper
 def _sweep_rows(g: Products, order: np.ndarray, c: np.ndarray, residual: np.ndarray, aim: Aim, key: int) -> float:
     """Returns the worst violation that it met."""
     (starts, columns, unshared, _), diagonal, excess, worst = g.lists, g.diagonal, g.excess, 0.0
@@ -160,11 +160,11 @@ def _descend_on_rows(g: Products, c: np.ndarray, aim: Aim, sweeps: int, residual
     return False
 
 
-@kernel
+@helper
 def descend(g: Products, c: np.ndarray, aim: Aim, sweeps: int) -> bool:
     """Improves `c`, with G whole or as rows, and says whether it reached the goal."""
     if g.form == WHOLE:
-        return _descend_on_whole(g, c, aim, sweeps)
+        return descend_on_whole(g, c, aim, sweeps)
     # Single precision halves the cache misses, and mostly suffices. The caller judges the result in double.
     if not np.count_nonzero(c) and _descend_on_rows(g, c, aim, _ROUGH_SWEEPS, np.zeros(g.lists.width, np.float32)):
         return True

@@ -7,7 +7,7 @@ hubs is in their table.
 
 import numpy as np
 
-from jat.runtime.compiled import kernel
+from jat.runtime.compiled import helper, kernel
 from jat.runtime.simd import prefetch
 from jat.structure.bits import count_ones, is_set, word_of
 from jat.structure.chains import NEXT, build_chains, count_owners, find_chains
@@ -18,7 +18,7 @@ ENTRIES_A_PROBE = 6  # Reading this many of a hub's entries costs as much as loo
 _TILE = 16
 
 
-@kernel
+@helper
 def _probe(indices: np.ndarray, spans: np.ndarray, bitmap: np.ndarray, counts: np.ndarray) -> None:
     for p in range(len(spans)):
         common = np.uint64(0)
@@ -27,7 +27,7 @@ def _probe(indices: np.ndarray, spans: np.ndarray, bitmap: np.ndarray, counts: n
         counts[p] += np.int32(common)
 
 
-@kernel
+@helper
 def _add_popular(gram: np.ndarray, popular: np.ndarray) -> None:
     for p in range(len(gram)):
         for word in range(len(popular)):
@@ -37,7 +37,7 @@ def _add_popular(gram: np.ndarray, popular: np.ndarray) -> None:
                     gram[p, q] += count_ones(own & popular[word, q])
 
 
-@kernel
+@helper
 def _look_up_hubs(gram: np.ndarray, common: np.ndarray, ranks: np.ndarray) -> None:
     places, count = np.empty(len(ranks), np.uint64), 0
     for p, rank in enumerate(ranks):
@@ -50,7 +50,7 @@ def _look_up_hubs(gram: np.ndarray, common: np.ndarray, ranks: np.ndarray) -> No
             gram[p, q] = common[np.uint64((high * (high - 1) >> 1) + low)]
 
 
-@kernel
+@helper
 def _add_transpose(gram: np.ndarray) -> None:
     for first in range(0, len(gram), _TILE):
         last = min(first + _TILE, len(gram))

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jat.runtime.compiled import kernel
+from jat.runtime.compiled import helper, kernel
 from jat.structure.gram import gram_matrix
 from jat.structure.lookups import Lookups, Scratch
 from jat.structure.shared_columns import Shared, add_over, shared_columns, sum_over
@@ -31,7 +31,7 @@ class Products(NamedTuple):
     excess: np.ndarray  # By how much the form overstates the diagonal.
 
 
-@kernel
+@helper
 def choose_form(size: int, entries: int, through_templates: int) -> int:
     """From the number of variables, and the entries to read in each way."""
     cells = size**2 if size <= _LARGEST_GRAM else np.inf
@@ -78,7 +78,7 @@ def _lists(graph: Lookups, nodes: np.ndarray, spans: np.ndarray, marks: np.ndarr
     return shared_columns(starts, entries, marks)
 
 
-@kernel
+@helper
 def entries_to_read(graph: Lookups, nodes: np.ndarray, numbers: np.ndarray) -> tuple[int, int]:
     """(as rows, through templates)"""
     entries = saved = 0
@@ -95,22 +95,50 @@ def entries_to_read(graph: Lookups, nodes: np.ndarray, numbers: np.ndarray) -> t
 
 
 @kernel
-def products_of(graph: Lookups, nodes: np.ndarray, excess: np.ndarray, scratch: Scratch) -> Products:
-    form, diagonal = choose_form(len(nodes) - 1, *entries_to_read(graph, nodes, scratch.numbers)), np.empty(len(nodes))
-    for p, node in enumerate(nodes):
-        diagonal[p] = graph.indptr[node + 1] - graph.indptr[node] - excess[p]
-    template = np.empty(0, np.int64)
-    if form == WHOLE:
-        none = Shared(template, np.empty(0, np.uint32), diagonal[:0], 0)
-        return Products(form, gram_matrix(graph, nodes), none, template, diagonal, excess)
-    spans = np.zeros((len(nodes), 2), np.int64)
-    if form == TEMPLATES:
-        spans, template = _spans(graph, nodes, scratch.numbers)
-    lists = _lists(graph, nodes, spans, scratch.marks)
-    return Products(form, np.empty((0, 0), np.int32), lists, template, diagonal, excess)
+def form_of(graph: Lookups, nodes: np.ndarray, numbers: np.ndarray) -> tuple[int, int, int]:
+    """(the form, then `entries_to_read`)"""
+    entries, through_templates = entries_to_read(graph, nodes, numbers)
+    return choose_form(len(nodes) - 1, entries, through_templates), entries, through_templates
 
 
 @kernel
+def _diagonal(indptr: np.ndarray, nodes: np.ndarray, excess: np.ndarray) -> np.ndarray:
+    diagonal = np.empty(len(nodes))
+    for p in range(len(nodes)):
+        diagonal[p] = indptr[nodes[p] + 1] - indptr[nodes[p]] - excess[p]
+    return diagonal
+
+
+@helper
+def whole_products(graph: Lookups, nodes: np.ndarray, excess: np.ndarray) -> Products:
+    diagonal, template = _diagonal(graph.indptr, nodes, excess), np.empty(0, np.int64)
+    none = Shared(template, np.empty(0, np.uint32), diagonal[:0], 0)
+    return Products(WHOLE, gram_matrix(graph, nodes), none, template, diagonal, excess)
+
+
+@helper
+def products_of(graph: Lookups, nodes: np.ndarray, excess: np.ndarray, scratch: Scratch) -> Products:
+    form = form_of(graph, nodes, scratch.numbers)[0]
+    if form == WHOLE:
+        return whole_products(graph, nodes, excess)
+    spans, template = np.zeros((len(nodes), 2), np.int64), np.empty(0, np.int64)
+    if form == TEMPLATES:
+        spans, template = _spans(graph, nodes, scratch.numbers)
+    lists, diagonal = _lists(graph, nodes, spans, scratch.marks), _diagonal(graph.indptr, nodes, excess)
+    return Products(form, np.empty((0, 0), np.int32), lists, template, diagonal, excess)
+
+
+@helper
+def multiply_whole(g: Products, x: np.ndarray, out: np.ndarray) -> None:
+    whole = g.whole
+    for p in range(len(x)):
+        total = 0.0
+        for q in range(len(x)):
+            total += whole[p, q] * x[q]
+        out[p] = total - g.excess[p] * x[p]
+
+
+@helper
 def _multiply_lists(lists: Shared, x: np.ndarray, out: np.ndarray) -> None:
     starts, columns, totals = lists.starts, lists.columns, np.zeros(lists.width)
     for k in range(len(x)):
@@ -123,14 +151,11 @@ def _multiply_lists(lists: Shared, x: np.ndarray, out: np.ndarray) -> None:
 @kernel
 def multiply(g: Products, x: np.ndarray, out: np.ndarray) -> None:
     """out = G x"""
-    rows, whole, template = len(x), g.whole, g.template
+    rows, template = len(x), g.template
     if g.form == WHOLE:
-        for p in range(rows):
-            total = 0.0
-            for q in range(rows):
-                total += whole[p, q] * x[q]
-            out[p] = total
-    elif g.form == ROWS:
+        multiply_whole(g, x, out)
+        return
+    if g.form == ROWS:
         _multiply_lists(g.lists, x, out)
     else:
         weights, sums = np.zeros(len(g.lists.unshared)), np.empty(len(g.lists.unshared))

@@ -9,10 +9,11 @@ import numpy as np
 from jat.graph.csr import Graph
 from jat.runtime.compiled import kernel
 from jat.structure.costs import core_seconds
-from jat.structure.lasso import solve_row
+from jat.structure.lasso import solve_plainly, solve_row
 from jat.structure.lookups import Lookups, Scratch, build_lookups, new_scratch
+from jat.structure.products import WHOLE, form_of, whole_products
 from jat.structure.rows import Rows, nonzero_rows
-from jat.structure.variables import choose_variables
+from jat.structure.variables import choose_variables, excess_of, share_out
 from jat.structure.working_set import solve_rows_over_all
 
 
@@ -40,14 +41,28 @@ class SelfExpression:
 
     def solve(self, start: int, stop: int) -> Rows:
         violations, objectives = np.zeros(stop - start), np.zeros(stop - start)
-        problem = (self.lookups, start, self.beta, self.tolerance, new_scratch(self.lookups))
+        scratch = new_scratch(self.lookups)
+        problem = (self.lookups, start, self.beta, self.tolerance, scratch)
         if self.support == "all":
             row, col, value = solve_rows_over_all(*problem, violations, objectives)
         else:
-            values = np.zeros(self.graph.indptr[stop] - self.graph.indptr[start], np.float32)
-            _solve_rows_over_neighbors(*problem, self.max_neighbors, values, violations, objectives)
+            starts = self.graph.indptr[start : stop + 1] - self.graph.indptr[start]
+            values = np.zeros(starts[-1], np.float32)
+            _solve_plain_rows(*problem, self.max_neighbors, values, violations, objectives)
+            for place in np.flatnonzero(violations > self.tolerance).tolist():
+                violations[place], objectives[place] = self._solve_hard_row(
+                    start + place, scratch, values[starts[place] :]
+                )
             row, col, value = nonzero_rows(self.graph, start, stop, values)
         return Rows(row, col, value, violations, objectives)
+
+    def _solve_hard_row(self, row: int, scratch: Scratch, values: np.ndarray) -> tuple[float, float]:
+        """Python leads through these few, since one kernel for every case takes half a minute to compile."""
+        nodes, copies, variable = choose_variables(self.lookups, row, self.max_neighbors, scratch.numbers)
+        excess = excess_of(self.lookups.twins.has_kin, nodes, copies)
+        c, violation, objective = solve_row(self.lookups, nodes, copies, excess, self.beta, self.tolerance, scratch)
+        share_out(c, copies, variable, values)
+        return violation, objective
 
     def core_seconds(self, max_neighbors: int | None = None) -> float:
         """A rough estimate for all rows, as they are or over that many neighbours."""
@@ -63,7 +78,7 @@ def row_costs(graph: Graph) -> np.ndarray:
 
 
 @kernel
-def _solve_rows_over_neighbors(
+def _solve_plain_rows(
     graph: Lookups,
     start: int,
     beta: float,
@@ -74,16 +89,16 @@ def _solve_rows_over_neighbors(
     violations: np.ndarray,
     objectives: np.ndarray,
 ) -> None:
-    """Fill `values` (one an edge) and `violations` and `objectives` (one a row) from row `start` on."""
+    """Fill `values` (one an edge) and `violations` and `objectives` (one a row) from row `start` on.
+
+    A row that needs more than `solve_plainly` is left with a violation above the tolerance.
+    """
     written = 0
-    for row in range(start, start + len(violations)):
-        nodes, copies, variable = choose_variables(graph, row, max_neighbors, scratch.numbers)
-        excess = np.zeros(len(nodes))
-        for p in range(len(nodes) - 1):
-            if copies[p] > 1 and graph.twins.has_kin[nodes[p]]:
-                excess[p] = 1 - 1 / copies[p]
-        c, violation, objective = solve_row(graph, nodes, copies, excess, beta, tolerance, scratch)
-        violations[row - start], objectives[row - start] = violation, objective
-        for p in variable:
-            values[written] = c[p] / copies[p] if p >= 0 else 0.0
-            written += 1
+    for place in range(len(violations)):
+        nodes, copies, variable = choose_variables(graph, start + place, max_neighbors, scratch.numbers)
+        violations[place] = np.inf
+        if form_of(graph, nodes, scratch.numbers)[0] == WHOLE:
+            g = whole_products(graph, nodes, excess_of(graph.twins.has_kin, nodes, copies))
+            c, violations[place], objectives[place] = solve_plainly(g, start + place, copies, beta, tolerance)
+            share_out(c, copies, variable, values[written:])
+        written += len(variable)

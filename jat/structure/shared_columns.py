@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jat.runtime.compiled import kernel
+from jat.runtime.compiled import helper
 from jat.structure.bits import bit_of, count_ones, is_set, word_of
 
 # The columns of `marks`. Once all are marked, the first word counts the shared columns before its own.
@@ -20,7 +20,7 @@ class Shared(NamedTuple):
     width: int
 
 
-@kernel
+@helper
 def shared_columns(given: np.ndarray, entries: np.ndarray, marks: np.ndarray) -> Shared:
     """From the lists `entries[given[k]:given[k + 1]]`, which it overwrites. `marks` is zero, and is left so."""
     for column in entries:
@@ -46,7 +46,7 @@ def shared_columns(given: np.ndarray, entries: np.ndarray, marks: np.ndarray) ->
     return Shared(starts, entries, unshared, width)
 
 
-@kernel
+@helper
 def sum_over(starts: np.ndarray, columns: np.ndarray, k: int, values: np.ndarray) -> float:
     # Four sums by hand, since the compiler's vector gathers are slower on lists this short.
     entry, stop, zero = np.uint64(starts[k]), np.uint64(starts[k + 1]), values.dtype.type(0)
@@ -63,7 +63,7 @@ def sum_over(starts: np.ndarray, columns: np.ndarray, k: int, values: np.ndarray
     return np.float64((first + second) + (third + fourth))
 
 
-@kernel
+@helper
 def add_over(starts: np.ndarray, columns: np.ndarray, k: int, values: np.ndarray, amount: float) -> None:
     rounded = values.dtype.type(amount)
     for entry in range(np.uint64(starts[k]), np.uint64(starts[k + 1])):

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jat.runtime.compiled import kernel
+from jat.runtime.compiled import helper
 from jat.runtime.simd import prefetch
 from jat.structure.bits import bit_of, is_set, word_of
 
@@ -24,7 +24,7 @@ class Passed(NamedTuple):
     columns: np.ndarray
 
 
-@kernel
+@helper
 def _total(spans: np.ndarray) -> int:
     entries = 0
     for p in range(len(spans)):
@@ -32,7 +32,7 @@ def _total(spans: np.ndarray) -> int:
     return entries
 
 
-@kernel
+@helper
 def _mark_rows(indices: np.ndarray, spans: np.ndarray, sieve: np.ndarray) -> np.ndarray:
     """Returns the columns that were marked already."""
     again, count, mask = np.empty(_total(spans) + 1, np.uint32), np.uint64(0), np.uint64(len(sieve) - 1)
@@ -48,14 +48,14 @@ def _mark_rows(indices: np.ndarray, spans: np.ndarray, sieve: np.ndarray) -> np.
     return again[:count]
 
 
-@kernel
+@helper
 def _mark(columns: np.ndarray, sieve: np.ndarray) -> None:
     mask = np.uint64(len(sieve) - 1)
     for column in columns:
         sieve[word_of(column) & mask] |= bit_of(column)
 
 
-@kernel
+@helper
 def _sift(indices: np.ndarray, spans: np.ndarray, sieve: np.ndarray) -> Passed:
     starts, columns = np.empty(len(spans) + 1, np.uint64), np.empty(_total(spans) + 2, np.uint32)
     count, mask = np.uint64(1), np.uint64(len(sieve) - 1)
@@ -74,7 +74,7 @@ def _sift(indices: np.ndarray, spans: np.ndarray, sieve: np.ndarray) -> Passed:
     return Passed(starts, columns[:count])
 
 
-@kernel
+@helper
 def sift_rows(indices: np.ndarray, ordinary: np.ndarray, hubs: np.ndarray, num_nodes: int) -> tuple[Passed, Passed]:
     """Of two sets of rows, as [rows, 2] spans of `indices`. A column that only `hubs` have is of no interest."""
     words, bits = 1, min(_BITS_AN_ENTRY * _total(ordinary), num_nodes)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jat.graph.csr import Graph
-from jat.runtime.compiled import kernel
+from jat.runtime.compiled import helper, kernel
 from jat.runtime.draws import draw
 
 FEWEST_KIN = 8  # Merging fewer saves nothing.
@@ -34,7 +34,7 @@ def _first_alike(graph: Graph, hashes: np.ndarray) -> np.ndarray:
     return _confirm(graph.indptr, graph.indices, first[group].astype(np.int32))
 
 
-@kernel
+@helper
 def _hash(node: int) -> np.int64:
     return (np.int64(draw(1, node)) << 32) | np.int64(draw(2, node))
 

@@ -42,3 +42,21 @@ def choose_variables(
         numbers[first_alike[j]] = 0
     nodes[size] = row
     return nodes[: size + 1], copies, variable
+
+
+@kernel
+def excess_of(has_kin: np.ndarray, nodes: np.ndarray, copies: np.ndarray) -> np.ndarray:
+    """`Products.excess`"""
+    excess = np.zeros(len(nodes))
+    for p in range(len(nodes) - 1):
+        if copies[p] > 1 and has_kin[nodes[p]]:
+            excess[p] = 1 - 1 / copies[p]
+    return excess
+
+
+@kernel
+def share_out(c: np.ndarray, copies: np.ndarray, variable: np.ndarray, values: np.ndarray) -> None:
+    """Start `values` with each neighbour's part of its variable."""
+    for place in range(len(variable)):
+        p = variable[place]
+        values[place] = c[p] / copies[p] if p >= 0 else 0.0

@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from jat.runtime.compiled import kernel
+from jat.runtime.compiled import helper, kernel
 from jat.structure.lasso import MARGIN, solve_row
 from jat.structure.lookups import Lookups, Scratch
 
 FIRST_ADDITIONS = 16
 
 
-@kernel
+@helper
 def _spread(graph: Lookups, node: int, amount: float, totals: np.ndarray, seen: np.ndarray, met: list) -> None:
     """Add `amount` times A's row to `totals`, listing each column that is met for the first time."""
     for entry in range(graph.indptr[node], graph.indptr[node + 1]):
@@ -20,7 +20,7 @@ def _spread(graph: Lookups, node: int, amount: float, totals: np.ndarray, seen: 
         totals[column] += amount
 
 
-@kernel
+@helper
 def _pulls(
     graph: Lookups, nodes: np.ndarray, c: np.ndarray, totals: np.ndarray, seen: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
