@@ -50,13 +50,13 @@ class SelfExpression:
             values = np.zeros(starts[-1], np.float32)
             _solve_plain_rows(*problem, self.max_neighbors, values, violations, objectives)
             for place in np.flatnonzero(violations > self.tolerance).tolist():
-                violations[place], objectives[place] = self._solve_hard_row(
+                violations[place], objectives[place] = self.solve_hard_row(
                     start + place, scratch, values[starts[place] :]
                 )
             row, col, value = nonzero_rows(self.graph, start, stop, values)
         return Rows(row, col, value, violations, objectives)
 
-    def _solve_hard_row(self, row: int, scratch: Scratch, values: np.ndarray) -> tuple[float, float]:
+    def solve_hard_row(self, row: int, scratch: Scratch, values: np.ndarray) -> tuple[float, float]:
         """Python leads through these few, since one kernel for every case takes half a minute to compile."""
         nodes, copies, variable = choose_variables(self.lookups, row, self.max_neighbors, scratch.numbers)
         excess = excess_of(self.lookups.twins.has_kin, nodes, copies)

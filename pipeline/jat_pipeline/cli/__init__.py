@@ -1,6 +1,8 @@
 """The `jat` command. Exit status: 0 done, 1 could not finish, 2 a mistake in the input, 130 interrupted."""
 
+import atexit
 import errno
+import gc
 import json
 import signal
 import sys
@@ -25,6 +27,7 @@ def main(words: Sequence[str] | None = None, defaults: Values | None = None) -> 
             print(f"jat-gnn {version('jat-gnn')}")
             return 0
         progress.verbosity = 2 if arguments.verbose else 0 if arguments.quiet else 1
+        atexit.register(gc.freeze)  # Searching torch's objects for cycles at exit takes most of a second.
         from jat_pipeline.cli.commands import dispatch
 
         with redirect_stdout(sys.stderr):  # Ray prints some warnings there, and stdout is for the summary.

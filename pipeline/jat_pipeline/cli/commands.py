@@ -1,10 +1,12 @@
 """Each command: call the pipeline, and return its summary as JSON content and as text."""
 
 from argparse import Namespace
+from contextlib import nullcontext
 from pathlib import PurePosixPath
 
 from jat_pipeline import api
 from jat_pipeline.cli import summary
+from jat_pipeline.cli.head_start import compiling_ahead
 from jat_pipeline.errors import InputError
 from jat_pipeline.results import RunResult
 from jat_pipeline.settings.choices import Choices
@@ -35,7 +37,9 @@ def _stages(arguments: Namespace, choices: Choices) -> Summary:
         )
     names = ("model", "source", "graph", "out", "coefficients", "overwrite")
     given = {name: getattr(arguments, name) for name in names if name in arguments}
-    result = getattr(api, arguments.command)(**given, preset=choices.preset, settings=choices.values)
+    runs_here = arguments.command == "run" and "cluster.address" not in choices.values
+    with compiling_ahead() if runs_here else nullcontext():
+        result = getattr(api, arguments.command)(**given, preset=choices.preset, settings=choices.values)
     if isinstance(result, RunResult):
         content, text = summary.of_stages(result.graph, result.coefficients, result.model, result.predictions)
         return content | {"report": result.report}, f"{text}\nreport   {Folder.at(result.report)}"
