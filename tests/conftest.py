@@ -11,7 +11,7 @@ settings.load_profile("seeded")
 
 def pytest_runtest_setup(item):
     if item.get_closest_marker("slow") and os.environ.get("JAT_SLOW") != "1":
-        pytest.skip("starts clusters or servers: set JAT_SLOW=1")
+        pytest.skip("starts clusters or servers, or takes long: set JAT_SLOW=1")
     if item.get_closest_marker("pyg_lib") and not find_spec("pyg_lib"):
         pytest.skip("pyg-lib is not installed")
 

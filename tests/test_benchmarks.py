@@ -10,7 +10,7 @@ import jat_pipeline
 from benchmarks.accuracy.plan import Run
 from benchmarks.accuracy.tables import render
 from benchmarks.gpu import __main__ as gpu
-from benchmarks.speed import lasso_peers, ours, pyg_peers
+from benchmarks.speed import lasso_peers, layers, ours, pyg_peers
 from benchmarks.speed.case import Case
 from benchmarks.speed.rows import ROWS, Outcome, cells
 from jat_pipeline.experiments.trial import Trial
@@ -52,6 +52,13 @@ def case(tmp_path_factory):
 def test_the_full_batch_peer_attends_over_our_edges_and_no_more(case):
     whole_graph = 2 * 2 * (2 * case.graph.facts.edges + 300)  # Two layers, to train and to validate.
     assert 0 < ours.full_batch(case).work == pyg_peers.full_batch(case).work < whole_graph / 2
+
+
+@pytest.mark.parametrize("kind", ["first", "hidden"])
+def test_the_two_layers_give_the_same_gradient(case, kind, monkeypatch):
+    monkeypatch.setattr(layers, "_WORK_A_REPEAT", 1)
+    sides = [getattr(layers, f"{side}_{kind}")(case) for side in ("our", "pyg")]
+    assert len(sides[1].answer) > 20 and cells(ROWS[f"{kind}-layer"], *sides)
 
 
 def test_the_lasso_peers_time_every_repeat_and_reach_our_objectives(case, monkeypatch):

@@ -43,7 +43,7 @@ def _passes(case: Case, is_ours: bool, is_hidden: bool) -> Outcome:
     if case.compiled:
         layer.compile(fullgraph=True)
     count = max(1, _WORK_A_REPEAT // edges.shape[1])
-    seconds, _ = timed(lambda: [one_pass(layer, *more)[0, 0] for _ in range(count)], case.repeats)
+    seconds, _ = timed(lambda: [float(one_pass(layer, *more)[0, 0]) for _ in range(count)], case.repeats)
     return Outcome([value / count for value in seconds], one_pass(plain).flatten()[::97].tolist(), edges.shape[1])
 
 

@@ -2,13 +2,12 @@
 
 import math
 import tempfile
-from collections.abc import Iterable
 from itertools import count
 from typing import Any
+from unittest import mock
 
 import numpy as np
 import torch
-from torch.profiler import ProfilerActivity, profile
 
 import jat_pipeline
 from benchmarks.measuring import timed
@@ -16,6 +15,7 @@ from benchmarks.speed.case import Case
 from benchmarks.speed.lasso_peers import sampled_rows
 from benchmarks.speed.rows import Outcome
 from jat.inference.evaluation import Evaluation
+from jat.kernels import cpu_products
 from jat.nn.paper import Paper
 from jat.runtime.allocator import reusing_memory
 from jat.structure.self_expression import SelfExpression
@@ -81,22 +81,28 @@ def epoch(case: Case) -> Outcome:
     return Outcome(case.as_epochs(seconds), [loss], edges_in_training(trainer))
 
 
+@reusing_memory()
 def matrix_products(case: Case) -> Outcome:
-    """The dense products that the profiler sees in our steps, into buffers that already exist, and nothing else."""
-    trainer = _trainer(case)
-    with profile(activities=[ProfilerActivity.CPU], record_shapes=True) as profiled:
+    """The layers' products and their gradients, by the routines that our steps use, and nothing else."""
+    trainer, calls = _trainer(case), []
+
+    def noted(function: Any) -> Any:
+        def call(left: torch.Tensor, right: torch.Tensor) -> torch.Tensor:
+            calls.append((function, left.shape, right.shape))
+            return function(left, right)
+
+        return call
+
+    routines = {name: noted(getattr(cpu_products, name)) for name in ("times", "summed_over_nodes")}
+    with mock.patch.multiple(cpu_products, **routines):
         trainer.train_epoch(1)
-    shapes = [event.input_shapes[:2] for event in profiled.events() if event.name == "aten::mm"]
-    shapes += [event.input_shapes[1:3] for event in profiled.events() if event.name in ("aten::addmm", "aten::addmm_")]
-    shapes = [[left, right, [left[0], right[1]]] for left, right in shapes]
-    buffers = torch.rand(3, max(math.prod(shape) for three in shapes for shape in three))
+    buffers = torch.rand(2, max(shape.numel() for _, *shapes in calls for shape in shapes))
 
-    def views(three: Iterable[list[int]]) -> list[torch.Tensor]:
-        return [buffer[: math.prod(shape)].view(shape) for buffer, shape in zip(buffers, three, strict=True)]
+    def products() -> None:
+        for function, left, right in calls:
+            function(buffers[0, : left.numel()].view(left), buffers[1, : right.numel()].view(right))
 
-    products = list(map(views, shapes))
-    seconds, _ = timed(lambda: [torch.mm(left, right, out=out) for left, right, out in products], case.repeats)
-    return Outcome(case.as_epochs(seconds), work=edges_in_training(trainer))
+    return Outcome(case.as_epochs(timed(products, case.repeats)[0]), work=edges_in_training(trainer))
 
 
 @reusing_memory()

@@ -137,7 +137,7 @@ def with_first_rows(x: Tensor, count: int) -> tuple[Tensor, Tensor]:
 
 def is_plain(x: Tensor) -> bool:
     """In float32 and eager. The compiler finds such savings as these itself."""
-    is_eager = not torch.compiler.is_compiling() and x.device.type in ("cpu", "cuda")
+    is_eager = not (torch.compiler.is_compiling() or torch.jit.is_tracing()) and x.device.type in ("cpu", "cuda")
     return is_eager and x.dtype == torch.float32 and not torch.is_autocast_enabled(x.device.type)
 
 

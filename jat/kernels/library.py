@@ -45,7 +45,9 @@ def _block(indptr: Tensor, sources: Tensor, node_ids: Tensor, like: Tensor) -> B
 
 
 def _cut(tensor: Tensor | None, count: int | None = None) -> Any:
-    return None if tensor is None else tensor[:count].contiguous()
+    if tensor is None:
+        return None
+    return (tensor if count in (None, tensor.shape[0]) else tensor[:count]).contiguous()
 
 
 def _with_spare(values: Tensor, entries: int) -> Tensor:
@@ -172,17 +174,21 @@ def _(weights: Tensor, values: Tensor, indptr: Tensor, sources: Tensor, backend:
 
 @custom_op("jat::aggregate_backward", mutates_args=())
 def aggregate_backward(
-    weights: Tensor, values: Tensor, indptr: Tensor, sources: Tensor, backend: str, grad: Tensor
+    weights: Tensor, values: Tensor, indptr: Tensor, sources: Tensor, backend: str, grad: Tensor, wanted: list[bool]
 ) -> tuple[Tensor, Tensor]:
+    """The gradients of `weights` and `values`. One that is not `wanted` is empty."""
     pattern, kernels, grad = _pattern(indptr, sources, len(values)), kernels_of(backend), grad.contiguous()
-    d_weights = kernels.weights_gradient(pattern, values.contiguous(), grad)
-    d_values = kernels.values_gradient(pattern, _cut(weights, len(pattern.sources)), grad, values.shape[1])
-    return _with_spare(d_weights, len(sources)), d_values
+    d_weights, d_values = grad.new_empty(0), grad.new_empty(0)
+    if wanted[0]:
+        d_weights = _with_spare(kernels.weights_gradient(pattern, values.contiguous(), grad), len(sources))
+    if wanted[1]:
+        d_values = kernels.values_gradient(pattern, _cut(weights, len(pattern.sources)), grad, values.shape[1])
+    return d_weights, d_values
 
 
 @aggregate_backward.register_fake
-def _(weights: Tensor, values: Tensor, *_: Any) -> Any:
-    return weights.new_empty(weights.shape), values.new_empty(values.shape)
+def _(weights: Tensor, values: Tensor, *rest: Any) -> Any:
+    return weights.new_empty(weights.shape if rest[-1][0] else 0), values.new_empty(values.shape if rest[-1][1] else 0)
 
 
 def plain_aggregate(weights: Tensor, values: Tensor, indptr: Tensor, sources: Tensor) -> Tensor:
@@ -202,7 +208,9 @@ def _differentiate_aggregate(ctx: Any, grad: Tensor) -> Any:
         given = _apart(weights), _apart(values)
         sums = plain_aggregate(*given, indptr, sources)
         return *torch.autograd.grad(sums, given, grad, create_graph=True), None, None, None
-    return *aggregate_backward(weights, values, indptr, sources, ctx.backend, grad), None, None, None
+    wanted = list(ctx.needs_input_grad[:2])
+    d_weights, d_values = aggregate_backward(weights, values, indptr, sources, ctx.backend, grad, wanted)
+    return d_weights if wanted[0] else None, d_values if wanted[1] else None, None, None, None
 
 
 aggregate.register_autograd(_differentiate_aggregate, setup_context=_keep_aggregate)

@@ -35,7 +35,7 @@ def in_type_of(weight: Tensor, sums: Tensor) -> Tensor:
 def linear(x: Tensor | SparseRows, weight: Tensor, backend: str) -> Tensor:
     """x W^T. A sparse product is an aggregation of W's columns."""
     if isinstance(x, Tensor):
-        return project(x, weight)
+        return nn.functional.linear(x, weight) if backend == "reference" else project(x, weight)
     return select(backend, weight).aggregate(x.pattern, x.values[:, None], weight.T[:, None]).flatten(1)
 
 

@@ -88,7 +88,7 @@ class JATConv(Convolution, Passing):
             return LazyLinear(-1, out_channels, bias=False, weight_initializer="glorot")
         if in_channels < 1:
             raise ValueError(f"in_channels must be the width of x, or -1, not {in_channels}")
-        return Linear(in_channels, out_channels, bias=False)
+        return (nn.Linear if self.backend == "reference" else Linear)(in_channels, out_channels, bias=False)
 
     def forward(
         self,
@@ -125,13 +125,13 @@ class JATConv(Convolution, Passing):
         if edge_attr is None and stored is not None and (stored.ndim > 1 or not isinstance(edge_index, Tensor)):
             edge_attr = stored
         counts = _counts(x_src, x_dst, known, size or (None, None))
-        values, of_sources, of_targets = self._project(x_src, x_dst, counts[1])
+        values, nodes = self._project(x_src, x_dst, counts[1])
         if self.flow == "target_to_source":
             if stored is not None or not isinstance(x, Tensor):
                 raise ValueError("flow='target_to_source' needs one x and an edge list; otherwise reverse the edges")
             pairs = pairs.flip(0)
         edges = Edges(pairs, counts[0], counts[1], self.add_self_loops)
-        scores, node_ids = self._scores(edges, of_sources, of_targets, c, edge_attr, degree, n_id)
+        scores, node_ids = self._scores(edges, nodes, c, edge_attr, degree, n_id)
         sums, weights = self.attend(edges, scores, values.unflatten(1, (self.heads, self.out_channels)), node_ids)
 
         out = self._join_heads(sums.flatten(1))
@@ -148,29 +148,28 @@ class JATConv(Convolution, Passing):
         pairs, weights = edges.with_weights(weights, by_target)
         return out, (pairs.flip(0) if self.flow == "target_to_source" else pairs, weights)
 
-    def _project(self, x_src: Tensor, x_dst: Tensor | None, rows: int) -> tuple[Tensor, Tensor, Tensor]:
-        """(the values that are sent, a_src . W x_src, a_dst . W x_dst)"""
+    def _project(self, x_src: Tensor, x_dst: Tensor | None, targets: int) -> tuple[Tensor, Tensor]:
+        """(W x_src, `Scores.nodes` with a row for every source and every target)"""
         for_sources, for_targets = (self.lin_src, self.lin_dst) if self.lin is None else (self.lin, self.lin)
         assert for_sources is not None and for_targets is not None
         values, scores = self.with_scores(for_sources(x_src))
-        if x_dst is None:
-            return values, scores[:, : self.heads], scores.new_zeros(rows, self.heads)
         if x_dst is x_src and for_sources is for_targets:
-            return values, scores[:, : self.heads], scores[:, self.heads :]
-        return values, scores[:, : self.heads], self.score(for_targets(x_dst))[:, self.heads :]
+            return values, scores
+        others = scores.new_zeros(targets, 2 * self.heads) if x_dst is None else self.score(for_targets(x_dst))
+        halves, rows = (scores[:, : self.heads], others[:, self.heads :]), max(x_src.shape[0], targets)
+        return values, torch.cat([pad(half, (0, 0, 0, rows - half.shape[0])) for half in halves], 1)
 
     def _scores(
         self,
         edges: Edges,
-        of_sources: Tensor,
-        of_targets: Tensor,
+        nodes: Tensor,
         c: Tensor | None,
         edge_attr: Tensor | None,
         degree: ByNode | None,
         n_id: ByNode | None,
     ) -> tuple[Scores, Tensor]:
         """(the scores, the ids that dropout is drawn from), each with a row for every source and every target."""
-        targets, rows = edges.num_targets, max(edges.num_sources, edges.num_targets)
+        targets, rows = edges.num_targets, nodes.shape[0]
         degree, n_id = (each[1] if isinstance(each, tuple) else each for each in (degree, n_id))
         check_length("degree", degree, targets, "row of x")
         check_length("n_id", n_id, targets, "row of x")
@@ -181,9 +180,8 @@ class JATConv(Convolution, Passing):
             c = edges.entries(c)
         if self.epsilon and targets > edges.num_sources:
             raise ValueError("epsilon needs a self-loop on every target, and there are more targets than sources")
-        node_ids = torch.arange(rows, device=of_sources.device)
+        node_ids = torch.arange(rows, device=nodes.device)
         node_ids = node_ids if n_id is None else torch.cat([n_id.long(), node_ids[targets:]])
-        nodes = torch.cat([pad(each, (0, 0, 0, rows - each.shape[0])) for each in (of_sources, of_targets)], 1)
         size = (edges.indptr.diff() if degree is None else degree + 1).float()
         joint, of_edges = self.scores_of(node_ids[:targets], size, nodes, c), self._edge_scores(edges, edge_attr)
         return replace(joint, edges=of_edges, slope=self.negative_slope), node_ids

@@ -89,7 +89,9 @@ class Convolution(JointAttention):
 
     def with_scores(self, values: Tensor) -> tuple[Tensor, Tensor]:
         """(values, their `score`). Pass the first on to one operation only."""
-        return (values, self.score(values)) if self.att_src is None else with_thin_product(values, self.score_vectors())
+        if self.att_src is None or self.backend == "reference":
+            return values, self.score(values)
+        return with_thin_product(values, self.score_vectors())
 
     def score_inputs(self, x: Tensor) -> tuple[Tensor, Tensor]:
         """(x, `score(W x)`) without W x."""

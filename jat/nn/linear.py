@@ -24,9 +24,8 @@ class Linear(nn.Linear):
         if x.shape[1] >= _NARROWEST and not x.requires_grad and x.is_contiguous():
             indptr, columns, values = map(torch.from_numpy, _nonzeros(x.numpy()))
             if len(indptr):
-                return library.aggregate(values[:, None], weight.T.contiguous()[:, None], indptr, columns, "numba")[
-                    :, 0
-                ]
+                by_column = weight.T.contiguous()[:, None]
+                return library.aggregate(values[:, None], by_column, indptr, columns, "numba").flatten(1)
         return project(x, weight)
 
 

@@ -28,6 +28,7 @@ def test_the_helper_leaves_kernels_in_the_cache(tmp_path, monkeypatch):
     assert all(name in compiled for name in ("cpu_softmax.backward", "_assemble", "_descend_on_rows"))
 
 
+@pytest.mark.slow
 def test_the_pipeline_never_loads_pyg():
     modules = "jat_pipeline.stages.train, jat_pipeline.stages.predict, jat.nn.paper, jat.nn.deep, jat.nn.multi_hop"
     assert "False" in finish(

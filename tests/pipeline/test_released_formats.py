@@ -69,6 +69,7 @@ def test_an_old_model_gives_its_old_predictions(old):
             assert result.metrics[split] == pytest.approx(expected, rel=1e-3 if "mae" in expected else None)
 
 
+@pytest.mark.slow
 def test_an_old_run_is_recognised_inspected_and_continued(old, jat):
     assert {stage["state"] for stage in json.loads(jat("status", old, "--json").out).values()} == {"done"}
     assert "p3 (itself)" in jat("explain", old, "p3", "--top", 99).out
@@ -78,6 +79,7 @@ def test_an_old_run_is_recognised_inspected_and_continued(old, jat):
     assert_trained_as_the_release_did(old / "model", old)
 
 
+@pytest.mark.slow
 def test_old_predictions_are_renewed_when_their_model_goes_on(old):
     options = {"coefficients": old / "coefficients", "config": f"{old}.yaml", "settings": {"train.epochs": 4}}
     model = jat_pipeline.train(old / "graph", old / "model", **options)
@@ -94,6 +96,7 @@ def test_an_old_graph_trains_the_network_of_its_day_as_the_release_did(old):
     assert_trained_as_the_release_did(jat_pipeline.train(old / "graph", "new", **options), old)
 
 
+@pytest.mark.slow
 def test_an_old_graph_trains_the_deep_network(old):
     options = {"coefficients": old / "coefficients", "settings": {"model.network": "deep", "train.epochs": 5}}
     model = jat_pipeline.train(old / "graph", "new", **options)

@@ -18,6 +18,7 @@ def leaves(content, path=""):
     return {path: content if content not in ([], {}) else "empty"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("program", ["program_1"])
 def test_it_prints_what_it_did(program, tmp_path):
     for name in ("edges.csv", "nodes.csv"):

@@ -52,6 +52,7 @@ def test_the_chosen_backend_is_the_one_that_runs(backend, launches, monkeypatch)
     assert (set(launches), others) == expected
 
 
+@pytest.mark.slow
 def test_every_kernel_compiles_for_sm_80_and_sm_90():
     environment = {name: value for name, value in os.environ.items() if name != "TRITON_INTERPRET"}
     command = [sys.executable, "-m", "tests.support.compile_triton"]

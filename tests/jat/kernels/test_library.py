@@ -36,4 +36,4 @@ def test_the_operators_pass_opcheck(fused, has_all):
     opcheck(library.weigh, weighing)
     opcheck(library.weigh_backward, plain((*weighing, *library.weigh(*weighing)[1:], leaf(entries, HEADS))))
     opcheck(library.aggregate, summing)
-    opcheck(library.aggregate_backward, plain((*summing, leaf(TARGETS, HEADS, 3))))
+    opcheck(library.aggregate_backward, plain((*summing, leaf(TARGETS, HEADS, 3), [has_all, True])))

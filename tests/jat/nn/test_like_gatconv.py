@@ -227,6 +227,24 @@ def test_second_derivatives():
     assert_same(twins(6, 5, 2, edge_dim=3), X, randn(34, 3), call=slope, tolerance=1e-3)
 
 
+def test_the_reference_goes_through_torch_func():
+    def slopes(conv, x):
+        return torch.func.vmap(torch.func.grad(lambda rows: conv(rows, EDGES).square().sum()))(x)
+
+    conv, gat = twins(6, 5, 2, backend="reference")
+    several = randn(3, 9, 6).requires_grad_()
+    expected = torch.autograd.grad(sum(gat(x, EDGES).square().sum() for x in several), several)[0]
+    torch.testing.assert_close(slopes(conv, several), expected, rtol=1e-3, atol=1e-3)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_trace_keeps_nothing_of_its_example():
+    conv, gat = twins(301, 5, 2)
+    first, second = (randn(9, 301).roll(shift, 1).relu().where(torch.arange(301) % 50 == 0, 0) for shift in (0, 1))
+    traced = torch.jit.trace(conv, (first, EDGES))
+    torch.testing.assert_close(traced(second, EDGES.flip(0)), gat(second, EDGES.flip(0)), rtol=1e-4, atol=1e-4)
+
+
 KINDS = ["user", "item"], [("user", "rates", "item"), ("item", "suits", "user"), ("user", "knows", "user")]
 LINKS = dict(zip(KINDS[1], [edges_between(9, 4), edges_between(4, 9), EDGES], strict=True))
 
@@ -340,9 +358,10 @@ def bipartite_models(backend="auto", **options):
     return model, gat
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("compiler", "backend"),
-    [("aot_eager", "auto"), ("aot_eager", "reference"), pytest.param("inductor", "auto", marks=pytest.mark.slow)],
+    [("aot_eager", "auto"), ("aot_eager", "reference"), ("inductor", "auto")],
 )
 def test_one_compiled_graph_serves_every_size(compiler, backend):
     torch.compiler.reset()

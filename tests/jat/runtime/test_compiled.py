@@ -17,6 +17,7 @@ print(Graph([0, 1, 2], [1, 0]).neighbor_sums(np.array([3.0, 4.0])), len(kernel.s
 """
 
 
+@pytest.mark.slow
 def test_kernels_compile_once_wherever_the_code_is_and_again_when_it_changes(tmp_path):
     def run(name, edit=str):
         shutil.copytree(Path(jat.__file__).parent, tmp_path / name / "jat", ignore=shutil.ignore_patterns("__pyc*"))

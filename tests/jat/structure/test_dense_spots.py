@@ -52,6 +52,7 @@ def test_other_betas_and_tolerances(beta, tolerance):
     solve_and_check(with_spots(*SPOTS["near-clique"], *SPOTS["clique, partly of kin"]), beta, tolerance)
 
 
+@pytest.mark.slow
 def test_all_nodes_as_the_support():
     outside = np.random.default_rng(0).integers(90, size=(2, 80))
     solve_and_check(from_pairs(np.hstack([dense_spot(np.arange(60)), outside]).T, 90), support="all")

@@ -12,6 +12,7 @@ import jat_pipeline
 from tests.support.processes import JAT, addresses, finish, start, traced, wait_for
 
 
+@pytest.mark.slow
 def test_two_workers_match_one_process_and_connect_to_loopback_alone(work, monkeypatch):
     """Three epochs, since training magnifies rounding. A learning rate that is 1% off moves a probability by 9e-3."""
     alone = jat_pipeline.run(work.source, "alone", settings=work.settings | {"train.epochs": 3})

@@ -11,6 +11,7 @@ from jat_pipeline.experiments.statistics import Difference
 from tests.support.tables import flags
 
 
+@pytest.mark.slow
 def test_scores_are_the_pipelines_and_intervals_are_scipys(own, jat, monkeypatch):
     words = "compare", own.source, *flags(own.settings), "--seeds", 3, "--out", "c", "--json"
     found = json.loads(jat(*words).out)
@@ -32,6 +33,7 @@ def test_scores_are_the_pipelines_and_intervals_are_scipys(own, jat, monkeypatch
         jat(*words)
 
 
+@pytest.mark.slow
 def test_it_finds_structure_that_does_help(jat):
     """Half the edges join a node's own class, and only the given scores tell which."""
     random = np.random.default_rng(0)

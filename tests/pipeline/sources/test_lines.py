@@ -114,6 +114,7 @@ def test_a_message_counts_the_skipped_lines_too(ingest):
         ingest(save(["# a", header, "", "# b, c", *rows[:3], header, "p3,nobody", *rows[3:]]), nodes=NODES)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("delimiter", DELIMITERS)
 @pytest.mark.parametrize("column", [0, 1, 2, 3])
 @pytest.mark.parametrize(("opened", "closed"), [(40, 70), (40, 41), (40, None), (1, None), (0, 9), (2600, 2700)])

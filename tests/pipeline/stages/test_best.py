@@ -82,6 +82,7 @@ def test_each_member_resumes(best, jat, monkeypatch):
     assert "--overwrite" in jat(*words[:-2], *flags(SETTINGS), status=2).err
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("preset", ["default", "best", "paper", "tuned"])
 def test_test_labels_change_no_prediction(preset):
     changed = NODES.assign(label=NODES.label.where(NODES.split != "test", (NODES.label + 1) % 4))

@@ -57,6 +57,7 @@ def test_settings_of_two_networks_are_refused(preset, given, message):
         resolve(Choices(preset, given), MANY)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("per_class", [None, 20])
 def test_a_weak_column_switches_nothing_off(per_class):
     edges, nodes = communities(signal=0.2)

@@ -22,6 +22,7 @@ def accuracy(result):
     return result.metrics["test"]["accuracy"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("carrier", ["weight", "time", "category", "direction", "repeats", "heaviest_neighbour"])
 def test_it_learns_what_only_the_edges_say_and_knows_it_in_another_graph(carrier):
     make = getattr(attributes, f"by_{carrier}")
@@ -41,6 +42,7 @@ def test_without_them_it_is_chance_and_says_so():
         jat_pipeline.run(edges, "run", nodes=nodes, preset="paper", settings={"model.edges": True})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("carrier", "network"), [("weight", "multi-hop"), ("heaviest_neighbour", None)])
 def test_with_few_labels(carrier, network):
     edges, nodes = getattr(attributes, f"by_{carrier}")(2500)
@@ -49,6 +51,7 @@ def test_with_few_labels(carrier, network):
     assert run.predictions.metrics["test"]["roc_auc"] > 0.95
 
 
+@pytest.mark.slow
 def test_with_few_labels_and_nothing_to_spread_the_survey_takes_the_deep_network():
     edges, nodes = attributes.by_weight(2500)
     nodes = nodes[["id"]].assign(label=nodes.label.where(nodes.id < 400))
@@ -75,6 +78,7 @@ def weights(edges, nodes, out, preset=None):
     return {name: value.tolist() for name, value in load_file(Path(model.path, "weights.safetensors")).items()}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("preset", ["default", "best"])
 def test_nothing_after_the_cut_off_changes_a_weight(preset):
     edges, nodes = attributes.payments()

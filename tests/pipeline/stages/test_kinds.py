@@ -47,6 +47,7 @@ def test_user_7_is_not_film_7(jat):
     assert "movie 7: its kind is not predicted" in jat("explain", "run", "movie:7").out
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("preset", ["default", "best"])
 def test_new_users_are_known_by_the_films_that_they_rate(preset):
     settings = KINDS | BRIEF | {"model.eigenvectors": False, "model.label_inputs": False, "train.epochs": 10}
@@ -68,6 +69,7 @@ def test_different_things_are_not_merged(ingest):
         assert ingest(ends.set_axis(names, axis=1), spectral=0).notes == []
 
 
+@pytest.mark.slow
 def test_several_tables_by_flags_by_file_and_by_the_report_s_command(jat):
     for name, table in {"r": RATINGS, "u": USERS, "m": FILMS, "f": FRIENDS}.items():
         table.to_csv(f"{name}.csv", index=False)

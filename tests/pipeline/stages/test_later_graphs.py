@@ -39,6 +39,7 @@ def probabilities(predictions):
     return pd.DataFrame(np.stack(table.probabilities), table.index)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", METHODS)
 def test_a_method_predicts_as_it_validated_in_any_order_and_scores_new_nodes(method):
     result = jat_pipeline.run(EDGES, "run", nodes=NODES, settings=BASE | METHODS[method])
@@ -110,6 +111,7 @@ def test_validation_and_test_labels_change_no_prediction_of_a_given_epoch():
     assert probabilities(first.predictions).equals(probabilities(second.predictions))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "extra",
     [

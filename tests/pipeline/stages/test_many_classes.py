@@ -16,6 +16,7 @@ NODES = pd.DataFrame({"id": range(COUNT), "x": RANDOM.normal(size=COUNT), "label
 SETTINGS = QUICK | {"train.epochs": 2, "model.label_inputs": True, "predict.baselines": False, "data.spectral": 0}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("network", [{"model.blocks": 1}, {"model.network": "paper"}], ids=["deep", "paper"])
 def test_validation_and_prediction_go_piece_by_piece_and_agree(network, monkeypatch):
     heights, real = [], Multiclass.probabilities

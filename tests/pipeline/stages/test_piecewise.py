@@ -102,6 +102,7 @@ def test_random_listings(both_ways, seed):
     assert graph.facts.edge_tables[0].directed == (seed in (0, 5, 8, 11))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", ["csv", "parquet", "utf-16", "gzip", "quoted"])
 def test_columns_of_nodes_and_edges_over_time(both_ways, form):
     edges, nodes = payments()
@@ -144,6 +145,7 @@ def test_added_nodes_have_one_order_however_the_batches_fall(both_ways, monkeypa
     assert both_ways("e", nodes="n.csv", unknown_nodes="add").ids == whole
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("usual", "odd", "first_value"),
     [

@@ -61,6 +61,7 @@ def test_a_later_graph_needs_no_labels_and_keeps_the_task(run):
     assert few.metrics["all"]["nodes"] == 2 and few.metrics["all"]["mae"] > 0
 
 
+@pytest.mark.slow
 def test_a_few_wild_labels_do_not_spoil_the_rest(run):
     split = run.predictions.table()["split"].to_pandas()
     wild = NODES.assign(split=split, price=NODES.price.mask((split == "train") & (NODES.id % 40 == 0), 1e12))
@@ -78,6 +79,7 @@ def test_the_loss_is_huber_s_on_the_squeezed_labels():
     assert task.score(task.probabilities(logits), labels, None)["loss"] == pytest.approx(expected, rel=1e-5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("preset", ["best", "paper", "tuned"])
 def test_every_preset(preset):
     run = jat_pipeline.run(EDGES, "run", nodes=NODES, preset=preset, settings=QUICK | PRICE)

@@ -71,6 +71,7 @@ def test_c_reaches_the_known_optimum(name, objective, real_data):
     assert facts["worst_violation"] <= 0.01 and facts["unsolved_rows"] == 0
 
 
+@pytest.mark.slow
 def test_the_papers_settings_learn_cora(real_data):
     assert jat_pipeline.run("cora", "run", preset="paper").predictions.metrics["test"]["accuracy"] > 0.81
 
@@ -80,6 +81,7 @@ def test_a_nearly_empty_c_points_to_self_loops():
     assert "structure.self_loops" in jat_pipeline.solve(jat_pipeline.ingest(ring, "g"), "c").notes[0]
 
 
+@pytest.mark.slow
 def test_two_classes_with_few_positives_and_most_labels_missing():
     edges, nodes = user_tables(4000)
     nodes["fraud"] = np.where(

@@ -117,6 +117,7 @@ def test_dates_that_would_mislead_are_left_out_by_name():
     assert matrix(graph, "train")[early, 0].mean() == pytest.approx(0, abs=1e-4)
 
 
+@pytest.mark.slow
 def test_no_text_model_is_loaded_unless_it_is_set():
     EDGES.to_csv("e.csv", index=False)
     NODES.to_csv("n.csv", index=False)

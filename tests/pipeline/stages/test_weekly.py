@@ -71,6 +71,7 @@ def test_a_reason_that_is_a_formula_stays_text():
     assert rows.id.str.startswith("'=").all() and not rows.reasons.str.match("[=+@-]").any()
 
 
+@pytest.mark.slow
 def test_a_confidence_under_a_half_is_explained_where_it_shows(run, jat):
     rows, threshold = frame(score(run.model, "top", top=600)), run.model.facts["threshold"]
     assert (low := rows.confidence < 0.5).any()
@@ -126,6 +127,7 @@ def test_only_a_refit_reads_the_test_labels(refit):
     assert all(np.array_equal(first[name], second[name]) for name in first) != refit
 
 
+@pytest.mark.slow
 def test_a_blend_is_refitted_and_gives_reasons():
     settings = {"train.epochs": 4, "train.refit": True, "predict.top": 5, "predict.only": "unlabelled"}
     result = jat_pipeline.run(EDGES, "run", nodes=KNOWN, preset="best", settings=settings)
@@ -171,6 +173,7 @@ TASKS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", TASKS)
 def test_every_task_and_network_gives_a_list_with_reasons(name, jat):
     edges, settings, ranked_by = TASKS[name]

@@ -34,6 +34,7 @@ def clock(monkeypatch):
     return clock
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("reply", "words"),
     [
@@ -108,6 +109,7 @@ def test_without_keys_a_public_file_is_read_and_a_private_one_says_why_not(store
     assert FOLDER.read("private") == b"found"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("reply", [refusal(503, "SlowDown"), refusal(400, "RequestTimeout"), Reply(200, b"ab", {}, 0)])
 def test_an_outage_is_waited_for_a_minute(reply, store, clock):
     def rule(request):
