@@ -174,8 +174,11 @@ class JATConv(Convolution, Passing):
         check_length("degree", degree, targets, "row of x")
         check_length("n_id", n_id, targets, "row of x")
         if self.needs_c:
-            if c is None:
-                raise ValueError(f"attention={self.attention!r} needs c: pass self_expression(edge_index, num_nodes)")
+            if c is None or isinstance(c, tuple):  # What `to_hetero` passes if it takes c to be by node.
+                raise ValueError(
+                    f"attention={self.attention!r} needs c: pass self_expression(edge_index, num_nodes). "
+                    "If to_hetero should pass it on, give that input_map={'c': 'edge'}"
+                )
             check_length("c", c, edges.edge_index.shape[1], "column of edge_index")
             c = edges.entries(c)
         if self.epsilon and targets > edges.num_sources:

@@ -34,9 +34,8 @@ class Passing(JointAttention, MessagePassing):
             weights = library.plain_weigh(scores, edges.indptr, edges.sources, node_ids, key, rate)
         else:
             tensors = [None if score is None else score.float() for score in scores.tensors]
-            weights = library.weigh(*tensors, scores.slope, edges.indptr, edges.sources, node_ids, key, rate, backend)[
-                0
-            ]
+            layout = edges.indptr, edges.sources, node_ids
+            weights, _, _ = library.weigh(*tensors, scores.slope, *layout, key, rate, backend)
         if self.builds_messages:
             return self._pass_messages(edges, weights, values), weights
         if backend == "reference":

@@ -2,9 +2,10 @@ import networkx as nx
 import pytest
 import torch
 from torch_geometric.data import Batch, Data, HeteroData
+from torch_geometric.nn import HeteroConv, to_hetero
 from torch_geometric.transforms import ToUndirected
 
-from jat import AddSelfExpression, self_expression
+from jat import AddSelfExpression, JATConv, self_expression
 from tests.support.graphs import edge_index, random_graph
 
 EDGES = edge_index(random_graph(30, 120))
@@ -31,15 +32,50 @@ def test_channels_follow_the_edges():
     assert data.loop_channels.shape == (30, 6) and data.loop_channels[:, 5].min() > data.edge_channels[:, 5].max()
 
 
-def test_kinds_are_solved_as_one_graph():
-    data = HeteroData()
-    data["user"].num_nodes, data["item"].num_nodes = 30, 10
+def ratings():
+    data, generator = HeteroData(), torch.Generator().manual_seed(0)
+    data["user"].x, data["item"].x = torch.randn(30, 5, generator=generator), torch.randn(10, 3, generator=generator)
     data["user", "rates", "item"].edge_index = EDGES[:, EDGES[1] < 10]
-    data = ToUndirected()(data)
+    return ToUndirected()(data)
+
+
+def test_kinds_are_solved_as_one_graph():
+    data = ratings()
     whole, found = data.to_homogeneous(), AddSelfExpression()(data)
     expected = self_expression(whole.edge_index, 40, self_loops=True)
     assert expected.any() and torch.equal(torch.cat([store.c for store in found.edge_stores]), expected)
     assert torch.equal(found["item"].degree, data["rates"].edge_index[1].bincount(minlength=10))
+
+
+class OneLayer(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.conv = JATConv((-1, -1), 4, 2, add_self_loops=False)
+
+    def forward(self, x, edge_index, c):
+        return self.conv(x, edge_index, c)
+
+
+@pytest.mark.parametrize("converted", [False, True])
+def test_each_kind_of_edge_gets_its_own_c(converted):
+    data = AddSelfExpression()(ratings())
+    if converted:
+        model = to_hetero(OneLayer(), data.metadata(), input_map={"c": "edge"})
+        found = model(data.x_dict, data.edge_index_dict, data.c_dict)
+    else:
+        model = HeteroConv({kind: OneLayer().conv for kind in data.edge_types})
+        found = model(data.x_dict, data.edge_index_dict, c_dict=data.c_dict)
+    layers = [module for module in model.modules() if isinstance(module, JATConv)]
+    for layer, (source, name, target) in zip(layers, data.edge_types, strict=True):
+        inputs = (data[source].x, data[target].x), data[name].edge_index
+        torch.testing.assert_close(found[target], layer(*inputs, data[name].c))
+        assert not found[target].allclose(layer(*inputs, data[name].c * 0))
+
+
+def test_c_that_to_hetero_took_for_a_node_input_is_named():
+    data = AddSelfExpression()(ratings())
+    with pytest.raises(ValueError, match="input_map"):
+        to_hetero(OneLayer(), data.metadata())(data.x_dict, data.edge_index_dict, data.c_dict)
 
 
 def test_a_graph_without_an_edge_list_is_refused():
