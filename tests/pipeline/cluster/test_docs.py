@@ -3,10 +3,12 @@
 import os
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 from jat_pipeline.cli.parser import parse_arguments
@@ -21,9 +23,30 @@ def blocks(name, *languages):
     return re.findall(rf"^```({'|'.join(languages)})\n(.*?)^```", PAGES[name].read_text(), re.DOTALL | re.MULTILINE)
 
 
+@pytest.fixture
+def jat_on_path(monkeypatch):
+    monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
+
+
+@pytest.mark.slow
+def test_the_readme_ranks_badly_rated_users_first(real_data, jat_on_path):
+    for name in ("ratings.csv.gz", "users.csv"):
+        shutil.copy(real_data / "bitcoin_otc" / name, name)
+    lines = blocks("README.md", "console")[0][1].replace("\\\n", " ").splitlines()
+    commands = [line[2:] for line in lines if line.startswith("$ ") and "pip install" not in line]
+    output = finish(start("bash", "-ec", "\n".join(commands))).splitlines()
+    # The verdict compares two nearly perfect scores, which another processor can reorder.
+    shown = [line for line in lines if not line.startswith(("$ ", "...")) and "baseline" not in line]
+    assert shown and set(shown) <= set(output)
+    ranked = pd.read_csv("otc/predictions/predictions.csv")
+    received = pd.read_csv("ratings.csv.gz").groupby("target").rating.mean()
+    assert list(ranked["rank"]) == list(range(1, 21)) and ranked.label.isna().all() and ranked.reasons.notna().all()
+    assert (received[ranked.id] < 0).all() and (received < 0).mean() < 0.2
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("name", [name for name in PAGES if blocks(name, "sh", "python")])
-def test_commands_and_snippets_run(name, monkeypatch):
+def test_commands_and_snippets_run(name, jat_on_path):
     edges, nodes = user_tables(200)
     edges.to_csv("edges.csv", index=False)
     nodes.assign(year=2019 + nodes.index % 5).to_csv("nodes.csv", index=False)
@@ -38,7 +61,6 @@ def test_commands_and_snippets_run(name, monkeypatch):
     }
     for stem, table in (examples | {"ratings": rated, "users": users, "movies": movies}).items():
         table.to_csv(f"{stem}.csv", index=False)
-    monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
     for language, code in blocks(name, "sh", "python"):
         finish(start("bash", "-ec", code) if language == "sh" else start(sys.executable, "-c", code))
 
