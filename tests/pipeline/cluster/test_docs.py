@@ -78,9 +78,15 @@ def test_the_settings_page_is_current():
     assert PAGES["settings.md"].read_text() == generated
 
 
+def anchors(page):
+    """As GitHub makes them."""
+    titles = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    return [re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles]
+
+
 @pytest.mark.parametrize("name", PAGES)
 def test_links_lead_somewhere(name):
     for target, heading in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", PAGES[name].read_text()):
         path = PAGES[name].parent / (target or name)
         assert path.exists()
-        assert not heading or re.search(rf"^#+ {heading.replace('-', ',?[- ]')}$", path.read_text(), re.I | re.M)
+        assert not heading or heading in anchors(path)
