@@ -45,6 +45,13 @@ def extend(graph: Graph, values: np.ndarray, vectors: np.ndarray, known: np.ndar
     return vectors
 
 
+def within_reach(graph: Graph, known: np.ndarray, hops: int = _EXTENSION_ROUNDS) -> np.ndarray:
+    """Marks the `known` nodes and those within so many hops of one. By default, those that `extend` fills."""
+    for _ in range(0 if known.all() else hops):
+        known = known | (graph.neighbor_sums(known) > 0)
+    return known
+
+
 def as_features(vectors: np.ndarray) -> np.ndarray:
     """Rows scaled to a mean square of one, since a row's length mostly reflects its degree.
 

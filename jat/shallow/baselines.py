@@ -1,12 +1,13 @@
 """What the model is measured against: the features without the graph, and always the same answer."""
 
 import warnings
+from dataclasses import replace
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from jat.shallow.table import sample
 from jat.tasks.labels import Labels
+from jat.tasks.splits import sample
 from jat.tasks.task import MANY_CLASSES, Decisions, Predictor, Task, merit
 from jat.training.inputs import Inputs
 
@@ -15,9 +16,11 @@ _PRODUCTS_A_STEP, _MOST_WEIGHTS = 2e8, 5e6
 _PENALTIES = (1e-5, 1e-4, 1e-3, 1e-2)
 
 
-def majority(task: Task, train_labels: Labels, count: int) -> Decisions:
+def majority(task: Task, train_labels: Labels, labels: np.ndarray) -> Decisions:
+    """For nodes with these `labels`: training's shares of the classes, and always its commonest as the prediction."""
     answer = task.usual_answer(train_labels)
-    return task.decide(np.broadcast_to(answer, (count, len(answer))), None)
+    outputs = np.broadcast_to(answer, (len(labels), len(answer)))
+    return replace(task, class_weights=None).decide_against(outputs, float(answer.max()), labels)
 
 
 def features_only(
@@ -44,4 +47,4 @@ def features_only(
         threshold = task.choose_threshold(found := probabilities(predict, valid), labels[valid])
         fits.append((merit(task.score(found, labels[valid], threshold), metric), predict, threshold))
     _, predict, threshold = max(fits, key=lambda fit: fit[0])
-    return task.decide(probabilities(predict, nodes), threshold), len(train)
+    return task.decide_against(probabilities(predict, nodes), threshold, labels[nodes]), len(train)

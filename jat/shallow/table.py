@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from jat.graph.csr import Graph
+from jat.tasks.splits import sample
 from jat.training.inputs import Inputs
 
 _MOST_KEPT, _COMPONENTS, _FEWEST_COMPONENTS = 128, 48, 16
@@ -14,20 +15,28 @@ _MOST_CELLS = 2**26  # Of the narrowed features, which are held for all nodes.
 _CELLS_A_BLOCK, _CELLS_TO_FIT = 2**22, 2**24
 
 
-def sample(values: np.ndarray, most: int) -> np.ndarray:
-    return values if len(values) <= most else np.sort(np.random.default_rng(0).choice(values, most, False))
+def fit_projection(inputs: Inputs, visible: np.ndarray, named: np.ndarray | None = None) -> np.ndarray | None:
+    """float32 [F, k]: the features' leading singular vectors. None if they are few enough as they are.
 
-
-def fit_projection(inputs: Inputs, visible: np.ndarray) -> np.ndarray | None:
-    """float32 [F, k]: the features' leading singular vectors. None if they are few enough as they are."""
+    Of the `named` columns, which each mean something alone, the fullest are kept as they are beside those vectors.
+    """
     from sklearn.utils.extmath import randomized_svd
 
     room = max(_MOST_CELLS // inputs.num_nodes, _FEWEST_COMPONENTS)
     if inputs.width <= min(_MOST_KEPT, room):
         return None
     rows = inputs.matrix(sample(visible, int(np.clip(_CELLS_TO_FIT // inputs.floats_a_node, 1000, 20_000))))
-    vectors = randomized_svd(rows, min(_COMPONENTS, room), n_iter=3, random_state=0)[2]
-    return np.ascontiguousarray(vectors.T, np.float32)
+    kept = np.empty(0, int)
+    if named is not None and len(named):
+        filled = np.asarray((rows[:, named] != 0).sum(0))
+        kept = np.sort(named[np.argsort(-filled, kind="stable")[: min(_MOST_KEPT, room) // 2]])
+    others = np.setdiff1d(np.arange(inputs.width), kept)
+    rows = rows[:, others] if len(kept) else rows
+    vectors = randomized_svd(rows, min(_COMPONENTS, room - len(kept)), n_iter=3, random_state=0)[2]
+    projection = np.zeros((inputs.width, len(kept) + len(vectors)), np.float32)
+    projection[kept, np.arange(len(kept))] = 1
+    projection[others, len(kept) :] = vectors.T
+    return projection
 
 
 def narrowed(inputs: Inputs, projection: np.ndarray | None) -> np.ndarray:
@@ -45,11 +54,20 @@ class Means:
     """With P the mean over a node's neighbours, itself apart: rows of P V and P P V."""
 
     def __init__(self, graph: Graph, values: np.ndarray) -> None:
-        self.graph = graph
+        self.graph, self._values = graph, values
         self._one_hop = np.concatenate([part @ values for part in self._operator(np.arange(graph.num_nodes))])
 
     def of(self, nodes: np.ndarray) -> list[np.ndarray]:
         return [self._one_hop[nodes], np.concatenate([part @ self._one_hop for part in self._operator(nodes)])]
+
+    def without(self, node: int, neighbors: np.ndarray) -> list[np.ndarray]:
+        """The node's two means, once without each of these neighbours. A negative one stands for nobody."""
+        degree = int(self.graph.indptr[node + 1] - self.graph.indptr[node])
+        is_somebody = (neighbors >= 0)[:, None]
+        return [
+            np.where(is_somebody, (degree * mean - theirs[neighbors]) * (degree > 1) / max(degree - 1, 1), mean)
+            for mean, theirs in zip(self.of(np.array([node])), (self._values, self._one_hop), strict=True)
+        ]
 
     def _operator(self, nodes: np.ndarray) -> Iterator[sparse.csr_array]:
         """P's rows, a block at a time."""
@@ -74,6 +92,7 @@ class NodeTable:
         aggregates: np.ndarray | None = None,
     ) -> None:
         self.graph, self.structure, self._features = graph, structure, narrowed(inputs, projection)
+        self._inputs, self._projection = inputs, projection
         self.aggregates = structure[:, :0] if aggregates is None else aggregates
         self._means = Means(graph, self._features)
 
@@ -92,3 +111,22 @@ class NodeTable:
     def rows(self, nodes: np.ndarray) -> np.ndarray:
         own = self.features(nodes), self.structure[nodes], self.aggregates[nodes]
         return np.hstack([*own, *self._structure_means.of(nodes)])
+
+    def neighbors(self, node: int) -> np.ndarray:
+        """Those whose features lie furthest from the mean of them all come first."""
+        found = self.graph.indices[self.graph.indptr[node] : self.graph.indptr[node + 1]]
+        distances = np.abs(self._features[found] - self._means.of(np.array([node]))[0]).sum(1)
+        return found[np.argsort(-distances, kind="stable")].astype(np.int64)
+
+    def own_inputs(self, nodes: np.ndarray) -> sparse.csr_array:
+        """The nodes' features before any projection, their structure and their aggregates."""
+        parts = self._inputs.matrix(nodes), self.structure[nodes], self.aggregates[nodes]
+        return sparse.csr_array(sparse.hstack([sparse.csr_array(part) for part in parts]))
+
+    def altered_rows(self, node: int, inputs: sparse.csr_array, without: np.ndarray) -> np.ndarray:
+        """The node's row with each row of `inputs` in place of its `own_inputs`, and `without` that neighbour."""
+        features, rest = inputs[:, : self._inputs.width], inputs[:, self._inputs.width :].toarray()
+        own = features.toarray() if self._projection is None else features @ self._projection
+        return np.hstack(
+            [own, *self._means.without(node, without), rest, *self._structure_means.without(node, without)]
+        )

@@ -8,13 +8,15 @@ import numpy as np
 import torch
 from threadpoolctl import threadpool_limits
 
-from jat.runtime.compiled import kernel, read_only
+from jat.runtime.compiled import read_only
+from jat.runtime.threads import parallel_kernel, share_of, take_part
 from jat.shallow.sklearn_internals import starting_scores, tree_nodes
 from jat.tasks.task import Task
 
 MOST_CLASSES = 200  # Each class has its own trees.
 _NEVER = -30.0  # The logit of a class that no training node has.
 _PATIENCE = 15
+_ROWS_AT_ONCE = 32
 
 
 class Rows(NamedTuple):
@@ -39,7 +41,8 @@ class Forest:
     def logits(self, x: np.ndarray) -> np.ndarray:
         self._check(x.shape[1])
         logits = np.tile(self.base, (len(x), 1))
-        _add_leaves(read_only(x, np.float32), *map(read_only, list(vars(self).values())[1:]), logits)
+        work = 10 * len(x) * len(self.roots)
+        _add_leaves(work, read_only(x, np.float32), *map(read_only, list(vars(self).values())[1:]), logits)
         return logits
 
     def probabilities(self, task: Task, x: np.ndarray) -> np.ndarray:
@@ -55,12 +58,25 @@ class Forest:
             raise ValueError(f"these arrays are not trees over {width} columns")
 
 
+def fit_on_grid(task: Task, train: Rows, valid: Rows, most_trees: int, like: Forest | None = None) -> Forest:
+    """`fit_forest` on rows that are rounded to a fine grid, with its splits between the grid's points.
+
+    Otherwise trees split on the rounding errors of neighbours' means, and scores depend on the order of a file's rows.
+    """
+    step = np.maximum(train.x.std(0) / 2**10, np.abs(train.x.mean(0)) / 2**14).clip(1e-12)
+    train, valid = (Rows(np.rint(rows.x / step), rows.labels) for rows in (train, valid))
+    forest = fit_forest(task, train, valid, most_trees, like)
+    thresholds = (np.floor(forest.values) + 0.5) * step[forest.features]
+    return replace(forest, values=np.where(forest.features >= 0, thresholds, forest.values))
+
+
 def fit_forest(task: Task, train: Rows, valid: Rows, most_trees: int, like: Forest | None = None) -> Forest:
     """Keeps the iteration with the least validation loss; or, with no `valid` rows, as many as `like` has."""
     from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 
     base = np.full(task.target.num_classes, _NEVER)
-    iterations = int(np.clip(most_trees // (1 if task.target.positive is not None else len(base)), 20, 500))
+    is_binary = len(base) == 2 and task.classes_exclude_each_other
+    iterations = int(np.clip(most_trees // (1 if is_binary else len(base)), 20, 500))
 
     def known(outputs: np.ndarray | int) -> int | None:
         return None if like is None else int(np.bincount(like.outputs[np.isin(like.outputs, outputs)]).max(initial=0))
@@ -124,8 +140,9 @@ def _packed(base: np.ndarray, trees: list[tuple[int, np.ndarray]]) -> Forest:
     return Forest(base, roots[:-1], np.array([output for output, _ in trees], np.int64), features, children, values)
 
 
-@kernel
+@parallel_kernel
 def _add_leaves(
+    team: np.ndarray,
     x: np.ndarray,
     roots: np.ndarray,
     outputs: np.ndarray,
@@ -134,9 +151,21 @@ def _add_leaves(
     values: np.ndarray,
     logits: np.ndarray,
 ) -> None:
-    for row in range(len(x)):
+    begin, end = share_of(take_part(team), len(x))
+    nodes = np.empty(_ROWS_AT_ONCE, np.int64)
+    # Several rows descend a tree in step, so that each one's wait for memory overlaps with the others'.
+    for first in range(begin, end, _ROWS_AT_ONCE):
+        count = min(_ROWS_AT_ONCE, end - first)
         for tree in range(len(roots)):
-            node = roots[tree]
-            while features[node] >= 0:
-                node = children[node, int(x[row, features[node]] > values[node])]
-            logits[row, outputs[tree]] += values[node]
+            nodes[:] = roots[tree]
+            is_moving = True
+            while is_moving:
+                is_moving = False
+                for k in range(count):
+                    node = nodes[k]
+                    feature = features[node]
+                    child = children[node, int(x[first + k, max(feature, 0)] > values[node])]
+                    nodes[k] = child if feature >= 0 else node
+                    is_moving |= feature >= 0
+            for k in range(count):
+                logits[first + k, outputs[tree]] += values[nodes[k]]

@@ -128,8 +128,11 @@ class _Side:
         for attribute, values, wanted in zip(self.table.attributes, self._values, self.wanted, strict=True):
             yield from attribute.summaries(groups, values[edges[part]], size, wanted)
 
+    def count_names(self) -> list[str]:
+        return ["edges", "any edge", *["neighbours"] * self.table.parallel]
+
     def aggregate_names(self) -> list[str]:
-        names = ["edges", "any edge", *["neighbours"] * self.table.parallel]
+        names = self.count_names()
         names += [name for each in self.table.attributes for name in each.names(each.OF_NODES)]
         return [f"{self.title} {name}".strip() for name in names]
 
@@ -159,6 +162,10 @@ class EdgeSummaries:
 
     def aggregate_names(self) -> list[str]:
         return [name for side in self._sides for name in side.aggregate_names()]
+
+    def are_counts(self) -> list[bool]:
+        """For each aggregate, whether it only counts edges, rather than summarising a column of theirs."""
+        return [k < len(side.count_names()) for side in self._sides for k in range(len(side.aggregate_names()))]
 
     def channels(self, start: int, stop: int) -> np.ndarray:
         """[stop - start, channels] for that range of C's layout. In row i, "in" is about the edges j -> i."""

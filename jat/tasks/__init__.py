@@ -4,10 +4,11 @@ from jat.tasks.binary import Binary
 from jat.tasks.many_classes import ManyClasses
 from jat.tasks.multiclass import Multiclass
 from jat.tasks.multilabel import Multilabel
+from jat.tasks.one_wanted import OneWanted
 from jat.tasks.regression import Regression
 from jat.tasks.task import Target, Task
 
-TASKS: list[type[Task]] = [Regression, Multilabel, Binary, ManyClasses, Multiclass]
+TASKS: list[type[Task]] = [Regression, Multilabel, Binary, OneWanted, ManyClasses, Multiclass]
 
 
 def task_for(target: Target, class_weights: tuple[float, ...] | None = None) -> Task:

@@ -1,31 +1,18 @@
 """Two classes, one of them positive: scores that rank, and a threshold."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
-from jat.tasks.multiclass import Multiclass
+from jat.tasks.one_wanted import OneWanted
 from jat.tasks.task import Decisions, Metrics, Target
-from jat.tasks.threshold import best_threshold, passes, unweighted
-
-if TYPE_CHECKING:
-    from torch import Tensor
+from jat.tasks.threshold import best_threshold, passes
 
 
-class Binary(Multiclass):
+class Binary(OneWanted):
     metric_names = ("roc_auc", "average_precision", "f1", "accuracy")
-    ranked_by = "score"
 
     @classmethod
     def applies(cls, target: Target) -> bool:
-        return target.positive is not None
-
-    @property
-    def positive(self) -> int:
-        return self.target.positive or 0
-
-    def probabilities(self, logits: "Tensor") -> np.ndarray:
-        return super().probabilities(unweighted(logits, self.class_weights))
+        return target.positive is not None and target.num_classes == 2
 
     def choose_threshold(self, probabilities: np.ndarray, labels: np.ndarray) -> float:
         return best_threshold(probabilities[:, self.positive], labels == self.positive)
@@ -46,11 +33,18 @@ class Binary(Multiclass):
             "accuracy": float(np.mean(labels == decisions.predictions)),
         }
 
-    def output_columns(self, probabilities: np.ndarray, decisions: Decisions) -> dict[str, np.ndarray]:
-        return super().output_columns(probabilities, decisions) | {"score": probabilities[:, self.positive]}
+    def metric(self, name: str, labels: np.ndarray, decisions: Decisions) -> float | None:
+        from scipy.stats import rankdata
 
-    def evidence(self, logits: "Tensor") -> np.ndarray:
-        return (logits[:, self.positive] - logits[:, 1 - self.positive]).numpy()
+        if name != "roc_auc":
+            return super().metric(name, labels, decisions)
+        truth = labels == self.positive
+        positives, negatives = int(truth.sum()), int((~truth).sum())
+        if not (positives and negatives):
+            return None
+        ranks = rankdata(decisions.scores)[truth].astype(np.float64)
+        return float((ranks.mean() - (positives + 1) / 2) / negatives)
 
-    def hits(self, labels: np.ndarray, decisions: Decisions, top: np.ndarray) -> tuple[int, int, int]:
-        return int(np.sum(labels[top] == self.positive)), len(top), int(np.sum(labels == self.positive))
+    def errors(self, probabilities: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        """The Brier score of two classes is by custom that of one of them, which is half the sum over both."""
+        return super().errors(probabilities, labels) * np.array([0.5, 1], np.float32)

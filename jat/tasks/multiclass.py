@@ -5,11 +5,20 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
+from jat.tasks.calibration import Link, Softmax
 from jat.tasks.labels import Labels, Quantities
 from jat.tasks.task import Decisions, Metrics, Predictor, Target, Task
+from jat.tasks.threshold import unweighted
 
 if TYPE_CHECKING:
     from torch import Tensor
+
+
+def log_odds(probabilities: np.ndarray, chosen: int) -> np.ndarray:
+    """[n]: of the `chosen` class against all the others."""
+    sides = probabilities[:, chosen], np.delete(probabilities, chosen, 1).sum(1)
+    own, others = np.log(np.maximum(sides, np.finfo(probabilities.dtype).tiny))
+    return own - others
 
 
 class Multiclass(Task):
@@ -33,10 +42,24 @@ class Multiclass(Task):
         return float(len(labels) if self.class_weights is None else np.asarray(self.class_weights)[labels].sum())
 
     def probabilities(self, logits: "Tensor") -> np.ndarray:
-        return logits.softmax(1).cpu().numpy()
+        return unweighted(logits, self.class_weights).softmax(1).cpu().numpy()
+
+    @property
+    def link(self) -> Link:
+        return Softmax()
 
     def decide(self, probabilities: np.ndarray, threshold: float | None) -> Decisions:
-        return Decisions(probabilities.argmax(1))
+        """Class weights favour the rare classes here, and leave the probabilities true."""
+        weighted = (
+            probabilities if self.class_weights is None else probabilities * np.array(self.class_weights, np.float32)
+        )
+        return Decisions(weighted.argmax(1))
+
+    def errors(self, probabilities: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        is_known = (labels >= 0) & (labels < probabilities.shape[1])
+        right = is_known * probabilities[np.arange(len(labels)), labels * is_known].astype(np.float64)
+        squares = np.einsum("ij,ij->i", probabilities, probabilities, dtype=np.float64)
+        return np.column_stack([squares - 2 * right + 1, -np.log(np.maximum(right, 1e-12))]).astype(np.float32)
 
     def losses(self, probabilities: np.ndarray, labels: np.ndarray, floor: float = 1e-12) -> np.ndarray:
         return -np.log(np.maximum(probabilities[np.arange(len(labels)), labels], floor))
@@ -51,10 +74,8 @@ class Multiclass(Task):
     def output_columns(self, probabilities: np.ndarray, decisions: Decisions) -> dict[str, np.ndarray]:
         return {"confidence": probabilities[np.arange(len(probabilities)), decisions.predictions]}
 
-    def evidence(self, logits: "Tensor") -> np.ndarray:
-        best, others = int(logits[0].argmax()), logits.clone()
-        others[:, best] = -np.inf
-        return (logits[:, best] - others.logsumexp(1)).numpy()
+    def evidence(self, probabilities: np.ndarray) -> np.ndarray:
+        return log_odds(probabilities, int(self.decide(probabilities[:1], None).predictions[0]))
 
     def hits(self, labels: np.ndarray, decisions: Decisions, top: np.ndarray) -> tuple[int, int, int]:
         return int(np.sum(labels[top] == decisions.predictions[top])), len(top), len(labels)
@@ -66,12 +87,11 @@ class Multiclass(Task):
         from sklearn.linear_model import LogisticRegression
 
         classes = np.unique(labels)
-        weights = None if self.class_weights is None else np.asarray(self.class_weights)[labels]
         model = LogisticRegression(C=1 / (penalty * len(labels)), max_iter=50)
         if len(classes) > 1:
             with warnings.catch_warnings():
                 warnings.filterwarnings("ignore", "The number of unique classes")
-                model.fit(x, labels, weights)
+                model.fit(x, labels)
 
         def predict(rows: Any) -> np.ndarray:
             probabilities = np.zeros((rows.shape[0], self.target.num_classes), np.float32)

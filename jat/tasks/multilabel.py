@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from jat.tasks.calibration import Link, Sigmoid
 from jat.tasks.labels import Labels, Quantities
 from jat.tasks.task import Decisions, Metrics, Predictor, Target, Task
 from jat.tasks.threshold import best_threshold, passes, unweighted
@@ -35,6 +36,10 @@ class Multilabel(Task):
     def probabilities(self, logits: "Tensor") -> np.ndarray:
         return unweighted(logits, self.class_weights).sigmoid().cpu().numpy()
 
+    @property
+    def link(self) -> Link:
+        return Sigmoid()
+
     def choose_threshold(self, probabilities: np.ndarray, labels: np.ndarray) -> float:
         step = 1 + labels.size // _MOST_CELLS  # Sorting takes some 60 bytes a cell.
         return best_threshold(probabilities[::step].ravel(), labels[::step].ravel() == 1)
@@ -44,6 +49,19 @@ class Multilabel(Task):
 
     def losses(self, probabilities: np.ndarray, labels: np.ndarray, floor: float = 1e-12) -> np.ndarray:
         return -np.log(np.maximum(np.where(labels == 1, probabilities, 1 - probabilities), floor)).sum(1)
+
+    def errors(self, probabilities: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        """As means over the model's labels."""
+        width = probabilities.shape[1]
+        squares = np.square(probabilities - labels[:, :width]).sum(1)
+        return np.column_stack([squares, self.losses(probabilities, labels[:, :width])]).astype(np.float32) / width
+
+    def metric(self, name: str, labels: np.ndarray, decisions: Decisions) -> float | None:
+        if name != "micro_f1":
+            return super().metric(name, labels, decisions)
+        said = decisions.predictions
+        right = np.count_nonzero(labels[:, : said.shape[1]] & said)
+        return 2 * int(right) / max(int(np.count_nonzero(labels) + np.count_nonzero(said)), 1)
 
     def measure(self, labels: np.ndarray, decisions: Decisions) -> Metrics:
         """`labels` may have further classes, which the model never predicts."""
@@ -63,8 +81,8 @@ class Multilabel(Task):
     def output_columns(self, probabilities: np.ndarray, decisions: Decisions) -> dict[str, np.ndarray]:
         return {"confidence": np.ma.masked_array(probabilities, decisions.predictions == 0)}
 
-    def evidence(self, logits: "Tensor") -> np.ndarray:
-        return logits[:, int(unweighted(logits[0], self.class_weights).argmax())].numpy()
+    def evidence(self, probabilities: np.ndarray) -> np.ndarray:
+        return self.link.logits(probabilities[:, probabilities[0].argmax()])
 
     def hits(self, labels: np.ndarray, decisions: Decisions, top: np.ndarray) -> tuple[int, int, int]:
         said = decisions.predictions[top] == 1

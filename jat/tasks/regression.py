@@ -1,9 +1,11 @@
 """One number a node. The network gives z = asinh((y - median) / IQR), which a heavy tail cannot dominate."""
 
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from jat.tasks.calibration import Link
 from jat.tasks.labels import Labels, Quantities
 from jat.tasks.task import Decisions, LabelScale, Metrics, Predictor, Target, Task
 
@@ -11,6 +13,30 @@ if TYPE_CHECKING:
     from torch import Tensor
 
 HUBER_DELTA = 0.3  # In z. Errors beyond it count linearly, so predictions lie near the median, as MAE wants.
+
+
+def _huber(errors: np.ndarray) -> np.ndarray:
+    return np.where(np.abs(errors) < HUBER_DELTA, errors**2 / (2 * HUBER_DELTA), np.abs(errors) - HUBER_DELTA / 2)
+
+
+@dataclass(frozen=True)
+class _Squeezing:
+    """The `Link` of numbers: their logits are z."""
+
+    scale: LabelScale
+
+    def logits(self, outputs: np.ndarray) -> np.ndarray:
+        return self.scale.squeezed(outputs)
+
+    def outputs(self, logits: np.ndarray) -> np.ndarray:
+        return self.scale.restored(logits)
+
+    def usual_logits(self, labels: np.ndarray, width: int) -> np.ndarray:
+        return self.logits(np.median(labels, keepdims=True))
+
+    def loss(self, logits: np.ndarray, labels: np.ndarray) -> tuple[float, np.ndarray]:
+        errors = logits - self.logits(labels)[:, None]
+        return float(_huber(errors).sum()), np.clip(errors / HUBER_DELTA, -1, 1)
 
 
 class Regression(Task):
@@ -50,6 +76,10 @@ class Regression(Task):
     def probabilities(self, logits: "Tensor") -> np.ndarray:
         return self.scale.restored(logits.cpu().double().numpy())
 
+    @property
+    def link(self) -> Link:
+        return _Squeezing(self.scale)
+
     def mixed(self, weighted: list[np.ndarray]) -> np.ndarray:
         return np.sum(weighted, axis=0)
 
@@ -60,8 +90,7 @@ class Regression(Task):
         return np.array([np.median(labels.values)])
 
     def losses(self, probabilities: np.ndarray, labels: np.ndarray, floor: float = 0.0) -> np.ndarray:
-        errors = np.abs(self.scale.squeezed(probabilities[:, 0]) - self.scale.squeezed(labels))
-        return np.where(errors < HUBER_DELTA, errors**2 / (2 * HUBER_DELTA), errors - HUBER_DELTA / 2)
+        return _huber(self.scale.squeezed(probabilities[:, 0]) - self.scale.squeezed(labels))
 
     def measure(self, labels: np.ndarray, decisions: Decisions) -> Metrics:
         from sklearn.metrics import mean_absolute_error, r2_score, root_mean_squared_error
@@ -75,8 +104,8 @@ class Regression(Task):
     def output_columns(self, probabilities: np.ndarray, decisions: Decisions) -> dict[str, np.ndarray]:
         return {}
 
-    def evidence(self, logits: "Tensor") -> np.ndarray:
-        return self.probabilities(logits)[:, 0]
+    def evidence(self, probabilities: np.ndarray) -> np.ndarray:
+        return probabilities[:, 0]
 
     def hits(self, labels: np.ndarray, decisions: Decisions, top: np.ndarray) -> tuple[int, int, int]:
         """The list claims the highest labels."""

@@ -8,6 +8,11 @@ SPLITS = ("train", "valid", "test")
 TRAIN, VALID, TEST, NO_SPLIT = 0, 1, 2, -1
 
 
+def sample(values: np.ndarray, most: int) -> np.ndarray:
+    """The same random choice every time, in rising order if any are left out."""
+    return values if len(values) <= most else np.sort(np.random.default_rng(0).choice(values, most, False))
+
+
 def _shuffled_strata(labels: Labels, nodes: np.ndarray, seed: int) -> list[np.ndarray]:
     nodes = np.random.default_rng(seed).permutation(nodes)
     strata = labels.as_classes(nodes).values[nodes]

@@ -2,11 +2,12 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
+from jat.tasks.calibration import Link
 from jat.tasks.labels import Labels, quantile_cuts
 
 if TYPE_CHECKING:
@@ -16,6 +17,7 @@ Metrics = dict[str, float | None]  # By name. None is undefined.
 Predictor = Callable[[Any], np.ndarray]  # From features [n, F], dense or sparse, to probabilities [n, K].
 MANY_CLASSES = 1024  # Past this, a number for each node and class is too much memory.
 LOWER_IS_BETTER = ("loss", "mae", "rmse")
+PROBABILITY_METRICS = ("brier", "log_loss")
 
 
 def merit(metrics: Metrics, name: str) -> float:
@@ -55,7 +57,7 @@ class Target:
 
     num_classes: int
     multilabel: bool = False
-    positive: int | None = None  # Set when there are two classes and one label a node.
+    positive: int | None = None  # The class that is looked for. Two classes always have one.
     scale: LabelScale | None = None  # Set when the labels are numbers. `num_classes` is then 1.
 
 
@@ -65,9 +67,10 @@ class Decisions:
 
     predictions: np.ndarray  # In the form of labels.
     scores: np.ndarray | None = None  # For metrics that rank.
+    errors: np.ndarray | None = None  # [n, 2]: each node's `PROBABILITY_METRICS`, where its label was at hand.
 
     def of(self, nodes: np.ndarray) -> "Decisions":
-        return Decisions(self.predictions[nodes], None if self.scores is None else self.scores[nodes])
+        return Decisions(**{name: part[nodes] for name, part in vars(self).items() if part is not None})
 
 
 @dataclass(frozen=True)
@@ -108,20 +111,32 @@ class Task(ABC):
     @abstractmethod
     def probabilities(self, logits: "Tensor") -> np.ndarray: ...
 
+    @property
+    @abstractmethod
+    def link(self) -> Link:
+        """What calibration works through."""
+
     def mixed(self, weighted: list[np.ndarray]) -> np.ndarray:
         """The sum of several models' weighted probabilities."""
         return np.minimum(np.sum(weighted, axis=0), 1)
 
     def usual_answer(self, labels: Labels) -> np.ndarray:
-        """[K]: the probabilities of always giving the best single answer to these."""
-        counts = labels.counts()
-        return (np.arange(len(counts)) == counts.argmax()).astype(np.float32)
+        """[K]: the best outputs for a node of which nothing is known, by these labels."""
+        return (labels.counts() / len(labels.values)).astype(np.float32)
 
     def choose_threshold(self, probabilities: np.ndarray, labels: np.ndarray) -> float | None:
         return None
 
     @abstractmethod
     def decide(self, probabilities: np.ndarray, threshold: float | None) -> Decisions: ...
+
+    def errors(self, probabilities: np.ndarray, labels: np.ndarray) -> np.ndarray | None:
+        """See `Decisions.errors`. A label may be a class that the model lacks. None if there are no probabilities."""
+        return None
+
+    def decide_against(self, probabilities: np.ndarray, threshold: float | None, labels: np.ndarray) -> Decisions:
+        """`decide`, with the `errors`."""
+        return replace(self.decide(probabilities, threshold), errors=self.errors(probabilities, labels))
 
     @abstractmethod
     def losses(self, probabilities: np.ndarray, labels: np.ndarray, floor: float = 1e-12) -> np.ndarray:
@@ -136,7 +151,7 @@ class Task(ABC):
         """What is written beside the prediction. A masked array [n, K] gives lists of its unmasked values."""
 
     @abstractmethod
-    def evidence(self, logits: "Tensor") -> np.ndarray:
+    def evidence(self, probabilities: np.ndarray) -> np.ndarray:
         """[n]: how strongly each row speaks for what the first row is ranked by. For a class, its log-odds."""
 
     @abstractmethod
@@ -152,7 +167,16 @@ class Task(ABC):
         """The baseline without a graph: mean loss + penalty / 2 |W|^2."""
 
     def metrics(self, labels: np.ndarray, decisions: Decisions) -> Metrics:
-        return self.measure(labels, decisions) if len(labels) else dict.fromkeys(self.metric_names)
+        """`metric_names`, and the `PROBABILITY_METRICS` if the decisions have errors."""
+        more = () if decisions.errors is None else PROBABILITY_METRICS
+        if not len(labels):
+            return dict.fromkeys((*self.metric_names, *more))
+        means = [] if decisions.errors is None else decisions.errors.mean(0, dtype=np.float64).tolist()
+        return self.measure(labels, decisions) | dict(zip(more, means, strict=True))
+
+    def metric(self, name: str, labels: np.ndarray, decisions: Decisions) -> float | None:
+        """One of `measure`'s. A task whose others are slow overrides this, since an interval calls it many times."""
+        return self.measure(labels, decisions)[name]
 
     def ranking_metrics(self, labels: np.ndarray, decisions: Decisions, priority: np.ndarray, k: int) -> Metrics:
         """Of the `k` nodes of highest `priority`. Ties keep their order."""

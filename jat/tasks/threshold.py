@@ -9,7 +9,7 @@ if TYPE_CHECKING:
 
 
 def unweighted(logits: "Tensor", class_weights: tuple[float, ...] | None) -> "Tensor":
-    """Where a threshold decides, the class weights are taken out of the odds again."""
+    """With the class weights of the loss taken out of the odds again."""
     return logits if class_weights is None else logits - logits.new_tensor(class_weights).log()
 
 

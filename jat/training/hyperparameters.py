@@ -23,3 +23,4 @@ class Hyperparameters:
     bf16: bool = False
     optimizer: str = "adam"
     averaging: bool = False
+    stops_on_loss: bool = False  # The validation loss then chooses the epoch, in place of the metric.
