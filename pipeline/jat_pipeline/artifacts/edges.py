@@ -31,6 +31,7 @@ class EdgeTransform(Record):
     directed: bool
     parallel: bool
     columns: list[EdgeColumn]
+    ends_in_order: bool = False  # Directed, though each edge ran from the lower id to the higher, or the reverse.
 
     def table(self, ends: np.ndarray, values: np.ndarray) -> EdgeTable:
         attributes = [attribute for column in self.columns for attribute in column.attributes()]

@@ -14,7 +14,7 @@ from scipy import sparse
 from jat.graph.csr import Graph
 from jat.structure.attributes import EdgeTable
 from jat.tasks.labels import Labels, Quantities
-from jat.tasks.splits import SPLITS, TRAIN
+from jat.tasks.splits import SPLITS, TRAIN, VALID
 from jat.tasks.task import Target
 from jat_pipeline.artifacts.artifact import Artifact
 from jat_pipeline.artifacts.edges import EdgeArrays, EdgeTransform, edge_array_name
@@ -82,6 +82,11 @@ class GraphContent:
     def train(self) -> np.ndarray:
         """The labelled training nodes."""
         return np.flatnonzero(self.labels.present & (self.split == TRAIN))
+
+    @property
+    def valid(self) -> np.ndarray:
+        """The labelled validation nodes."""
+        return np.flatnonzero(self.labels.present & (self.split == VALID))
 
     def ids_fingerprint(self) -> str:
         text = self.keys.cast(TEXT)
@@ -195,6 +200,14 @@ class StoredGraph(Artifact[GraphManifest]):
         """The nodes that training may see."""
         return np.flatnonzero(self.array("periods") == TRAIN) if self.is_inductive else np.arange(self.facts.nodes)
 
+    @property
+    def unplaced(self) -> np.ndarray | None:
+        """Marks the nodes whose degrees and structure a model is not shown, if there are any.
+
+        On its own graph those tell the communities apart, so a new community would pass for the one of its size.
+        """
+        return None
+
     def topology(self, view: str = WHOLE) -> Graph:
         return Graph(*map(self.array, _topology_names(view)))
 
@@ -215,6 +228,14 @@ class StoredGraph(Artifact[GraphManifest]):
         if not self.is_sparse:
             return self.array(*_in_view(view, "features"))
         return sparse.csr_array(tuple(map(self.array, _in_view(view, *_SPARSE_PARTS))), shape=shape)
+
+    def named_columns(self) -> np.ndarray:
+        """The features that come from a table's numbers and categories, and not from a matrix, a text or a spectrum."""
+        transforms = self.description.transforms
+        is_named = np.arange(self.facts.features) < self.facts.features - self.facts.spectral_features
+        for start, stop in ((0, transforms.matrix_width), *(self.description.wide_columns or ())):
+            is_named[start:stop] = False
+        return np.flatnonzero(is_named & (self.facts.traits.feature_kind != "sparse"))
 
     def edge_tables(self, view: str = WHOLE, transforms: list[EdgeTransform] | None = None) -> list[EdgeTable]:
         """A model's `transforms` may ask for other summaries of the same columns than the graph's own do."""

@@ -51,7 +51,7 @@ class GraphFacts(GraphSummary, _Bookkeeping):
 
 class GraphManifest(Manifest):
     STAGE, COMMAND = "graph", "ingest"
-    MIGRATIONS = (facts_were_added,) * 2
+    MIGRATIONS = (facts_were_added,) * 3
     facts: GraphFacts
 
 

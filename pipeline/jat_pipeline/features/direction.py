@@ -118,14 +118,6 @@ def has_ends_in_order(listed: Listed, ids: pa.Array) -> bool:
     return any(listed.is_in_order(form, order) for form in forms for order in (pc.less, pc.greater))
 
 
-def why_undirected(listed: Listed, ids: pa.Array, pairs: int) -> str | None:
-    if not len(listed):
-        return "there are no edges"
-    if has_ends_in_order(listed, ids):
-        return "the ends are always in order"
-    return "every edge is listed both ways" if len(listed) >= 2 * pairs and listed.is_reciprocated() else None
-
-
 def _distinct(hashes: np.ndarray) -> np.ndarray:
     hashes.sort()
     return hashes[np.append(True, hashes[1:] != hashes[:-1])[: len(hashes)]]

@@ -14,6 +14,7 @@ from jat_pipeline.features.encoders.encoder import Cells, common_objection
 from jat_pipeline.features.encoders.levels import Category
 from jat_pipeline.features.encoders.numeric import Boolean, Number, Vector
 from jat_pipeline.runtime.arrow import TEXT, places_in
+from jat_pipeline.runtime.spelling import in_one_spelling
 from jat_pipeline.sources.joining.ids import is_named_like_id
 from jat_pipeline.tables.numbers import as_numbers
 from jat_pipeline.tables.times import Times, is_day_first, looks_like_time, numbers_as_seconds
@@ -109,14 +110,14 @@ def _times(fitted: EdgeColumn, cells: Cells, skip: int) -> tuple[np.ndarray, Tal
 
 
 def _folded(cells: Cells) -> pa.Array:
-    """With room for so few levels, `Card` and `card` are one."""
+    """An edge column's levels are stored in lower case."""
     encoded = pc.dictionary_encode(Category.text(cells)[0])
     return pc.utf8_lower(pc.utf8_normalize(encoded.dictionary, "NFKC")).take(encoded.indices)
 
 
 def _levels(fitted: EdgeColumn, cells: Cells, skip: int) -> tuple[np.ndarray, Tally]:
     text = _folded(cells)[skip:]
-    places = places_in(text, pa.array(fitted.levels, TEXT))
+    places = places_in(in_one_spelling(text, fitted.levels), pa.array(fitted.levels, TEXT))
     return places[None].astype(np.float64), Tally(0, int(np.count_nonzero(places < 0)) - text.null_count)
 
 

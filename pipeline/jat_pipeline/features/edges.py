@@ -7,16 +7,16 @@ import pyarrow as pa
 
 from jat_pipeline.artifacts.edges import EdgeArrays, EdgeColumn, EdgeTableFacts, EdgeTransform
 from jat_pipeline.errors import InputError, SetupError, listed, nearest
-from jat_pipeline.features.direction import has_ends_in_order, why_undirected
+from jat_pipeline.features.direction import has_ends_in_order
 from jat_pipeline.features.edge_columns import MOST_VALUES, fit_column, treatment
+from jat_pipeline.features.edge_evidence import EdgeEvidence, without_columns
 from jat_pipeline.features.edge_list import TableEdges
 from jat_pipeline.features.edge_times import named_time_column
 from jat_pipeline.features.encoders.encoder import Cells
+from jat_pipeline.features.encoding import COPIES_LABELS
 from jat_pipeline.tables.cells import fold
 from jat_pipeline.tables.reading import Reading
 from jat_pipeline.tables.table import Column
-
-_REPEATS = 0.01  # Fewer repeats than this share are slips, and not worth channels of their own.
 
 
 @dataclass(frozen=True)
@@ -32,6 +32,7 @@ class EdgeReader:
     ids: pa.Array
     reading: Reading
     pairs: int  # In the graph that training sees.
+    evidence: EdgeEvidence
 
     def fit(self) -> list[PreparedTable]:
         data, columns = self.reading.data, [column for table in self.tables for column in table.rows.columns]
@@ -61,31 +62,44 @@ class EdgeReader:
         known, is_alone = edges.seen(), len(self.tables) == 1
         pairs = self.pairs if is_alone else known.pairs()
 
-        if kinds[0] != kinds[1]:
-            directed, direction = True, f"from {kinds[0]} to {kinds[1]}"
-        elif (given := table.settings.data.directed) is not None:
-            directed, direction = given, "directed" if given else "undirected, by data.directed"
-        else:
-            reason = why_undirected(known, self.ids, pairs)
-            directed, direction = not reason, f"undirected, as {reason}" if reason else "directed"
+        transform = EdgeTransform(
+            name=table.settings.name, kinds=kinds, ends=table.ends, directed=True, parallel=False, columns=columns
+        )
+        transform, direction = self._with_direction(transform, edges, pairs)
         repeats = len(known) - pairs
-        if repeats and directed:
+        if repeats and transform.directed:
             repeats = len(known) - known.ordered_pairs()
         elif repeats:
             repeats -= known.mirror_copy_count()
-        parallel = self.reading.guesses and repeats > _REPEATS * len(known)
+        transform = transform.model_copy(update={"parallel": self.reading.guesses and repeats > 0})
         del known
-        transform = EdgeTransform(
-            name=table.settings.name,
-            kinds=kinds,
-            ends=table.ends if directed else None,
-            directed=directed,
-            parallel=parallel,
-            columns=columns,
-        )
-        is_plain = is_alone and not (directed or parallel or columns)
-        arrays = None if is_plain else edges.arrays(directed)
+
+        arrays = None if is_alone and _is_plain(transform) else edges.arrays(transform.directed)
+        is_insisted_on = table.settings.data.edge_columns is not None
+        if arrays and not is_insisted_on and (copies := self.evidence.copying_columns(transform, arrays)):
+            transform, arrays = without_columns(transform, arrays, copies)
+            treatments |= dict.fromkeys(copies, f"left out: {COPIES_LABELS}")
+            arrays = None if is_alone and _is_plain(transform) else arrays
         return PreparedTable(transform, _facts(transform, len(edges), direction, treatments), arrays)
+
+    def _with_direction(self, directed: EdgeTransform, edges: TableEdges, pairs: int) -> tuple[EdgeTransform, str]:
+        """(the transform with its direction kept or dropped, which and why in words)"""
+        undirected, known = directed.model_copy(update={"directed": False, "ends": None}), edges.seen()
+        if directed.kinds[0] != directed.kinds[1]:
+            return directed, f"from {directed.kinds[0]} to {directed.kinds[1]}"
+        if (given := edges.rows.settings.data.directed) is not None:
+            return (directed, "directed") if given else (undirected, "undirected, by data.directed")
+        if not len(known):
+            return undirected, "undirected, as there are no edges"
+        if has_ends_in_order(known, self.ids):
+            # An export may have sorted each pair, or ids may rise with time, as they do in citations.
+            if not (len(self.evidence.valid) and self.evidence.direction_helps(directed, edges.arrays(directed=True))):
+                return undirected, "undirected, as the ends are always in order"
+            kept = directed.model_copy(update={"ends_in_order": True})
+            return kept, "directed, as that helps on validation data, though the ends are always in order"
+        if len(known) >= 2 * pairs and known.is_reciprocated():
+            return undirected, "undirected, as every edge is listed both ways"
+        return directed, "directed"
 
     def _fit_columns(self, edges: TableEdges, treatments: dict[str, str]) -> Iterator[EdgeColumn]:
         """Earlier releases ignored these columns, so one that cannot be read is refused only if it was asked for."""
@@ -135,15 +149,21 @@ class EdgeReader:
         reads_direction = transform.directed and transform.kinds[0] == transform.kinds[1]
         ours, theirs = ([*map(fold, ends or ())] for ends in (table.ends, transform.ends))
         edges.use(transform.columns, turned=reads_direction and bool(ours) and ours == theirs[::-1])
-        if reads_direction and self._have_lost_their_direction(edges):
+        if reads_direction and self._have_lost_their_direction(edges, transform):
             self.reading.note("The model reads the edges' direction, and these edges seem to have lost theirs.")
         direction = f"{'directed' if transform.directed else 'undirected'}, as in training"
         arrays = edges.arrays(transform.directed)
         return PreparedTable(transform, _facts(transform, len(edges), direction, treatments), arrays)
 
-    def _have_lost_their_direction(self, edges: TableEdges) -> bool:
-        known = edges.seen()
-        return len(known) >= 50 and (known.is_its_own_mirror() or has_ends_in_order(known, self.ids))
+    def _have_lost_their_direction(self, edges: TableEdges, transform: EdgeTransform) -> bool:
+        if len(known := edges.seen()) < 50:
+            return False
+        return known.is_its_own_mirror() or (not transform.ends_in_order and has_ends_in_order(known, self.ids))
+
+
+def _is_plain(transform: EdgeTransform) -> bool:
+    """Whether the adjacency says all that the table does."""
+    return not (transform.directed or transform.parallel or transform.columns)
 
 
 def _is_among(column: Column, names: tuple[str, ...], by_number: bool = False) -> bool:

@@ -6,6 +6,7 @@ from typing import Protocol
 
 import numpy as np
 
+from jat.tasks.leaks import LeakCheck
 from jat_pipeline.errors import InputError
 from jat_pipeline.features.encoders import encoder_for
 from jat_pipeline.features.encoders.encoder import Cells, Encoder, Moment
@@ -13,6 +14,7 @@ from jat_pipeline.features.profiles import Profiles
 from jat_pipeline.sources.joining.ids import is_row_counter
 from jat_pipeline.sources.source import Matrix
 
+COPIES_LABELS = "gives the label away"
 Moments = dict[str, Moment]  # By view, for inductive training.
 
 
@@ -21,8 +23,7 @@ class Training:
     """What an encoder may be fitted on, and checked against."""
 
     moment: Moment | None
-    nodes: np.ndarray  # A sample of the labelled ones.
-    labels: np.ndarray | None  # One number for each of those.
+    check: LeakCheck
 
 
 @dataclass(frozen=True)
@@ -52,8 +53,12 @@ class EncodingHere:
                 if insisted:
                     raise InputError(f"Column {cells.column.name!r}: {reason}. Remove it from the settings.")
                 yield reason
+            elif not insisted and (objection := _objection(cells, kind, seen)):
+                yield objection
             else:
-                yield (None if insisted else _objection(cells, kind, seen, training)) or kind.fit(cells, seen)
+                encoder = kind.fit(cells, seen)
+                is_checked = not insisted and len(training.check.nodes) > 0
+                yield COPIES_LABELS if is_checked and encoder.copies_labels(cells, training.check) else encoder
 
     def apply(self, columns: Iterable[tuple[Cells, Encoder]], moments: Moments) -> Iterator[Encoded]:
         for cells, encoder in columns:
@@ -64,10 +69,7 @@ class EncodingHere:
             yield Encoded(part, treatment, profiles, earlier)
 
 
-def _objection(cells: Cells, kind: type[Encoder], seen: np.ndarray, training: Training) -> str | None:
-    if not cells.categorical and is_row_counter(cells.column.name):
-        return "an unnamed column or a row number"
-    if not cells.categorical and (reason := kind.objection(cells, seen)):
-        return reason
-    leaks = training.labels is not None and kind.predicts_perfectly(cells, training.nodes, training.labels)
-    return "gives the label away" if leaks else None
+def _objection(cells: Cells, kind: type[Encoder], seen: np.ndarray) -> str | None:
+    if cells.categorical:
+        return None
+    return "an unnamed column or a row number" if is_row_counter(cells.column.name) else kind.objection(cells, seen)

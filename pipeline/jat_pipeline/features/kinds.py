@@ -25,13 +25,13 @@ _MOST_LINKS = 20_000
 
 
 def fit_kinds(
-    source: Source, data: Data, encoding: Encoding, graph: GraphContent, moments: Moments
+    source: Source, data: Data, encoding: Encoding, graph: GraphContent, moments: Moments, distinct_train: np.ndarray
 ) -> tuple[Transforms, dict[str, str]]:
     """(the transforms, why each other column is left out)"""
     own, reasons, is_bare = {}, dict[str, str](), np.zeros(len(source.ids), bool)
     for kind, rows in kind_rows(source.kinds or {}).items():
         part, moment = replace(source.by_kind[kind], labels=graph.labels.of(rows)), _within(moments, rows).get("train")
-        train = graph.train[(graph.train >= rows.start) & (graph.train < rows.stop)] - rows.start
+        train = distinct_train[(distinct_train >= rows.start) & (distinct_train < rows.stop)] - rows.start
         fitted, left_out = fit_transforms(part, data, encoding, moment, train, kind)
         if part.matrix is not None and fitted.matrix_width and not is_sparse([part.matrix]):
             scaling = column_scaling(

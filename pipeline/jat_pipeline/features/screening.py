@@ -3,17 +3,17 @@
 from collections.abc import Iterable
 
 import numpy as np
+from scipy import sparse
 
-from jat.tasks.leaks import one_number_each
+from jat.tasks.leaks import LeakCheck
 from jat_pipeline.errors import InputError, listed, nearest
 from jat_pipeline.features.encoders.encoder import Cells, Encoder, Moment
-from jat_pipeline.features.encoding import Encoding, Training
+from jat_pipeline.features.encoders.numeric import Boolean
+from jat_pipeline.features.encoding import COPIES_LABELS, Encoding, Training
 from jat_pipeline.settings.schema import Data
 from jat_pipeline.sources.source import Source
-from jat_pipeline.tables.cells import fold
+from jat_pipeline.tables.cells import as_booleans, fold
 from jat_pipeline.tables.table import Column
-
-_MOST_NODES_TO_SCREEN = 200_000
 
 
 def check_named_columns(source: Source, data: Data) -> None:
@@ -56,16 +56,23 @@ def screen(
         for name in ("feature", "ignore", "categorical", "text")
     )
     chosen |= texts
-    train = train[:: max(1, len(train) // _MOST_NODES_TO_SCREEN)]
-    labels = one_number_each(source.labels.values[train]) if source.labels and source.columns else None
+    check = LeakCheck.on(source.labels, train) if source.labels and source.columns else LeakCheck(train[:0], train[:0])
     wanted = [c for c in source.columns if c.name not in ignored and (data.feature_columns is None or c.name in chosen)]
 
     def cells(column: Column) -> Cells:
         is_text = None if data.text_columns is None else column.name in texts
         return Cells(column, data.decimal, column.name in categorical, is_text, data.text_model)
 
-    fitted = encoding.fit(
-        ((cells(column), column.name in chosen) for column in wanted), Training(moment, train, labels)
-    )
+    fitted = encoding.fit(((cells(column), column.name in chosen) for column in wanted), Training(moment, check))
     found: dict[str, Encoder | str] = {column.name: "by the settings" for column in source.columns}
-    return found | {column.name: each for column, each in zip(wanted, fitted, strict=True)}
+    found |= {column.name: each for column, each in zip(wanted, fitted, strict=True)}
+    flags = [c for c in wanted if isinstance(found[c.name], Boolean) and c.name not in chosen]
+    return found | dict.fromkeys(_one_hot_copies(flags, check), COPIES_LABELS)
+
+
+def _one_hot_copies(flags: list[Column], check: LeakCheck) -> list[str]:
+    """The names of yes/no columns that give the labels away together, though none does alone."""
+    if len(flags) < 2:
+        return []
+    columns = [sparse.csc_array(as_booleans(flag.values.take(check.nodes))[0][:, None] == 1) for flag in flags]
+    return [flags[index].name for index in check.copying_marks(sparse.hstack(columns, format="csr"))]

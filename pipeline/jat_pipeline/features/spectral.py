@@ -53,21 +53,24 @@ def fit_spectrum(graph: GraphContent, width: int, stands_alone: bool) -> tuple[S
     return Spectrum(values=values.tolist(), regularizer=tau, scale=scale), vectors
 
 
-def check_known(known: np.ndarray) -> list[str]:
-    """Refuse a graph that has too few of the nodes that a model has eigenvectors for. Returns any note."""
-    if 2 * known.sum() < len(known):
+def check_known(graph: Graph, known: np.ndarray, model: StoredModel) -> list[str]:
+    """Refuse a graph that the model's eigenvectors say nothing about. Returns any note."""
+    reached = spectral.within_reach(graph, known)
+    has_grown = 2 * known.sum() >= len(model.nodes) and model.description.out_of_reach is not None
+    if 2 * reached.sum() < len(known) and not has_grown:
         raise InputError(
-            f"The model's features are eigenvectors of its training graph, and only {known.sum():,} of these "
-            f"{len(known):,} nodes were in it. Fresh eigenvectors would be rotated and mean nothing to the model. "
-            "Train on this graph instead."
+            f"The model's features are eigenvectors of its training graph, and only {reached.sum():,} of these "
+            f"{len(known):,} nodes were in it or lie near one that was. Fresh eigenvectors would be rotated and mean "
+            "nothing to the model. Train on this graph instead."
         )
-    return [] if known.all() else [f"The model's eigenvectors were extended to {np.count_nonzero(~known):,} new nodes."]
+    extended = np.count_nonzero(reached & ~known)
+    return [f"The model's eigenvectors were extended to {extended:,} new nodes."] if extended else []
 
 
 def extend_spectrum(graph: GraphContent, spectrum: Spectrum, model: StoredModel, reading: Reading) -> np.ndarray:
     places = model.places_of(graph.keys)
     known = places >= 0
-    for note in check_known(known) if model.reads_features else ():
+    for note in check_known(graph.views[WHOLE], known, model) if model.reads_features else ():
         reading.note(note)
     values, vectors = np.array(spectrum.values, np.float32), model.per_node("spectral", places)
     return spectral.extend(graph.views[WHOLE], values, vectors, known, spectrum.regularizer)

@@ -1,5 +1,6 @@
 """Knowing names again that are spelled another way."""
 
+from collections.abc import Sequence
 from unicodedata import normalize
 
 import numpy as np
@@ -9,11 +10,29 @@ import pyarrow.compute as pc
 from jat_pipeline.runtime.arrow import TEXT, places_in
 
 
+def plain_spelling(name: str) -> str:
+    """Equal for names that differ only in letter case, spacing or Unicode form."""
+    return " ".join(normalize("NFKC", name).casefold().split())
+
+
+def in_one_spelling(text: pa.Array, known: Sequence[str] = ()) -> pa.Array:
+    """Each name as it is spelled among the `known` ones, or else as it is most often spelled here."""
+    cells = pc.dictionary_encode(text)
+    names = cells.dictionary.to_pylist()
+    counts = np.bincount(cells.indices.drop_null().to_numpy(), minlength=len(names))
+    by_preference = [*known, *(name for _, name in sorted(zip((-counts).tolist(), names, strict=True)))]
+    preferred = {plain_spelling(name): name for name in reversed(by_preference)}
+    # A stored model may know two spellings as two things.
+    exact = set(known)
+    spelled = [name if name in exact else preferred[plain_spelling(name)] for name in names]
+    return pa.array(spelled, text.type).take(cells.indices)
+
+
 def lookalikes(names: list[str]) -> tuple[str, str] | None:
-    """The first two of the distinct `names` that differ only in case, spacing, letter width or a full stop."""
+    """The first two of the distinct `names` that a full stop or a space may be all that tells apart."""
     seen: dict[str, str] = {}
     for name in names:
-        first = seen.setdefault(" ".join(normalize("NFKC", name).casefold().rstrip(".").split()), name)
+        first = seen.setdefault(plain_spelling(name).rstrip(".").replace(" ", ""), name)
         if first != name:
             return first, name
     return None

@@ -8,7 +8,7 @@ from jat.tasks.labels import ClassName, Labels
 from jat_pipeline.errors import InputError
 from jat_pipeline.runtime.arrow import TEXT, places_in
 from jat_pipeline.runtime.limits import check_limit, check_memory
-from jat_pipeline.runtime.spelling import lookalikes
+from jat_pipeline.runtime.spelling import in_one_spelling, lookalikes
 from jat_pipeline.sources import missing_labels, quantities
 from jat_pipeline.tables.cells import (
     all_match,
@@ -26,7 +26,8 @@ from jat_pipeline.tables.reading import Reading
 from jat_pipeline.tables.table import Column
 from jat_pipeline.tables.unicode_forms import in_one_form, note_merged
 
-_DOUBTFUL = {"-1", *map(str, missing_labels.MARKERS), "unknown", "unlabeled", "unlabelled", "none"}
+_DOUBTFUL = {"-1", *map(str, missing_labels.MARKERS), *missing_labels.UNDECIDED, "none"}
+_MOST_CORRECTED = 0.1  # Where more of the nodes have a second row, they have several labels.
 
 
 def from_array(values: np.ndarray, num_nodes: int, where: object, reading: Reading) -> Labels:
@@ -39,7 +40,7 @@ def from_array(values: np.ndarray, num_nodes: int, where: object, reading: Readi
         return numbers_to_predict
     if values.dtype.kind in "US" and values.ndim == 1:
         text = as_text(pa.array(np.char.decode(values) if values.dtype.kind == "S" else values))
-        text = missing_labels.in_names(_in_one_form(text, reading), reading)
+        text = missing_labels.in_names(_in_one_spelling(text, reading), reading)
         names = sorted(pc.unique(text).drop_null().to_pylist())
         check_limit("classes", len(names), where)
         return Labels(names, places_in(text, pa.array(names, TEXT)))
@@ -92,7 +93,7 @@ def from_cells(column: Column, nodes: np.ndarray, num_nodes: int, reading: Readi
     if pa.types.is_nested(values.type):
         raise InputError(f"{column.at(0)}: labels must be names, numbers or lists of them, not {values.type}.")
 
-    text = missing_labels.in_cells(_in_one_form(as_text(values), reading), column, reading)
+    text = missing_labels.in_cells(_in_one_spelling(as_text(values), reading), column, reading)
     found = pc.unique(text).drop_null()
     names = _typed_names(found, values, column.table.typed)
     _check_names(found, text, rows, column, reading, is_single=lists is None)
@@ -105,8 +106,9 @@ def from_cells(column: Column, nodes: np.ndarray, num_nodes: int, reading: Readi
     single = np.full(num_nodes, -1, np.int32)
     single[owners] = classes
     clashes = np.flatnonzero(single[owners] != classes)
-    few = len(np.unique(owners[clashes])) < 0.02 * np.count_nonzero(single >= 0) and lists is None
-    if len(clashes) and (data.multilabel is False or (data.multilabel is None and few)):
+    are_few = len(np.unique(owners[clashes])) < _MOST_CORRECTED * np.count_nonzero(single >= 0)
+    may_be_corrections = lists is None and (are_few or len(names) == 2)
+    if len(clashes) and (data.multilabel is False or (data.multilabel is None and may_be_corrections)):
         raise InputError(
             f"{column.at(int(rows[clashes[0]]))}: this node is both {names[classes[clashes[0]]]!r} and "
             f"{names[single[owners[clashes[0]]]]!r}. Keep one, or set data.multilabel to true."
@@ -134,9 +136,16 @@ def _as_indicators(lists: pa.Array) -> np.ndarray | None:
     return matrix
 
 
-def _in_one_form(text: pa.Array, reading: Reading) -> pa.Array:
-    merged = in_one_form(text)
-    note_merged(merged.filter(pc.not_equal(merged, text)), "label(s)", reading)
+def _in_one_spelling(text: pa.Array, reading: Reading) -> pa.Array:
+    composed = in_one_form(text)
+    note_merged(composed.filter(pc.not_equal(composed, text)), "label(s)", reading)
+    merged = in_one_spelling(composed, [str(name) for name in reading.learned.classes])
+    if len(changed := np.flatnonzero(flags(pc.not_equal(merged, composed)))):
+        written, read = composed[changed[0]].as_py(), merged[changed[0]].as_py()
+        reading.note(
+            f"{len(changed):,} label(s) differ from a class only in letter case or spacing, and count as that class: "
+            f"{written!r} as {read!r}."
+        )
     return merged
 
 
@@ -166,16 +175,8 @@ def _check_names(
                     f"{column.at(int(rows[among(text, joined).argmax()]))}: {joined[0]!r} could be one label or "
                     f"several. Set data.label_separator to {mark!r}, or to none."
                 )
-    _note_lookalikes(names, reading)
+    if pair := lookalikes(names):
+        reading.note(f"{pair[0]!r} and {pair[1]!r} count as different classes. If they are one, spell them alike.")
     doubtful = [name for name in names if name.lower() in _DOUBTFUL]
     if doubtful and len(names) > 2 and reading.data.missing_labels is None:
         reading.note(f"{doubtful[0]!r} counts as a class. If it means 'no label', put it in data.missing_labels.")
-
-
-def _note_lookalikes(names: list[str], reading: Reading) -> None:
-    """They stay apart, since `a` and `A` may be two grades."""
-    if pair := lookalikes(names):
-        reading.note(
-            f"Some labels differ only in case, spacing, letter width or a full stop, such as {pair[0]!r} and "
-            f"{pair[1]!r}, and count as different classes. If they are one, spell them alike."
-        )

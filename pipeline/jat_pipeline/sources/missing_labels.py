@@ -8,12 +8,24 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from jat_pipeline.errors import InputError, listed
+from jat_pipeline.runtime.spelling import plain_spelling
 from jat_pipeline.tables.cells import MISSING_WORDS, WHOLE_NUMBER, all_match, among, as_text, blanked
 from jat_pipeline.tables.reading import Reading
 from jat_pipeline.tables.table import Column
-from jat_pipeline.tables.unicode_forms import decomposed
 
 _NEVER_CLASSES = ("nan", "null", "n/a", "<na>", "#n/a", "\\n", "?", "-")
+UNDECIDED: tuple[str, ...] = (
+    "pending",
+    "open",
+    "unknown",
+    "unlabeled",
+    "unlabelled",
+    "undecided",
+    "undetermined",
+    "unresolved",
+    "tbd",
+)
+UNDECIDED += ("unreviewed", "unverified", "in review", "under review", "in progress", "investigating")
 # PyTorch's ignore_index, the codes of surveys, and what NaN is cast to.
 MARKERS = (-100, *(1 - 10**digits for digits in range(1, 7)), *(-(2 ** (bits - 1)) for bits in (8, 16, 32, 64)))
 
@@ -27,13 +39,45 @@ def in_cells(text: pa.Array, column: Column, reading: Reading) -> pa.Array:
 
 def in_names(text: pa.Array, reading: Reading) -> pa.Array:
     """The same where there is no empty cell to spell, so that any word may be a class."""
+    names = pc.unique(text).drop_null().to_pylist()
     if (given := reading.data.missing_labels) is not None:
-        return as_text(blanked(text, among(decomposed(text), decomposed(pa.array(given, text.type)).to_pylist())))
-    numbers = _whole_numbers(pc.unique(text).drop_null().to_pylist())
-    marked = _unknown_to_the_model(numbers, reading) if reading.learned.classes else _markers(numbers)
+        plain = set(map(plain_spelling, given))
+        return as_text(blanked(text, among(text, [name for name in names if plain_spelling(name) in plain])))
+    marked: list[str] | list[int] = _undecided(names, reading)
+    if not marked:
+        numbers = _whole_numbers(names)
+        marked = _unknown_to_the_model(numbers, reading) if reading.learned.classes else _markers(numbers)
     missing = among(text, map(str, marked))
     _note(int(missing.sum()), marked, reading)
     return blanked(text, missing)
+
+
+def in_quantities(numbers: np.ndarray, reading: Reading) -> np.ndarray:
+    """Marks them among numbers to predict: a marker such as -999 that is the only negative label, or lies far off."""
+    missing = np.zeros(len(numbers), bool)
+    distinct = np.unique(numbers[~np.isnan(numbers)])
+    if reading.data.missing_labels is not None or len(distinct) < 2:
+        return missing
+    lowest, others = distinct[0], distinct[1:]
+    # Beside whole numbers from 0, a -1 may well be the next one down.
+    continues_a_count = lowest == -1 and others[0] == 0 and not (others % 1).any()
+    if (
+        lowest in (-1, *MARKERS)
+        and not continues_a_count
+        and (others[0] >= 0 or others[0] - lowest > 3 * np.ptp(others))
+    ):
+        missing = numbers == lowest
+        _note(int(missing.sum()), [int(lowest)], reading)
+    elif continues_a_count and len(others) > 1:
+        reading.note("-1 counts as a number. If it means 'no label', put it in data.missing_labels.")
+    return missing
+
+
+def _undecided(names: list[str], reading: Reading) -> list[str]:
+    """Words such as "pending" beside just two outcomes, or beside a model's classes."""
+    classes = set(map(str, reading.learned.classes))
+    found = [name for name in names if plain_spelling(name) in UNDECIDED and name not in classes]
+    return found if classes or len(names) - len(found) == 2 else []
 
 
 def in_numbers(values: np.ndarray, reading: Reading) -> np.ndarray:

@@ -6,6 +6,7 @@ import pyarrow.compute as pc
 
 from jat.tasks.labels import Quantities
 from jat_pipeline.errors import InputError
+from jat_pipeline.sources import missing_labels
 from jat_pipeline.tables.cells import among, as_text, blanked, is_text, matches, words_of
 from jat_pipeline.tables.numbers import as_numbers
 from jat_pipeline.tables.reading import Reading
@@ -39,17 +40,28 @@ def _asks_for_classes(reading: Reading) -> bool:
     return data.task == "classification" or bool(implied) or data.label_separator not in (None, "none")
 
 
-def _is_regression(numbers: np.ndarray, name: str, reading: Reading) -> bool:
-    distinct = np.unique(numbers[~np.isnan(numbers)])
+def _are_scattered_and_repeated(distinct: np.ndarray, counts: np.ndarray) -> bool:
+    """Whether the values fill little of their range, yet nearly all repeat: as codes do, and as list prices do."""
+    step = np.gcd.reduce(np.diff(distinct).astype(np.int64))
+    return bool(len(distinct) < 0.2 * np.ptp(distinct) / step and np.mean(counts == 1) < 0.1 and np.median(counts) >= 4)
+
+
+def _as_quantities(numbers: np.ndarray, name: str, where: object, reading: Reading) -> np.ndarray | None:
+    """The numbers with NaN for any marker of no label, or None if they are classes."""
+    distinct, counts = np.unique(numbers[~np.isnan(numbers)], return_counts=True)
     if reading.data.task is None:
         is_regression, reason = _verdict(distinct, name)
         if reason:
             reading.task_reason[:] = [f"the labels are {reason}"]
         if not is_regression:
-            return False
-    if len(distinct) > 2 and distinct[0] in (-1, -100, -999) and distinct[1] >= 0:
-        reading.note(f"{distinct[0]:.0f} counts as a number. If it means 'no label', put it in data.missing_labels.")
-    return True
+            return None
+        could_be_codes = distinct[2] >= 0 and not ((distinct % 1).any() or _AMOUNT_WORDS & set(words_of(name)))
+        if could_be_codes and _are_scattered_and_repeated(distinct[distinct >= 0], counts[distinct >= 0]):
+            raise InputError(
+                f"{where}: the labels are {reason}, each on several nodes, so they could be codes or amounts. "
+                "Set data.task to classification or regression."
+            )
+    return np.where(missing_labels.in_quantities(numbers, reading), np.nan, numbers)
 
 
 def from_array(values: np.ndarray, where: object, reading: Reading) -> Quantities | None:
@@ -65,7 +77,8 @@ def from_array(values: np.ndarray, where: object, reading: Reading) -> Quantitie
         raise InputError(f"{where}: the label of row {np.isinf(numbers).argmax()} is infinite. Use NaN for no label.")
     if reading.data.missing_labels:
         numbers[among(pa.array(numbers).cast(pa.string()), reading.data.missing_labels)] = np.nan
-    return Quantities([], numbers) if _is_regression(numbers, "", reading) else None
+    found = _as_quantities(numbers, "", where, reading)
+    return None if found is None else Quantities([], found)
 
 
 def from_cells(column: Column, nodes: np.ndarray, num_nodes: int, reading: Reading) -> Quantities | None:
@@ -80,10 +93,10 @@ def from_cells(column: Column, nodes: np.ndarray, num_nodes: int, reading: Readi
     clashes = kept & (values[nodes] != numbers)
     if clashes.any() and not asked and not (numbers[kept] % 1).any():
         return None  # Several classes a node.
-    if not _is_regression(numbers, column.name, reading):
+    if (found := _as_quantities(values, column.name, column.table.path, reading)) is None:
         return None
     column.refuse(clashes, "is one of several different numbers for its node. Keep one.")
-    return Quantities([], values)
+    return Quantities([], found)
 
 
 def _numbers(column: Column, asked: bool, reading: Reading) -> np.ndarray | None:

@@ -39,7 +39,7 @@ def preview(source: str, settings: Settings) -> tuple[GraphSummary, list[str], G
     with tempfile.TemporaryDirectory(prefix="jat-") as scratch:
         reading = Reading(settings.data)
         read = locate(source, settings.data, Path(scratch)).read(reading)
-        prepared = Prepared(read, reading, bool(settings.train.inductive), None)
+        prepared = Prepared(read, reading, _is_inductive(settings), None)
         return prepared.summary(), reading.notes, prepared.traits()
 
 
@@ -56,7 +56,7 @@ def ingest(
     carried = carried_settings(model, choices.values) if model else {}
     optional = frozenset(key.removeprefix("data.") for key in carried if key not in choices.values)
     settings = choices.over(carried).given
-    inductive = bool(settings.train.inductive) and model is None
+    inductive = _is_inductive(settings) and model is None
     with tempfile.TemporaryDirectory(prefix="jat-") as scratch:
         located = locate(source, settings.data, Path(scratch))
         identity: Identity = {f"input.{part}": content for part, content in located.fingerprints.items()}
@@ -99,6 +99,11 @@ def ingest(
             return output.commit(
                 files, shown | settings.flat("data"), facts, reading.notes, steps.worker_memory if steps else 0
             )
+
+
+def _is_inductive(settings: Settings) -> bool:
+    """Cut-offs hide the future, unless the user says otherwise."""
+    return settings.data.valid_from is not None if settings.train.inductive is None else settings.train.inductive
 
 
 def carried_settings(model: StoredModel, chosen: Container[str] = ()) -> Values:
@@ -145,7 +150,7 @@ def _save(prepared: Prepared, directory: Path, with_profile: bool) -> dict[str, 
     }
     description = GraphDescription(
         classes=graph.labels.names,
-        positive=prepared.positive,
+        positive=prepared.positive.number,
         transforms=features.transforms,
         spectral=prepared.spectrum,
         norm_width=features.transforms.matrix_width or features.width - prepared.spectral_features or features.width,

@@ -4,12 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from jat.graph import spectral
 from jat.graph.csr import Graph
 from jat.tasks.labels import Labels, Quantities
-from jat.tasks.splits import NO_SPLIT, SPLITS, TRAIN, VALID, a_fifth_of, make_split
+from jat.tasks.splits import SPLITS, TRAIN
 from jat.tasks.task import LabelScale
 from jat_pipeline.artifacts.graph import INDUCTIVE_VIEWS, WHOLE, GraphContent
 from jat_pipeline.artifacts.graph_records import GraphSummary, Spectrum
@@ -17,25 +16,25 @@ from jat_pipeline.artifacts.kinds import kind_rows
 from jat_pipeline.artifacts.learned import Learned
 from jat_pipeline.artifacts.model import StoredModel
 from jat_pipeline.artifacts.profile import Profile
-from jat_pipeline.errors import InputError, listed, nearest
+from jat_pipeline.errors import InputError, listed
 from jat_pipeline.features import profiles
+from jat_pipeline.features.edge_evidence import EdgeEvidence
 from jat_pipeline.features.edge_list import EdgeList
 from jat_pipeline.features.edge_times import settle_periods
 from jat_pipeline.features.edges import EdgeReader
 from jat_pipeline.features.encoders.encoder import Moment
-from jat_pipeline.features.encoding import Encoding, EncodingHere, Moments
+from jat_pipeline.features.encoding import COPIES_LABELS, Encoding, EncodingHere, Moments
 from jat_pipeline.features.held_edges import HeldEdges
 from jat_pipeline.features.kinds import apply_kinds, fit_kinds
 from jat_pipeline.features.matrix import Features, apply_features, fit_transforms
+from jat_pipeline.features.positive_class import Positive, positive_class
 from jat_pipeline.features.screening import check_named_columns
 from jat_pipeline.features.spectral import extend_spectrum, fit_spectrum, spectral_width
-from jat_pipeline.runtime.arrow import TEXT
+from jat_pipeline.features.splitting import split_nodes
 from jat_pipeline.settings.presets import GraphTraits
 from jat_pipeline.sources.source import Source
 from jat_pipeline.tables.reading import Reading
 from jat_pipeline.tables.times import cutoff_seconds
-
-_POSITIVE_WORDS = ("1", "true", "yes", "y", "t", "positive", "pos")
 
 
 class Workshop(NamedTuple):
@@ -65,7 +64,7 @@ class Prepared:
             raise InputError("data.task is regression, and these nodes have several labels. Remove the setting.")
         edges, encoding = workshop or Workshop(HeldEdges(source, data), EncodingHere())
         settle_periods(source, edges, reading, inductive)
-        split, origin = _split(source, labels, reading, model)
+        split, origin, distinct_train = split_nodes(source, labels, reading, model)
         self.protocol = f"{'inductive' if inductive else 'transductive'}, {origin}"
         periods = None
         if inductive:
@@ -77,19 +76,23 @@ class Prepared:
         graph.views[WHOLE], self.dropped = edges.topology()
         for last, view in enumerate(INDUCTIVE_VIEWS if inductive else ()):
             graph.views[view] = edges.topology(last)[0]
-        self.features = self._features(source, encoding)
+        self.features = self._features(source, encoding, distinct_train)
 
-        reader = EdgeReader(edges.tables, source.ids, reading, graph.views.get("train", graph.views[WHOLE]).num_edges)
+        evidence = EdgeEvidence(labels, distinct_train, graph.valid, graph.views[WHOLE].degrees())
+        pairs = graph.views.get("train", graph.views[WHOLE]).num_edges
+        reader = EdgeReader(edges.tables, source.ids, reading, pairs, evidence)
         transforms = model.description.edges if model and model.reads_edges else None
         self.edge_tables = reader.apply(transforms) if transforms else [] if model else reader.fit()
         graph.edges = [table.arrays for table in self.edge_tables if table.arrays]
         has_times = any(column.kind == "time" for table in self.edge_tables for column in table.transform.columns)
         if has_times and model is None and inductive != bool(data.valid_from):
-            reading.note(
-                "Training sees edges of all times. Hiding later ones takes both train.inductive and the cut-offs "
-                "data.valid_from and data.test_from."
-            )
-        self.positive = None if model else _positive(labels.of(graph.train), data.positive_label)
+            fix = "leave out train.inductive false" if data.valid_from else "give data.valid_from and data.test_from"
+            reading.note(f"Training sees edges of all times. To hide later ones, {fix}.")
+        self._note_copies()
+        self.positive = Positive(None)
+        if model is None:
+            column = reading.used_columns.get("label_column", "")
+            self.positive = positive_class(labels.of(graph.train), data.positive_label, column)
         self.label_scale = None
         if isinstance(labels, Quantities) and model is None:
             self.label_scale = LabelScale.fit(labels.values[graph.train]) if len(graph.train) else LabelScale()
@@ -101,7 +104,7 @@ class Prepared:
             reading.note(f"No training node has the class {listed(absent)}, so it cannot be learned.")
         _note_isolation(graph.views[WHOLE], reading)
 
-    def _features(self, source: Source, encoding: Encoding) -> Features:
+    def _features(self, source: Source, encoding: Encoding, distinct_train: np.ndarray) -> Features:
         graph, data, moments = self.graph, self.reading.data, Moments()
         if graph.periods is not None:
             cutoffs = cutoff_seconds((data.valid_from, data.test_from)) if data.valid_from and data.test_from else None
@@ -110,9 +113,9 @@ class Prepared:
         if self.model:
             transforms, left_out = self.model.description.transforms, dict[str, str]()
         elif source.kinds:
-            transforms, left_out = fit_kinds(source, data, encoding, graph, moments)
+            transforms, left_out = fit_kinds(source, data, encoding, graph, moments, distinct_train)
         else:
-            transforms, left_out = fit_transforms(source, data, encoding, moments.get("train"), graph.train)
+            transforms, left_out = fit_transforms(source, data, encoding, moments.get("train"), distinct_train)
         if source.kinds or transforms.kinds:
             features = apply_kinds(source, transforms, data, encoding, graph, moments)
         else:
@@ -121,6 +124,15 @@ class Prepared:
         if data.text_model and not any(words.startswith("text: ") for words in features.treatments.values()):
             self.reading.note("data.text_model had no effect: no column is read as text. data.text_columns names some.")
         return features
+
+    def _note_copies(self) -> None:
+        of_edges = {name: words for table in self.edge_tables for name, words in table.facts.columns.items()}
+        for treatments, setting in ((self.features.treatments, "feature_columns"), (of_edges, "edge_columns")):
+            if copies := [name for name, words in treatments.items() if words.endswith(COPIES_LABELS)]:
+                self.reading.note(
+                    f"Left out as a copy of the label: {listed(copies)}. If that is known before the label is, name it "
+                    f"among the columns to use in data.{setting}."
+                )
 
     def add_spectral_features(self) -> None:
         """The slow part, which waits until the graph has passed its checks."""
@@ -157,7 +169,7 @@ class Prepared:
             features=self.features.width + self.vectors_to_come,
             spectral_features=self.spectral_features,
             multilabel=labels.multilabel,
-            positive_label=None if self.positive is None else labels.names[self.positive],
+            positive_label=None if self.positive.number is None else labels.names[self.positive.number],
             task="regression" if isinstance(labels, Quantities) else self.reading.data.task or "classification",
             task_reason=next(iter(self.reading.task_reason), None),
             kinds=graph.kinds,
@@ -202,6 +214,8 @@ class Prepared:
             edge_columns=any(table.transform.columns for table in self.edge_tables),
             kinds=len(graph.kinds or ()) or 1,
             candidates=sum(int(graph.seen[rows].sum()) for rows in labelled) or None,
+            valid_nodes=len(graph.valid),
+            positive_is_unclear=self.positive.is_unclear,
         )
 
 
@@ -212,56 +226,3 @@ def _note_isolation(graph: Graph, reading: Reading) -> None:
             f"{isolated:,} of the {graph.num_nodes:,} nodes are isolated, so the graph can say little about them. "
             "Check that the edges are complete, and that each row is one edge with the right two columns as its ends."
         )
-
-
-def _split(source: Source, labels: Labels, reading: Reading, model: StoredModel | None) -> tuple[np.ndarray, str]:
-    data = reading.data
-    if source.periods is not None:
-        for number, name in enumerate(SPLITS[:2]):
-            if labels.present.any() and not (labels.present & (source.periods == number)).any():
-                raise InputError(
-                    f"No labelled node falls in the {name} period. Move data.valid_from or data.test_from."
-                )
-        return source.periods.copy(), f"split by time (valid from {data.valid_from}, test from {data.test_from})"
-    if model is not None and source.split is None:
-        # A fresh random split would call nodes "test" that the model was trained on.
-        return model.split_at(model.places_of(source.keys)), "the model's split, by id"
-    if source.split is None or data.train_per_class:
-        if not labels.present.any():
-            return np.full(len(source.ids), NO_SPLIT, np.int8), "no labels"
-        kind = f"{data.train_per_class} a class" if data.train_per_class else "60/20/20"
-        made = make_split(labels, _by_id(source, labels.present), data.split_seed, data.train_per_class)
-        return made, f"stratified random split ({kind}, seed {data.split_seed})"
-    split = source.split.copy()
-    if model is None and not (labels.present & (split == VALID)).any():
-        moved = a_fifth_of(labels, _by_id(source, labels.present & (split == TRAIN)), data.split_seed)
-        split[moved] = VALID
-        if len(moved):
-            reading.note(f"The split has no validation nodes, so {len(moved):,} training nodes serve as those.")
-    return split, "the source's split"
-
-
-def _by_id(source: Source, marked: np.ndarray) -> np.ndarray:
-    """The marked nodes in an order that the file's own does not change."""
-    nodes = np.flatnonzero(marked)
-    return nodes[pc.sort_indices(source.keys.take(nodes).cast(TEXT)).to_numpy()]
-
-
-def _positive(labels: Labels, chosen: str | None) -> int | None:
-    """From the training nodes' `labels`."""
-    if len(labels.names) != 2 or labels.multilabel:
-        if chosen is not None and labels.names:
-            raise InputError(f"data.positive_label is for two classes, and there are {len(labels.names)}. Remove it.")
-        return None
-    texts = [str(name) for name in labels.names]
-    if chosen is not None:
-        for spellings in (texts, [text.lower() for text in texts]):
-            for wanted in (chosen, chosen.lower(), chosen.removesuffix(".0")):
-                if wanted in spellings:
-                    return spellings.index(wanted)
-        raise InputError(f"data.positive_label {chosen!r} is not one of {listed(texts)}.{nearest(chosen, texts)}")
-    named = [place for place, text in enumerate(texts) if text.lower() in _POSITIVE_WORDS]
-    if named and texts != ["1", "2"]:
-        return named[0]
-    counts = labels.counts()
-    return int(counts[1] <= counts[0])

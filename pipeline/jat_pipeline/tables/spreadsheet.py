@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
+from jat_pipeline.runtime.arrow import places_in
 from jat_pipeline.tables.cells import matches
 from jat_pipeline.tables.times import MONTHS
 
@@ -25,6 +26,14 @@ def guarded(text: pa.Array) -> tuple[pa.Array, int]:
     """An apostrophe before each cell that a spreadsheet would run or convert, and how many got one."""
     risky = (matches(text, _FORMULA) | matches(text, _CONVERTED)) & ~matches(text, _KEPT_AS_IT_IS)
     return pc.if_else(risky, pc.binary_join_element_wise("'", text, ""), text), int(risky.sum())
+
+
+def unguarded(text: pa.Array, known: pa.Array) -> pa.Array:
+    """Without the apostrophe that `guarded` adds, wherever only that keeps a cell from being one of the `known`."""
+    if not pc.any(pc.starts_with(text, "'")).as_py():
+        return text
+    bare = pc.replace_substring_regex(text, "^'", "")
+    return pc.if_else((places_in(text, known) < 0) & (places_in(bare, known) >= 0), bare, text)
 
 
 def write_csv(tables: Iterable[pa.Table], stream: BinaryIO, list_names: dict[str, list[str]]) -> int:

@@ -42,7 +42,7 @@ def rows_of(result):
         (MIRRORED, {}, "undirected, as the ends are always in order", False),
         (pd.DataFrame(np.sort(PAIRS.to_numpy().astype(str))), {}, "undirected, as the ends are always in order", False),
         (pd.concat([PAIRS, MIRRORED]), {}, "undirected, as every edge is listed both ways", False),
-        (pd.concat([PAIRS, MIRRORED, PAIRS[:3]]), {}, "undirected, as every edge is listed both ways", False),
+        (pd.concat([PAIRS, MIRRORED, PAIRS[:3]]), {}, "undirected, as every edge is listed both ways", True),
         (pd.concat([PAIRS.assign(stars=1), MIRRORED.assign(stars=4)]), {}, "directed", True),
         (pd.concat([PAIRS, PAIRS[::2]]), {}, "undirected, as the ends are always in order", True),
         (PAIRS, {"directed": True}, "directed", True),

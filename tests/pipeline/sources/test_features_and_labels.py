@@ -121,18 +121,24 @@ def test_a_pyg_data_object(ingest):
     assert list(graph["split"].values()) == ["train"] * 50 + ["valid"] * 50 + [None] * 20
 
 
-@pytest.mark.parametrize("other", ["Red oak", "red oak.", "red  oak", "red\toak", "\uff52ed oak"])
-def test_labels_that_look_alike_stay_apart_and_are_named(other, ingest):
-    graph = ingest(EDGES, nodes=pd.DataFrame({"id": NODES.paper, "label": ["red oak", other, "pine"] * 40}), spectral=0)
+@pytest.mark.parametrize("other", ["Red oak", "RED OAK", "red  oak", "red\toak", "red\u00a0oak", "\uff52ed oak"])
+def test_spellings_of_a_label_or_a_category_are_one(other, ingest):
+    clean = pd.DataFrame({"id": NODES.paper, "label": ["red oak", "red oak", "pine"] * 40})
+    clean["wood"] = ["red oak", "elm", "elm", "red oak"] * 30
+    untidy = clean.copy()
+    untidy.loc[[0, 3], ["label", "wood"]] = other
+    graph = ingest(EDGES, nodes=untidy)
+    assert understood(graph) == understood(ingest(EDGES, nodes=clean))
+    assert any(f"{other!r} as 'red oak'" in note for note in graph.notes)
+
+
+@pytest.mark.parametrize("other", ["red oak.", "redoak"])
+def test_names_that_only_look_alike_stay_apart_and_are_named(other, ingest):
+    names = ["red oak", other, "pine"]
+    graph = ingest(EDGES, nodes=pd.DataFrame({"id": NODES.paper, "label": names * 40, "wood": np.repeat(names, 40)}))
     (note,) = [note for note in graph.notes if "count as different classes" in note]
     assert repr(other) in note and "'red oak'" in note and graph.facts["classes"] == 3
-
-
-@pytest.mark.parametrize("other", ["oslo", "Oslo.", "\uff2fslo"])
-def test_categories_that_look_alike_stay_apart_and_are_named(other, ingest):
-    nodes = pd.DataFrame({"id": NODES.paper, "city": ["Oslo", other, "Lima"] * 40, "label": ["a", "b"] * 60})
-    words = ingest(EDGES, nodes=nodes, spectral=0).facts["columns"]["city"]
-    assert words.startswith(f"category, 3 values; 'Oslo' and {other!r} count as two")
+    assert graph.facts["columns"]["wood"].startswith(f"category, 3 values; 'red oak' and {other!r} count as two")
 
 
 def test_grades_are_no_lookalikes(ingest):

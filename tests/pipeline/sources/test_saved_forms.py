@@ -145,7 +145,9 @@ SPELLED = {form: DAYS.strftime(form) for form in [*DATE_FORMS, "%m/%d/%Y %-I:%M 
 def test_dates(form, read):
     dated, iso = (csv(NODES.drop(columns="split").assign(day=days)) for days in (SPELLED[form], DAYS))
     expected = read(csv(EDGES), csv(NODES))
-    assert read(csv(EDGES), dated, time_column="day", valid_from="2024-01-01", test_from="2024-02") == expected
+    cut = {"time_column": "day", "valid_from": "2024-01-01", "test_from": "2024-02"}
+    by_time = read(csv(EDGES), dated, **cut)
+    assert by_time == read(csv(EDGES), iso, **cut) and by_time["split"] == expected["split"]
     assert read(csv(EDGES), dated)["features"] == read(csv(EDGES), iso)["features"] != expected["features"]
 
 

@@ -5,7 +5,7 @@ from typing import Self
 import numpy as np
 import pyarrow as pa
 
-from jat.tasks.leaks import gives_labels_away
+from jat.tasks.leaks import LeakCheck
 from jat.training.scaling import squeezed, squeezing
 from jat_pipeline.artifacts.profile import ColumnProfile
 from jat_pipeline.errors import InputError
@@ -54,10 +54,6 @@ class Age(Encoder):
         return common_objection("", pa.array(seconds, from_pandas=True).drop_null(), len(seconds))
 
     @classmethod
-    def predicts_perfectly(cls, cells: Cells, nodes: np.ndarray, labels: np.ndarray) -> bool:
-        return gives_labels_away(np.isnan(cls.seconds(cells)[nodes]), labels)  # Such as the date of a ban.
-
-    @classmethod
     def fit(cls, cells: Cells, seen: np.ndarray) -> Self:
         seconds = _up_to_the_cutoff(cls.seconds(cells), cells)[seen]
         known = seconds[~np.isnan(seconds)] if not np.isnan(seconds).all() else np.zeros(1)
@@ -82,6 +78,9 @@ class Age(Encoder):
         words = ", ".join([f"date: age on {np.datetime64(int(now // DAY), 'D')}", *self.cycles])
         words += f"; {empty.sum():,} empty, filled" if empty.any() else ""
         return np.stack(parts + [empty] * self.marks_empty, 1, dtype=np.float32), words
+
+    def copies_labels(self, cells: Cells, check: LeakCheck) -> bool:
+        return check.copied_by_numbers(self.seconds(cells, self.day_first)[check.nodes])
 
     def titles(self) -> list[Title]:
         name = self.column

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from jat.tasks.leaks import gives_labels_away
+from jat.tasks.leaks import LeakCheck
 from jat_pipeline.artifacts.graph_records import ColumnTransform
 from jat_pipeline.errors import InputError
 from jat_pipeline.features.profiles import Profiles
@@ -85,11 +85,6 @@ class Encoder(ColumnTransform):
         return None
 
     @classmethod
-    def predicts_perfectly(cls, cells: Cells, nodes: np.ndarray, labels: np.ndarray) -> bool:
-        """Whether the column alone gives away these nodes' `labels`."""
-        return False
-
-    @classmethod
     @abstractmethod
     def fit(cls, cells: Cells, seen: np.ndarray) -> Self:
         """Only the rows marked `seen` shape the transform."""
@@ -98,6 +93,13 @@ class Encoder(ColumnTransform):
     def transform(self, cells: Cells) -> tuple[Matrix, str]:
         """(float32 [N, width], a description of what was done)."""
 
+    def copies_labels(self, cells: Cells, check: LeakCheck) -> bool:
+        """Whether any of the encoded columns gives the training labels away."""
+        rows = self.transform(cells)[0][check.nodes]
+        if isinstance(rows, np.ndarray):
+            return any(map(check.copied_by_numbers, rows.T))
+        return bool(check.copying_marks(rows))
+
     def titles(self) -> list[Title]:
         """One for each column that `transform` gives."""
         return [Title.of_number(self.column)]
@@ -105,13 +107,6 @@ class Encoder(ColumnTransform):
     def profiles(self, title: str, cells: Cells, transformed: Matrix) -> Profiles:
         """What drift is measured on. Without any, it is not measured."""
         return {}
-
-
-def leaks_where_filled(values: np.ndarray, blank: np.ndarray, labels: np.ndarray, by_nearest: bool = False) -> bool:
-    """A few blanks must not hide a copy of the label, and blanks may be the leak themselves."""
-    if gives_labels_away(values, labels, by_nearest):
-        return True
-    return 0 < 2 * blank.sum() <= len(blank) and gives_labels_away(values[~blank], labels[~blank], by_nearest)
 
 
 def common_objection(name: str, filled: pa.Array, rows: int) -> str | None:

@@ -7,12 +7,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from jat.graph.indicators import indicators
+from jat.tasks.leaks import LeakCheck
 from jat_pipeline.artifacts.profile import ColumnProfile
-from jat_pipeline.features.encoders.encoder import ENOUGH_ROWS, Cells, Encoder, common_objection, leaks_where_filled
+from jat_pipeline.features.encoders.encoder import ENOUGH_ROWS, Cells, Encoder, common_objection
 from jat_pipeline.features.profiles import Profiles
 from jat_pipeline.features.titles import Title
 from jat_pipeline.runtime.arrow import TEXT
-from jat_pipeline.runtime.spelling import lookalikes, places_however_spelled
+from jat_pipeline.runtime.spelling import in_one_spelling, lookalikes, places_however_spelled
 from jat_pipeline.sources.source import Matrix
 from jat_pipeline.tables.cells import all_match, as_text, flags, is_text, matches, plain, without_missing_words
 
@@ -49,15 +50,9 @@ class Category(Encoder):
         return "looks like free text" if matches(filled, r"\s").mean() > 0.5 else "looks like an id"
 
     @classmethod
-    def predicts_perfectly(cls, cells: Cells, nodes: np.ndarray, labels: np.ndarray) -> bool:
-        text = cls.text(cells)[0].take(nodes)
-        blank = flags(without_missing_words(text).is_null())
-        return leaks_where_filled(_codes(pc.utf8_lower(text)), blank, labels)
-
-    @classmethod
     def fit(cls, cells: Cells, seen: np.ndarray) -> Self:
         text, rows = cls.text(cells)
-        counts = pa.Table.from_struct_array(pc.value_counts(text.filter(seen[rows]).drop_null()))
+        counts = pa.Table.from_struct_array(pc.value_counts(in_one_spelling(text.filter(seen[rows]).drop_null())))
         common = counts.sort_by([("counts", "descending"), ("values", "ascending")])[: cls.MOST_LEVELS]
         return cls(column=cells.column.name, kind=cls.KIND, levels=sorted(common["values"].to_pylist()))
 
@@ -75,10 +70,14 @@ class Category(Encoder):
         return indicators(rows[known], places[known], (len(cells.column.values), len(self.levels))), "; ".join(words)
 
     def places(self, text: pa.Array) -> np.ndarray:
-        """A level that is gone is known again in another letter case, or without its leading zeros."""
-        encoded = pc.dictionary_encode(text)
+        """A level is known in any spelling and, if it is gone, without its leading zeros."""
+        encoded = pc.dictionary_encode(in_one_spelling(text, self.levels))
         places, _ = places_however_spelled(encoded.dictionary, pa.array(self.levels, TEXT))
         return np.append(places, -1)[pc.fill_null(encoded.indices, -1).to_numpy()]
+
+    def copies_labels(self, cells: Cells, check: LeakCheck) -> bool:
+        text = self.text(cells)[0].take(check.nodes)
+        return check.copied_by_names(np.where(flags(without_missing_words(text).is_null()), np.nan, self.places(text)))
 
     def titles(self) -> list[Title]:
         return [Title(self.column, f"{self.column} = {level}") for level in self.levels]
@@ -112,17 +111,12 @@ class Tags(Category):
     def objection(cls, cells: Cells, seen: np.ndarray) -> str | None:
         return None
 
-    @classmethod
-    def predicts_perfectly(cls, cells: Cells, nodes: np.ndarray, labels: np.ndarray) -> bool:
-        text, rows = cls.text(cells)
+    def copies_labels(self, cells: Cells, check: LeakCheck) -> bool:
+        """By some tags, or by the whole set."""
+        rows = self.transform(cells)[0][check.nodes]
         # A random number for each tag, so that only equal sets have equal sums.
-        numbers = np.random.default_rng(0).integers(2**40, size=len(text) + 1)[_codes(text)]
-        sums = np.bincount(rows, numbers, len(cells.column.values))[nodes]
-        return leaks_where_filled(sums, sums == 0, labels)
+        sums = rows @ np.random.default_rng(0).integers(1, 2**36, len(self.levels)).astype(float)
+        return bool(check.copying_marks(rows)) or check.copied_by_names(np.where(sums, sums, np.nan))
 
     def titles(self) -> list[Title]:
         return [Title.of_mark(f"{self.column} has {level}") for level in self.levels]
-
-
-def _codes(text: pa.Array) -> np.ndarray:
-    return pc.dictionary_encode(text, null_encoding="encode").indices.to_numpy()

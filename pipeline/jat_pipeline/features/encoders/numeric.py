@@ -7,10 +7,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from jat.tasks.leaks import LeakCheck
 from jat.training.scaling import robust_scaling
 from jat_pipeline.artifacts.profile import ColumnProfile
 from jat_pipeline.errors import InputError
-from jat_pipeline.features.encoders.encoder import ENOUGH_ROWS, Cells, Encoder, common_objection, leaks_where_filled
+from jat_pipeline.features.encoders.encoder import ENOUGH_ROWS, Cells, Encoder, common_objection
 from jat_pipeline.features.profiles import Profiles, of_matrix
 from jat_pipeline.features.titles import Title
 from jat_pipeline.sources.joining.ids import is_named_like_id
@@ -21,6 +22,7 @@ from jat_pipeline.tables.table import Column
 from jat_pipeline.tables.times import as_seconds, holds_dates
 
 _CLIP = 10.0
+_WIDEST_CHECKED = 64  # A longer vector is an embedding, of which no one number is a label.
 
 
 class _Numeric(Encoder):
@@ -49,11 +51,10 @@ class _Numeric(Encoder):
     def objection(cls, cells: Cells, seen: np.ndarray) -> str | None:
         return common_objection(cells.column.name, cls.filled(cells, seen), seen.sum())
 
-    @classmethod
-    def predicts_perfectly(cls, cells: Cells, nodes: np.ndarray, labels: np.ndarray) -> bool:
-        values = cls.numbers(cells)[nodes, 0]
-        filled = np.nan_to_num(values, nan=np.finfo(float).max)
-        return leaks_where_filled(filled, np.isnan(values), labels, by_nearest=cls is Number)
+    def copies_labels(self, cells: Cells, check: LeakCheck) -> bool:
+        """The encoding keeps the numbers' order and fills their blanks, so the numbers themselves tell as much."""
+        numbers = self.numbers(cells)
+        return numbers.shape[1] <= _WIDEST_CHECKED and any(map(check.copied_by_numbers, numbers[check.nodes].T))
 
     def titles(self) -> list[Title]:
         return self.value_titles() + [Title(self.column, f"{self.column} empty")] * self.marks_empty
@@ -206,10 +207,6 @@ class Vector(Number):
     @classmethod
     def objection(cls, cells: Cells, seen: np.ndarray) -> str | None:
         return None
-
-    @classmethod
-    def predicts_perfectly(cls, cells: Cells, nodes: np.ndarray, labels: np.ndarray) -> bool:
-        return False
 
     def value_titles(self) -> list[Title]:
         return [Title.of_part(self.column)] * len(self.center)

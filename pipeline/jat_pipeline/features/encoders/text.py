@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy import sparse
 
+from jat.tasks.leaks import LeakCheck
 from jat_pipeline.artifacts.profile import ColumnProfile
 from jat_pipeline.features.encoders.encoder import ENOUGH_ROWS, Cells, Encoder
 from jat_pipeline.features.profiles import Profiles
@@ -107,6 +108,9 @@ class Text(Encoder):
         blank = np.count_nonzero(np.diff(matrix.indptr) == 0)
         return matrix, words + f"; {blank:,} cells have none of them" * bool(blank)
 
+    def copies_labels(self, cells: Cells, check: LeakCheck) -> bool:
+        return has_copying_terms(cells, check)
+
     def titles(self) -> list[Title]:
         if self.with_parts:  # A run of letters would tell a reader nothing.
             return [Title.of_part(self.column)] * len(self.terms)
@@ -116,3 +120,11 @@ class Text(Encoder):
         known = np.diff(sparse.csr_array(transformed).indptr).astype(float)
         known[flags(as_text(cells.column.values).is_null())] = np.nan
         return {title: ColumnProfile.of_numbers(known, "count of known terms")}
+
+
+def has_copying_terms(cells: Cells, check: LeakCheck) -> bool:
+    """Whether the training nodes' texts have a term for each class that gives it away, however they are encoded."""
+    check = check.of(slice(None, None, 1 + len(check.nodes) // _ROWS_TO_JUDGE))
+    texts = Cells(cells.column.reordered(pa.array(check.nodes)))
+    terms = Text.fit(texts, np.ones(len(check.nodes), bool)).transform(texts)[0]
+    return bool(check.copying_marks(terms))

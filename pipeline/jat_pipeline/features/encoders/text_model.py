@@ -8,10 +8,11 @@ from typing import Any, Self
 import numpy as np
 import pyarrow.compute as pc
 
+from jat.tasks.leaks import LeakCheck
 from jat_pipeline.artifacts.profile import ColumnProfile
 from jat_pipeline.errors import InputError, refusing
 from jat_pipeline.features.encoders.encoder import Cells, Encoder
-from jat_pipeline.features.encoders.text import is_free_text
+from jat_pipeline.features.encoders.text import has_copying_terms, is_free_text
 from jat_pipeline.features.profiles import Profiles
 from jat_pipeline.features.titles import Title
 from jat_pipeline.runtime.limits import check_memory
@@ -83,6 +84,9 @@ class Embedding(Encoder):
                 vectors[batch] = _embed(name, texts.take(batch).to_pylist())
                 progress.advance(float(lengths[batch].sum()))
         return vectors[pc.fill_null(encoded.indices, len(texts)).to_numpy()], f"text: {width} numbers from {name}"
+
+    def copies_labels(self, cells: Cells, check: LeakCheck) -> bool:
+        return has_copying_terms(cells, check)
 
     def titles(self) -> list[Title]:
         return [Title.of_part(self.column)] * len(self.probe)

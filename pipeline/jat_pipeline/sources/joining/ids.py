@@ -22,6 +22,7 @@ from jat_pipeline.tables.cells import (
     words_of,
 )
 from jat_pipeline.tables.reading import Reading
+from jat_pipeline.tables.spreadsheet import unguarded
 from jat_pipeline.tables.table import Column, Table
 from jat_pipeline.tables.unicode_forms import decomposed
 
@@ -153,7 +154,7 @@ def _coverage(column: Column, ends: pa.Array) -> int:
     except pa.ArrowException:
         return 0
     held = np.zeros(len(ends) + 1, bool)
-    held[places_in(comparable(text.drop_null()), ends)] = True
+    held[places_in(unguarded(comparable(text.drop_null()), ends), ends)] = True
     return int(np.count_nonzero(held[:-1]))
 
 
@@ -182,8 +183,8 @@ def find_id_column(table: Table, known: pa.Array, reading: Reading, taken: set[s
     if len(ends) and not most:
         raise InputError(f"No column of {table.path} holds the ids that the edges use. {compare_ids(known, table)}")
     for preferred in (
-        lambda name: first_repeat(as_text(columns[name].values)) is None,
         lambda name: not is_row_counter(name),
+        lambda name: first_repeat(as_text(columns[name].values)) is None,
         is_named_like_id,
     ):
         best = [name for name in best if not is_list(columns[name].values) and preferred(name)] or best

@@ -11,6 +11,7 @@ from jat_pipeline.errors import InputError, listed
 from jat_pipeline.runtime.arrow import places_in
 from jat_pipeline.sources.joining.ids import IdIndex, as_stored, comparable
 from jat_pipeline.tables.reading import Reading
+from jat_pipeline.tables.spreadsheet import unguarded
 from jat_pipeline.tables.unicode_forms import in_one_form, note_merged
 
 
@@ -40,7 +41,8 @@ class Nodes:
         """Each id's node, or -1 for one that is dropped. `where(unknown)` gives the first one's place and number."""
         places = places_in(ids, self.index.text)
         if (places < 0).any():
-            places = places_in(ids := self._respelled(ids, places, path), self.index.text)
+            ids = unguarded(self._respelled(ids, places, path), self.index.text)
+            places = places_in(ids, self.index.text)
         unknown, policy = places < 0, self.reading.data.unknown_nodes
         count = len(ids.filter(unknown).unique())
         if not count:

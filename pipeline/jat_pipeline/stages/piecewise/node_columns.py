@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 from scipy import sparse
 
+from jat.tasks.leaks import LeakCheck
 from jat_pipeline.artifacts.graph_records import ColumnTransform
 from jat_pipeline.features.encoders import restored
 from jat_pipeline.features.encoders.encoder import Cells, Encoder, Moment
@@ -74,7 +75,7 @@ class EncodingInPieces:
         if not _can_travel(asked):
             yield from EncodingHere().fit(asked, training)
             return
-        labelled = table_of(training.nodes, *([] if training.labels is None else [training.labels]))
+        labelled = table_of(training.check.nodes, training.check.labels)
         task = partial(_fit, self._stored(training.moment) if training.moment else None, self._steps.share(labelled))
         done = self._run("fitting encoders", task, asked, _Results[str | dict[str, Any]])
         for (cells, _), found in zip(asked, (each for piece in done for each in piece.facts.columns), strict=True):
@@ -145,8 +146,7 @@ def _styles(columns: list[tuple[_StoredCells, Any]]) -> Styles:
 
 
 def _fit(moment: _StoredMoment | None, labelled: Part, columns: list[tuple[_StoredCells, bool]]) -> Made[_Results[Any]]:
-    nodes, *labels = labelled.arrays()
-    training = Training(moment.load() if moment else None, nodes, labels[0] if labels else None)
+    training = Training(moment.load() if moment else None, LeakCheck(*labelled.arrays()))
     fitted = EncodingHere().fit(((cells.load(), insisted) for cells, insisted in columns), training)
     return {}, _Results([each if isinstance(each, str) else each.to_json() for each in fitted], _styles(columns))
 
