@@ -23,7 +23,7 @@ from jat_pipeline.errors import InputError
 from jat_pipeline.inspection.report.ownership import check_report_is_ours, remove_outdated_report
 from jat_pipeline.results import ModelResult, PredictionsResult, RunResult, StageResult
 from jat_pipeline.settings.choices import Choices, flatten
-from jat_pipeline.settings.resolve import check_choices, needs_coefficients, resolve
+from jat_pipeline.settings.resolve import WHICH_CLASS, check_choices, needs_coefficients, resolve
 from jat_pipeline.settings.schema import PATH_KEYS, Cluster
 from jat_pipeline.settings.tables import edge_entries, node_entries
 from jat_pipeline.sources.in_memory import as_file
@@ -151,7 +151,10 @@ def predict(
     """
     with _call(source, preset, config, settings, nodes=nodes, features=features, labels=labels) as call:
         path, choices, runner = call
-        stored, folder, given = StoredModel(Folder.at(model), runner.cache), Folder.at(out), Folder.at(path)
+        stored = StoredModel(Folder.at(model), runner.cache, positive_label=choices.given.data.positive_label)
+        folder, given = Folder.at(out), Folder.at(path)
+        if stored.description.positive_is_unclear and choices.given.predict.ranks:
+            raise InputError(WHICH_CLASS)
         check_ours(folder, PredictionsManifest)
         ingested = None
         if given.has() or not {MANIFEST, WORK, "graph"} & set(given.entries()):

@@ -15,7 +15,7 @@ from jat import tasks
 from jat_pipeline.features import encoders
 from jat_pipeline.settings import networks, resolve
 from tests.support.processes import ROOT
-from tests.support.tables import QUICK, TOPICS, both_ways, stored, understood, user_tables
+from tests.support.tables import NETWORK_ALONE, QUICK, TOPICS, both_ways, stored, understood, user_tables
 
 
 @pytest.fixture
@@ -62,7 +62,9 @@ def test_a_network(recipe, own, jat, monkeypatch):
     registry = [networks.NetworkKind("sandwich", "a_network:Sandwich", "hops", 2, {"hops": 0}), *networks.NETWORKS[1:]]
     for module in (networks, resolve):
         monkeypatch.setattr(module, "NETWORKS", registry)
-    run = jat_pipeline.run(own.source, "run", settings=own.settings | {"model.hops": 3, "predict.probabilities": True})
+    run = jat_pipeline.run(
+        own.source, "run", settings=own.settings | NETWORK_ALONE | {"model.hops": 3, "predict.probabilities": True}
+    )
     history, valid = run.model.history().to_pandas(), pd.read_parquet("run/predictions").query("split == 'valid'")
     assert history.loss.iloc[-1] < history.loss.iloc[0]
     kept = history.valid_loss[run.model.facts["best_epoch"] - 1]

@@ -15,6 +15,8 @@ import torch
 from torch_geometric.data import Data
 
 import jat_pipeline
+from jat_pipeline.artifacts.checkpoint import Checkpoint
+from jat_pipeline.storage.folder import Folder
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 RUNS = sorted(path.parent for path in FIXTURES.glob("format-*/*/graph"))
@@ -41,9 +43,11 @@ def assert_same_predictions(folder, old_folder):
 
 
 def assert_trained_as_the_release_did(model, run):
-    history = pd.read_parquet(Path(model, "history.parquet"))
+    """The release recorded its heaviest network, which need not be today's heaviest."""
+    members = [path.stem.partition("-")[2] for path in Path(model).glob("checkpoint*.safetensors")]
+    histories = [[epoch.row() for epoch in Checkpoint.load(Folder.at(model), name).history.epochs] for name in members]
     for name, expected in json.loads(Path("four-epochs.json").read_text())[str(run)].items():
-        assert history[name].tolist() == pytest.approx(expected, rel=1e-3)
+        assert pytest.approx(expected, rel=1e-3) in [[row[name] for row in history] for history in histories]
 
 
 def test_there_are_fixtures():
@@ -66,7 +70,8 @@ def test_an_old_model_gives_its_old_predictions(old):
         result = jat_pipeline.predict(old / "model", source, out, config=f"{old}.yaml", **options)
         assert_same_predictions(out, old / "predictions")
         for split, expected in json.loads((old / "predictions/_metrics.json").read_text()).items():
-            assert result.metrics[split] == pytest.approx(expected, rel=1e-3 if "mae" in expected else None)
+            found = {name: result.metrics[split][name] for name in expected}
+            assert found == pytest.approx(expected, rel=1e-3 if "mae" in expected else None)
 
 
 @pytest.mark.slow
@@ -121,6 +126,12 @@ def test_an_old_scored_folder_is_found_done_and_inspected(jat):
     listed = pd.read_csv("scored/predictions.csv")
     assert pd.read_parquet("again").id.tolist() == listed.id.tolist()
     assert "reasons:" in jat("explain", "scored", listed.id[0]).out and "report.html" in jat("report", "scored").out
+
+
+def test_an_old_model_of_several_weighted_classes_gives_its_old_probabilities():
+    shutil.copytree(FIXTURES / "format-5", ".", dirs_exist_ok=True)
+    jat_pipeline.predict("weighted/model", "edges.csv", "again", config="weighted.yaml")
+    assert_same_predictions("again", "weighted/predictions")
 
 
 def test_an_old_model_ranks_a_later_graph_and_says_what_it_cannot_check():

@@ -29,7 +29,8 @@ def by_time(count=1200, seed=0):
 
 def by_category(count=1200, seed=0):
     random, labels, edges, nodes = _random_edges(count, 8, seed)
-    usual = np.array(["card", "wire"])[labels[edges.source]]
+    is_unusual = random.random(len(edges)) < 0.03  # Or else any wire at all would be a copy of the label.
+    usual = np.array(["card", "wire"])[labels[edges.source] ^ is_unusual]
     return edges.assign(channel=np.where(random.random(len(edges)) < 0.7, usual, "cash")), nodes
 
 

@@ -12,6 +12,7 @@ from jat_pipeline.storage.folder import Folder
 AWKWARD = Path(__file__).parents[1] / "fixtures/awkward"
 TOPICS = np.array(["biology", "física", "maths"])
 PAPER_NETWORK = {"model.network": "paper"}
+NETWORK_ALONE = {"model.trees": False, "train.calibrate": False}
 QUICK = {"train.epochs": 6, "model.hidden": 8, "model.heads": 2, "train.lr": 0.03}
 
 

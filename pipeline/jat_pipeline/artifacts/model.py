@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -11,11 +12,13 @@ from pydantic import Field
 from safetensors.numpy import load_file, save
 
 from jat.tasks import task_for
+from jat.tasks.blend import Blend
 from jat.tasks.labels import ClassName, Labels, Quantities
 from jat.tasks.splits import NO_SPLIT, SPLITS, TRAIN
 from jat.tasks.task import LabelScale, Target, Task
 from jat_pipeline.artifacts.artifact import Artifact
 from jat_pipeline.artifacts.checkpoint import Checkpoint, checkpoint_name
+from jat_pipeline.artifacts.class_names import chosen_class
 from jat_pipeline.artifacts.edges import EdgeTransform
 from jat_pipeline.artifacts.graph import WHOLE, StoredGraph, label_column, split_column
 from jat_pipeline.artifacts.graph_records import Spectrum, Transforms
@@ -32,11 +35,13 @@ from jat_pipeline.storage.bundle import Arrays
 from jat_pipeline.storage.encoding import table_bytes
 from jat_pipeline.storage.folder import Folder
 from jat_pipeline.storage.manifest import Manifest, facts_were_added
+from jat_pipeline.storage.node_cache import NodeCache
 from jat_pipeline.storage.records import Checksum, Record, json_bytes
 
 TREES = "trees"
 _NETWORK, _STRUCTURE = "best/network.", "best/structure."
 _INHERITED = ("data.directed", "data.edge_columns", "data.text_columns")
+InputRanges = list[tuple[float, float] | None]  # The least and most of each number among the inputs, if it had any.
 
 
 class MemberFacts(Record):
@@ -70,20 +75,31 @@ class ModelFacts(Record):
     gains: dict[str, float] | None = None  # The survey's.
     members: list[MemberFacts] | None = None
     refitted_on: int | None = None  # From format 5: so many labels. The rest is then of the fit before that.
+    valid: dict[str, float | None] | None = None  # From format 6: all metrics, on the graph that validation may see.
+
+
+def _probabilities_kept_their_weights(name: str, content: Any) -> Any:
+    """Up to format 5, class weights were taken out of the probabilities only where a threshold decided."""
+    if name == "model.json" and content["positive"] is None and not content["multilabel"]:
+        return content | {"class_weights": None}
+    return content
 
 
 class ModelManifest(Manifest):
     STAGE, COMMAND = "model", "train"
-    MIGRATIONS = (facts_were_added,) * 4
+    MIGRATIONS = (*(facts_were_added,) * 4, _probabilities_kept_their_weights)
     facts: ModelFacts
 
 
 class Member(Record):
-    """A network or, without settings, the trees. A model of one network has the one member ""."""
+    """A network or, without settings, the trees. A model's only network has the name ""."""
 
     name: str
     weight: float
     settings: Values | None
+    # From format 6, for judging it alone.
+    threshold: float | None = None
+    fitted_on: int | None = None  # The trees' training nodes.
 
 
 class ModelDescription(Record):
@@ -107,6 +123,11 @@ class ModelDescription(Record):
     edges: list[EdgeTransform] | None = None
     labelled_kinds: list[str] | None = None
     fitted_with: Values = Field(default_factory=dict)  # Those `data` settings of the graph that a later one inherits.
+    # From format 6.
+    blend: Blend | None = None
+    out_of_reach: Blend | None = None  # For new nodes that no label or eigenvector reaches.
+    positive_is_unclear: bool = False
+    input_ranges: InputRanges | None = None  # For regression.
 
 
 @dataclass(frozen=True)
@@ -119,6 +140,8 @@ class Trained:
     members: list[Member] | None = None
     trees: Arrays = field(default_factory=dict)
     refitted: dict[str, Checkpoint] = field(default_factory=dict)  # Their weights take the place of those members'.
+    blend: Blend | None = None
+    out_of_reach: Blend | None = None
 
     @property
     def lead(self) -> str:
@@ -130,12 +153,30 @@ def _lead(members: list[Member] | None) -> str:
     return max((each for each in members if each.settings), key=lambda each: each.weight).name if members else ""
 
 
+def _opposite(threshold: float | None) -> float | None:
+    return None if threshold is None else 1 - threshold
+
+
 def _under(prefix: str, arrays: Arrays) -> Arrays:
     return {name.removeprefix(prefix): value for name, value in arrays.items() if name.startswith(prefix)}
 
 
+def label_digests(labels: Labels, classes: int) -> np.ndarray:
+    """One number for each node, equal where the labels are. Of several labels, only the first `classes` count."""
+    if not labels.multilabel:
+        return labels.values.astype(np.float64)
+    nodes, found = labels.pairs()
+    return np.bincount(nodes, np.sqrt(found + 0.5) * (found < classes), len(labels.values))
+
+
 def save_model(
-    work: Folder, trained: Trained, graph: StoredGraph, settings: Settings, task: Task, structure: Values
+    work: Folder,
+    trained: Trained,
+    graph: StoredGraph,
+    settings: Settings,
+    task: Task,
+    structure: Values,
+    input_ranges: InputRanges | None,
 ) -> dict[str, Checksum]:
     """Each checkpoint's best epoch."""
     final, weights = trained.checkpoints | trained.refitted, {f"{TREES}/{k}": v for k, v in trained.trees.items()}
@@ -144,8 +185,9 @@ def save_model(
     arrays, history = final[trained.lead].arrays, trained.checkpoints[trained.lead].history
     nodes = {"id": graph.ids} | kind_columns(graph.facts.kinds) | {"split": split_column(graph.split)}
     nodes["labelled"] = pa.array(graph.labels.present)
+    nodes["label_digest"] = pa.array(label_digests(graph.labels, graph.facts.classes))
     nodes |= {name: as_column(weights.pop(name)) for name in sorted(weights) if name.endswith("node_gate")}
-    if settings.model.label_inputs or trained.members:
+    if settings.model.label_inputs or trained.lead:
         known = np.array(task.as_inputs(graph.labels).values)
         known[graph.split != TRAIN] = -1
         nodes["train_label"] = label_column(Labels(list(range(task.input_width)), known))
@@ -167,6 +209,10 @@ def save_model(
         members=trained.members,
         labelled_kinds=graph.labelled_kinds(),
         fitted_with={key: graph.manifest.settings.get(key) for key in _INHERITED} | {"data.task": graph.facts.task},
+        blend=trained.blend,
+        out_of_reach=trained.out_of_reach,
+        positive_is_unclear=graph.facts.traits.positive_is_unclear,
+        input_ranges=input_ranges,
     )
     files = {
         "weights.safetensors": save(weights),
@@ -189,9 +235,42 @@ def save_model(
 class StoredModel(Artifact[ModelManifest]):
     manifest_type = ModelManifest
 
+    def __init__(
+        self,
+        folder: Folder,
+        cache: NodeCache | None = None,
+        manifest: ModelManifest | None = None,
+        positive_label: str | None = None,
+    ) -> None:
+        """With a `positive_label`, it scores that class in place of the one that it was trained to."""
+        super().__init__(folder, cache, manifest)
+        self.positive_label = positive_label
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.folder, self.cache, self.manifest, self.positive_label)
+
     @cached_property
     def description(self) -> ModelDescription:
-        return self.record("model.json", ModelDescription)
+        stored = self.record("model.json", ModelDescription)
+        if self.positive_label is None:
+            return stored
+        positive = chosen_class(self.positive_label, stored.classes, stored.multilabel)
+        changes: dict[str, Any] = {"positive": positive, "positive_is_unclear": False}
+        if positive != stored.positive:  # The predictions stay as they were.
+            changes["threshold"] = _opposite(stored.threshold)
+            if stored.members:
+                changes["members"] = [
+                    m.model_copy(update={"threshold": _opposite(m.threshold)}) for m in stored.members
+                ]
+        return stored.model_copy(update=changes)
+
+    @property
+    def has_other_positive(self) -> bool:
+        return self.description.positive != self.record("model.json", ModelDescription).positive
+
+    @cached_property
+    def blend(self) -> Blend:
+        return self.description.blend or Blend({member.name: member.weight for member in self.members})
 
     @cached_property
     def settings(self) -> Settings:
@@ -243,7 +322,16 @@ class StoredModel(Artifact[ModelManifest]):
 
     @property
     def reads_features(self) -> bool:
-        return any(each.weight and (each.settings or {}).get("model.feature_weight") != 0 for each in self.members)
+        # From format 6, the trees read the features only if the first network does.
+        of_trees = self.description.settings if self.description.blend else {}
+        return any(
+            each.weight and (each.settings or of_trees).get("model.feature_weight") != 0 for each in self.members
+        )
+
+    @property
+    def reads_eigenvectors(self) -> bool:
+        is_surveyed = self.survey is not None and self.survey.findings.spectrum is not None
+        return is_surveyed or (self.description.spectral is not None and self.reads_features)
 
     @property
     def reads_labels(self) -> bool:
@@ -264,7 +352,7 @@ class StoredModel(Artifact[ModelManifest]):
         """A member's arrays, for the nodes at these `places`."""
         weights = _under(member and f"{member}/", load_file(self.file("weights.safetensors")))
         gates = {name: self.per_node(name, places) for name in self.nodes.column_names if name.endswith("node_gate")}
-        return {name: value for name, value in weights.items() if not name.startswith("input.")} | gates
+        return {name: value for name, value in weights.items() if not name.startswith(("input.", f"{TREES}/"))} | gates
 
     def scaling(self) -> np.ndarray:
         weights = load_file(self.file("weights.safetensors"))

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
+from pydantic import Field
 
 from jat.tasks.labels import ClassName, Labels, Quantities
 from jat.tasks.task import LOWER_IS_BETTER, Decisions
@@ -19,6 +20,7 @@ from jat_pipeline.storage.records import Record
 
 METRICS, BASELINES = "_metrics.json", "_baselines.safetensors"
 RANKED, CSV = "ranked.parquet", "predictions.csv"
+MODEL, NETWORK = "Model", "Network"  # Among the baselines' scores.
 
 
 def shown(score: float, decimals: int = 4) -> str:
@@ -34,20 +36,34 @@ class BaselineFacts(Record):
     split: str
     nodes: int
     metric: str
-    scores: dict[str, dict[str, float | None]]  # The model's first.
+    scores: dict[str, dict[str, float | None]]  # The model's first and then, if it is a blend, its network's.
     fitted_on: dict[str, int]  # Training nodes.
-    winners: list[str]  # The baselines that beat the model, the best first.
+    winners: list[str]  # Those that beat the model by more than noise, the best first.
+    # From format 6.
+    intervals: dict[str, tuple[float, float] | None] = Field(default_factory=dict)  # 95%, of the metric.
+    level: list[str] = Field(default_factory=list)  # Those whose difference from the model is within noise.
+
+    def title(self, name: str) -> str:
+        return "model (the blend)" if name == MODEL and NETWORK in self.scores else name.lower()
+
+    def interval(self, name: str) -> str:
+        ends = self.intervals.get(name)
+        return " to ".join(map(shown, ends)) if ends else "-"
 
     @property
     def verdict(self) -> str:
-        (_, ours), *others = ((name, row[self.metric] or 0.0) for name, row in self.scores.items())
-        name, best = (min if self.metric in LOWER_IS_BETTER else max)(others, key=lambda other: other[1])
-        metric, theirs = self.metric, f"{self.metric} {shown(best)}"
+        scores = {name: row[self.metric] or 0.0 for name, row in self.scores.items()}
+        ours, baselines = scores[MODEL], [name for name in scores if name not in (MODEL, NETWORK)]
+        best = (min if self.metric in LOWER_IS_BETTER else max)(baselines, key=scores.__getitem__)
+        name = self.winners[0] if self.winners else best
+        both = f"{self.metric} {shown(scores[name])} against {shown(ours)}"
         if self.winners:
-            return f"The model loses to a baseline: {name.lower()}, {theirs} against {shown(ours)}."
-        if shown(best) == shown(ours):
-            return f"The model does no better than a baseline: {name.lower()}, {theirs}."
-        return f"The model is ahead of the best baseline, {name.lower()}, by {shown(abs(ours - best))} {metric}."
+            winner = "its own network" if name == NETWORK else f"a baseline: {name.lower()}"
+            return f"The model loses to {winner}, {both}."
+        if best in self.level or scores[best] == ours:
+            return f"The model is level with the best baseline, {best.lower()}: {both} is within noise."
+        lead = shown(abs(ours - scores[best]))
+        return f"The model is ahead of the best baseline, {best.lower()}, by {lead} {self.metric}."
 
 
 class RankingFacts(Record):
@@ -78,7 +94,7 @@ class PredictionFacts(Record):
 
 class PredictionsManifest(Manifest):
     STAGE, COMMAND = "predictions", "predict"
-    MIGRATIONS = (facts_were_added,) * 4
+    MIGRATIONS = (facts_were_added,) * 5
     facts: PredictionFacts
 
 

@@ -110,6 +110,8 @@ class StoredRun:
         graph, model = StoredGraph(place("graph"), cache), StoredModel(place("model"), cache)
         coefficients = StoredCoefficients(place("coefficients"), cache) if needs_coefficients(model.settings) else None
         predictions = StoredPredictions(place("predictions"), cache)
+        if (positive := predictions.manifest.settings.get("data.positive_label")) is not None:
+            model = StoredModel(model.folder, cache, model.manifest, str(positive))
         with_labels = bool(predictions.manifest.settings.get("predict.use_new_labels"))
         return cls(ScoredGraph(graph, model, with_labels), coefficients, model, predictions)
 

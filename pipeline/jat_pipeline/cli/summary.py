@@ -83,15 +83,17 @@ def _coefficient_lines(facts: CoefficientFacts) -> list[str]:
 
 
 def _model_lines(facts: ModelFacts) -> list[str]:
-    line = f"kept epoch {facts.best_epoch} of {facts.epochs}" + (" (stopped early)" if facts.stopped_early else "")
-    line = "blended" if facts.members else line
-    line += f", valid {facts.metric} {number(facts.best_valid)}"
+    lines = [f"network: {facts.network}"] if facts.network and facts.preset != "best" else []
+    kept = f"kept epoch {facts.best_epoch} of {facts.epochs}" + (" (stopped early)" if facts.stopped_early else "")
+    if facts.members:
+        rows = [
+            [m.name, f"{m.weight:.2f}", number(m.valid), m.about if m.name != "network" else kept]
+            for m in facts.members
+        ]
+        lines += table([["member", "weight", f"valid {facts.metric}", ""], *rows], "lrrl").split("\n")
+    line = f"{'blended' if facts.members else kept}, valid {facts.metric} {number(facts.best_valid)}"
     line += "" if facts.threshold is None else f", threshold {facts.threshold:.4f}"
     how = [_STEPS[facts.step], _PLACEMENTS[facts.placement]] if facts.gpu and facts.step and facts.placement else []
-    lines = [f"network: {facts.network}"] if facts.network else []
-    if facts.members:
-        rows = [[member.name, f"{member.weight:.2f}", number(member.valid), member.about] for member in facts.members]
-        lines = table([["member", "weight", f"valid {facts.metric}", ""], *rows], "lrrl").split("\n")
     return [*lines, line, *_hardware_lines(facts, *how)]
 
 
@@ -112,10 +114,12 @@ def _prediction_lines(facts: PredictionFacts) -> list[str]:
 
 
 def _baseline_lines(facts: BaselineFacts) -> list[str]:
-    rows = [[f"on {facts.nodes:,} {facts.split} nodes", facts.metric, "fitted on"]]
+    rows = [[f"on {facts.nodes:,} {facts.split} nodes", facts.metric, "95% interval", "fitted on", ""]]
     for name, scores in facts.scores.items():
-        rows.append([name.lower(), number(scores[facts.metric]), number(facts.fitted_on.get(name))])
-    return ["", *table(rows).split("\n"), facts.verdict]
+        score, fitted_on = number(scores[facts.metric]), number(facts.fitted_on.get(name))
+        remark = "level with the model" if name in facts.level else ""
+        rows.append([facts.title(name), score, facts.interval(name), fitted_on, remark])
+    return ["", *table(rows, "lrrrl").split("\n"), facts.verdict]
 
 
 _LINES: dict[str, Callable[..., list[str]]] = {
@@ -140,7 +144,7 @@ def explanation_text(node: "Explanation") -> str:
     if node.reasons:
         lines.append(f"reasons: {node.reasons.in_words()}")
     if node.member:
-        lines.append(f"These are the reasons and layers of {node.member}, the blend's heaviest network.")
+        lines.append(f"These are the layers of {node.member}, the blend's heaviest network.")
     for layer in node.layers:
         title = f"{layer.name}: the {len(layer.neighbors)} heaviest of {node.degree:,} neighbours and itself"
         if layer.feature_share is not None:

@@ -5,19 +5,16 @@ import pyarrow as pa
 from pydantic import Field
 
 from jat.inference.attention import Neighborhood, neighborhoods
-from jat.inference.evaluation import Evaluation
-from jat.inference.layerwise import Layerwise
 from jat.tasks.labels import ClassName
-from jat_pipeline.artifacts.model import TREES
 from jat_pipeline.artifacts.run import StoredRun
 from jat_pipeline.errors import InputError, listed
 from jat_pipeline.runtime.arrow import TEXT, places_in
 from jat_pipeline.settings.resolve import needs_coefficients
-from jat_pipeline.stages.boosting import saved_trees
 from jat_pipeline.stages.builders import build_predictor, channel_names
-from jat_pipeline.stages.reasons import Reasons, reasons_for
+from jat_pipeline.stages.reasons import Reasons, effects_on
 from jat_pipeline.storage.folder import Folder
 from jat_pipeline.storage.records import Record
+from jat_pipeline.tables.spreadsheet import unguarded
 
 _LIKELIEST = 3
 
@@ -58,8 +55,8 @@ class Explanation(_Node):
     layers: list[Layer]
     member: str | None  # Of a blend: the heaviest network, whose layers these are.
     reasons: Reasons | None
-    positive: ClassName | None  # Of two classes, with the probability from which it is predicted.
-    threshold: float | None
+    positive: ClassName | None  # The class that is scored.
+    threshold: float | None  # Of two classes, the score from which it is predicted.
 
 
 def explain(root: Folder, node_id: str, top: int = 10, model: Folder | None = None) -> Explanation:
@@ -75,8 +72,8 @@ def explain(root: Folder, node_id: str, top: int = 10, model: Folder | None = No
         c = run.coefficients.aligned(loader.graph) if run.coefficients and reads_c else None
     table = run.predictions.table(["id", *["kind"] * bool(run.graph.facts.kinds), "label", "prediction", "split"])
     channels = channel_names(run.model, run.graph)
-    weights = {member.name: member.weight for member in run.model.members if member.weight}
-    probabilities = np.sum([weight * _probabilities(run, name, predictor, node) for name, weight in weights.items()], 0)
+    (effects,) = effects_on(run.graph, run.coefficients, np.array([node]))
+    probabilities = effects.outputs
     is_predicted, positive = table["prediction"][node].is_valid, run.model.description.positive
     likeliest = np.argsort(-probabilities, kind="stable")[: _LIKELIEST if names and is_predicted else 0]
     return Explanation(
@@ -85,7 +82,7 @@ def explain(root: Folder, node_id: str, top: int = 10, model: Folder | None = No
         likeliest=[Likely(name=names[k], probability=probabilities[k]) for k in likeliest],
         layers=[_layer(found, c, table, channels, top) for found in neighborhoods(network, loader, node)],
         member=run.model.lead or None,
-        reasons=next(reasons_for(run.graph, predictor, np.array([node]))) if is_predicted else None,
+        reasons=effects.reasons(run.graph) if is_predicted else None,
         positive=None if positive is None else names[positive],
         threshold=None if positive is None else run.model.description.threshold,
     )
@@ -94,6 +91,7 @@ def explain(root: Folder, node_id: str, top: int = 10, model: Folder | None = No
 def _find(run: StoredRun, node_id: str, root: Folder) -> int:
     """With kinds, by `kind:id`; or by an id that one kind alone has, or else one labelled kind."""
     keys, kinds = run.graph.keys.cast(TEXT), run.graph.facts.kinds or {}
+    node_id = unguarded(pa.array([node_id], TEXT), run.graph.ids.cast(TEXT))[0].as_py()
     for tried in (
         [node_id],
         *([f"{kind}:{node_id}" for kind in some] for some in (kinds, run.graph.labelled_kinds() or ())),
@@ -102,14 +100,6 @@ def _find(run: StoredRun, node_id: str, root: Folder) -> int:
         if np.count_nonzero(found >= 0) == 1:
             return int(found.max())
     raise InputError(f"{root} has no node {node_id!r}. Its ids look like {listed(run.graph.keys[:3].to_pylist())}.")
-
-
-def _probabilities(run: StoredRun, member: str, lead: Layerwise, node: int) -> np.ndarray:
-    model, nodes = run.model, np.array([node])
-    if member == TREES:
-        return saved_trees(model, run.graph, run.coefficients)(nodes)[0]
-    predictor = lead if member == model.lead else build_predictor(model, run.graph, run.coefficients, member)
-    return model.task.probabilities(Evaluation(predictor.network, predictor.loader, nodes).logits())[0]
 
 
 def _layer(found: Neighborhood, c: np.ndarray | None, table: pa.Table, channels: list[str], top: int) -> Layer:

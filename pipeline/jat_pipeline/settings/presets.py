@@ -24,6 +24,8 @@ class GraphTraits:
     edge_columns: bool = False
     kinds: int = 1
     candidates: int | None = None  # The nodes of the kinds that have labels, if not all do.
+    valid_nodes: int | None = None  # From format 4.
+    positive_is_unclear: bool = False  # No name or share tells which class a ranked list should look for.
 
     @property
     def is_large(self) -> bool:
@@ -46,6 +48,13 @@ class GraphTraits:
     def has_few_labels(self) -> bool:
         are_few = self.train_nodes <= 0.15 * (self.candidates or self.nodes)
         return self.fits_one_batch and are_few and not self.multilabel
+
+    @property
+    def has_small_validation(self) -> bool:
+        """Whether a metric that counts or ranks is too noisy to choose the epoch by."""
+        if self.valid_nodes is None:
+            return False
+        return self.valid_nodes < 1000 or (self.classes == 2 and self.valid_nodes * self.rarest_share < 200)
 
     @property
     def suits_hops(self) -> bool:

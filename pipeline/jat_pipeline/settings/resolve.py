@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from importlib.util import find_spec
+from typing import cast
 
 from jat.tasks.task import Task
 from jat_pipeline.errors import InputError
@@ -11,6 +12,10 @@ from jat_pipeline.settings.presets import GraphTraits, preset_values
 from jat_pipeline.settings.schema import Settings, Structure, Values
 
 LOW_RANK = ("low-rank-factorization", "low-rank-self-expression")
+WHICH_CLASS = (
+    "A ranked list was asked for, and neither the classes' names nor their shares tell which one it should look for. "
+    "Name it as data.positive_label. Among over two classes, none ranks by confidence instead."
+)
 
 
 def needs_coefficients(settings: Settings) -> bool:
@@ -127,6 +132,8 @@ def resolve(choices: Choices, graph: GraphTraits, as_in_format_2: bool = False) 
     """Settings with every `model` and `train` value filled in, but for those that the survey decides."""
     check_choices(choices)
     _check_labels(graph)
+    if graph.positive_is_unclear and choices.given.predict.ranks:
+        raise InputError(WHICH_CLASS)
     chosen, recipe = choices.values, _recipe(choices, graph, as_in_format_2)
     values = preset_values(recipe, graph) | (FIXED_IN_DEEP if recipe == "deep" else {})
     if not needs_coefficients(choices.given):
@@ -135,6 +142,13 @@ def resolve(choices: Choices, graph: GraphTraits, as_in_format_2: bool = False) 
         values.pop("model.input_dropout", None)
     if graph.regression:
         values["train.consistency"] = 0.0
+    is_published = choices.preset in ("paper", "tuned")
+    by_loss = graph.has_small_validation and not is_published and "train.metric" not in chosen
+    values["train.stop_on"] = "loss" if by_loss else "metric"
+    if by_loss:  # It does not stand still for long, as a count of right answers does.
+        values["train.patience"] = min(cast(int, values["train.patience"]), 50)
+    values["train.calibrate"] = choices.preset != "paper"
+    values["model.trees"] = not is_published
     values |= chosen
     values.setdefault("model.input_dropout", values["model.dropout"])
     values.setdefault("train.inductive", False)

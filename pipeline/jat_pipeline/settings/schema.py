@@ -38,7 +38,9 @@ class Data:
     test_from: str | None = setting(None, "The first time of the test period.")
     edge_time_column: str | None = setting(None, "The edge's own time, or none. Auto: by its name or its values.")
     directed: bool | None = setting(
-        None, "Whether direction counts. Auto: unless every edge is listed both ways, or with its ends in order."
+        None,
+        "Whether direction counts. Auto: unless every edge is listed both ways. "
+        "If the ends are always in order, validation data decides.",
     )
     edge_columns: Names | None = setting(None, "Use just these columns of the edge table, or none. Auto: all that fit.")
     source_kind: str | None = setting(None, "The kind of node at the edges' source, such as user.")
@@ -65,10 +67,16 @@ class Data:
     normalize: Literal["none", "l1", "l2", "standard"] | None = setting(
         None, "Scales feature rows (l1, l2) or columns (standard). Auto: by the kind of features."
     )
-    positive_label: str | None = setting(None, "The positive one of two classes. Auto: 1, true, yes, or the rarer.")
+    positive_label: str | None = setting(
+        None,
+        "The class to score and rank by; among over two, none ranks by confidence. Auto: 1, true, yes, a word such as "
+        "fraud, the one named like its column, or the rarer of two.",
+    )
     label_separator: str | None = setting(None, "Separates several labels within one cell, such as ';'; or none.")
     multilabel: bool | None = setting(None, "Whether a node may have several labels. Auto: from the labels.")
-    missing_labels: Names | None = setting(None, "Labels that mean 'unknown'. Auto: NaN, null, N/A and the like.")
+    missing_labels: Names | None = setting(
+        None, "Labels that mean 'unknown'. Auto: NaN, null, N/A, -999, pending and the like."
+    )
     split_seed: int = setting(0, "Seed of the stratified 60/20/20 split made for a source that has none.", least=0)
     split_index: int = setting(0, "Which split to use when the source has several.", least=0)
     train_per_class: int | None = setting(
@@ -164,6 +172,9 @@ class Model:
     feature_weight: float | None = setting(
         None, "Multiplies the features. Auto: 1, or less if they do not help on validation data.", least=0
     )
+    trees: bool | None = setting(
+        None, "Blend boosted trees in, by as much as helps on validation data. Auto: for the presets default and best."
+    )
     backend: Literal["auto", "reference", "numba", "triton"] = setting("auto", "Which attention kernels run.")
 
 
@@ -187,11 +198,19 @@ class Train:
     patience: int | None = setting(None, "Stop after this many epochs without a gain; 0 never stops. Auto.", least=0)
     metric: Metric | None = setting(
         None,
-        "Chooses the epoch, on validation data. Auto: accuracy; roc_auc for two classes; micro_f1 for several labels; "
+        "The score to report, and see stop_on. Auto: accuracy; roc_auc for two classes; micro_f1 for several labels; "
         "mae for numbers.",
     )
+    stop_on: Literal["metric", "loss"] | None = setting(
+        None, "What chooses the epoch, on validation data. Auto: the loss if that is small and no metric is given."
+    )
+    calibrate: bool | None = setting(
+        None, "Fit a temperature and a bias on validation data. Auto: true, but for the preset paper."
+    )
     class_weight: Literal["none", "balanced"] | None = setting(
-        None, "Weights in the loss. Auto: balanced for two classes when one is under a quarter."
+        None,
+        "Weights in the loss. Auto: none. In any network but the deep one, balanced for two classes when one is under "
+        "a quarter.",
     )
     seed: int = setting(0, "Seeds the weights, the batches, sampling and dropout.", least=0, below=2**63)
     sampler: Literal["auto", "builtin", "pyg-lib", "torch"] = setting(
@@ -201,7 +220,9 @@ class Train:
     structure_weight: float | None = setting(
         None, "Weight of the structure loss in joint training. Auto: 1, or 0.0025 for the low-rank methods.", above=0
     )
-    inductive: bool | None = setting(None, "Hide later nodes and edges from training. Ingest needs it too.")
+    inductive: bool | None = setting(
+        None, "Hide later nodes and edges from training. Ingest needs it too. Auto: true with cut-offs."
+    )
     label_dropout: float | None = setting(
         None, "With label inputs: the share hidden each step besides the batch's own. Auto.", least=0, below=1
     )
@@ -301,6 +322,7 @@ KEYS_OF_FORMAT_3 = (
     "train.optimizer",
     "train.averaging",
 )
+KEYS_OF_FORMAT_6 = ("model.trees", "train.stop_on", "train.calibrate")
 PATH_KEYS = ("data.nodes", "data.features", "data.labels", "structure.scores", "structure.embeddings")
 TABLE_KEYS = ("data.node_tables", "data.edge_tables")  # These hold paths too.
 

@@ -1,13 +1,12 @@
-"""Boosted trees on a stored graph's `NodeTable`: the strongest baseline, and a member of `--preset best`."""
+"""Boosted trees on a stored graph's `NodeTable`: a member of the model, or else its strongest baseline."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, fields
-from functools import partial
 
 import numpy as np
 
-from jat.shallow.table import NodeTable, fit_projection, sample
-from jat.shallow.trees import Forest, Rows, fit_forest
+from jat.shallow.table import NodeTable, fit_projection
+from jat.shallow.trees import Forest, Rows, fit_on_grid
+from jat.tasks.splits import sample
 from jat.tasks.task import Task
 from jat.training.inputs import Inputs
 from jat_pipeline.artifacts.coefficients import StoredCoefficients
@@ -18,7 +17,7 @@ from jat_pipeline.settings.schema import Settings
 from jat_pipeline.stages.derived import Derived, plain_inputs
 from jat_pipeline.storage.bundle import Arrays
 
-_TREES, _CELLS, _FEWEST_NODES = 800, 8_000_000, 5_000  # A baseline's.
+_TREES, _CELLS, _FEWEST_NODES = 800, 8_000_000, 5_000  # At an effort of 1.
 _NODES_A_BLOCK = 2**15
 
 
@@ -49,13 +48,12 @@ class Trees:
 
 def saved_trees(
     model: StoredModel, graph: StoredGraph, coefficients: StoredCoefficients | None
-) -> Callable[[np.ndarray], np.ndarray]:
-    """From some of this graph's nodes to their probabilities."""
+) -> tuple[Trees, NodeTable]:
+    """The model's trees, and the table of this graph that they read."""
     trees = Trees.from_arrays(model.weights(TREES, np.empty(0, int)))
     inputs = plain_inputs(graph, model.settings, model.scaling())
     derived = Derived(graph, coefficients, edges=model.description.edges)
-    table = trees.table(derived, inputs, model.settings.model.structure != "none")
-    return partial(trees.probabilities, model.task, table)
+    return trees, trees.table(derived, inputs, model.settings.model.structure != "none")
 
 
 def fit_trees(
@@ -70,9 +68,14 @@ def fit_trees(
     """(the trees, how many nodes they were fitted on, the table of the graph that validation sees)"""
     first, second = graph.training_views
     derived, inputs = Derived(graph, coefficients, first), plain_inputs(graph, settings, view=first)
-    projection = fit_projection(inputs, graph.visible())
+    # Eigenvectors that do not help must not tie the model to these nodes.
+    if settings.model.feature_weight == 0 and (with_structure or settings.model.edges):
+        projection: np.ndarray | None = np.empty((inputs.width, 0), np.float32)
+    else:
+        projection = fit_projection(inputs, graph.visible(), graph.named_columns())
     scaling = derived.aggregate_scaling() if settings.model.edges else None
-    table = derived.table(inputs, projection, with_structure, scaling)
+    # Where a row's solution is not unique, C depends on the nodes' order, and a tree would magnify that.
+    table = derived.table(inputs, projection, with_structure, scaling, with_c=False)
     del derived
     cells = _CELLS * effort * (5 if task.target.num_classes <= 2 else 1)  # Two classes or a number need few trees.
     most = max(cells // table.width, _FEWEST_NODES)
@@ -82,5 +85,5 @@ def fit_trees(
         inputs = plain_inputs(graph, settings, view=second)
         table = Derived(graph, coefficients, second).table(inputs, projection, with_structure, scaling)
     nodes = sample(graph.labelled("valid"), most // 3)
-    forest = fit_forest(task, train, Rows(table.rows(nodes), graph.labels.values[nodes]), _TREES * effort, like)
+    forest = fit_on_grid(task, train, Rows(table.rows(nodes), graph.labels.values[nodes]), _TREES * effort, like)
     return Trees(forest, projection, scaling), len(train.labels), table

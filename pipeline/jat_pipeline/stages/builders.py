@@ -106,6 +106,7 @@ def build_trainer(
 
     given = asdict(settings.train)
     given |= {"fanouts": given["fanout"], "bf16": given["precision"] == "bf16"}
+    given["stops_on_loss"] = given["stop_on"] == "loss"
     if structure is None:
         given["structure_weight"] = 0.0
     hyper = Hyperparameters(**{field.name: given[field.name] for field in fields(Hyperparameters)})

@@ -13,7 +13,6 @@ from jat_pipeline.settings.values import show
 
 _FIXED_BY_FITTING = (
     "data.normalize",
-    "data.positive_label",
     "data.spectral",
     "data.categorical_columns",
     "data.feature_columns",
@@ -22,6 +21,7 @@ _FIXED_BY_FITTING = (
     "data.edge_columns",
     "data.text_columns",
 )
+_STILL_IN_FORCE = ("model.backend", "structure.scores", "structure.embeddings", "data.positive_label")
 
 
 def check_fits(model: StoredModel, graph: StoredGraph, coefficients: StoredCoefficients | None) -> list[str]:
@@ -50,7 +50,9 @@ def check_fits(model: StoredModel, graph: StoredGraph, coefficients: StoredCoeff
                     f"The model was trained with {key} {show(trained)}, but {coefficients.folder} has "
                     f"{show(coefficients.structure.get(key))}. Leave out --coefficients, and jat solves it afresh."
                 )
-    return check_known(model.places_of(graph.keys) >= 0) if model.survey and model.survey.findings.spectrum else []
+    if model.survey and model.survey.findings.spectrum:
+        return check_known(graph.topology(), model.places_of(graph.keys) >= 0, model)
+    return []
 
 
 def _same_edges(ours: list[EdgeTransform], theirs: list[EdgeTransform]) -> bool:
@@ -72,7 +74,7 @@ def without_effect(choices: Choices, model: StoredModel, ingested: StoredGraph |
     made = ingested.manifest.settings if ingested else {}
     fixed = ("structure", "model", "train", *(["data"] if ingested else _FIXED_BY_FITTING))
     for key, value in choices.section(*fixed).items():
-        if key in ("model.backend", "structure.scores", "structure.embeddings") or value == (made | trained).get(key):
+        if key in _STILL_IN_FORCE or value == (made | trained).get(key):
             continue
         if key in trained:
             reason = f"the model was trained with {show(trained[key])}. Train again to change it"

@@ -9,9 +9,10 @@ import numpy as np
 from jat.graph import spectral
 from jat.graph.csr import Graph
 from jat.graph.indicators import indicators
-from jat.shallow.table import NodeTable, sample
+from jat.shallow.table import NodeTable
 from jat.structure.attributes import EdgeSummaries
 from jat.structure.channels import CHANNELS, FROM_C, NODE_MEASURES, Measures, standardized
+from jat.tasks.splits import sample
 from jat.tasks.task import MANY_CLASSES
 from jat.training.bins import Bins
 from jat.training.inputs import Inputs
@@ -98,8 +99,12 @@ class Derived:
         return Measures(self.topology, self._c())
 
     def node_measures(self) -> np.ndarray:
-        shape = self.topology.num_nodes, len(NODE_MEASURES)
-        return self.graph.cache.derive(self._key("nodes"), shape, lambda: [self.measures.nodes()])
+        """Zero for the graph's `unplaced` nodes."""
+        shape, unplaced = (self.topology.num_nodes, len(NODE_MEASURES)), self.graph.unplaced
+        if unplaced is not None and unplaced.all():
+            return np.zeros(shape, np.float32)
+        measures = self.graph.cache.derive(self._key("nodes"), shape, lambda: [self.measures.nodes()])
+        return measures if unplaced is None else measures * ~unplaced[:, None]
 
     @cached_property
     def summaries(self) -> EdgeSummaries:
@@ -109,10 +114,13 @@ class Derived:
         return [*CHANNELS, *(self.summaries.channel_names() if settings.model.edges else ())]
 
     def aggregates(self) -> np.ndarray:
-        """Unscaled."""
+        """Unscaled. The graph's `unplaced` nodes have no counts of their edges."""
         shape = self.topology.num_nodes, len(self.summaries.aggregate_names())
         key = self._key("aggregates", self.graph.manifest.content())
-        return self.graph.cache.derive(key, shape, lambda: [np.ascontiguousarray(self.summaries.aggregates())])
+        found = self.graph.cache.derive(key, shape, lambda: [np.ascontiguousarray(self.summaries.aggregates())])
+        if (unplaced := self.graph.unplaced) is None:
+            return found
+        return np.where(np.outer(unplaced, self.summaries.are_counts()), np.float32(np.nan), found)
 
     def aggregate_scaling(self) -> np.ndarray:
         """Call this on the view that training sees."""
@@ -130,8 +138,12 @@ class Derived:
         projection: np.ndarray | None,
         with_structure: bool = True,
         aggregate_scaling: np.ndarray | None = None,
+        with_c: bool = True,
     ) -> NodeTable:
+        """Without C, the columns that come from it are zero."""
         structure = self.node_measures() if with_structure else np.empty((inputs.num_nodes, 0), np.float32)
+        if with_structure and not with_c:
+            structure = structure * np.isin(NODE_MEASURES, FROM_C, invert=True)
         aggregates = None if aggregate_scaling is None else squeezed(self.aggregates(), aggregate_scaling)
         return NodeTable(self.topology, inputs, projection, structure, aggregates)
 
@@ -165,6 +177,8 @@ class Derived:
             extra.append(aggregates * np.float32(survey.findings.aggregate_weight))
         if survey and reads_structure(settings):
             structure = standardized(self.node_measures(), _for(settings, survey.node_scaling, NODE_MEASURES))
+            if graph.unplaced is not None:
+                structure[graph.unplaced] = 0  # The mean.
             extra.append(structure * np.float32(survey.findings.structure_weight))
         if survey and model.eigenvectors and (spectrum := survey.findings.spectrum):
             extra.append(spectral.as_features(survey.vectors) * np.float32(spectrum.scale))

@@ -10,16 +10,16 @@ _FEWEST = 20  # Edges or nodes to judge by.
 
 
 def doubt_about_ids(graph: ScoredGraph, landmarks: Landmarks) -> str | None:
-    """Edges may all be new in a week, so their loss counts only where nothing else knows the nodes again."""
+    """Edges or labels may all be new in a week, so that counts only where nothing else knows the nodes again."""
     kept, edges, by_chance = _edges_kept(graph, graph.nodes_now[np.array(landmarks.edges, int)])
     nodes = graph.nodes_now[landmarks.nodes]
     same, labels, agreement = _labels_kept(graph, nodes, np.array(landmarks.classes))
     labels_differ, edges_differ = labels >= _FEWEST and agreement < 0.5, edges >= _FEWEST and 2 * kept < edges
-    if not labels_differ:
-        if not edges_differ or kept > by_chance + 4 * np.sqrt(by_chance) + 0.02 * edges:
-            return None
-        if (labels >= _FEWEST and agreement >= 0.8) or _traits_agree(graph, nodes, landmarks):
-            return None
+    if not (labels_differ or edges_differ):
+        return None
+    edges_agree = edges >= _FEWEST and (not edges_differ or kept > by_chance + 4 * np.sqrt(by_chance) + 0.02 * edges)
+    if edges_agree or (labels >= _FEWEST and agreement >= 0.8) or _traits_agree(graph, nodes, landmarks):
+        return None
     signs = [f"only {kept:,} of {edges:,} sampled edges of training are still there"] * edges_differ
     signs += [f"only {same:,} of {labels:,} sampled training nodes have the label that they had"] * labels_differ
     return (

@@ -1,6 +1,8 @@
-"""The titles of all of a network's inputs, in the order in which `Derived.inputs` lays them out."""
+"""The titles of all that a model's members read."""
 
 from jat.structure.channels import NODE_MEASURES
+from jat_pipeline.artifacts.edges import EdgeTransform
+from jat_pipeline.artifacts.graph import StoredGraph
 from jat_pipeline.artifacts.graph_records import Transforms
 from jat_pipeline.artifacts.scored_graph import ScoredGraph
 from jat_pipeline.features.encoders import restored
@@ -10,13 +12,12 @@ from jat_pipeline.stages.derived import Derived, reads_structure
 _POSITION = Title.of_part("its place in the graph")
 
 
-def input_titles(graph: ScoredGraph) -> list[Title]:
-    """Of the model's leading network."""
+def input_titles(graph: ScoredGraph, member: str) -> list[Title]:
+    """Of one of the model's networks, in the order in which `Derived.inputs` lays them out."""
     model, survey = graph.model, graph.model.survey
-    settings, titles = model.settings_of(model.lead), _of_features(graph)
+    settings, titles = model.settings_of(member), feature_titles(graph)
     if survey and settings.model.edges:
-        names = Derived(graph, None, edges=model.description.edges).summaries.aggregate_names()
-        titles += [Title.of_number(f"edges ({name})") for name in names]
+        titles += aggregate_titles(graph, model.description.edges)
     if survey and reads_structure(settings):
         titles += map(Title.of_number, NODE_MEASURES)
     if survey and settings.model.eigenvectors and survey.findings.spectrum:
@@ -26,7 +27,20 @@ def input_titles(graph: ScoredGraph) -> list[Title]:
     return titles + [Title.of_mark("its own label")] * (model.task.input_width * bool(settings.model.label_inputs))
 
 
-def _of_features(graph: ScoredGraph) -> list[Title]:
+def tree_titles(graph: ScoredGraph) -> list[Title]:
+    """Of `NodeTable.own_inputs`."""
+    model, titles = graph.model, feature_titles(graph)
+    if model.settings.model.structure != "none":
+        titles += map(Title.of_number, NODE_MEASURES)
+    return titles + (aggregate_titles(graph, model.description.edges) if model.reads_edges else [])
+
+
+def aggregate_titles(graph: StoredGraph, edges: list[EdgeTransform] | None) -> list[Title]:
+    names = Derived(graph, None, edges=edges).summaries.aggregate_names()
+    return [Title.of_number(f"edges ({name})") for name in names]
+
+
+def feature_titles(graph: StoredGraph) -> list[Title]:
     transforms, spectral = graph.description.transforms, graph.facts.spectral_features
     titles = _of_columns(transforms, graph.is_sparse)
     if transforms.kinds:

@@ -10,11 +10,13 @@ from safetensors.numpy import load, save
 
 from jat.graph.block import as_tensor
 from jat.inference.layerwise import passes_of
+from jat.tasks.blend import Outputs
 from jat.tasks.task import MANY_CLASSES, Decisions
 from jat_pipeline.artifacts.coefficients import StoredCoefficients
 from jat_pipeline.artifacts.graph import StoredGraph
 from jat_pipeline.artifacts.model import TREES, StoredModel
 from jat_pipeline.artifacts.predictions import part_name, prediction_table
+from jat_pipeline.artifacts.scored_graph import ScoredGraph
 from jat_pipeline.cluster import per_process
 from jat_pipeline.cluster.local import local_device
 from jat_pipeline.errors import InputError
@@ -28,13 +30,14 @@ from jat_pipeline.storage.folder import Folder, checksum_of
 from jat_pipeline.storage.pieces import Receipt, make_piece
 from jat_pipeline.storage.records import Checksum, fingerprint
 
-BLEND = "blend"  # The last pass of a model with several members: it adds up their probabilities.
+BLEND = "blend"  # The last pass of a model with several members: it blends their outputs.
+RowFiles = tuple[tuple[str, Checksum], ...]  # Arrays of rows in the work folder, by name.
 
 
 @dataclass(frozen=True)
 class Shard:
     model: StoredModel
-    graph: StoredGraph
+    graph: ScoredGraph
     coefficients: StoredCoefficients | None
     settings: Settings
     work: Folder
@@ -45,8 +48,8 @@ class Shard:
     number: int = 0
     start: int = 0
     stop: int = 0
-    # The previous pass's rows, in order. For the blend, each weighted member's probabilities for this range.
-    earlier: tuple[tuple[str, Checksum], ...] = ()
+    # The previous pass's rows, in order. For the blend, the outputs of each of the graph's `members` for this range.
+    earlier: RowFiles = ()
 
     @property
     def name(self) -> str:
@@ -72,7 +75,7 @@ class ShardReceipt(Receipt):
 
 
 def count_passes(model: StoredModel, member: str, graph: StoredGraph) -> int:
-    if member in _OTHER_WORKERS:
+    if member in (TREES, BLEND):
         return 1
     is_sparse = has_sparse_inputs(graph, model.settings_of(member), model.task.input_width)
     return len(passes_of(saved_network(model, member), is_sparse))
@@ -86,12 +89,14 @@ def predict_shard(shard: Shard) -> ShardReceipt:
 
 def read_decisions(work: Folder, shards: int) -> Decisions:
     parts = [load(work.read(f"decisions-{number:05d}")) for number in range(shards)]
-    return Decisions(**{name: np.concatenate([part[name] for part in parts]) for name in parts[0]})
+    # Work that was begun before format 6 has no errors.
+    names = [name for name in parts[0] if all(name in part for part in parts)]
+    return Decisions(**{name: np.concatenate([part[name] for part in parts]) for name in names})
 
 
 class _Worker(Protocol):
     model: StoredModel
-    graph: StoredGraph
+    graph: ScoredGraph
 
     def run(self, shard: Shard) -> tuple[np.ndarray, np.ndarray | None, bool]:
         """(the range's rows, any embedding that is wanted, whether the rows are probabilities)"""
@@ -131,23 +136,10 @@ class _NetworkWorker:
 class _TreeWorker:
     def __init__(self, shard: Shard) -> None:
         self.model, self.graph = shard.model, shard.graph
-        self._probabilities = saved_trees(self.model, self.graph, shard.coefficients)
+        self._trees, self._table = saved_trees(self.model, self.graph, shard.coefficients)
 
     def run(self, shard: Shard) -> tuple[np.ndarray, None, bool]:
-        return self._probabilities(np.arange(shard.start, shard.stop)), None, True
-
-
-class _BlendWorker:
-    def __init__(self, shard: Shard) -> None:
-        self.model, self.graph = shard.model, shard.graph
-
-    def run(self, shard: Shard) -> tuple[np.ndarray, None, bool]:
-        weights = [member.weight for member in self.model.members if member.weight]
-        parts = [weight * _read_rows(shard.work, *file) for weight, file in zip(weights, shard.earlier, strict=True)]
-        return self.model.task.mixed(parts), None, True
-
-
-_OTHER_WORKERS = {TREES: _TreeWorker, BLEND: _BlendWorker}
+        return self._trees.probabilities(self.model.task, self._table, np.arange(shard.start, shard.stop)), None, True
 
 
 def _earlier_rows(shard: Shard) -> np.ndarray:
@@ -155,6 +147,16 @@ def _earlier_rows(shard: Shard) -> np.ndarray:
     key = f"{shard.cache_prefix}-{shard.pass_number}-{fingerprint(shard.earlier)}"
     shape = (shard.graph.facts.nodes, _read_rows(shard.work, *shard.earlier[0]).shape[1])
     return shard.graph.cache.derive(key, shape, lambda: (_read_rows(shard.work, *part) for part in shard.earlier))
+
+
+def read_rows_of(work: Folder, files: RowFiles, nodes: np.ndarray) -> np.ndarray:
+    """The rows of these ascending `nodes`, from the files of a whole pass."""
+    found, start = [], 0
+    for file in files:
+        rows = _read_rows(work, *file)
+        found.append(rows[nodes[(nodes >= start) & (nodes < start + len(rows))] - start])
+        start += len(rows)
+    return np.concatenate(found)
 
 
 def _read_rows(work: Folder, name: str, checksum: Checksum | None = None) -> np.ndarray:
@@ -165,24 +167,35 @@ def _read_rows(work: Folder, name: str, checksum: Checksum | None = None) -> np.
 
 
 def _files(shard: Shard) -> dict[str, bytes]:
-    kind = _OTHER_WORKERS.get(shard.member, _NetworkWorker)
+    if shard.member == BLEND:
+        # The graph is kept, since it works out once how its nodes relate to the model's.
+        graph = per_process.once((shard.work, BLEND), lambda: shard.graph)
+        outputs = {name: _read_rows(shard.work, *file) for name, file in zip(graph.members, shard.earlier, strict=True)}
+        return _predictions(shard, graph, outputs, None)
+    kind = _TreeWorker if shard.member == TREES else _NetworkWorker
     worker = cast(_Worker, per_process.once((shard.work, shard.member), lambda: kind(shard)))
-    rows, embedding, are_probabilities = worker.run(shard)
-    if not are_probabilities or shard.member not in ("", BLEND):
-        kept = {} if embedding is None else {shard.embedding_name: array_bytes(embedding)}
-        return {f"{shard.name}.npy": array_bytes(rows)} | kept
+    rows, embedding, are_outputs = worker.run(shard)
+    if are_outputs and not worker.model.description.members:
+        return _predictions(shard, worker.graph, {"": rows}, embedding)
+    kept = {} if embedding is None else {shard.embedding_name: array_bytes(embedding)}
+    return {f"{shard.name}.npy": array_bytes(rows)} | kept
 
-    task, description, wanted = worker.model.task, worker.model.description, shard.settings.predict
-    decisions = task.decide(rows, description.threshold)
-    outputs = task.output_columns(rows, decisions)
+
+def _predictions(shard: Shard, graph: ScoredGraph, outputs: Outputs, embedding: np.ndarray | None) -> dict[str, bytes]:
+    """The range's part of the table, and its decisions. Without an `embedding`, an earlier pass has saved it."""
+    model, wanted, nodes = graph.model, shard.settings.predict, slice(shard.start, shard.stop)
+    task, description = model.task, model.description
+    blended, further = graph.blended(outputs, nodes)
+    if graph.comparable is None:
+        decisions = task.decide(blended, description.threshold)
+    else:
+        decisions = task.decide_against(blended, description.threshold, graph.comparable.values[nodes])
+    columns = task.output_columns(blended, decisions) | further
     if wanted.probabilities and description.classes:
-        outputs["probabilities"] = rows
+        columns["probabilities"] = blended
     if wanted.embeddings:
-        outputs["embedding"] = _read_rows(shard.work, shard.embedding_name) if embedding is None else embedding
-    predictions = worker.model.as_labels(decisions.predictions)
-    table = prediction_table(
-        worker.graph, slice(shard.start, shard.stop), predictions, outputs, description.labelled_kinds
-    )
+        columns["embedding"] = _read_rows(shard.work, shard.embedding_name) if embedding is None else embedding
+    table = prediction_table(graph, nodes, model.as_labels(decisions.predictions), columns, description.labelled_kinds)
     return {
         part_name(shard.number, hidden=wanted.format == "csv" or wanted.ranks): table_bytes(table),
         f"decisions-{shard.number:05d}": save({name: v for name, v in vars(decisions).items() if v is not None}),

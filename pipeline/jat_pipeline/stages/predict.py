@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from jat.graph.csr import cut_by_cost
-from jat.tasks.task import MANY_CLASSES
+from jat.tasks.task import MANY_CLASSES, Metrics
 from jat_pipeline.artifacts.coefficients import StoredCoefficients
 from jat_pipeline.artifacts.graph import StoredGraph
 from jat_pipeline.artifacts.model import StoredModel
@@ -21,9 +21,10 @@ from jat_pipeline.stages.baselines import BaselineJob, Baselines, baseline_task,
 from jat_pipeline.stages.compatibility import check_fits
 from jat_pipeline.stages.drift import drift_notes
 from jat_pipeline.stages.hardware import backend_runs_on
-from jat_pipeline.stages.passes import BLEND, Shard, ShardReceipt, count_passes, predict_shard, read_decisions
+from jat_pipeline.stages.passes import BLEND, RowFiles, Shard, ShardReceipt, count_passes, predict_shard, read_decisions
 from jat_pipeline.stages.ranking import Parts, ranked_list
-from jat_pipeline.stages.scoring import about_confidence, metrics_of, notes_on
+from jat_pipeline.stages.reasons import ReasonsJob, mainstay_task
+from jat_pipeline.stages.scoring import about_confidence, metrics_of, near_perfect, notes_on
 from jat_pipeline.storage.encoding import table_bytes
 from jat_pipeline.storage.folder import Folder, checksum_file
 from jat_pipeline.storage.manifest import Identity, changes
@@ -49,7 +50,10 @@ def predict(
     coefficients = coefficients if needs_coefficients(model.settings) else None
     notes = check_fits(model, graph, coefficients)
     lineage = {key: value for key, value in model.manifest.identity.items() if key not in DURATION_KEYS}
-    identity = settings.flat("predict") | {
+    asked = settings.flat("predict") | (
+        {"data.positive_label": model.positive_label} if model.has_other_positive else {}
+    )
+    identity = asked | {
         "input.model": fingerprint(lineage),
         "input.weights": model.fingerprint(),
         "input.graph": graph.manifest.content(),
@@ -72,31 +76,34 @@ def predict(
         if settings.predict.probabilities and not model.description.classes:
             notes.append("predict.probabilities had no effect: this model predicts a number.")
         notes += drift_notes(scored)
-        priority = ranked = ranking = None
+        priority = ranked = ranking = fitted = baselines = None
+        compares = scored.allows_baselines and settings.predict.baselines
         try:
-            receipts, memory = _run_passes(template, output, runner)
+            last_passes, memory = _run_passes(template, compares, output, runner)
+            *_, receipts = last_passes.values()
             runner.release()
             files = {name: sha for receipt in receipts for name, sha in receipt.files.items() if "part-" in name}
             parts = Parts(output.work, list(files))
             if settings.predict.ranks:
                 priority = parts.numbers(model.task.ranked_by)
                 ranked, ranking = ranked_list(scored, parts, priority, template, runner, notes)
-            fitted = (
-                _fit_baselines(template, runner) if scored.allows_baselines and settings.predict.baselines else None
-            )
+            if compares:
+                fitted = _fit_baselines(template, last_passes, runner)
+            decisions = read_decisions(output.work, len(receipts))
+            metrics = metrics_of(scored, decisions, priority, settings.predict.top)
+            notes += _about_perfection(template, metrics, runner)
         finally:
             runner.release()
             runner.everywhere(template.tidy_cache)
         used = [receipt.hardware for receipt in receipts if receipt.hardware]
         notes += dict.fromkeys(note for hardware in used for note in hardware.notes)
-        decisions, baselines = read_decisions(output.work, len(receipts)), None
         if fitted:
             others = Baselines.from_bytes(output.work.read(BASELINES))
             baselines = others.beside(model, graph, decisions.of(scored_nodes(graph)[1]))
         notes += notes_on(scored)
         facts = PredictionFacts(
             nodes=graph.facts.nodes,
-            metrics=metrics_of(scored, decisions, priority, settings.predict.top),
+            metrics=metrics,
             device=device,
             gpu=_each_once(hardware.gpu for hardware in used),
             backend=_each_once(hardware.backend for hardware in used),
@@ -107,14 +114,19 @@ def predict(
         )
         files |= (fitted.files if fitted else {}) | {METRICS: output.work.write_json(METRICS, facts.metrics)}
         files |= _write_tables(template, parts, ranked, notes)
-        return output.commit(files, settings.flat("predict"), facts, notes, max(memory, fitted.memory if fitted else 0))
+        return output.commit(files, asked, facts, notes, max(memory, fitted.memory if fitted else 0))
 
 
-def _run_passes(template: Shard, output: Output, runner: Runner) -> tuple[list[ShardReceipt], int]:
-    """The last pass's receipts in order, and the workers' peak memory."""
-    model, wants_embeddings = template.model, template.settings.predict.embeddings
-    members = [each.name for each in model.members if each.weight or (wants_embeddings and each.name == model.lead)]
-    members += [BLEND] if model.description.members else []
+def _run_passes(
+    template: Shard, compares: bool, output: Output, runner: Runner
+) -> tuple[dict[str, list[ShardReceipt]], int]:
+    """(each member's last receipts in order, the workers' peak memory). The last member's hold the predictions."""
+    model, blended = template.model, template.graph.members
+    members = list(blended)
+    if model.lead not in members and (compares or template.settings.predict.embeddings):
+        members.append(model.lead)
+    if model.description.members:
+        members.append(BLEND)
     passes = [(member, number) for member in members for number in range(count_passes(model, member, template.graph))]
     costs = template.graph.topology().degrees() + _ENTRIES_A_NODE
     if (classes := len(model.description.classes)) > MANY_CLASSES:
@@ -128,23 +140,37 @@ def _run_passes(template: Shard, output: Output, runner: Runner) -> tuple[list[S
             shards, previous = [], _rows_of(latest.get(member, []))
             for number, (start, stop) in enumerate(ranges):
                 if member == BLEND:
-                    previous = _rows_of(latest[each.name][number] for each in model.members if each.weight)
+                    previous = _rows_of(latest[name][number] for name in blended)
                 shard = replace(template, member=member, pass_number=pass_number, earlier=previous)
                 shards.append(replace(shard, number=number, start=start, stop=stop))
             for shard, receipt in runner.map(predict_shard, [s for s in shards if s.name not in done], uses_torch=True):
                 done[shard.name] = receipt
                 progress.advance(1)
             latest[member] = [done[shard.name] for shard in shards]
-    return latest[members[-1]], max(receipt.memory for receipt in done.values())
+    return latest, max(receipt.memory for receipt in done.values())
 
 
-def _rows_of(receipts: Iterable[ShardReceipt]) -> tuple[tuple[str, Checksum], ...]:
+def _rows_of(receipts: Iterable[ShardReceipt]) -> RowFiles:
     return tuple(file for receipt in receipts for file in receipt.files.items() if file[0].startswith("rows"))
 
 
-def _fit_baselines(shard: Shard, runner: Runner) -> Receipt:
+def _about_perfection(shard: Shard, metrics: dict[str, Metrics], runner: Runner) -> list[str]:
+    """A note that names what a nearly perfect score rests on, since that is how a leak shows."""
+    if (found := near_perfect(shard.graph, metrics)) is None:
+        return []
+    words, nodes = found
+    job = ReasonsJob(shard.graph, shard.coefficients, nodes, shard.work, shard.threads)
+    ((_, mainstay),) = runner.map(mainstay_task, [job], uses_torch=True)
+    return [
+        f"{words} is near perfection, and rests most on {mainstay}. Check that this is known before the label is, or "
+        "new nodes will not bear the score out. data.ignore_columns leaves a column out."
+    ]
+
+
+def _fit_baselines(shard: Shard, last_passes: dict[str, list[ShardReceipt]], runner: Runner) -> Receipt:
     log("predict: fitting the baselines")
-    job = BaselineJob(shard.model, shard.graph, shard.coefficients, shard.work, runner.threads_alone())
+    outputs = {member: _rows_of(receipts) for member, receipts in last_passes.items()}
+    job = BaselineJob(shard.model, shard.graph, shard.coefficients, shard.work, runner.threads_alone(), outputs)
     ((_, receipt),) = runner.map(baseline_task, [job], uses_torch=True)
     return receipt
 

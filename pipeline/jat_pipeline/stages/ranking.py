@@ -66,9 +66,7 @@ def ranked_list(
         notes.append(f"The ranked list is empty: no node is {wanted.only} (predict.only).")
     if len(explained) < len(nodes):
         notes.append(f"The first {len(explained):,} rows have reasons. With predict.top, all do.")
-    if reasons and model.description.members:
-        notes.append(f"The reasons are those of {model.lead}, the blend's heaviest network.")
-    if "score" in table.column_names:
+    if "score" in table.column_names and model.description.threshold is not None:
         reasons = _with_threshold(reasons, table[: len(reasons)], model.description.threshold)
     table = table.add_column(0, "rank", pa.array(np.arange(1, len(nodes) + 1)))
     column = pa.concat_arrays([pa.array(reasons, pa.string()), pa.nulls(len(nodes) - len(reasons), pa.string())])

@@ -6,8 +6,10 @@ from jat.tasks.splits import SPLITS, TEST, TRAIN
 from jat.tasks.task import Decisions, Metrics
 from jat_pipeline.artifacts.scored_graph import NEW, ScoredGraph
 from jat_pipeline.errors import listed
+from jat_pipeline.stages.input_ranges import outside_range
 
 _USUAL_K = 100
+_NEAR_PERFECT, _FEWEST_NODES, _NODES_TO_EXPLAIN = 0.98, 20, 24
 
 
 def metrics_of(
@@ -25,12 +27,47 @@ def metrics_of(
             k = top or min(_USUAL_K, -(-len(nodes) // 10))
             metrics[group] |= task.ranking_metrics(truth, said, priority[nodes], k)
         metrics[group]["nodes"] = len(nodes)
+    if as_it_stood := _validation_as_it_stood(graph):
+        metrics["valid"] |= {name: value for name, value in as_it_stood.items() if name in metrics["valid"]}
     return metrics
+
+
+def _validation_as_it_stood(graph: ScoredGraph) -> Metrics | None:
+    """Training's validation scores, where the whole graph would show the validation nodes their future."""
+    is_comparable = graph.allows_baselines and not graph.model.has_other_positive
+    return graph.model.manifest.facts.valid if graph.is_inductive and is_comparable else None
+
+
+def near_perfect(graph: ScoredGraph, metrics: dict[str, Metrics]) -> tuple[str, np.ndarray] | None:
+    """(the score in words, some nodes of each class that it was measured on), if it is too good to go unremarked."""
+    split = "test" if metrics["test"]["nodes"] else "valid"
+    nodes, scores = graph.labelled(split), metrics[split]
+    name = next((name for name in ("roc_auc", "r2", "micro_f1", "macro_f1") if name in scores), "")
+    if not graph.is_own or len(nodes) < _FEWEST_NODES or (score := scores.get(name) or 0) < _NEAR_PERFECT:
+        return None
+    classes = graph.labels.as_classes(nodes).values[nodes]
+    firsts = np.arange(len(nodes)) if graph.labels.multilabel else np.argsort(_rank_in_class(classes), kind="stable")
+    return f"The {split} {name} of {score:.4f}", nodes[firsts[:_NODES_TO_EXPLAIN]]
+
+
+def _rank_in_class(classes: np.ndarray) -> np.ndarray:
+    order, ranks = np.argsort(classes, kind="stable"), np.empty(len(classes), int)
+    ranks[order] = np.arange(len(classes)) - np.searchsorted(classes[order], classes[order])
+    return ranks
 
 
 def notes_on(graph: ScoredGraph) -> list[str]:
     found = _respelled(graph), _unscored(graph), _moved(graph), _new_labels(graph)
-    return [note for note in found if note]
+    return [note for note in (*found, _out_of_reach(graph), outside_range(graph)) if note]
+
+
+def _out_of_reach(graph: ScoredGraph) -> str | None:
+    if not (count := np.count_nonzero(graph.out_of_reach)):
+        return None
+    start = f"{count:,} new nodes are out of reach of every known node, so no label or eigenvector tells of them."
+    if graph.model.description.out_of_reach is None:
+        return f"{start} This model has no calibration for that, so do not trust their scores. Train on this graph."
+    return f"{start} Their scores rest on their columns alone, and are calibrated for that."
 
 
 def _respelled(graph: ScoredGraph) -> str | None:

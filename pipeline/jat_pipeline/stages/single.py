@@ -3,18 +3,16 @@
 from contextlib import closing
 
 from jat_pipeline.artifacts.checkpoint import Checkpoint
-from jat_pipeline.artifacts.model import Trained
-from jat_pipeline.artifacts.survey import Survey
 from jat_pipeline.cluster.runner import Runner
 from jat_pipeline.runtime.progress import log
 from jat_pipeline.stages.curves import Curves
-from jat_pipeline.stages.fitting import Fitted
 from jat_pipeline.stages.train_loop import Execution, News, TrainJob, training_loop
 from jat_pipeline.storage.output import Output
 
 
-def fit_single(jobs: list[TrainJob], survey: Survey | None, runner: Runner, output: Output) -> Fitted:
-    (job,), executions = jobs, list[Execution]()
+def train_on_all_ranks(job: TrainJob, runner: Runner, output: Output) -> tuple[Execution, int]:
+    """(how it ran, the peak memory of a remote worker)"""
+    executions: list[Execution] = []
     train, saved = job.settings.train, Checkpoint.load(job.work)
     metric, done = str(train.metric), len(saved.history.epochs) if saved else 0
     ranks = f"{job.settings.cluster.workers} worker(s) of {job.threads} thread(s) on {job.device}"
@@ -36,7 +34,4 @@ def fit_single(jobs: list[TrainJob], survey: Survey | None, runner: Runner, outp
 
         memory = runner.train(training_loop, job, report)
         curves.upload()
-    checkpoint = job.checkpoint()
-    history = checkpoint.history
-    trained = Trained({"": checkpoint}, history.best.threshold, survey)
-    return Fitted(trained, history.best.valid[metric], memory, None, job.settings, history, executions[0])
+    return executions[0], memory

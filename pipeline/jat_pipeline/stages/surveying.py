@@ -5,10 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from jat.graph import spectral
-from jat.shallow.probe import Gain, Probe
-from jat.shallow.table import fit_projection, sample
+from jat.shallow.judge import Gain
+from jat.shallow.probe import Probe
+from jat.shallow.table import fit_projection
 from jat.structure.channels import standardizing
 from jat.tasks import task_for
+from jat.tasks.splits import sample
 from jat.training.bins import Bins, fit_bins
 from jat_pipeline.artifacts.coefficients import StoredCoefficients
 from jat_pipeline.artifacts.graph import StoredGraph
@@ -67,7 +69,7 @@ def _probe(
     aggregates: np.ndarray | None = None,
 ) -> Probe:
     inputs = {view: plain_inputs(graph, settings, view=view) for view in graph.training_views}
-    projection = fit_projection(inputs[graph.training_views[0]], graph.visible())
+    projection = fit_projection(inputs[graph.training_views[0]], graph.visible(), graph.named_columns())
     tables = {
         view: Derived(graph, coefficients, view).table(inputs[view], projection, True, aggregates) for view in inputs
     }

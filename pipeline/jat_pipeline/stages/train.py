@@ -17,13 +17,13 @@ from jat_pipeline.runtime.progress import log
 from jat_pipeline.settings.choices import Choices
 from jat_pipeline.settings.members import member_networks
 from jat_pipeline.settings.resolve import deep_instead_of_hops, needs_coefficients, resolve
-from jat_pipeline.settings.schema import DURATION_KEYS, KEYS_OF_FORMAT_3, Settings
-from jat_pipeline.stages.blending import fit_blend
+from jat_pipeline.settings.schema import DURATION_KEYS, KEYS_OF_FORMAT_3, KEYS_OF_FORMAT_6, Settings
+from jat_pipeline.stages.blending import Fitted, fit_members
 from jat_pipeline.stages.builders import build_task
-from jat_pipeline.stages.fitting import Fit, Fitted, in_words
 from jat_pipeline.stages.hardware import backend_runs_on
+from jat_pipeline.stages.input_ranges import training_ranges
+from jat_pipeline.stages.member_words import network_in_words
 from jat_pipeline.stages.refitting import AllLabels, refit
-from jat_pipeline.stages.single import fit_single
 from jat_pipeline.stages.surveying import SurveyJob, survey_task
 from jat_pipeline.stages.train_loop import TrainJob
 from jat_pipeline.storage.folder import Folder
@@ -118,10 +118,17 @@ def _plan(
     if earlier and not set(choices.values) & set(KEYS_OF_FORMAT_3):
         settings = settings_for(graph, coefficients, choices, as_in_format_2=True)
         identity = {k: v for k, v in _identity(graph, coefficients, settings).items() if k not in KEYS_OF_FORMAT_3}
-        if not overwrite or any(_continues(old, identity) for old in earlier):
+        if not overwrite or any(_continues(old, _without_later_defaults(identity, out, choices)) for old in earlier):
             return {"": settings}, identity
     settings = settings_for(graph, coefficients, choices)
     return {"": settings}, _open_identity(graph, coefficients, choices, settings)
+
+
+def _without_later_defaults(identity: Identity, out: Folder, choices: Choices) -> Identity:
+    """So that a run from before format 6 is still found by its command, unless that names one of the newer settings."""
+    if all(set(KEYS_OF_FORMAT_6) <= set(old) for old in identities_in(out, ModelManifest)):
+        return identity
+    return {key: value for key, value in identity.items() if key not in KEYS_OF_FORMAT_6 or key in choices.values}
 
 
 def train(
@@ -134,6 +141,7 @@ def train(
 ) -> Finished[ModelManifest]:
     coefficients = coefficients if needs_coefficients(choices.given) else None
     members, identity = _plan(graph, coefficients, out, choices, overwrite)
+    identity = _without_later_defaults(identity, out, choices)
     first, structure = next(iter(members.values())), coefficients.structure if coefficients else {}
 
     with Output(out, ModelManifest, identity, overwrite, lambda old: _continues(old, identity)) as output:
@@ -157,8 +165,7 @@ def train(
                 members = surveyed_members(graph, coefficients, choices, members, survey)
             earlier = {name: _adopt_checkpoint(name, places, output.work) for name in members}
             jobs = [TrainJob(graph, coefficients, s, output.work, threads, device, name) for name, s in members.items()]
-            fit: Fit = fit_blend if choices.preset == "best" else fit_single
-            fitted = fit(jobs, survey, runner, output)
+            fitted = fit_members(jobs, survey, runner, output)
             if first.train.refit:
                 graph = AllLabels(graph.folder, graph.cache, graph.manifest)
                 fitted = replace(fitted, trained=refit(graph, jobs, fitted.trained, runner, output))
@@ -167,7 +174,8 @@ def train(
             runner.everywhere(runner.cache.trim)
 
         first = jobs[0].settings
-        files = save_model(output.work, fitted.trained, graph, first, build_task(graph, first), structure)
+        ranges = training_ranges(graph, bool(first.model.edges)) if graph.target.scale else None
+        files = save_model(output.work, fitted.trained, graph, first, build_task(graph, first), structure, ranges)
         facts = _facts(fitted, choices, device, graph.facts.labelled_nodes)
         before = sum(epoch.train_seconds + epoch.valid_seconds for epochs in earlier.values() for epoch in epochs)
         notes = _notes(facts, fitted, resumed_at=len(earlier.get("", ())))
@@ -205,7 +213,7 @@ def _facts(fitted: Fitted, choices: Choices, device: str, labels: int) -> ModelF
         epochs=len(history.epochs),
         best_epoch=history.best_epoch,
         metric=str(settings.train.metric),
-        best_valid=fitted.valid,
+        best_valid=fitted.valid[str(settings.train.metric)],
         has_validation=history.best.valid["loss"] is not None,
         threshold=fitted.trained.threshold,
         stopped_early=len(history.epochs) < (settings.train.epochs or 0),
@@ -217,23 +225,24 @@ def _facts(fitted: Fitted, choices: Choices, device: str, labels: int) -> ModelF
         step=execution.step,
         preset=choices.preset,
         chosen=sorted(key for key in choices.values if key in settings.for_training()),
-        network=in_words(settings, survey),
+        network=network_in_words(settings, survey),
         gains=survey.findings.gains if survey else None,
         members=fitted.members,
         refitted_on=labels if fitted.trained.refitted else None,
+        valid=fitted.valid,
     )
 
 
 def _notes(facts: ModelFacts, fitted: Fitted, resumed_at: int) -> list[str]:
     notes = fitted.execution.warnings()
     if not facts.has_validation:
-        notes.append("There are no validation nodes, so the last epoch was kept.")
+        notes.append("There are no validation nodes, so the last epoch was kept, and the scores are not calibrated.")
     elif facts.best_valid is None:
         notes.append(f"{facts.metric} is undefined on validation nodes of one class, so their loss chose the epoch.")
     if facts.stopped_early and resumed_at == facts.epochs and not facts.refitted_on:
         notes.append("Training had already stopped early. Raise train.patience as well to go on.")
     if facts.refitted_on:
         notes.append(f"The model was then refitted on all {facts.refitted_on:,} labels. The score is from before that.")
-    if fitted.settings.model.label_inputs or facts.members:
+    if fitted.settings.model.label_inputs or fitted.trained.lead:
         notes.append("Training labels are inputs, so scores on the training nodes are no measure of fit.")
     return notes

@@ -7,7 +7,7 @@ import pytest
 import jat_pipeline
 from jat_pipeline.experiments.space import combinations, read_space
 from tests.support.processes import JAT, finish, start
-from tests.support.tables import flags
+from tests.support.tables import NETWORK_ALONE, flags
 
 
 def test_a_space_comes_from_a_file_and_flags():
@@ -41,6 +41,7 @@ def test_a_sweep_shares_c_stops_poor_trials_resumes_and_writes_a_config(own, jat
     assert "0 of 4 trials" in jat(*words, "--trials", 4).err
     best = json.loads(jat(*words, "--trials", 5, "--json").out)["ranking"][0]
     runs = [
-        jat_pipeline.run(own.source, f"r{seed}", config="s/best.yaml", settings={"train.seed": seed}) for seed in (0, 1)
+        jat_pipeline.run(own.source, f"r{seed}", config="s/best.yaml", settings=NETWORK_ALONE | {"train.seed": seed})
+        for seed in (0, 1)
     ]
     assert sum(run.model.facts["best_valid"] for run in runs) / 2 == pytest.approx(best["valid"])

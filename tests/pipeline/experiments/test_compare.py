@@ -8,20 +8,20 @@ from scipy import stats
 import jat_pipeline
 from jat_pipeline.experiments.compare import verdict
 from jat_pipeline.experiments.statistics import Difference
-from tests.support.tables import flags
+from tests.support.tables import NETWORK_ALONE, flags
 
 
 @pytest.mark.slow
 def test_scores_are_the_pipelines_and_intervals_are_scipys(own, jat, monkeypatch):
     words = "compare", own.source, *flags(own.settings), "--seeds", 3, "--out", "c", "--json"
     found = json.loads(jat(*words).out)
-    assert found["models"]["deep"]["scores"][0] == own.result.predictions.metrics["test"]["accuracy"]
-    gat = jat_pipeline.run(own.source, "gat", settings=own.settings | {"model.attention": "feature", "train.seed": 2})
+    alone = own.settings | NETWORK_ALONE
+    deep = jat_pipeline.run(own.source, "deep", settings=alone)
+    assert found["models"]["deep"]["scores"][0] == deep.predictions.metrics["test"]["accuracy"]
+    gat = jat_pipeline.run(own.source, "gat", settings=alone | {"model.attention": "feature", "train.seed": 2})
     assert found["models"]["GAT"]["scores"][2] == gat.predictions.metrics["test"]["accuracy"]
     for name, structure in (("deep (without C)", "without-c"), ("deep (no structure)", "none")):
-        run = jat_pipeline.run(
-            own.source, structure, settings=own.settings | {"model.structure": structure, "train.seed": 1}
-        )
+        run = jat_pipeline.run(own.source, structure, settings=alone | {"model.structure": structure, "train.seed": 1})
         assert found["models"][name]["scores"][1] == run.predictions.metrics["test"]["accuracy"]
     entry = max(found["differences"], key=lambda entry: entry["high"] - entry["low"])
     paired = stats.ttest_rel(*(found["models"][entry[side]]["scores"] for side in ("model", "against")))

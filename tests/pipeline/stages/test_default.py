@@ -104,7 +104,15 @@ def test_the_summary_says_when_a_baseline_wins(jat):
     nodes.assign(label=np.sin(5 * nodes.x) + np.random.default_rng(0).normal(0, 0.3, len(nodes)) > 0).to_csv(
         "n.csv", index=False
     )
-    words = "run", "e.csv", "--data.nodes", "n.csv", "--out", "run", *flags({"train.epochs": 1, "train.lr": 1e-5})
+    words = (
+        "run",
+        "e.csv",
+        "--data.nodes",
+        "n.csv",
+        "--out",
+        "run",
+        *flags({"train.epochs": 1, "train.lr": 1e-5, "model.trees": False}),
+    )
     text, facts = jat(*words).out, json.loads(jat(*words, "--json").out)["predictions"]["baselines"]
     assert facts["winners"][0] == "Boosted trees" and "The model loses to a baseline: boosted trees" in text
     test = pd.read_parquet("run/predictions").query("split == 'test'")

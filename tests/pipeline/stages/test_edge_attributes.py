@@ -129,7 +129,9 @@ def test_explain_and_the_report_name_the_channel_that_matters(jat):
     edges, nodes = attributes.by_heaviest_neighbour()
     jat_pipeline.run(edges, "run", nodes=nodes, settings=BRIEF | {"model.blocks": 1})
     heaviest = json.loads(jat("explain", "run", 3, "--json").out)["layers"][0]["neighbors"][0]
+    assert heaviest["id"] == edges.target[15]
+    assert max(heaviest["channels"], key=heaviest["channels"].get).startswith("out amount")
     assert (
-        heaviest["id"] == edges.target[15] and max(heaviest["channels"], key=heaviest["channels"].get) == "out amount"
+        "out amount" in jat("explain", "run", 3).out
+        and "<td>out amount most</td>" in Path("run/report.html").read_text()
     )
-    assert "out amount" in jat("explain", "run", 3).out and "<td>out amount</td>" in Path("run/report.html").read_text()

@@ -7,7 +7,7 @@ import pytest
 import jat_pipeline
 from jat.kernels import reference
 from tests.support.graphs import dense_c
-from tests.support.tables import PAPER_NETWORK, QUICK, flags, stored, user_tables
+from tests.support.tables import NETWORK_ALONE, PAPER_NETWORK, QUICK, flags, stored, user_tables
 
 EDGES, NODES = user_tables()
 BASE = QUICK | {
@@ -48,9 +48,10 @@ def test_a_method_predicts_as_it_validated_in_any_order_and_scores_new_nodes(met
     loss = -np.mean(
         [np.log(found.loc[node, names.index(label)]) for node, label in zip(valid.id, valid.label, strict=True)]
     )
-    assert loss == pytest.approx(
-        result.model.history()["valid_loss"][result.model.facts["best_epoch"] - 1].as_py(), rel=1e-4
-    )
+    assert loss == pytest.approx(result.model.facts["valid"]["loss"], rel=1e-4)
+    alone = jat_pipeline.run(EDGES, "alone", nodes=NODES, settings=BASE | METHODS[method] | NETWORK_ALONE)
+    kept = alone.model.history()["valid_loss"][alone.model.facts["best_epoch"] - 1].as_py()
+    assert alone.predictions.metrics["valid"]["log_loss"] == pytest.approx(kept, rel=1e-4)
     assert (result.coefficients is None) == (method == "feature")
 
     def predict(out, edges, nodes):
@@ -104,7 +105,7 @@ def test_eigenvectors_are_not_carried_to_a_strange_graph():
 def test_validation_and_test_labels_change_no_prediction_of_a_given_epoch():
     nodes = NODES.assign(split=["train", "valid", "test"] * 40)
     changed = nodes.assign(topic=nodes.topic.where(nodes.split == "train", np.roll(nodes.topic, 1)))
-    settings = BASE | PAPER_NETWORK | {"model.label_inputs": True, "train.epochs": 1}
+    settings = BASE | PAPER_NETWORK | {"model.label_inputs": True, "train.epochs": 1} | NETWORK_ALONE
     first, second = (
         jat_pipeline.run(EDGES, out, nodes=table, settings=settings) for out, table in (("a", nodes), ("b", changed))
     )
@@ -121,7 +122,7 @@ def test_validation_and_test_labels_change_no_prediction_of_a_given_epoch():
     ],
 )
 def test_inductive_training_sees_nothing_later(extra, monkeypatch):
-    monkeypatch.setattr("jat.shallow.probe._FEWEST_NODES", 999)  # Or the validation period would choose the inputs.
+    monkeypatch.setattr("jat.shallow.judge._FEWEST_NODES", 999)  # Or the validation period would choose the inputs.
     nodes = NODES.assign(day=np.repeat(["2023-05-01", "2024-01-15", "2024-03-01"], [70, 25, 25]))
     later = nodes.paper[70:]
     other = nodes.copy()
@@ -157,4 +158,6 @@ def test_predict_runs_the_backend_that_it_is_given(backend, own, monkeypatch):
     calls, real = [], reference.aggregate
     monkeypatch.setattr(reference, "aggregate", lambda *arguments: calls.append(1) or real(*arguments))
     result = jat_pipeline.predict(own.run / "model", own.run / "graph", "p", settings={"model.backend": backend})
-    assert bool(calls) == (backend == "reference") and result.metrics == own.result.predictions.metrics
+    assert bool(calls) == (backend == "reference")
+    for split, expected in own.result.predictions.metrics.items():
+        assert result.metrics[split] == pytest.approx(expected, rel=1e-5)

@@ -7,7 +7,7 @@ from sklearn.metrics import log_loss
 
 import jat_pipeline
 from jat.tasks.multiclass import Multiclass
-from tests.support.tables import QUICK
+from tests.support.tables import NETWORK_ALONE, QUICK
 
 CLASSES, COUNT = 1100, 5500
 RANDOM = np.random.default_rng(0)
@@ -22,7 +22,7 @@ def test_validation_and_prediction_go_piece_by_piece_and_agree(network, monkeypa
     heights, real = [], Multiclass.probabilities
     monkeypatch.setattr(Multiclass, "probabilities", lambda task, z: heights.append(len(z)) or real(task, z))
     monkeypatch.setattr("jat.inference.layerwise.FLOATS_A_CHUNK", 2**18)
-    settings = SETTINGS | network | {"model.eigenvectors": False, "predict.probabilities": True}
+    settings = SETTINGS | network | NETWORK_ALONE | {"model.eigenvectors": False, "predict.probabilities": True}
     result = jat_pipeline.run(EDGES, "run", nodes=NODES, settings=settings)
     valid = result.predictions.table().to_pandas().query("split == 'valid'")
     best = result.model.history().to_pylist()[result.model.facts["best_epoch"] - 1]
@@ -30,3 +30,5 @@ def test_validation_and_prediction_go_piece_by_piece_and_agree(network, monkeypa
     assert best["valid_loss"] == pytest.approx(expected, rel=1e-4)
     assert best["valid_accuracy"] == pytest.approx((valid.label == valid.prediction).mean())
     assert max(heights) < len(valid)
+    calibrated = jat_pipeline.run(EDGES, "calibrated", nodes=NODES, settings=settings | {"train.calibrate": True})
+    assert calibrated.predictions.metrics["valid"]["log_loss"] < expected

@@ -31,17 +31,18 @@ def run(tmp_path_factory):
 
 def test_predictions_and_metrics_are_in_the_label_s_units(run):
     table = run.predictions.table().to_pandas()
-    assert list(table) == ["id", "prediction", "label", "split"] and table.label.tolist() == NODES.price.tolist()
+    assert list(table) == ["id", "prediction", "label", "split", "expected", "low", "high"]
+    assert table.label.tolist() == NODES.price.tolist()
     test = table.query("split == 'test'")
     errors = test.prediction - test.label
     expected = {"mae": errors.abs().mean(), "rmse": (errors**2).mean() ** 0.5, "nodes": 200}
     expected["r2"] = 1 - (errors**2).mean() / test.label.var(ddof=0)
     assert run.predictions.metrics["test"] == pytest.approx(expected) and expected["r2"] > 0.8
-    assert run.model.facts["best_valid"] == min(run.model.history()["valid_mae"].to_pylist())
+    assert run.model.facts["best_valid"] == pytest.approx(run.predictions.metrics["valid"]["mae"])
     baselines = run.predictions.facts["baselines"]
     median = table.query("split == 'train'").label.median()
     assert baselines["scores"]["Median"]["mae"] == pytest.approx((test.label - median).abs().mean())
-    assert list(baselines["scores"]) == ["Model", "Boosted trees", "Features only", "Median"]
+    assert list(baselines["scores"]) == ["Model", "Network", "Boosted trees", "Features only", "Median"]
     assert baselines["winners"] == []
 
 

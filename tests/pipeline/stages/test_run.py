@@ -15,7 +15,7 @@ from sklearn import metrics
 import jat_pipeline
 from jat import JAT, self_expression
 from tests.support.graphs import edge_index
-from tests.support.tables import PAPER_NETWORK, QUICK, flags, stored, user_tables
+from tests.support.tables import NETWORK_ALONE, PAPER_NETWORK, QUICK, flags, stored, user_tables
 
 
 def test_the_folders_hold_what_the_docs_say_and_torch_alone_reproduces_them(own):
@@ -30,7 +30,7 @@ def test_the_folders_hold_what_the_docs_say_and_torch_alone_reproduces_them(own)
     assert list(pd.read_parquet(own.run / "graph/nodes.parquet")) == ["index", "id", "label", "split"]
     assert {"epoch", "loss", "valid_accuracy", "train_seconds"} <= set(own.result.model.history().column_names)
 
-    jat_pipeline.run(own.source, "run", settings=own.settings | PAPER_NETWORK)
+    jat_pipeline.run(own.source, "run", settings=own.settings | PAPER_NETWORK | NETWORK_ALONE)
     network = JAT(graph.facts.features, 8, 3, heads=2, epsilon="learned", residual=True, backend="reference")
     assert not network.load_state_dict(load_file("run/model/weights.safetensors"), strict=False).missing_keys
     confidence, classes = network(torch.tensor(graph.features()), edges, values).softmax(1).max(1)

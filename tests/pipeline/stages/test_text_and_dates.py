@@ -56,7 +56,7 @@ def test_any_script(letters, joint, length, ingest):
         joint.join([*random.choice(letters[4:], length), *marks[label], *random.choice(letters[4:], 2)])
         for label in LABELS.label
     ]
-    x = matrix(ingest(EDGES, nodes=LABELS.assign(name=names)))
+    x = matrix(ingest(EDGES, nodes=LABELS[["id"]].assign(name=names)))
     assert LogisticRegression(C=100).fit(x[:200], LABELS.label[:200]).score(x[200:], LABELS.label[200:]) > 0.95
 
 

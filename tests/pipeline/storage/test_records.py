@@ -41,7 +41,7 @@ def test_one_folders_version_rises_alone_and_its_files_are_migrated(own, monkeyp
     monkeypatch.setattr(GraphManifest, "MIGRATIONS", (*GraphManifest.MIGRATIONS, shout))
     graph = StoredGraph(Folder.at(own.run / "graph"))
     assert graph.description.classes[0] == "BIOLOGY" and graph.manifest.notes[-1] == "_MANIFEST.JSON"
-    assert [kind.version() for kind in STAGES] == [4, 1, 5, 5]
+    assert [kind.version() for kind in STAGES] == [5, 1, 6, 6]
 
 
 def test_a_later_version_is_refused(own):

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jat.shallow.table import sample
+from jat.tasks.splits import sample
+from jat_pipeline.artifacts.predictions import MODEL
 from jat_pipeline.inspection.report.quality import Quality
-from jat_pipeline.stages.baselines import MODEL
 
 _MOST_POINTS, _BARS = 1500, 12
 

@@ -8,13 +8,13 @@ from typing import ClassVar, Self
 import numpy as np
 from sklearn.metrics import confusion_matrix, precision_recall_fscore_support
 
-from jat.shallow.table import sample
 from jat.tasks.labels import ClassName, Labels
-from jat_pipeline.artifacts.predictions import BASELINES
+from jat.tasks.splits import sample
+from jat_pipeline.artifacts.predictions import BASELINES, MODEL
 from jat_pipeline.artifacts.run import StoredRun
 from jat_pipeline.artifacts.scored_graph import NEW
 from jat_pipeline.inspection.report.overview import MOST_CLASSES, degree_bins
-from jat_pipeline.stages.baselines import MODEL, Baselines, scored_nodes
+from jat_pipeline.stages.baselines import Baselines, scored_nodes
 
 _CONFUSION_CLASSES, _MOST_NODES = 12, 100_000
 
@@ -33,9 +33,15 @@ class Quality(ABC):
             if run.predictions.has(BASELINES):
                 baselines = Baselines.from_bytes(run.predictions.file(BASELINES).read_bytes())
             else:
-                baselines = Baselines.fit(run.model, run.graph, run.coefficients, with_trees=False)
-            self.facts = baselines.beside(run.model, run.graph, decisions[MODEL])
-            self.scores, decisions = self.facts.scores, decisions | baselines.decisions
+                baselines = Baselines.simplest(run.model, run.graph)
+            self.facts = run.predictions.manifest.facts.baselines or baselines.beside(
+                run.model, run.graph, decisions[MODEL]
+            )
+            self.scores = {
+                name: {metric: row.get(metric) for metric in self.facts.scores[MODEL]}
+                for name, row in self.facts.scores.items()
+            }
+            decisions |= baselines.decisions
         else:
             self.scores = {MODEL: self.task.metrics(self.labels.values, decisions[MODEL])}
         self.guesses = {name: self.labels.like(made.predictions) for name, made in decisions.items()}

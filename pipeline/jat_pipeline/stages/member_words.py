@@ -1,35 +1,20 @@
-"""The two things that `jat train` can fit, one network or a blend, have this in common."""
+"""A model's members in words."""
 
-from dataclasses import dataclass
-from typing import Protocol
-
-from jat.training.history import History
-from jat_pipeline.artifacts.model import MemberFacts, Trained
 from jat_pipeline.artifacts.survey import Survey
-from jat_pipeline.cluster.runner import Runner
 from jat_pipeline.settings.schema import Settings
-from jat_pipeline.stages.train_loop import Execution, TrainJob
-from jat_pipeline.storage.output import Output
 
 
-@dataclass(frozen=True)
-class Fitted:
-    trained: Trained
-    valid: float | None
-    memory: int  # The peak of a remote worker.
-    members: list[MemberFacts] | None
-    # Of the heaviest network:
-    settings: Settings
-    history: History
-    execution: Execution
+def trees_in_words(settings: Settings) -> str:
+    model = settings.model
+    parts = {
+        "features": model.feature_weight != 0,
+        "structure": model.structure != "none",
+        "the edges' aggregates": model.edges,
+    }
+    return f"boosted; reads {', '.join(name for name, used in parts.items() if used)}, and their means nearby"
 
 
-class Fit(Protocol):
-    def __call__(self, jobs: list[TrainJob], survey: Survey | None, runner: Runner, output: Output) -> Fitted:
-        """One job for each network. Whatever can be resumed is already in the work folder."""
-
-
-def in_words(settings: Settings, survey: Survey | None) -> str:
+def network_in_words(settings: Settings, survey: Survey | None) -> str:
     """A network and its inputs."""
     model = settings.model
     depth = f"{model.blocks} block(s)" if model.blocks else f"{model.hops} hop(s)" if model.hops else None
