@@ -3,7 +3,7 @@ BIN := .venv/bin
 READY := .venv/.ready
 FLOORS ?= .tools/floors
 
-.PHONY: install demo test floors lint fuzz chaos bench scale accuracy defaults attributes gpu
+.PHONY: install demo test floors lint fuzz chaos bench scale accuracy defaults attributes scores gpu
 
 install: $(READY)
 
@@ -56,6 +56,9 @@ defaults: $(READY)
 
 attributes: $(READY)
 	$(BIN)/python -m benchmarks.attributes $(ARGS)
+
+scores: $(READY)
+	$(BIN)/python -m benchmarks.scores $(ARGS)
 
 # Uses $(PYTHON) as it is. It needs torch with CUDA, our other dependencies but for Ray and ogb,
 # torch-geometric, pytest, pytest-timeout and hypothesis.

@@ -11,7 +11,7 @@ import pandas as pd
 import jat_pipeline
 from benchmarks.attributes import peers, tasks
 from benchmarks.attributes.tasks import Task
-from benchmarks.defaults.models import Score
+from benchmarks.defaults.models import NETWORK_ALONE, Score
 from benchmarks.markdown import table
 from jat_pipeline.experiments.statistics import spread
 from jat_pipeline.runtime import progress
@@ -52,7 +52,7 @@ def measure(row: Row, run: int, out: Path) -> Score:
     if row.peer:
         graph = jat_pipeline.ingest(task.edges, out, settings=task.settings | {"data.spectral": 0})
         return row.peer(task, pd.read_parquet(Path(graph.path, "nodes.parquet")))
-    result = jat_pipeline.run(task.edges, out, settings=task.settings | {"predict.baselines": False})
+    result = jat_pipeline.run(task.edges, out, settings=task.settings | NETWORK_ALONE | {"predict.baselines": False})
     metrics, metric = result.predictions.metrics, result.model.facts["metric"]
     return Score.model_validate({split: metrics[split][metric] for split in ("valid", "test")})
 

@@ -111,6 +111,7 @@ def _gat(run: Run, with_structure: bool, layers: int, dropout: float) -> Score:
         "model.eigenvectors": False,
         "model.bins": False,
         "model.edges": False,
+        "train.stop_on": "metric",
     }
     settings = settings_for(graph, coefficients, Choices(values=run.choices(values)))
     with network_conditions(1):
@@ -131,15 +132,19 @@ def _gat(run: Run, with_structure: bool, layers: int, dropout: float) -> Score:
     return Score.model_validate({"valid": best.valid[metric], "test": found[metric]})
 
 
+# As the GAT is: not blended, not calibrated, and at the epoch that the metric chose.
+NETWORK_ALONE: Values = {"model.trees": False, "train.calibrate": False, "train.stop_on": "metric"}
 # The peers read no direction, so neither do the rows that take structure away.
 _UNDIRECTED: Values = {"model.edges": False}
+_ABLATED = NETWORK_ALONE | _UNDIRECTED
 MODELS: dict[str, tuple[str, Callable[[Run], Score]]] = {
     "default": ("Default", partial(pipeline, "default", "default", {})),
-    "undirected": ("... without direction", partial(pipeline, "undirected", "default", _UNDIRECTED)),
-    "no-c": ("... or C", partial(pipeline, "no-c", "default", _UNDIRECTED | {"model.structure": "without-c"})),
+    "network": ("Its network alone", partial(pipeline, "network", "default", NETWORK_ALONE)),
+    "undirected": ("... without direction", partial(pipeline, "undirected", "default", _ABLATED)),
+    "no-c": ("... or C", partial(pipeline, "no-c", "default", _ABLATED | {"model.structure": "without-c"})),
     "no-structure": (
         "... or any structure",
-        partial(pipeline, "no-structure", "default", _UNDIRECTED | {"model.structure": "none"}),
+        partial(pipeline, "no-structure", "default", _ABLATED | {"model.structure": "none"}),
     ),
     "best": ("`--preset best`", partial(pipeline, "best", "best", {})),
     "best-undirected": ("... without direction", partial(pipeline, "best-undirected", "best", _UNDIRECTED)),
@@ -153,6 +158,6 @@ MODELS: dict[str, tuple[str, Callable[[Run], Score]]] = {
     "gat-structure": ("... with node structure", partial(tuned_gat, True)),
     "shallow": (
         "`--model.attention implicit`",
-        partial(pipeline, "shallow", "default", {"model.attention": "implicit"}),
+        partial(pipeline, "shallow", "default", NETWORK_ALONE | {"model.attention": "implicit"}),
     ),
 }

@@ -1,0 +1,3 @@
+from benchmarks.scores.measure import main
+
+main()
