@@ -15,9 +15,9 @@ from pathlib import Path
 from random import Random
 
 from jat_pipeline.errors import InputError
+from jat_pipeline.ingestion.preparation import Prepared
 from jat_pipeline.settings.schema import Data
 from jat_pipeline.sources.locate import locate
-from jat_pipeline.stages.preparation import Prepared
 from jat_pipeline.tables.reading import Reading
 from tests.support.dialects import random_case
 

@@ -20,9 +20,9 @@ from jat.nn.attention import fresh_key, glorot_, linear
 from jat.tasks.task import Metrics, merit
 from jat_pipeline.experiments.trial import Trial
 from jat_pipeline.experiments.workbench import Setup, Workbench
+from jat_pipeline.model.derived import plain_inputs
+from jat_pipeline.model.hardware import network_conditions
 from jat_pipeline.runtime.code import code_hash
-from jat_pipeline.stages.derived import plain_inputs
-from jat_pipeline.stages.hardware import network_conditions
 from jat_pipeline.storage.manifest import Identity
 from jat_pipeline.storage.records import fingerprint
 

@@ -14,7 +14,7 @@ from jat.training.inputs import Inputs
 from jat.training.loader import CPU
 from jat.training.trainer import Trainer
 from jat_pipeline.experiments.workbench import Setup
-from jat_pipeline.stages.hardware import network_conditions
+from jat_pipeline.model.hardware import network_conditions
 
 _SEEDS = 3
 _CASES = ((1, 1.0), (1, 0.3), (1, 0.1), (1, 0.0), (2, 1.0), (2, 0.0))  # The words' norm, the eigenvectors' factor.

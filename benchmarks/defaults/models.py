@@ -14,15 +14,15 @@ from jat.inference.evaluation import Evaluation
 from jat.training.trainer import Trainer
 from jat_pipeline.artifacts.coefficients import StoredCoefficients
 from jat_pipeline.artifacts.graph import StoredGraph
+from jat_pipeline.model.boosting import fit_trees
+from jat_pipeline.model.builders import build_task, build_trainer
+from jat_pipeline.model.hardware import network_conditions
 from jat_pipeline.settings.choices import Choices
 from jat_pipeline.settings.schema import Values
-from jat_pipeline.stages.boosting import fit_trees
-from jat_pipeline.stages.builders import build_task, build_trainer
-from jat_pipeline.stages.hardware import network_conditions
-from jat_pipeline.stages.surveying import make_survey
-from jat_pipeline.stages.train import settings_for
 from jat_pipeline.storage.folder import Folder
 from jat_pipeline.storage.records import Record
+from jat_pipeline.training.stage import settings_for
+from jat_pipeline.training.surveying import make_survey
 
 _GAT_GRID = ((2, 0.5), (4, 0.2), (4, 0.5))  # Layers and dropout.
 _LARGE_GAT_GRID = ((2, 0.1), (2, 0.3))

@@ -11,8 +11,8 @@ from jat_pipeline.artifacts.coefficients import StoredCoefficients
 from jat_pipeline.artifacts.graph import StoredGraph
 from jat_pipeline.settings.choices import Choices
 from jat_pipeline.settings.schema import Settings
-from jat_pipeline.stages.train import settings_for
 from jat_pipeline.storage.folder import Folder
+from jat_pipeline.training.stage import settings_for
 
 
 @dataclass

@@ -17,8 +17,8 @@ from jat.inference.evaluation import Evaluation
 from jat.runtime.allocator import reusing_memory
 from jat.training.trainer import Trainer
 from jat_pipeline.artifacts.model import StoredModel
+from jat_pipeline.model.builders import build_trainer
 from jat_pipeline.runtime.memory import PeakMemory
-from jat_pipeline.stages.builders import build_trainer
 from jat_pipeline.storage.folder import Folder
 
 _SEEDS_A_STEP = 1024  # `Case.steps` counts batches of this size.

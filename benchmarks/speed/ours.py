@@ -24,10 +24,10 @@ from jat.training.loader import GraphLoader
 from jat.training.trainer import Trainer
 from jat_pipeline.cluster.local import LocalRunner
 from jat_pipeline.cluster.runner import Runner
+from jat_pipeline.model.builders import build_trainer
 from jat_pipeline.settings.choices import Choices
 from jat_pipeline.settings.schema import Cluster
-from jat_pipeline.stages.builders import build_trainer
-from jat_pipeline.stages.solve import solve as solve_stage
+from jat_pipeline.solving.stage import solve as solve_stage
 from jat_pipeline.storage.folder import Folder
 
 

@@ -16,7 +16,7 @@ from benchmarks.speed.case import Case
 from benchmarks.speed.ours import fill_with_shared_weights
 from benchmarks.speed.rows import Outcome
 from jat.runtime.allocator import reusing_memory
-from jat_pipeline.stages.derived import plain_inputs
+from jat_pipeline.model.derived import plain_inputs
 
 _NODES_A_CHUNK = 512  # Small enough for a chunk's edges x width to stay near the caches.
 

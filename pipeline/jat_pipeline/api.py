@@ -20,16 +20,16 @@ from jat_pipeline.artifacts.run import STAGES
 from jat_pipeline.cluster.local import LocalRunner
 from jat_pipeline.cluster.runner import Runner
 from jat_pipeline.errors import InputError
+from jat_pipeline.ingestion import stage as ingesting
 from jat_pipeline.inspection.report.ownership import check_report_is_ours, remove_outdated_report
+from jat_pipeline.prediction.compatibility import check_fits, without_effect
 from jat_pipeline.results import ModelResult, PredictionsResult, RunResult, StageResult
 from jat_pipeline.settings.choices import Choices, flatten
 from jat_pipeline.settings.resolve import WHICH_CLASS, check_choices, needs_coefficients, resolve
 from jat_pipeline.settings.schema import PATH_KEYS, Cluster
-from jat_pipeline.settings.tables import edge_entries, node_entries
+from jat_pipeline.settings.tables import edge_entries, mapping_entries
+from jat_pipeline.solving import stage as solving
 from jat_pipeline.sources.in_memory import as_file
-from jat_pipeline.stages import ingest as ingesting
-from jat_pipeline.stages import solve as solving
-from jat_pipeline.stages.compatibility import check_fits, without_effect
 from jat_pipeline.storage.folder import Folder
 from jat_pipeline.storage.manifest import MANIFEST, stage_in
 from jat_pipeline.storage.output import WORK, check_ours
@@ -54,7 +54,7 @@ def _call(
 
 
 def _save_tables(flat: dict[str, Any], scratch: Path) -> None:
-    if tables := node_entries(flat.get("data.node_tables")):
+    if tables := mapping_entries("data.node_tables", flat.get("data.node_tables")):
         saved = (as_file(table, scratch, f"nodes {n + 1}") for n, table in enumerate(tables.values()))
         flat["data.node_tables"] = dict(zip(tables, saved, strict=True))
     if entries := edge_entries(flat.get("data.edge_tables")):
@@ -125,7 +125,7 @@ def train(
     """Train a model, or go on from its last checkpoint."""
     with _call(graph, preset, config, settings) as (_, choices, runner):
         stored = StoredGraph(Folder.at(graph), runner.cache), _coefficients(coefficients, runner)
-        from jat_pipeline.stages.train import train as train_stage
+        from jat_pipeline.training.stage import train as train_stage
 
         return ModelResult._of(train_stage(*stored, Folder.at(out), choices, runner, overwrite))
 
@@ -164,7 +164,7 @@ def predict(
             check_fits(stored, graph, None)
             own = Choices(values=choices.section("data", *PATH_KEYS) | stored.description.structure)
             coefficients = solving.solve(graph, folder / "_coefficients", own, runner, overwrite).folder.location
-        from jat_pipeline.stages.predict import predict as predict_stage
+        from jat_pipeline.prediction.stage import predict as predict_stage
 
         solved = _coefficients(coefficients, runner)
         finished = predict_stage(stored, graph, solved, folder, choices.given, runner, overwrite)
@@ -204,8 +204,8 @@ def run(
             solved = StageResult._of(solving.solve(graph, root / "coefficients", choices, runner, overwrite))
         coefficients = _coefficients(solved, runner)
         from jat_pipeline.inspection.report.page import write_report
-        from jat_pipeline.stages.predict import predict as predict_stage
-        from jat_pipeline.stages.train import train as train_stage
+        from jat_pipeline.prediction.stage import predict as predict_stage
+        from jat_pipeline.training.stage import train as train_stage
 
         trained = ModelResult._of(train_stage(graph, coefficients, root / "model", choices, runner, overwrite))
         model = StoredModel(root / "model", runner.cache)

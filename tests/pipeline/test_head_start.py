@@ -30,7 +30,7 @@ def test_the_helper_leaves_kernels_in_the_cache(tmp_path, monkeypatch):
 
 @pytest.mark.slow
 def test_the_pipeline_never_loads_pyg():
-    modules = "jat_pipeline.stages.train, jat_pipeline.stages.predict, jat.nn.paper, jat.nn.deep, jat.nn.multi_hop"
+    modules = "jat_pipeline.training.stage, jat_pipeline.prediction.stage, jat.nn.paper, jat.nn.deep, jat.nn.multi_hop"
     assert "False" in finish(
         start(sys.executable, "-c", f"import sys, {modules}; print('torch_geometric' in sys.modules)")
     )

@@ -12,7 +12,7 @@ from sklearn.metrics import log_loss
 
 import jat_pipeline
 from jat import tasks
-from jat_pipeline.features import encoders
+from jat_pipeline import encoders
 from jat_pipeline.settings import networks, resolve
 from tests.support.processes import ROOT
 from tests.support.tables import NETWORK_ALONE, QUICK, TOPICS, both_ways, stored, understood, user_tables

@@ -14,9 +14,10 @@ from scipy import sparse
 from jat.graph.csr import Graph
 from jat.structure.attributes import EdgeTable
 from jat.tasks.labels import Labels, Quantities
-from jat.tasks.splits import SPLITS, TRAIN, VALID
+from jat.tasks.splits import SPLITS, TRAIN
 from jat.tasks.task import Target
 from jat_pipeline.artifacts.artifact import Artifact
+from jat_pipeline.artifacts.cases import Cases
 from jat_pipeline.artifacts.edges import EdgeArrays, EdgeTransform, edge_array_name
 from jat_pipeline.artifacts.graph_records import GraphDescription, GraphFacts, GraphManifest
 from jat_pipeline.artifacts.kinds import Kinds, kind_columns, kind_rows, node_keys
@@ -62,9 +63,7 @@ class GraphContent:
 
     ids: pa.Array
     views: dict[str, Graph]
-    labels: Labels
-    split: np.ndarray
-    periods: np.ndarray | None  # Set when training is inductive.
+    cases: Cases
     spectral: np.ndarray | None = None
     kinds: Kinds | None = None
     edges: list[EdgeArrays] = field(default_factory=list)
@@ -72,21 +71,6 @@ class GraphContent:
     @property
     def keys(self) -> pa.Array:
         return node_keys(self.ids, self.kinds)
-
-    @property
-    def seen(self) -> np.ndarray:
-        """Marks the nodes that training may see."""
-        return np.ones(len(self.ids), bool) if self.periods is None else self.periods == TRAIN
-
-    @property
-    def train(self) -> np.ndarray:
-        """The labelled training nodes."""
-        return np.flatnonzero(self.labels.present & (self.split == TRAIN))
-
-    @property
-    def valid(self) -> np.ndarray:
-        """The labelled validation nodes."""
-        return np.flatnonzero(self.labels.present & (self.split == VALID))
 
     def ids_fingerprint(self) -> str:
         text = self.keys.cast(TEXT)
@@ -107,7 +91,7 @@ class GraphContent:
         """`features` are the whole graph's, and those of each view in which they differ. Dense ones come in blocks."""
         for leftover in directory.glob("[!_]*"):
             leftover.unlink()
-        arrays = {"labels": self.labels.values, "split": self.split, "periods": self.periods}
+        arrays = {"labels": self.cases.labels.values, "split": self.cases.split, "periods": self.cases.periods}
         arrays |= {"spectral": self.spectral, "scaling": scaling}
         for view, graph in self.views.items():
             arrays |= zip(_topology_names(view), (graph.indptr, graph.indices), strict=True)
@@ -123,7 +107,7 @@ class GraphContent:
             if array is not None:
                 save_rows(directory / f"{name}.npy", array.shape, array.dtype, in_blocks(array.reshape(-1)))
         columns = {"index": np.arange(len(self.ids)), "id": self.ids} | kind_columns(self.kinds)
-        columns |= {"label": label_column(self.labels), "split": split_column(self.split)}
+        columns |= {"label": label_column(self.cases.labels), "split": split_column(self.cases.split)}
         with (directory / "nodes.parquet").open("wb") as stream:
             pq.write_table(pa.table(columns), stream)
         (directory / "graph.json").write_bytes(json_bytes(description))
@@ -214,7 +198,7 @@ class StoredGraph(Artifact[GraphManifest]):
     def content(self) -> GraphContent:
         views = {view: self.topology(view) for view in self.views}
         periods = self.array("periods") if self.is_inductive else None
-        return GraphContent(self.ids, views, self.labels, self.split, periods, kinds=self.facts.kinds)
+        return GraphContent(self.ids, views, Cases(self.labels, self.split, periods), kinds=self.facts.kinds)
 
     def topology_fingerprint(self) -> str:
         return self.manifest.content(*(f"{name}.npy" for view in self.views for name in _topology_names(view)))

@@ -1,15 +1,20 @@
 """The JSON of `graph/`: its manifest and `graph.json`."""
 
+from typing import Literal
+
 from pydantic import ConfigDict
 
 from jat.tasks.labels import ClassName
 from jat.tasks.task import LabelScale
 from jat_pipeline.artifacts.edges import EdgeTableFacts, EdgeTransform
 from jat_pipeline.artifacts.kinds import Kinds
+from jat_pipeline.artifacts.schema import Schema
 from jat_pipeline.settings.presets import GraphTraits
 from jat_pipeline.settings.schema import Values
 from jat_pipeline.storage.manifest import Manifest, facts_were_added
 from jat_pipeline.storage.records import Record
+
+SplitOrigin = Literal["time", "source", "random", "model", "none"]
 
 
 class _Counts(Record):
@@ -33,6 +38,7 @@ class _Counts(Record):
 class GraphSummary(_Counts):
     """These are from format 2."""
 
+    split_origin: SplitOrigin = "source"
     task: str = "classification"
     task_reason: str | None = None  # If a rule chose it.
     kinds: Kinds | None = None
@@ -86,6 +92,8 @@ class GraphDescription(Record):
     spectral: Spectrum | None
     norm_width: int  # The columns that a row norm covers.
     carried_settings: Values  # For reading a later graph.
+    source_schema: Schema = Schema()
+    as_of: float | None = None  # The present that `data.as_of` gave, from which the edges' ages count.
     # From format 2, where they apply.
     label_scale: LabelScale | None = None
     edges: list[EdgeTransform] | None = None

@@ -26,6 +26,7 @@ from jat_pipeline.artifacts.kinds import joined_keys, kind_columns
 from jat_pipeline.artifacts.landmarks import landmarks_of
 from jat_pipeline.artifacts.learned import Learned
 from jat_pipeline.artifacts.profile import LANDMARKS, PROFILE, Landmarks, Profile
+from jat_pipeline.artifacts.schema import Schema
 from jat_pipeline.artifacts.survey import SURVEY, Survey
 from jat_pipeline.errors import InputError
 from jat_pipeline.runtime.arrow import as_array, as_column, places_in
@@ -124,6 +125,7 @@ class ModelDescription(Record):
     labelled_kinds: list[str] | None = None
     fitted_with: Values = Field(default_factory=dict)  # Those `data` settings of the graph that a later one inherits.
     # From format 6.
+    source_schema: Schema = Schema()
     blend: Blend | None = None
     out_of_reach: Blend | None = None  # For new nodes that no label or eigenvector reaches.
     positive_is_unclear: bool = False

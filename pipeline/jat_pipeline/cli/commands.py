@@ -8,11 +8,11 @@ from jat_pipeline import api
 from jat_pipeline.cli import summary
 from jat_pipeline.cli.head_start import compiling_ahead
 from jat_pipeline.errors import InputError
+from jat_pipeline.ingestion.stage import preview
 from jat_pipeline.results import RunResult
 from jat_pipeline.settings.choices import Choices
 from jat_pipeline.settings.resolve import check_choices, resolve
 from jat_pipeline.settings.schema import Values
-from jat_pipeline.stages.ingest import preview
 from jat_pipeline.storage.folder import Folder
 
 Summary = tuple[object, str]

@@ -14,8 +14,8 @@ from jat_pipeline.artifacts.graph import WHOLE
 from jat_pipeline.cluster.local import local_device
 from jat_pipeline.errors import RunError
 from jat_pipeline.experiments.workbench import Setup, Workbench
-from jat_pipeline.stages.builders import view_of
-from jat_pipeline.stages.hardware import network_conditions
+from jat_pipeline.model.builders import view_of
+from jat_pipeline.model.hardware import network_conditions
 from jat_pipeline.storage.records import Record
 
 

@@ -21,9 +21,9 @@ from jat_pipeline.cluster.ray_runner import RayRunner
 from jat_pipeline.errors import RunError
 from jat_pipeline.experiments.statistics import spread
 from jat_pipeline.experiments.workbench import Setup
+from jat_pipeline.model.hardware import network_conditions
 from jat_pipeline.runtime import progress
 from jat_pipeline.runtime.code import code_hash
-from jat_pipeline.stages.hardware import network_conditions
 from jat_pipeline.storage.records import Record
 
 COMPLETE, STOPPED, DIVERGED = "complete", "stopped", "diverged"

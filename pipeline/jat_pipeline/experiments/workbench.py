@@ -13,18 +13,18 @@ from jat_pipeline.artifacts.graph import WHOLE, StoredGraph
 from jat_pipeline.artifacts.survey import Survey, needs_survey
 from jat_pipeline.cluster.runner import Runner
 from jat_pipeline.errors import InputError
+from jat_pipeline.ingestion.stage import ingest
+from jat_pipeline.model.builders import build_trainer
 from jat_pipeline.runtime.code import code_hash
 from jat_pipeline.settings.choices import Choices
 from jat_pipeline.settings.resolve import needs_coefficients, resolve, resolve_structure, structure_identity
 from jat_pipeline.settings.schema import Settings, Values
-from jat_pipeline.stages.builders import build_trainer
-from jat_pipeline.stages.ingest import ingest
-from jat_pipeline.stages.solve import solve
-from jat_pipeline.stages.surveying import make_survey
-from jat_pipeline.stages.train import settings_for, surveyed_members
+from jat_pipeline.solving.stage import solve
 from jat_pipeline.storage.folder import Folder
 from jat_pipeline.storage.manifest import FORMAT, Identity
 from jat_pipeline.storage.records import Record, fingerprint
+from jat_pipeline.training.stage import settings_for, surveyed_members
+from jat_pipeline.training.surveying import make_survey
 
 _MARK = "_experiment.json"
 _FORMAT_VERSION = 1

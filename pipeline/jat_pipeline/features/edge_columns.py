@@ -8,11 +8,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from jat_pipeline.artifacts.edges import EdgeColumn
+from jat_pipeline.encoders import encoder_for
+from jat_pipeline.encoders.encoder import Cells, common_objection
+from jat_pipeline.encoders.levels import Category
+from jat_pipeline.encoders.numeric import Boolean, Number, Vector
 from jat_pipeline.errors import InputError
-from jat_pipeline.features.encoders import encoder_for
-from jat_pipeline.features.encoders.encoder import Cells, common_objection
-from jat_pipeline.features.encoders.levels import Category
-from jat_pipeline.features.encoders.numeric import Boolean, Number, Vector
 from jat_pipeline.runtime.arrow import TEXT, places_in
 from jat_pipeline.runtime.spelling import in_one_spelling
 from jat_pipeline.sources.joining.ids import is_named_like_id

@@ -7,9 +7,9 @@ import numpy as np
 
 from jat.graph.csr import DroppedEdges, Graph
 from jat_pipeline.artifacts.edges import EdgeArrays, EdgeColumn
+from jat_pipeline.encoders.encoder import Cells
 from jat_pipeline.features.direction import Listed
 from jat_pipeline.features.edge_columns import Tally
-from jat_pipeline.features.encoders.encoder import Cells
 from jat_pipeline.sources.source import EdgeRows
 from jat_pipeline.tables.table import Column
 

@@ -6,13 +6,13 @@ from dataclasses import dataclass, replace
 import pyarrow as pa
 
 from jat_pipeline.artifacts.edges import EdgeArrays, EdgeColumn, EdgeTableFacts, EdgeTransform
+from jat_pipeline.encoders.encoder import Cells
 from jat_pipeline.errors import InputError, SetupError, listed, nearest
 from jat_pipeline.features.direction import has_ends_in_order
 from jat_pipeline.features.edge_columns import MOST_VALUES, fit_column, treatment
 from jat_pipeline.features.edge_evidence import EdgeEvidence, without_columns
 from jat_pipeline.features.edge_list import TableEdges
 from jat_pipeline.features.edge_times import named_time_column
-from jat_pipeline.features.encoders.encoder import Cells
 from jat_pipeline.features.encoding import COPIES_LABELS
 from jat_pipeline.tables.cells import fold
 from jat_pipeline.tables.reading import Reading

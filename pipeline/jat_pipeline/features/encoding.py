@@ -7,12 +7,12 @@ from typing import Protocol
 import numpy as np
 
 from jat.tasks.leaks import LeakCheck
+from jat_pipeline.encoders import encoder_for
+from jat_pipeline.encoders.encoder import Cells, Encoder, Moment
+from jat_pipeline.encoders.profiles import Profiles
 from jat_pipeline.errors import InputError
-from jat_pipeline.features.encoders import encoder_for
-from jat_pipeline.features.encoders.encoder import Cells, Encoder, Moment
-from jat_pipeline.features.profiles import Profiles
+from jat_pipeline.runtime.matrices import Matrix
 from jat_pipeline.sources.joining.ids import is_row_counter
-from jat_pipeline.sources.source import Matrix
 
 COPIES_LABELS = "gives the label away"
 Moments = dict[str, Moment]  # By view, for inductive training.

@@ -9,10 +9,10 @@ import pyarrow as pa
 from jat.graph.csr import DroppedEdges, Graph
 from jat.tasks.splits import TEST, TRAIN
 from jat_pipeline.artifacts.edges import EdgeArrays, EdgeColumn
+from jat_pipeline.encoders.encoder import Cells
 from jat_pipeline.features.direction import Listing
 from jat_pipeline.features.edge_columns import Tally, read_column
 from jat_pipeline.features.edge_list import MOST_ROWS_TO_FIT
-from jat_pipeline.features.encoders.encoder import Cells
 from jat_pipeline.settings.schema import Data
 from jat_pipeline.sources.source import EdgeRows, Source
 from jat_pipeline.tables.table import Column

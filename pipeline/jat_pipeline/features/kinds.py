@@ -12,13 +12,13 @@ from jat.training.scaling import column_scaling
 from jat_pipeline.artifacts.graph import WHOLE, GraphContent
 from jat_pipeline.artifacts.graph_records import Transforms
 from jat_pipeline.artifacts.kinds import kind_numbers, kind_rows
+from jat_pipeline.encoders.encoder import Moment
 from jat_pipeline.errors import InputError, listed
-from jat_pipeline.features.encoders.encoder import Moment
 from jat_pipeline.features.encoding import Encoding, Moments
 from jat_pipeline.features.matrix import Features, apply_features, fit_transforms, is_sparse
 from jat_pipeline.runtime.arrow import TEXT, places_in
+from jat_pipeline.runtime.matrices import as_dense
 from jat_pipeline.settings.schema import Data
-from jat_pipeline.sources.arrays import as_dense
 from jat_pipeline.sources.source import Matrix, Source
 
 _MOST_LINKS = 20_000
@@ -30,12 +30,15 @@ def fit_kinds(
     """(the transforms, why each other column is left out)"""
     own, reasons, is_bare = {}, dict[str, str](), np.zeros(len(source.ids), bool)
     for kind, rows in kind_rows(source.kinds or {}).items():
-        part, moment = replace(source.by_kind[kind], labels=graph.labels.of(rows)), _within(moments, rows).get("train")
+        part, moment = (
+            replace(source.by_kind[kind], labels=graph.cases.labels.of(rows)),
+            _within(moments, rows).get("train"),
+        )
         train = distinct_train[(distinct_train >= rows.start) & (distinct_train < rows.stop)] - rows.start
         fitted, left_out = fit_transforms(part, data, encoding, moment, train, kind)
         if part.matrix is not None and fitted.matrix_width and not is_sparse([part.matrix]):
             scaling = column_scaling(
-                iter([as_dense(part.matrix).astype(np.float32)]), graph.seen[rows], fitted.matrix_width
+                iter([as_dense(part.matrix).astype(np.float32)]), graph.cases.seen[rows], fitted.matrix_width
             )
             fitted = Transforms(**dict(fitted) | {"matrix_scaling": scaling.tolist()})
         own[kind], is_bare[rows] = fitted, not (len(train) or fitted.matrix_width or fitted.columns)

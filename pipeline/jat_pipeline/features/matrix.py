@@ -7,16 +7,16 @@ import numpy as np
 from scipy import sparse
 
 from jat_pipeline.artifacts.graph_records import ColumnTransform, Transforms
+from jat_pipeline.encoders import restored
+from jat_pipeline.encoders.encoder import Cells, Encoder, Moment
+from jat_pipeline.encoders.profiles import Profiles, of_matrix
 from jat_pipeline.errors import InputError, nearest
-from jat_pipeline.features.encoders import restored
-from jat_pipeline.features.encoders.encoder import Cells, Encoder, Moment
 from jat_pipeline.features.encoding import Encoding, Moments
-from jat_pipeline.features.profiles import Profiles, of_matrix
 from jat_pipeline.features.screening import screen
 from jat_pipeline.runtime.limits import check_limit
+from jat_pipeline.runtime.matrices import as_dense
 from jat_pipeline.runtime.memory import let_go, rows_of
 from jat_pipeline.settings.schema import Data
-from jat_pipeline.sources.arrays import as_dense
 from jat_pipeline.sources.source import Matrix, Source
 from jat_pipeline.tables.cells import fold
 from jat_pipeline.tables.table import Column

@@ -6,9 +6,9 @@ import numpy as np
 from scipy import sparse
 
 from jat.tasks.leaks import LeakCheck
+from jat_pipeline.encoders.encoder import Cells, Encoder, Moment
+from jat_pipeline.encoders.numeric import Boolean
 from jat_pipeline.errors import InputError, listed, nearest
-from jat_pipeline.features.encoders.encoder import Cells, Encoder, Moment
-from jat_pipeline.features.encoders.numeric import Boolean
 from jat_pipeline.features.encoding import COPIES_LABELS, Encoding, Training
 from jat_pipeline.settings.schema import Data
 from jat_pipeline.sources.source import Source

@@ -8,10 +8,10 @@ from jat.inference.attention import Neighborhood, neighborhoods
 from jat.tasks.labels import ClassName
 from jat_pipeline.artifacts.run import StoredRun
 from jat_pipeline.errors import InputError, listed
+from jat_pipeline.model.builders import build_predictor, channel_names
+from jat_pipeline.prediction.reasons import Reasons, effects_on
 from jat_pipeline.runtime.arrow import TEXT, places_in
 from jat_pipeline.settings.resolve import needs_coefficients
-from jat_pipeline.stages.builders import build_predictor, channel_names
-from jat_pipeline.stages.reasons import Reasons, effects_on
 from jat_pipeline.storage.folder import Folder
 from jat_pipeline.storage.records import Record
 from jat_pipeline.tables.spreadsheet import unguarded

@@ -14,6 +14,9 @@ Values = dict[str, Value]  # By dotted key: the form in which settings are given
 Metric = Literal["accuracy", "macro_f1", "micro_f1", "f1", "roc_auc", "average_precision", "mae", "rmse", "r2", "loss"]
 
 
+COLUMN_TYPES = ("number", "category", "text", "time", "id", "ignore")
+
+
 def setting(default: Any, help: str, **bounds: float) -> Any:
     """`bounds` are any of `least`, `above`, `below` and `most`."""
     return field(default=default, metadata={"help": help, **bounds})
@@ -99,6 +102,16 @@ class Data:
     labels_header: bool | None = setting(None, "The same for the label file.")
     comments: bool | None = setting(
         None, "Whether a row that starts with # or % and fits the table is a comment. Auto: by the other ids."
+    )
+    types: dict[str, str] | None = setting(
+        None, "A type for any column of nodes or edges, in place of the inferred one: " + ", ".join(COLUMN_TYPES) + "."
+    )
+    date_format: str | dict[str, str] | None = setting(
+        None, "How dates are written, as a strptime format such as %d/%m/%Y: for all columns, or by column. Auto."
+    )
+    as_of: str | None = setting(
+        None,
+        "The present, from which ages count. Later edges are left out. Auto: the latest time that is no straggler.",
     )
     decimal: Literal["point", "comma"] | None = setting(None, "The decimal mark. Auto: from the file's numbers.")
     encoding: str | None = setting(None, "Of text files. Auto: UTF-8, UTF-16 or UTF-32, else Windows-1252.")
@@ -269,6 +282,9 @@ class Cluster:
     )
     ingest: Literal["auto", "driver", "ray"] = setting(
         "auto", "Where ingest works. auto is ray for a source of 256 MB or more, if the run uses Ray anyway."
+    )
+    memory_gb: float | None = setting(
+        None, "What ingest's engine may hold before it spills to disk. Auto: 1, and more for many cores.", least=0.1
     )
     tasks: int | None = setting(None, "The most tasks of a stage at once. Auto: what the cluster holds.", least=1)
     device: Literal["auto", "cpu", "cuda"] = setting("auto", "auto is cuda where there are GPUs.")

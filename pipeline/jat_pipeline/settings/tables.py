@@ -9,6 +9,8 @@ from jat_pipeline.settings.schema import Data
 
 SHAPES = {
     "data.node_tables": "kind=path,kind=path or a mapping",
+    "data.types": "column=type,column=type or a mapping",
+    "data.date_format": "a strptime format, or column=format,column=format or a mapping",
     "data.edge_tables": "a list of paths, or of mappings such as {path: cites.csv, source_kind: paper, ...}",
 }
 _OWN: tuple[str, ...] = ("source_column", "target_column", "source_kind", "target_kind")
@@ -27,13 +29,13 @@ def _from_text(key: str, text: str) -> object:
         raise InputError(f"{key} cannot be {text!r}: it takes {SHAPES[key]}.") from None
 
 
-def node_entries(given: object) -> Mapping[str, Any]:
-    key = "data.node_tables"
+def mapping_entries(key: str, given: object) -> Mapping[str, Any]:
+    """The value of a setting that maps names to values."""
     found = _from_text(key, given) if isinstance(given, str) else {} if given is None else given
     if isinstance(found, list) and all(isinstance(item, str) and "=" in item for item in found):
         pairs = [item.split("=", 1) for item in found]
         if len(found := dict(pairs)) < len(pairs):
-            raise InputError(f"{key} names a kind twice. Give one table for each.")
+            raise InputError(f"{key} has a name twice. Give one value for each.")
     if not isinstance(found, Mapping) or any(path is None for path in found.values()):
         raise InputError(f"{key} cannot be {given!r}: it takes {SHAPES[key]}.")
     return found

@@ -2,14 +2,15 @@
 
 import json
 import os
+import re
 from collections.abc import Callable, Mapping
 from functools import cache
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 from jat_pipeline.errors import InputError, nearest
-from jat_pipeline.settings.schema import FIELDS, TableValues, Value
-from jat_pipeline.settings.tables import SHAPES, edge_entries, node_entries
+from jat_pipeline.settings.schema import COLUMN_TYPES, FIELDS, TableValues, Value
+from jat_pipeline.settings.tables import SHAPES, edge_entries, mapping_entries
 
 # Our name for each bound, pydantic's, and its words.
 _BOUNDS = (("least", "ge", "at least"), ("above", "gt", "above"), ("below", "lt", "below"), ("most", "le", "at most"))
@@ -60,7 +61,15 @@ def parse(key: str, given: object) -> Value:
     from pydantic import ValidationError
 
     if key == "data.node_tables":
-        return {_kind_name(kind): str(parse("data.nodes", path)) for kind, path in node_entries(given).items()} or None
+        return {
+            _kind_name(kind): str(parse("data.nodes", path)) for kind, path in mapping_entries(key, given).items()
+        } or None
+    if key == "data.types":
+        return {str(column): _type_name(name) for column, name in mapping_entries(key, given).items()} or None
+    if key == "data.date_format":
+        if isinstance(given, str) and not re.match(r"\s*\{|[^%]+=", given):
+            return _date_format(given)
+        return {str(column): _date_format(each) for column, each in mapping_entries(key, given).items()} or None
     if key == "data.edge_tables":
         return tuple(map(_edge_table, edge_entries(given))) or None
     if key in ("data.source_kind", "data.target_kind") and given is not None:
@@ -89,6 +98,21 @@ def _kind_name(given: object) -> str:
     if not isinstance(given, str) or not given.strip() or ":" in given:
         raise InputError(f"{given!r} cannot name a kind of node. Use a word without a colon, such as user.")
     return given.strip()
+
+
+def _type_name(given: object) -> str:
+    name = str(given).strip().lower()
+    if name not in COLUMN_TYPES:
+        raise InputError(
+            f"data.types has no type {given!r}.{nearest(name, COLUMN_TYPES)} It takes {', '.join(COLUMN_TYPES)}."
+        )
+    return name
+
+
+def _date_format(given: object) -> str:
+    if not isinstance(given, str) or "%" not in given:
+        raise InputError(f"data.date_format cannot be {given!r}. Write it as strptime does, such as %d/%m/%Y.")
+    return given
 
 
 def _edge_table(entry: Mapping[str, object]) -> TableValues:

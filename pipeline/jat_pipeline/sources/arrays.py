@@ -13,8 +13,8 @@ from scipy import sparse
 
 from jat_pipeline.errors import InputError, refusing
 from jat_pipeline.runtime.limits import check_limit, check_memory
+from jat_pipeline.runtime.matrices import Matrix
 from jat_pipeline.runtime.memory import in_blocks, is_mapped, let_go
-from jat_pipeline.sources.source import Matrix
 
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, ValueError, OSError, NotImplementedError, OverflowError)
 _AGAIN = "Save it again."

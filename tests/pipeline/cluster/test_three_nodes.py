@@ -151,7 +151,7 @@ def test_another_worker_count_continues_a_finished_model(cluster, two_workers, w
 
 def test_workers_run_the_submitted_code_and_a_failure_fails_the_job(cluster, two_workers, tmp_path):
     subprocess.run(["cp", "-r", *(ROOT / name for name in ("jat", "pipeline", "jobs")), tmp_path], check=True)
-    stage = tmp_path / "pipeline/jat_pipeline/stages/solve.py"
+    stage = tmp_path / "pipeline/jat_pipeline/solving/stage.py"
     stage.write_text(stage.read_text().replace('"nonzeros": len(rows.value)', '"nonzeros": 1'))
     output = submit(cluster, "solve", two_workers.graph, "--out", "s3://bucket/edited", checkout=tmp_path)
     manifest = CoefficientsManifest.find(Folder.at("s3://bucket/edited"))

@@ -8,7 +8,7 @@ import torch
 import jat_pipeline
 from jat.structure.channels import CHANNELS, edge_channels
 from jat_pipeline.artifacts.run import StoredRun
-from jat_pipeline.stages.builders import build_predictor
+from jat_pipeline.model.builders import build_predictor
 from jat_pipeline.storage.folder import Folder
 from tests.support import equations
 from tests.support.graphs import dense, dense_c

@@ -9,10 +9,10 @@ from sklearn.metrics import roc_auc_score
 
 import jat_pipeline
 from jat_pipeline.artifacts.predictions import BASELINES
+from jat_pipeline.prediction.baselines import Baselines
 from jat_pipeline.settings.choices import Choices
 from jat_pipeline.settings.presets import GraphTraits
 from jat_pipeline.settings.resolve import resolve
-from jat_pipeline.stages.baselines import Baselines
 from tests.support.tables import communities, flags
 
 MANY = GraphTraits(5000, 20_000, 30, 4, 3000, 4, "dense")

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import jat_pipeline
-from jat_pipeline.features.profiles import of_matrix
+from jat_pipeline.encoders.profiles import of_matrix
 from tests.support.tables import AWKWARD, QUICK, fraud_rings
 
 SETTINGS = QUICK | {"model.blocks": 2, "predict.baselines": False}

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 import torch
 
-from jat_pipeline.stages import hardware
+from jat_pipeline.model import hardware
 from tests.support.tables import flags
 
 
@@ -21,14 +21,14 @@ def test_the_device_and_back_end_are_stated(setting, backend, own, jat):
 
 def test_a_workers_fall_back_reaches_the_summary(own, jat, monkeypatch):
     """The stages are told what a GPU whose Triton is broken would tell them."""
-    for module in ("jat.kernels.backends", "jat_pipeline.stages.hardware"):
+    for module in ("jat.kernels.backends", "jat_pipeline.model.hardware"):
         monkeypatch.setattr(f"{module}.triton_fault", lambda device: "RuntimeError: no C compiler")
     with monkeypatch.context() as on_gpu:
         on_gpu.setattr(torch.cuda, "get_device_name", lambda device: "Card")
         on_gpu.setattr(torch, "empty", lambda *a, device: type("OnGpu", (), {"dtype": torch.float32, "device": device}))
         broken = hardware.hardware_of(torch.device("cuda", 0), "auto")
-    for module in ("train_loop", "passes"):
-        monkeypatch.setattr(f"jat_pipeline.stages.{module}.hardware_of", lambda *_: broken)
+    for module in ("training.train_loop", "prediction.passes"):
+        monkeypatch.setattr(f"jat_pipeline.{module}.hardware_of", lambda *_: broken)
     shown = jat("run", own.source, "--out", "run", *flags(own.settings), "--cluster.device", "cpu")
     assert shown.out.count("note: The Triton kernels failed (RuntimeError: no C compiler)") == 2
     assert "(Card), reference back end, eager steps, data on the host" in shown.out
@@ -53,7 +53,7 @@ def fill_it_outside_torchs_allocator(*_):
         ("jat.training.trainer.Trainer.train_epoch", fill_the_host, "Out of memory. Lower train.batch_size"),
         ("jat.training.trainer.Trainer.train_epoch", fill_the_card, "GPU ran out of memory. Lower train.batch_size"),
         ("jat.training.trainer.choose_steps", fill_it_outside_torchs_allocator, "cluster.placement to split"),
-        ("jat_pipeline.stages.passes.build_predictor", fill_the_card, "memory. Set cluster.placement to host"),
+        ("jat_pipeline.prediction.passes.build_predictor", fill_the_card, "memory. Set cluster.placement to host"),
     ],
 )
 def test_running_out_of_memory_names_the_settings(where, fault, advice, own, jat, monkeypatch):

@@ -17,9 +17,9 @@ from jat_pipeline.artifacts.graph import StoredGraph
 from jat_pipeline.cluster.local import LocalRunner
 from jat_pipeline.errors import SetupError
 from jat_pipeline.features import held_edges, spectral
+from jat_pipeline.ingestion.piecewise import columns, numbering, piece, steps
+from jat_pipeline.ingestion.piecewise import edges as piecewise_edges
 from jat_pipeline.sources import arrays
-from jat_pipeline.stages.piecewise import columns, numbering, piece, steps
-from jat_pipeline.stages.piecewise import edges as piecewise_edges
 from jat_pipeline.storage.folder import Folder
 from jat_pipeline.tables.parquet import ParquetTable
 from tests.support.attributes import payments, ratings

@@ -7,7 +7,7 @@ import pytest
 
 import jat_pipeline
 from jat.graph.generate import dense_spot
-from jat_pipeline.stages import solve
+from jat_pipeline.solving import stage as solve
 from tests.support.tables import user_tables
 
 

@@ -117,7 +117,7 @@ def test_status_shows_what_is_stale_and_what_was_interrupted(again, jat, monkeyp
     def interrupt(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("jat_pipeline.stages.train.save_model", interrupt)
+    monkeypatch.setattr("jat_pipeline.training.stage.save_model", interrupt)
     assert "resume" in again("--structure.beta", 0.3, "--overwrite", status=130)
     assert "6 of 6 epochs kept" in jat("status", "run/model").out
 

@@ -3,9 +3,9 @@
 import shlex
 
 from jat_pipeline.artifacts.run import StoredRun
+from jat_pipeline.ingestion.stage import carried_settings
 from jat_pipeline.settings.schema import Settings, Values
 from jat_pipeline.settings.values import show
-from jat_pipeline.stages.ingest import carried_settings
 
 
 def command(run: StoredRun) -> str:

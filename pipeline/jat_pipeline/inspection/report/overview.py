@@ -13,7 +13,7 @@ from jat.nn.attention import ChannelAttention
 from jat.tasks.labels import ClassName, Labels
 from jat_pipeline.artifacts.model import StoredModel
 from jat_pipeline.artifacts.run import StoredRun
-from jat_pipeline.stages.builders import channel_names, saved_network
+from jat_pipeline.model.builders import channel_names, saved_network
 
 MOST_CLASSES = 25
 _MOST_EDGES, _MOST_POINTS = 300_000, 300

@@ -14,7 +14,7 @@ from jat_pipeline.artifacts.predictions import BASELINES, MODEL
 from jat_pipeline.artifacts.run import StoredRun
 from jat_pipeline.artifacts.scored_graph import NEW
 from jat_pipeline.inspection.report.overview import MOST_CLASSES, degree_bins
-from jat_pipeline.stages.baselines import Baselines, scored_nodes
+from jat_pipeline.prediction.baselines import Baselines, scored_nodes
 
 _CONFUSION_CLASSES, _MOST_NODES = 12, 100_000
 

@@ -13,10 +13,10 @@ from jat.graph.indicators import indicators
 from jat_pipeline.errors import InputError, refusing
 from jat_pipeline.runtime.arrow import TEXT
 from jat_pipeline.runtime.limits import check_limit
+from jat_pipeline.runtime.matrices import Matrix
 from jat_pipeline.sources.arrays import Npz, read_npy, read_scipy_npz
 from jat_pipeline.sources.joining.ids import drop_total_row, find_id_column, require_ids
 from jat_pipeline.sources.joining.nodes import Nodes
-from jat_pipeline.sources.source import Matrix
 from jat_pipeline.tables.cells import plain
 from jat_pipeline.tables.opening import open_table
 from jat_pipeline.tables.reading import Reading

@@ -1,0 +1,122 @@
+"""Columns of names: one feature for each of the commonest."""
+
+from typing import ClassVar, Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from jat.graph.indicators import indicators
+from jat.tasks.leaks import LeakCheck
+from jat_pipeline.artifacts.profile import ColumnProfile
+from jat_pipeline.encoders.encoder import ENOUGH_ROWS, Cells, Encoder, common_objection
+from jat_pipeline.encoders.profiles import Profiles
+from jat_pipeline.encoders.titles import Title
+from jat_pipeline.runtime.arrow import TEXT
+from jat_pipeline.runtime.matrices import Matrix
+from jat_pipeline.runtime.spelling import in_one_spelling, lookalikes, places_however_spelled
+from jat_pipeline.tables.cells import all_match, as_text, flags, is_text, matches, plain, without_missing_words
+
+
+class Category(Encoder):
+    KIND = "category"
+    MOST_LEVELS: ClassVar[int] = 1000
+
+    levels: list[str]
+
+    @classmethod
+    def recognizes(cls, cells: Cells) -> bool:
+        return cells.holds_scalars
+
+    @classmethod
+    def names(cls, cells: Cells) -> tuple[pa.Array, np.ndarray]:
+        """Every name, and the row that it stands in."""
+        return cells.column.values, np.arange(len(cells.column.values))
+
+    @classmethod
+    def text(cls, cells: Cells) -> tuple[pa.Array, np.ndarray]:
+        count = len(cells.column.values)
+        names, rows = (pa.nulls(count), np.arange(count)) if cells.is_empty else cls.names(cells)
+        return pc.utf8_normalize(pc.replace_substring(as_text(names), "\u00a0", " "), "NFC"), rows
+
+    @classmethod
+    def objection(cls, cells: Cells, seen: np.ndarray) -> str | None:
+        filled = as_text(cells.column.values).filter(seen).drop_null()
+        if reason := common_objection(cells.column.name, filled, seen.sum()):
+            return reason
+        most = 0.5 * len(filled) if len(filled) >= ENOUGH_ROWS else max(len(filled) - 1, 4)
+        if len(pc.unique(filled)) <= most:
+            return None
+        return "looks like free text" if matches(filled, r"\s").mean() > 0.5 else "looks like an id"
+
+    @classmethod
+    def fit(cls, cells: Cells, seen: np.ndarray) -> Self:
+        text, rows = cls.text(cells)
+        counts = pa.Table.from_struct_array(pc.value_counts(in_one_spelling(text.filter(seen[rows]).drop_null())))
+        common = counts.sort_by([("counts", "descending"), ("values", "ascending")])[: cls.MOST_LEVELS]
+        return cls(column=cells.column.name, kind=cls.KIND, levels=sorted(common["values"].to_pylist()))
+
+    def transform(self, cells: Cells) -> tuple[Matrix, str]:
+        text, rows = self.text(cells)
+        places = self.places(text)
+        known = places >= 0
+        words = [f"{self.kind}, {len(self.levels):,} values"]
+        if text.null_count:
+            words.append(f"{text.null_count:,} empty")
+        if others := len(text) - text.null_count - known.sum():
+            words.append(f"{others:,} unseen or rare, left at zero")
+        if pair := lookalikes(self.levels):
+            words.append(f"{pair[0]!r} and {pair[1]!r} count as two: if they are one, spell them alike")
+        return indicators(rows[known], places[known], (len(cells.column.values), len(self.levels))), "; ".join(words)
+
+    def places(self, text: pa.Array) -> np.ndarray:
+        """A level is known in any spelling and, if it is gone, without its leading zeros."""
+        encoded = pc.dictionary_encode(in_one_spelling(text, self.levels))
+        places, _ = places_however_spelled(encoded.dictionary, pa.array(self.levels, TEXT))
+        return np.append(places, -1)[pc.fill_null(encoded.indices, -1).to_numpy()]
+
+    def copies_labels(self, cells: Cells, check: LeakCheck) -> bool:
+        text = self.text(cells)[0].take(check.nodes)
+        return check.copied_by_names(np.where(flags(without_missing_words(text).is_null()), np.nan, self.places(text)))
+
+    def titles(self) -> list[Title]:
+        return [Title(self.column, f"{self.column} = {level}") for level in self.levels]
+
+    def profiles(self, title: str, cells: Cells, transformed: Matrix) -> Profiles:
+        (text, rows), count = self.text(cells), len(cells.column.values)
+        blank = count - np.count_nonzero(np.bincount(rows[flags(text.is_valid())]))
+        return {title: ColumnProfile.of_names(self.levels, self.places(text.drop_null()), count, int(blank))}
+
+
+class Tags(Category):
+    """Lists of names."""
+
+    KIND, MOST_LEVELS, MARKS_PRESENCE = "tags", 20_000, True
+
+    @classmethod
+    def recognizes(cls, cells: Cells) -> bool:
+        if cells.lists is None or not cells.holds_flat_lists:
+            return False
+        items = plain(cells.lists.flatten())[:100_000]
+        if cells.categorical or (is_text(items) and not all_match(items, r"(?i)^[-+\d.e]+$|^-?(nan|inf)$")):
+            return True
+        same_length = len(pc.unique(pc.list_value_length(cells.lists).drop_null())) == 1
+        return not same_length and all_match(as_text(items), r"^-?\d+$")
+
+    @classmethod
+    def names(cls, cells: Cells) -> tuple[pa.Array, np.ndarray]:
+        return cells.items()
+
+    @classmethod
+    def objection(cls, cells: Cells, seen: np.ndarray) -> str | None:
+        return None
+
+    def copies_labels(self, cells: Cells, check: LeakCheck) -> bool:
+        """By some tags, or by the whole set."""
+        rows = self.transform(cells)[0][check.nodes]
+        # A random number for each tag, so that only equal sets have equal sums.
+        sums = rows @ np.random.default_rng(0).integers(1, 2**36, len(self.levels)).astype(float)
+        return bool(check.copying_marks(rows)) or check.copied_by_names(np.where(sums, sums, np.nan))
+
+    def titles(self) -> list[Title]:
+        return [Title.of_mark(f"{self.column} has {level}") for level in self.levels]

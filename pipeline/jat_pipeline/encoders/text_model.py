@@ -1,0 +1,96 @@
+"""Text as the embeddings of a sentence-transformers model."""
+
+from functools import lru_cache
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import pyarrow.compute as pc
+
+from jat.tasks.leaks import LeakCheck
+from jat_pipeline.artifacts.profile import ColumnProfile
+from jat_pipeline.encoders.encoder import Cells, Encoder
+from jat_pipeline.encoders.profiles import Profiles
+from jat_pipeline.encoders.text import has_copying_terms, is_free_text
+from jat_pipeline.encoders.titles import Title
+from jat_pipeline.errors import InputError, refusing
+from jat_pipeline.runtime.limits import check_memory
+from jat_pipeline.runtime.matrices import Matrix
+from jat_pipeline.runtime.progress import Progress, log
+from jat_pipeline.tables.cells import as_text
+
+_PROBE = "A sentence by which to know this model again."
+_TEXTS_AT_ONCE = 256
+
+
+def check_installed() -> None:
+    if not find_spec("sentence_transformers"):
+        raise InputError("A text model needs sentence-transformers. Run: pip install 'jat-gnn[text]'")
+
+
+@lru_cache(maxsize=1)
+def _load(name: str) -> Any:
+    check_installed()
+    if name.startswith((".", "/", "~")) and not Path(name).expanduser().is_dir():
+        raise InputError(f"There is no folder {name}. Set data.text_model to the text model's folder or name.")
+    from sentence_transformers import SentenceTransformer
+    from transformers.utils import logging
+
+    logging.disable_progress_bar()
+    log(f"loading the text model {name}")
+    fix = "Set data.text_model to a sentence-transformers model's folder, or to a name that this machine can fetch."
+    with refusing(f"Cannot load the text model {name}", fix, OSError, ValueError, RuntimeError, ImportError):
+        return SentenceTransformer(str(Path(name).expanduser()), trust_remote_code=False)
+
+
+def _embed(name: str, texts: list[str]) -> np.ndarray:
+    return _load(name).encode(texts, normalize_embeddings=True, show_progress_bar=False).astype(np.float32)
+
+
+class Embedding(Encoder):
+    """Rows of unit length; an empty cell is zero. The text model stays where it is, and is known by its `probe`."""
+
+    KIND, IS_WIDE = "text-model", True
+
+    model: str
+    probe: list[float]
+
+    @classmethod
+    def recognizes(cls, cells: Cells) -> bool:
+        return cells.text_model is not None and is_free_text(cells)
+
+    @classmethod
+    def fit(cls, cells: Cells, seen: np.ndarray) -> Self:
+        folder = Path(name := str(cells.text_model)).expanduser()
+        name = str(folder.resolve()) if folder.is_dir() else name
+        return cls(column=cells.column.name, kind=cls.KIND, model=name, probe=_embed(name, [_PROBE])[0].tolist())
+
+    def transform(self, cells: Cells) -> tuple[Matrix, str]:
+        name, width = cells.text_model or self.model, len(self.probe)
+        if len(probe := _embed(name, [_PROBE])[0]) != width or probe @ self.probe < 0.999:
+            raise InputError(
+                f"The text model {name} is not the one that training used, {self.model}. Set data.text_model to that."
+            )
+        encoded = pc.dictionary_encode(as_text(cells.column.values))
+        texts = encoded.dictionary
+        check_memory(4 * width * (len(texts) + len(encoded)), f"The embeddings of {cells.column.name!r}")
+        lengths = pc.utf8_length(texts).to_numpy()
+        order, vectors = np.argsort(lengths, kind="stable"), np.zeros((len(texts) + 1, width), np.float32)
+        log(f"embedding {len(texts):,} texts of {cells.column.name!r}")
+        with Progress("text", float(lengths.sum())) as progress:
+            for start in range(0, len(texts), _TEXTS_AT_ONCE):
+                batch = order[start : start + _TEXTS_AT_ONCE]
+                vectors[batch] = _embed(name, texts.take(batch).to_pylist())
+                progress.advance(float(lengths[batch].sum()))
+        return vectors[pc.fill_null(encoded.indices, len(texts)).to_numpy()], f"text: {width} numbers from {name}"
+
+    def copies_labels(self, cells: Cells, check: LeakCheck) -> bool:
+        return has_copying_terms(cells, check)
+
+    def titles(self) -> list[Title]:
+        return [Title.of_part(self.column)] * len(self.probe)
+
+    def profiles(self, title: str, cells: Cells, transformed: Matrix) -> Profiles:
+        lengths = pc.utf8_length(as_text(cells.column.values)).to_numpy(zero_copy_only=False)
+        return {title: ColumnProfile.of_numbers(lengths.astype(float), "length")}

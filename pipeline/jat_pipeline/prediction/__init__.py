@@ -1,0 +1,1 @@
+"""The last stage: model/, graph/ and coefficients/ in, predictions/ out."""

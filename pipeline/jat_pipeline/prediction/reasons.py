@@ -1,0 +1,117 @@
+"""Why a node has its score: the inputs of its own, and the neighbours, that moved it most."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from jat.tasks.labels import Labels
+from jat_pipeline.artifacts.coefficients import StoredCoefficients
+from jat_pipeline.artifacts.graph import label_column
+from jat_pipeline.artifacts.scored_graph import ScoredGraph
+from jat_pipeline.model.hardware import PREDICTION_FIX, network_conditions
+from jat_pipeline.prediction.occluding import occluded
+from jat_pipeline.storage.folder import Folder
+from jat_pipeline.storage.records import Record
+
+_MOST_GROUPS, _MOST_NEIGHBORS = 256, 64  # Tried for one node.
+_SHOWN, _LEAST_SHARE = 3, 0.05  # Of each sort; and of the node's largest effect.
+
+
+class Reason(Record):
+    """The evidence less what it is without this: log-odds of the ranked class, or the label's own units."""
+
+    what: str
+    effect: float
+
+
+class Reasons(Record):
+    """The largest effects first."""
+
+    features: list[Reason]
+    neighbors: list[Reason]
+
+    def in_words(self) -> str:
+        sorts = {"features": self.features, "neighbours": self.neighbors}
+        found = {name: ", ".join(f"{r.what} {_signed(r.effect)}" for r in some) for name, some in sorts.items()}
+        return "; ".join(f"{name}: {words}" for name, words in found.items() if words) or "nothing stands out"
+
+
+def _signed(effect: float) -> str:
+    return f"({effect:+,.0f})" if abs(effect) >= 100 else f"({effect:+.2g})"
+
+
+@dataclass(frozen=True)
+class Effects:
+    """Of all that was tried for one node, on the model's blended and calibrated output."""
+
+    outputs: np.ndarray  # [K], for the node as it is.
+    evidence: float
+    groups: dict[str, str]  # The groups of its own inputs, each with how it is unusual.
+    of_groups: np.ndarray
+    neighbors: np.ndarray
+    of_neighbors: np.ndarray
+
+    def reasons(self, graph: ScoredGraph) -> Reasons:
+        largest = np.abs(np.append(self.of_groups, self.of_neighbors)).max(initial=0)
+        least, words = max(_LEAST_SHARE * largest, 1e-4 * abs(self.evidence)), list(self.groups.values())
+        return Reasons(
+            features=[Reason(what=words[n], effect=self.of_groups[n]) for n in _largest(self.of_groups, least)],
+            neighbors=[
+                Reason(what=_name_of(graph, self.neighbors[n]), effect=self.of_neighbors[n])
+                for n in _largest(self.of_neighbors, least)
+            ],
+        )
+
+
+def effects_on(graph: ScoredGraph, coefficients: StoredCoefficients | None, nodes: np.ndarray) -> Iterator[Effects]:
+    """Each group of a node's inputs in turn takes its mean over the graph, and each neighbour in turn is left out."""
+    task = graph.model.task
+    members = {name: occluded(graph, coefficients, name, nodes) for name in graph.members}
+    for node in map(int, nodes):
+        blend = graph.blend_of(node)
+        heaviest_first = [members[name] for name in sorted(blend.members, key=lambda name: -blend.weights[name])]
+        neighbors, groups = heaviest_first[0].neighbors(node)[:_MOST_NEIGHBORS], dict[str, str]()
+        for member in heaviest_first:
+            groups = member.own.unusual(node, _MOST_GROUPS) | groups
+        outputs = blend.apply(task, {name: members[name].outputs(node, neighbors, [*groups]) for name in blend.members})
+        evidence = task.evidence(outputs)
+        of_neighbors, of_groups = np.split(evidence[0] - evidence[1:], [len(neighbors)])
+        yield Effects(outputs[0], float(evidence[0]), groups, of_groups, neighbors, of_neighbors)
+
+
+@dataclass(frozen=True)
+class ReasonsJob:
+    graph: ScoredGraph
+    coefficients: StoredCoefficients | None
+    nodes: np.ndarray
+    work: Folder
+    threads: int
+
+
+def reasons_task(job: ReasonsJob) -> list[str]:
+    with network_conditions(job.threads, PREDICTION_FIX):
+        return [found.reasons(job.graph).in_words() for found in effects_on(job.graph, job.coefficients, job.nodes)]
+
+
+def mainstay_task(job: ReasonsJob) -> str:
+    """The input that moves these nodes' scores most, in words."""
+    totals = Counter[str]()
+    with network_conditions(job.threads, PREDICTION_FIX):
+        for found in effects_on(job.graph, job.coefficients, job.nodes):
+            totals.update(dict(zip(map(repr, found.groups), np.abs(found.of_groups).tolist(), strict=True)))
+            totals.update({"the neighbours' labels or features": abs(float(found.of_neighbors.sum()))})
+    return totals.most_common(1)[0][0]
+
+
+def _largest(effects: np.ndarray, least: float) -> list[int]:
+    return [place for place in np.argsort(-np.abs(effects), kind="stable")[:_SHOWN] if abs(effects[place]) > least]
+
+
+def _name_of(graph: ScoredGraph, node: int) -> str:
+    """With the label that the graph gives it, whether or not that was an input."""
+    label: Labels = graph.labels.of(slice(node, node + 1))
+    known = label_column(label)[0].as_py() if label.present[0] else None
+    text = ", ".join(map(str, known)) if isinstance(known, list) else f"{known:g}" if type(known) is float else known
+    return f"{graph.keys[node].as_py()}{'' if known is None else f' [{text}]'}"

@@ -1,0 +1,1 @@
+"""The second stage: graph/ in, coefficients/ out."""

@@ -1,0 +1,246 @@
+"""graph/ -> coefficients/"""
+
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from jat.graph.csr import Graph, cut_by_cost
+from jat.structure import similarity
+from jat.structure.rows import RowSolver
+from jat.structure.self_expression import SelfExpression, row_costs
+from jat_pipeline.artifacts.coefficients import (
+    CoefficientFacts,
+    CoefficientsManifest,
+    PartReceipt,
+    factors_name,
+    part_bytes,
+    part_prefix,
+)
+from jat_pipeline.artifacts.graph import WHOLE, StoredGraph
+from jat_pipeline.cluster import per_process
+from jat_pipeline.cluster.runner import Runner
+from jat_pipeline.errors import InputError
+from jat_pipeline.runtime.progress import duration, log
+from jat_pipeline.settings.choices import Choices
+from jat_pipeline.settings.resolve import LOW_RANK, check_choices, resolve_structure, structure_identity
+from jat_pipeline.settings.schema import Data, Settings, Structure
+from jat_pipeline.solving.given_structure import read_embeddings, read_scores
+from jat_pipeline.sources.locate import content_of, local_path
+from jat_pipeline.storage.encoding import array_bytes, map_array
+from jat_pipeline.storage.folder import Folder
+from jat_pipeline.storage.output import Finished, Output
+from jat_pipeline.storage.pieces import finished_pieces, make_piece, save_piece
+from jat_pipeline.storage.records import Checksum
+from jat_pipeline.tables.reading import Reading
+
+_COST_OF_A_SHARD = 1.5e8  # A fraction of a second.
+_FEWEST_SHARDS, _MOST_SHARDS, _LEAST_COST = 16, 512, 2e5
+_GIVEN = "_given"
+_HOURS = 2 * 3600  # Core-seconds from which the stage offers a cheaper way.
+_CAPS = (1000, 300, 100, 30)
+
+
+@dataclass(frozen=True)
+class Shard:
+    graph: StoredGraph
+    structure: Structure
+    work: Folder
+    view: str
+    name: str
+    start: int
+    stop: int
+    cost: float
+    array: tuple[str, Checksum] | None  # V, or the user's scores or embeddings.
+
+
+def solve(
+    graph: StoredGraph, out: Folder, choices: Choices, runner: Runner, overwrite: bool = False
+) -> Finished[CoefficientsManifest]:
+    check_choices(choices)
+    structure = resolve_structure(choices, graph.facts.traits)
+    with tempfile.TemporaryDirectory(prefix="jat-") as scratch:
+        identity = {"input.topology": graph.topology_fingerprint(), **structure_identity(structure)}
+        given = None
+        if location := structure.scores or structure.embeddings:
+            kind = "scores" if structure.scores else "embeddings"
+            given = local_path(location, Path(scratch), f"structure.{kind}")
+            identity |= {f"input.{kind}_file": content_of(given), "input.node_ids": graph.facts.ids_fingerprint}
+        with Output(out, CoefficientsManifest, identity, overwrite) as output:
+            if output.finished:
+                return output.finished
+            notes = _read_given(given, graph, structure, choices.given.data, output.work) if given else []
+            runner.check([graph.folder, output.work])
+            try:
+                pieces = _solve_all(graph, structure, output, runner)
+            finally:
+                per_process.forget()
+                runner.everywhere(runner.cache.trim)
+            files = {name: checksum for receipt in pieces.values() for name, checksum in receipt.files.items()}
+            facts, memory = _facts(graph, pieces), max(receipt.memory for receipt in pieces.values())
+            settings = Settings(structure=structure).flat("structure")
+            notes += _restriction(graph, structure) + _warnings(structure, facts)
+            return output.commit(files, settings, facts, notes, memory)
+
+
+def _read_given(path: Path, graph: StoredGraph, structure: Structure, data: Data, work: Folder) -> list[str]:
+    reading = Reading(Data(unknown_nodes=data.unknown_nodes, decimal=data.decimal, encoding=data.encoding))
+    if structure.scores:
+        array = read_scores(path, graph.keys, graph.topology().with_diagonal(), reading)
+    else:
+        array = read_embeddings(path, graph.keys, reading)
+        if not np.isfinite(np.einsum("ij,ij->i", array, array)).all():
+            raise InputError(f"The inner products of {path} overflow. Scale the vectors down.")
+    save_piece(work, _GIVEN, {f"{_GIVEN}.npy": array_bytes(array)}, PartReceipt())
+    return reading.notes
+
+
+def cut_into_shards(graph: Graph, structure: Structure) -> list[tuple[int, int, float]]:
+    """(start, stop, cost), whatever the number of workers."""
+    costs = row_costs(graph) if structure.method == "self-expression" else 20.0 * (graph.degrees() + 1)
+    if structure.method == "self-expression" and structure.support == "all":
+        costs *= 100
+    budget = max(min(costs.sum() / _FEWEST_SHARDS, _COST_OF_A_SHARD), costs.sum() / _MOST_SHARDS, _LEAST_COST)
+    return [(start, stop, float(costs[start:stop].sum())) for start, stop in cut_by_cost(costs, budget)]
+
+
+def _solve_all(
+    graph: StoredGraph, structure: Structure, output: Output[CoefficientsManifest], runner: Runner
+) -> dict[str, PartReceipt]:
+    work, done = output.work, finished_pieces(output.work, PartReceipt)
+    for piece, receipt in (output.previous.facts.pieces if output.previous else {}).items():
+        if piece not in done and not output.folder.damaged(receipt.files):
+            done[piece] = save_piece(work, piece, {name: output.folder.read(name) for name in receipt.files}, receipt)
+    if structure.method == "self-expression" and structure.support == "all" and graph.facts.edges > 100_000:
+        log(
+            "solve: structure.support all reads nodes up to four hops from each row. On a graph this large that is "
+            "far slower than `neighbors`, and attention reads only the neighbours' entries."
+        )
+    shards = []
+    for view in graph.views:
+        topology, piece = graph.topology(view), factors_name(view) if structure.method in LOW_RANK else _GIVEN
+        if structure.method in LOW_RANK and piece not in done:
+            from jat.structure.low_rank import factor
+
+            log(f"solve: factorising at rank {structure.rank}")
+            factors = factor(topology, structure.method, structure.rank or 1)
+            done[piece] = save_piece(work, piece, {f"{piece}.npy": array_bytes(factors)}, PartReceipt())
+        array = next(iter(done[piece].files.items())) if piece in done else None
+        for number, cut in enumerate(cut_into_shards(topology, structure)):
+            shards.append(Shard(graph, structure, work, view, f"{part_prefix(view)}{number:05d}", *cut, array))
+
+    # Largest first, so that no worker ends alone on a hub.
+    waiting = sorted((shard for shard in shards if shard.name not in done), key=lambda shard: (shard.view, -shard.cost))
+    total = sum(shard.cost for shard in shards)
+    log(f"solve: {len(waiting)} of {len(shards)} shards to do")
+    if waiting and structure.method == "self-expression":
+        _announce_cost(shards, waiting, runner)
+    with output.progress(total, total - sum(shard.cost for shard in waiting)) as progress:
+        for shard, receipt in runner.map(solve_shard, waiting):
+            done[shard.name] = receipt
+            progress.advance(shard.cost)
+    return {name: done[name] for name in sorted(done) if name != _GIVEN}
+
+
+def _announce_cost(shards: list[Shard], waiting: list[Shard], runner: Runner) -> None:
+    """A task makes the estimate, since it needs the solver's tables, which that process then keeps for its shards."""
+    seconds = np.zeros(1 + len(_CAPS))
+    for shard, whole_view in runner.map(estimate_view, list({shard.view: shard for shard in waiting}.values())):
+        left, total = (sum(each.cost for each in some if each.view == shard.view) for some in (waiting, shards))
+        seconds += np.array(whole_view) * left / total
+    if seconds[0] >= 1:
+        log(f"solve: roughly {duration(seconds[0])} of work for one core; more cores share it")
+    if seconds[0] >= _HOURS:
+        enough = max(_HOURS / 2, 2 * seconds[-1])
+        cap, capped = next(pair for pair in zip(_CAPS, seconds[1:], strict=True) if pair[1] <= enough)
+        log(
+            "solve: that is HOURS of work. structure.max_neighbors restricts each larger row to that many neighbours; "
+            f"at {min(cap, shards[0].structure.max_neighbors or cap)}"
+            f"{', with structure.support neighbors,' * (shards[0].structure.support == 'all')} it would be roughly "
+            f"{duration(capped)}. A solve that is stopped resumes, with any number of workers."
+        )
+
+
+def estimate_view(shard: Shard) -> list[float]:
+    """Core-seconds for all the rows of the shard's view: as asked, and under each of `_CAPS`."""
+    solver = _solver(shard)
+    assert isinstance(solver, SelfExpression)
+    seconds = solver.core_seconds()
+    return [seconds, *(solver.core_seconds(cap) if seconds >= _HOURS / 10 else seconds for cap in _CAPS)]
+
+
+def _solver(shard: Shard) -> RowSolver:
+    return per_process.once((shard.work, shard.view), lambda: _new_solver(shard))
+
+
+def _new_solver(shard: Shard) -> RowSolver:
+    structure, graph = shard.structure, shard.graph.topology(shard.view)
+    if shard.array is not None:
+        array = map_array(shard.graph.cache.fetch(shard.work, *shard.array, "Run again to make it afresh."))
+        if structure.scores:
+            return similarity.Listed(graph, shard.graph.topology(), array)
+        return similarity.InnerProducts(graph, array)
+    if structure.method == "self-expression":
+        return SelfExpression(
+            graph, structure.beta, structure.tolerance, structure.self_loops, structure.support, structure.max_neighbors
+        )
+    return similarity.Overlap(graph, structure.method, structure.self_loops)
+
+
+def solve_shard(shard: Shard) -> PartReceipt:
+    def make() -> tuple[dict[str, bytes], PartReceipt]:
+        rows = _solver(shard).solve(shard.start, shard.stop)
+        off_diagonal = rows.row[rows.row != rows.col]
+        counts = {"nonzeros": len(rows.value), "filled_rows": np.count_nonzero(np.diff(off_diagonal, prepend=-1))}
+        if rows.violations is not None and rows.objectives is not None:
+            counts["objective"], counts["worst_violation"] = rows.objectives.sum(), rows.violations.max()
+            counts["unsolved_rows"] = np.count_nonzero(rows.violations > shard.structure.tolerance)
+        return {f"{shard.name}.parquet": part_bytes(rows)}, PartReceipt.model_validate(counts)
+
+    return make_piece(shard.work, shard.name, make)
+
+
+def _facts(graph: StoredGraph, pieces: dict[str, PartReceipt]) -> CoefficientFacts:
+    parts = [receipt for name, receipt in pieces.items() if name.startswith(part_prefix(WHOLE))]
+    facts = CoefficientFacts(
+        nonzeros=sum(part.nonzeros for part in parts),
+        empty_row_share=1 - sum(part.filled_rows for part in parts) / graph.facts.nodes,
+        pieces={
+            name: PartReceipt(**r.model_dump(exclude={"memory"}, exclude_unset=True)) for name, r in pieces.items()
+        },
+    )
+    if parts[0].objective is None:
+        return facts
+    lasso = {
+        "objective": sum(part.objective or 0.0 for part in parts),
+        "worst_violation": max(receipt.worst_violation for receipt in pieces.values()),
+        "unsolved_rows": sum(receipt.unsolved_rows for receipt in pieces.values()),
+    }
+    return facts.model_copy(update=lasso)
+
+
+def _restriction(graph: StoredGraph, structure: Structure) -> list[str]:
+    most = structure.max_neighbors
+    if not most or not (rows := np.count_nonzero(graph.topology().degrees() > most)):
+        return []
+    return [
+        f"structure.max_neighbors restricted {rows:,} of {graph.facts.nodes:,} rows to {most:,} of their neighbours, "
+        "drawn at random. C is 0 on those rows' other edges."
+    ]
+
+
+def _warnings(structure: Structure, facts: CoefficientFacts) -> list[str]:
+    notes = []
+    if facts.unsolved_rows:
+        notes.append(
+            f"{facts.unsolved_rows:,} rows did NOT reach the tolerance (worst violation "
+            f"{facts.worst_violation:.3g}). C is stored as float32: raise structure.tolerance, or "
+            "lower structure.beta."
+        )
+    if facts.empty_row_share > 0.9 and structure.method in ("self-expression", "cosine", "jaccard"):
+        remedy = "" if structure.self_loops else " Set structure.self_loops to true to give them values."
+        notes.append(
+            f"C is nearly empty: {facts.empty_row_share:.0%} of nodes are in no triangle, or have no entry.{remedy}"
+        )
+    return notes

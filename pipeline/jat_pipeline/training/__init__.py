@@ -1,0 +1,1 @@
+"""The third stage: graph/ and coefficients/ in, model/ out."""
