@@ -1,5 +1,6 @@
 """Knowing names again that are spelled another way."""
 
+import re
 from collections.abc import Sequence
 from unicodedata import normalize
 
@@ -8,6 +9,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from jat_pipeline.runtime.arrow import TEXT, places_in
+
+
+def fold(name: str) -> str:
+    """A header without the differences of case, padding and word separators."""
+    return re.sub(r"[\s_\-.\ufeff]+", "", name).casefold()
+
+
+def words_of(name: str) -> list[str]:
+    return re.findall(r"[a-z]+|\d+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
 
 
 def plain_spelling(name: str) -> str:
