@@ -35,10 +35,10 @@ class JATConv(Convolution, Passing):
         uniform     1 / |N_i|
 
     `epsilon` is a number, or "learned" for sigmoid(`epsilon_logit`). `backend` is "numba" (CPU), "triton" (GPU),
-    "reference" (plain torch) or "auto". `forward` explains `weights_by_target`.
+    "reference" (plain torch) or "auto".
 
-    All else is GATConv's. `in_channels` may be -1, or a pair for sources and targets. With `edge_dim`, f's logit gains
-    a_edge . W_edge e_ij inside the LeakyReLU. Further keywords go to `MessagePassing`.
+    The positional arguments are GATConv's, in its order. `in_channels` may be -1, or a pair for sources and targets.
+    With `edge_dim`, f's logit gains a_edge . W_edge e_ij inside the LeakyReLU. Further keywords go to `MessagePassing`.
     """
 
     lin: Any  # None for a pair of widths.
@@ -50,21 +50,22 @@ class JATConv(Convolution, Passing):
         out_channels: int,
         heads: int = 1,
         concat: bool = True,
-        attention: str = "implicit",
-        epsilon: float | str = 0.0,
-        backend: str = "auto",
-        *,
-        dropout: float = 0.0,
-        bias: bool = True,
-        residual: bool = False,
-        num_nodes: int | None = None,
         negative_slope: float = NEGATIVE_SLOPE,
+        dropout: float = 0.0,
         add_self_loops: bool = True,
         edge_dim: int | None = None,
         fill_value: float | Tensor | str = "mean",
-        weights_by_target: bool | None = None,
+        bias: bool = True,
+        residual: bool = False,
+        *,
+        attention: str = "implicit",
+        epsilon: float | str = 0.0,
+        backend: str = "auto",
+        num_nodes: int | None = None,
         **kwargs: Any,
     ) -> None:
+        if isinstance(negative_slope, str):
+            raise TypeError(f"the fifth argument is negative_slope, as in GATConv: write attention={negative_slope!r}")
         pair = in_channels if isinstance(in_channels, tuple | list) else None
         of_targets: Any = pair[1] if pair else in_channels
         kwargs |= {"dropout": dropout, "bias": bias, "residual": residual, "num_nodes": num_nodes}
@@ -73,11 +74,15 @@ class JATConv(Convolution, Passing):
             raise ValueError("epsilon is added to each node's self-loop, so it needs add_self_loops=True")
         if edge_dim is not None and self.att_src is None:
             raise ValueError(f"attention={attention!r} reads no features, of edges either: leave out edge_dim")
-        self.in_channels, self.residual = in_channels, residual  # type: ignore[assignment]
-        self.negative_slope, self.add_self_loops = negative_slope, add_self_loops
-        self.edge_dim, self.fill_value, self.weights_by_target = edge_dim, fill_value, weights_by_target
+        self.in_channels = in_channels  # type: ignore[assignment]
+        self.negative_slope = negative_slope
+        self.add_self_loops = add_self_loops
+        self.edge_dim = edge_dim
+        self.fill_value = fill_value
+        self.residual = residual
         self.lin_src = self.new_map(pair[0], heads * out_channels) if pair else None
-        self.lin_dst, self.lin = (self.lin, None) if pair else (None, self.lin)
+        self.lin_dst = self.lin if pair else None
+        self.lin = None if pair else self.lin
         self.lin_edge = None if edge_dim is None else self.new_map(edge_dim, heads * out_channels)
         self.att_edge = None if edge_dim is None else nn.Parameter(torch.empty(1, heads, out_channels))
         if pair or edge_dim is not None:
@@ -107,19 +112,20 @@ class JATConv(Convolution, Passing):
 
         x: [N, in_channels], or (the sources' rows, the targets' or None).
         edge_index: [2, E], sources then targets; or a sparse matrix [targets, sources] of E entries.
-        by_edge: `edge_attr` if the layer has `edge_dim`, and otherwise `c`.
+        by_edge: `edge_attr` [E, edge_dim], as in GATConv. A layer without `edge_dim` has no use for that, and takes it
+            for `c` unless `c` is given by name.
         c: [E], C[target, source]. A self-loop's is 0 unless `edge_index` lists it.
         degree, n_id: [T], for a sampled subgraph. The targets' numbers of neighbours in the whole graph, for epsilon,
             and their numbers there, for node-wise attention.
-        return_attention_weights: adds (edges [2, E'], weights [E', heads]), with the self-loops and epsilon's term.
-            With `weights_by_target` they are sorted by target, and otherwise in GATConv's order. Left unset, it is on
-            where there is one x, an edge list, self-loops and no `edge_dim`.
+        return_attention_weights: adds (edges [2, E'], weights [E', heads]) in GATConv's order: the listed edges and
+            then the self-loops, whose weights include epsilon's term.
         """
-        if by_edge is not None:
-            name, named = ("c", c) if self.edge_dim is None else ("edge_attr", edge_attr)
-            if named is not None:
-                raise TypeError(f"{name} was given twice: it is this layer's third argument")
-            c, edge_attr = (by_edge, edge_attr) if self.edge_dim is None else (c, by_edge)
+        if by_edge is not None and self.edge_dim is not None:
+            if edge_attr is not None:
+                raise TypeError("edge_attr was given twice: it is this layer's third argument")
+            edge_attr = by_edge
+        elif c is None:
+            c = by_edge
         x_src, x_dst = (x, x) if isinstance(x, Tensor) else x
         pairs, stored, known = edge_list(edge_index)
         if edge_attr is None and stored is not None and (stored.ndim > 1 or not isinstance(edge_index, Tensor)):
@@ -142,10 +148,7 @@ class JATConv(Convolution, Passing):
             return out
         if stored is not None:
             return out, as_adjacency(edge_index, *edges.with_weights(weights))
-        by_target = self.weights_by_target
-        if by_target is None:
-            by_target = isinstance(x, Tensor) and self.add_self_loops and self.edge_dim is None
-        pairs, weights = edges.with_weights(weights, by_target)
+        pairs, weights = edges.with_weights(weights)
         return out, (pairs.flip(0) if self.flow == "target_to_source" else pairs, weights)
 
     def _project(self, x_src: Tensor, x_dst: Tensor | None, targets: int) -> tuple[Tensor, Tensor]:
@@ -194,6 +197,7 @@ class JATConv(Convolution, Passing):
         if edge_attr is None or self.lin_edge is None or self.att_edge is None:
             return None
         edge_attr = edge_attr[:, None] if edge_attr.ndim == 1 else edge_attr
+        edge_attr = edge_attr if edge_attr.is_floating_point() else edge_attr.to(self.att_edge.dtype)
         width = edge_attr.shape[-1]
         check_length("edge_attr", edge_attr, edges.edge_index.shape[1], "column of edge_index", (width,))
         columns = self.lin_edge(torch.eye(width, dtype=edge_attr.dtype, device=edge_attr.device))
@@ -214,15 +218,6 @@ class JATConv(Convolution, Passing):
             owner, _, leaf = name.rpartition(".")
             twin.get_submodule(owner).register_parameter(leaf, parameter)
         return twin.train(self.training)
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        if "add_self_loops" not in state:  # Pickled when this was no `MessagePassing`.
-            with torch.random.fork_rng(devices=[]):
-                newer = vars(JATConv(1, 1))
-            state = {name: value for name, value in newer.items() if name not in state["_modules"]} | state
-            state["residual"] = "res" in state["_modules"]
-            state["_modules"] = {"aggr_module": newer["_modules"]["aggr_module"]} | state["_modules"]
-        super().__setstate__(state)
 
     def __repr__(self) -> str:
         head = f"{self.in_channels}, {self.out_channels}, heads={self.heads}, attention={self.attention!r}"

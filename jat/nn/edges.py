@@ -60,15 +60,12 @@ class Edges:
             return fill_value.to(edge_attr).expand(loops, edge_attr.shape[1])
         return edge_attr.new_full((loops, edge_attr.shape[1]), 1.0 if fill_value is None else fill_value)
 
-    def with_weights(self, weights: Tensor, by_target: bool = False) -> tuple[Tensor, Tensor]:
-        """(edges [2, E'], their weights): as listed and then the new self-loops, or else in the rows' order."""
+    def with_weights(self, weights: Tensor) -> tuple[Tensor, Tensor]:
+        """Returns the edges [2, E'] and their weights, as they were listed and then the new self-loops."""
         nodes = torch.arange(self.listed.shape[0], device=weights.device)
         pairs = torch.cat([self.edge_index, nodes.expand(2, -1)], 1)
         kept = torch.cat([self.edge_index[0] != self.edge_index[1], nodes >= 0])
-        if by_target:
-            pairs, kept = pairs[:, self.places], kept[self.places]
-        else:
-            weights = torch.zeros_like(weights).index_copy(0, self.places, weights)
+        weights = torch.zeros_like(weights).index_copy(0, self.places, weights)
         return (pairs[:, kept], weights[kept]) if self.self_loops else (pairs, weights)
 
 

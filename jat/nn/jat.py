@@ -10,9 +10,7 @@ from jat.graph.block import block_from_edges
 from jat.nn.attention import fresh_key
 from jat.nn.conv import JATConv
 from jat.nn.edges import check_edge_list, check_length
-from jat.nn.paper import Convolve, Paper
-
-__all__ = ["JAT", "Convolve"]  # Networks of users' own import the second from here.
+from jat.nn.paper import Paper
 
 
 class JAT(Paper):

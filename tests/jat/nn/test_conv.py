@@ -48,15 +48,20 @@ def test_both_orders_of_projection(widths, concat):
 
 @pytest.mark.parametrize("concat", [True, False])
 def test_feature_attention_is_gatconv(concat):
-    gat, conv, x = shaken(GATConv(5, 4, 3, concat)), JATConv(5, 4, 3, concat, "feature"), randn(12, 5)
+    gat, conv, x = shaken(GATConv(5, 4, 3, concat)), JATConv(5, 4, 3, concat, attention="feature"), randn(12, 5)
     conv.load_state_dict(gat.state_dict())
     directed = torch.cat([EDGES[:, ::3], torch.tensor([[2], [2]])], 1)
     torch.testing.assert_close(conv(x, directed), gat(x, directed))
-    ours, theirs = (
-        torch.zeros(12, 12, 3).index_put(tuple(edges), weights)
-        for edges, weights in (layer(x, directed, return_attention_weights=True)[1] for layer in (conv, gat))
-    )
-    torch.testing.assert_close(ours, theirs)
+    torch.testing.assert_close(*(layer(x, directed, return_attention_weights=True) for layer in (conv, gat)))
+
+
+def test_c_may_be_named_beside_edge_attributes_that_go_unused():
+    conv = shaken(JATConv(5, 4))
+    x = randn(12, 5)
+    c = randn(EDGES.shape[1])
+    torch.testing.assert_close(conv(x, EDGES, -c, c=c), conv(x, EDGES, c))
+    with pytest.raises(ValueError, match="needs c"):
+        conv(x, EDGES, edge_attr=c)
 
 
 @pytest.mark.parametrize("attention", MODES)

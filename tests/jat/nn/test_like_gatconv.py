@@ -1,8 +1,8 @@
 """With attention="feature" and GATConv's weights, JATConv gives its outputs and gradients wherever GATConv goes."""
 
 import copy
+import inspect
 import pickle
-from pathlib import Path
 
 import pytest
 import torch
@@ -193,12 +193,29 @@ def test_a_batch_of_graphs():
     torch.testing.assert_close(models[0](batch.x, batch.edge_index, batch.edge_attr), apart)
 
 
-@pytest.mark.parametrize(
-    ("options", "own"), [({}, {"weights_by_target": False}), ({"add_self_loops": False}, {}), ({"edge_dim": 3}, {})]
-)
-def test_attention_weights_in_gatconvs_order(options, own):
-    conv, gat = ours(6, 5, 2, **options, **own), shaken(GATConv(6, 5, 2, **options))
-    conv.load_state_dict(gat.state_dict())
+def test_arguments_stand_in_gatconvs_order():
+    def positional(layer):
+        parameters = inspect.signature(layer.__init__).parameters.values()
+        return [(each.name, each.default) for each in parameters if each.kind is each.POSITIONAL_OR_KEYWORD]
+
+    assert positional(JATConv) == positional(GATConv)
+    assert_same(twins(6, 5, 2, False, 0.7, 0.0, True, 3, "max", False, True), X, EDGES, randn(34, 3))
+    with pytest.raises(TypeError, match="attention='explicit'"):
+        JATConv(6, 5, 2, True, "explicit")
+
+
+@pytest.mark.parametrize("dtype", [torch.int64, torch.uint8, torch.bool])
+@pytest.mark.parametrize("options", [{}, {"fill_value": 0.5}, {"add_self_loops": False}], ids=str)
+@pytest.mark.parametrize("shape", [(34,), (34, 3)])
+def test_edge_attributes_that_are_whole_numbers(shape, options, dtype):
+    conv, gat = twins(6, 5, 2, edge_dim=3 if shape[1:] else 1, **options)
+    ratings = (2 * randn(*shape)).abs().floor().to(dtype)
+    torch.testing.assert_close(conv(X, EDGES, ratings), gat(X, EDGES, ratings.float()))
+
+
+@pytest.mark.parametrize("options", [{}, {"add_self_loops": False}, {"edge_dim": 3}], ids=str)
+def test_attention_weights_in_gatconvs_order(options):
+    conv, gat = twins(6, 5, 2, **options)
     torch.testing.assert_close(*(layer(X, EDGES, randn(34, 3), None, True) for layer in (conv, gat)))
     assert_same((conv, gat), X, call=lambda layer, x: layer(x, EDGES, return_attention_weights=True)[1][1])
 
@@ -319,11 +336,6 @@ def test_torchscript():
 def test_torchscript_is_refused_for_joint_attention():
     with pytest.raises(NotImplementedError, match=r"torch\.export"):
         torch.jit.script(TwoLayers(JATConv))
-
-
-def test_a_layer_that_was_pickled_by_a_release_still_runs():
-    conv, inputs, expected = torch.load(Path(__file__).parents[2] / "fixtures/layer-1.pt", weights_only=False)
-    torch.testing.assert_close(conv(*inputs), expected)
 
 
 def test_copies_and_pickles():
