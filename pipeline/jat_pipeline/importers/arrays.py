@@ -16,7 +16,6 @@ from jat_pipeline.runtime.limits import check_limit, check_memory
 from jat_pipeline.runtime.matrices import Matrix
 from jat_pipeline.runtime.memory import in_blocks
 
-# Without OSError, so that a full disk is not blamed on the file that is being unpacked.
 _CORRUPTION = (zipfile.BadZipFile, zlib.error, EOFError, ValueError, NotImplementedError, OverflowError)
 _DAMAGE = (*_CORRUPTION, OSError)
 _AGAIN = "Save it again."
@@ -69,7 +68,8 @@ class Npz:
         if name not in self.names:
             raise InputError(f"{self.path} has no entry {name!r}; it has {', '.join(self.names)}.")
         where = f"{self.path}, entry {name!r}"
-        damaged = refusing(f"{where} is damaged", _AGAIN, *_CORRUPTION)
+        faults = _CORRUPTION if may_map else _DAMAGE  # While unpacking, an OSError may be a full disk.
+        damaged = refusing(f"{where} is damaged", _AGAIN, *faults)
         with damaged, zipfile.ZipFile(self.path) as archive, archive.open(f"{name}.npy") as stream:
             shape, nbytes = _size_in_header(stream, where)
             if nbytes > archive.getinfo(stream.name).file_size:

@@ -52,7 +52,8 @@ def _from_adjacency(matrix: Matrix) -> ImportedGraph:
     where = "The sparse matrix"
     index, weights = adjacency_entries(matrix, where)
     edges = numbered_edges(index, matrix.shape, where)
-    add_attributes(edges, weights, notes := [])
+    notes: list[str] = []
+    add_attributes(edges, weights, notes)
     return ImportedGraph({"": numbered_nodes(matrix.shape[0], None, None, where)}, [edges], notes)
 
 

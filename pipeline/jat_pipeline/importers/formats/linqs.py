@@ -86,12 +86,12 @@ def _rows(path: Path, least: int, encoding: str | None, notes: list[str]) -> Ite
         width = width or max(len(cells), least)
         if len(cells) != width:
             raise InputError(f"{path}, line {number} has {len(cells)} cell(s), and should have {width}. Correct it.")
-        yield f"{path}, line {number}", cells
+        yield f"{path}, line {number}", list(map(str.strip, cells))
 
 
 def _as_labels(cells: list[str]) -> np.ndarray:
     """Gives numbers where the cells are numbers. Codes with leading zeros stay names."""
-    names = np.char.strip(cells)
+    names = np.array(cells)
     if not any(name[:1] == "0" and name[1:2].isdecimal() for name in names):
         with suppress(ValueError):
             return np.where(names == "", "nan", names).astype(np.float64)
