@@ -32,6 +32,8 @@ def add_masks(
             notes.append(f"{name} was left out: another array gives that split.")
             continue
         entry = f"{where}, entry {name!r}"
+        if array.dtype.kind not in "biuf":
+            raise InputError(f"{entry} holds {array.dtype}. Give a mask, or the nodes' numbers.")
         holds_flags = nodes.count > 2 and nodes.count in array.shape and array.max(initial=0) <= 1
         is_mask = "mask" in fold(name) or array.dtype == bool or holds_flags
         chosen = array

@@ -218,6 +218,8 @@ def test_an_adjacency_matrix_keeps_its_weights(form):
         ({"adj_indptr": [0, 1]}, "needs data, indices, indptr and shape"),
         ({"adj_indptr": [0, 1], "adj_data": [1], "adj_indices": [5], "adj_shape": [1, 1]}, "no sound sparse matrix"),
         ({"x": X}, "has no edges"),
+        ({"edges": [[0, 1]], "num_nodes": [2, 2]}, "not one number"),
+        ({"edges": [[0, 2]], "train": ["a", "b", "c"]}, "Give a mask"),
     ],
 )
 def test_faulty_npz_is_refused(entries, message):

@@ -49,7 +49,7 @@ def _read(path: Path, data: Data) -> ImportedGraph:
         list(root.iter(namespace + tag)) for tag in ("graph", "node", "edge", "hyperedge")
     )
     # yEd nests a graph in each group of nodes, only to draw a box around them.
-    count = len(graphs) - sum(node.get("yfiles.foldertype") in ("group", "folder") for node in nodes)
+    count = len(graphs) - sum(len(node.findall("{*}graph")) for node in nodes if node.get("yfiles.foldertype"))
     if count != 1:
         raise InputError(f"{path} holds {count} graphs, side by side or nested. Export just one, without nesting.")
     if hyperedges:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from jat_pipeline.errors import InputError
+from jat_pipeline.errors import InputError, refusing
 from jat_pipeline.importers.arrays import Npz, checked_csr, read_scipy_npz
 from jat_pipeline.importers.imported import GraphFiles, ImportedGraph
 from jat_pipeline.importers.numbered import add_attributes, adjacency_entries, numbered_edges, numbered_nodes
@@ -68,7 +68,10 @@ def _read(path: Path, data: Data) -> ImportedGraph:
 
     heights = [array.shape[0] for array in (adjacency, labels, features) if array is not None and array.ndim]
     if (stated := entries.array("numnodes", "nnodes")) is not None:
-        count = int(stated.item())
+        with refusing(
+            f"{path} has a num_nodes that is not one number", "Correct or remove it.", ValueError, OverflowError
+        ):
+            count = int(stated.item())
     elif heights:
         count = heights[0]
     else:
