@@ -19,9 +19,9 @@ from jat.kernels.dense import dropout
 from jat.nn.attention import fresh_key, glorot_, linear
 from jat.tasks.task import Metrics, merit
 from jat_pipeline.experiments.trial import Trial
-from jat_pipeline.experiments.workbench import Setup, Workbench
-from jat_pipeline.model.derived import plain_inputs
+from jat_pipeline.experiments.workbench import Workbench
 from jat_pipeline.model.hardware import network_conditions
+from jat_pipeline.model.setup import Setup
 from jat_pipeline.runtime.code import code_hash
 from jat_pipeline.storage.manifest import Identity
 from jat_pipeline.storage.records import fingerprint
@@ -83,7 +83,7 @@ def run_baseline(workbench: Workbench, setup: Setup, name: str, seed: int) -> No
     with network_conditions(workbench.runner.threads()), warnings.catch_warnings(action="ignore"):
         edges = torch.tensor(np.stack([topology.rows(), topology.indices])).long()
         adjacency = to_torch_csr_tensor(edges, size=graph.facts.nodes)
-        x = plain_inputs(graph, setup.settings).take(nodes)
+        x = setup.plain_inputs().take(nodes)
         torch.manual_seed(seed)
         model = Baseline(name, graph.facts.features, int(plan["width"]), graph.facts.classes)
         optimizer = torch.optim.Adam(model.parameters(), _LR, weight_decay=plan["weight_decay"], fused=True)

@@ -13,8 +13,9 @@ from jat.inference.evaluation import Evaluation
 from jat.training.inputs import Inputs
 from jat.training.loader import CPU
 from jat.training.trainer import Trainer
-from jat_pipeline.experiments.workbench import Setup
 from jat_pipeline.model.hardware import network_conditions
+from jat_pipeline.model.networks import build_trainer
+from jat_pipeline.model.setup import Setup
 
 _SEEDS = 3
 _CASES = ((1, 1.0), (1, 0.3), (1, 0.1), (1, 0.0), (2, 1.0), (2, 0.0))  # The words' norm, the eigenvectors' factor.
@@ -22,7 +23,7 @@ _CASES = ((1, 1.0), (1, 0.3), (1, 0.1), (1, 0.0), (2, 1.0), (2, 0.0))  # The wor
 
 def measure(setup: Setup, norm: int, factor: float) -> tuple[float, float]:
     """(the mean length of a node's words, the best validation accuracy)"""
-    graph, usual = setup.graph, setup.trainer(CPU)
+    graph, usual = setup.graph, build_trainer(setup, CPU)
     words = graph.description.norm_width
     scale = np.where(np.arange(graph.facts.features) < words, 1, factor).astype(np.float32)
     inputs = Inputs(graph.features(), norm, 0 * scale, scale, norm_width=words)

@@ -15,7 +15,8 @@ from benchmarks.accuracy.tables import render
 from jat_pipeline.cluster.local import LocalRunner
 from jat_pipeline.errors import InputError
 from jat_pipeline.experiments.trial import Trial, run_trial
-from jat_pipeline.experiments.workbench import Setup, Workbench
+from jat_pipeline.experiments.workbench import Workbench, trial_identity
+from jat_pipeline.model.setup import Setup
 from jat_pipeline.runtime import progress
 from jat_pipeline.settings.choices import Choices
 from jat_pipeline.settings.schema import Cluster, Values
@@ -51,7 +52,7 @@ def prepare(run: plan.Run, out: Path, threads: int) -> tuple[Workbench, Setup]:
 
 def recorded(run: plan.Run, bench: Workbench, setup: Setup) -> Trial | None:
     is_baseline = run.model in plan.BASELINES
-    return bench.recall(baseline_identity(setup, run.model, run.seed) if is_baseline else setup.identity(), Trial)
+    return bench.recall(baseline_identity(setup, run.model, run.seed) if is_baseline else trial_identity(setup), Trial)
 
 
 def execute(run: plan.Run, bench: Workbench, setup: Setup) -> None:

@@ -14,14 +14,15 @@ from jat.inference.evaluation import Evaluation
 from jat.training.trainer import Trainer
 from jat_pipeline.artifacts.coefficients import StoredCoefficients
 from jat_pipeline.artifacts.graph import StoredGraph
-from jat_pipeline.model.boosting import fit_trees
-from jat_pipeline.model.builders import build_task, build_trainer
 from jat_pipeline.model.hardware import network_conditions
+from jat_pipeline.model.networks import build_trainer
+from jat_pipeline.model.setup import Setup
+from jat_pipeline.model.trees import fit_trees
 from jat_pipeline.settings.choices import Choices
 from jat_pipeline.settings.schema import Values
 from jat_pipeline.storage.folder import Folder
 from jat_pipeline.storage.records import Record
-from jat_pipeline.training.stage import settings_for
+from jat_pipeline.training.plan import Plan
 from jat_pipeline.training.surveying import make_survey
 
 _GAT_GRID = ((2, 0.5), (4, 0.2), (4, 0.5))  # Layers and dropout.
@@ -79,10 +80,11 @@ def pipeline(name: str, preset: str, values: Values, run: Run) -> Score:
 def trees(with_structure: bool, run: Run) -> Score:
     """The baseline of the terminal summary, without direction."""
     graph, coefficients = run.stages()
-    settings = settings_for(graph, coefficients, Choices(values=_UNDIRECTED))
-    task, labels, threshold, scores = build_task(graph, settings), graph.labels.values, None, {}
+    settings = Plan.of(graph, coefficients, Choices(values=_UNDIRECTED)).settings()
+    setup = Setup(graph, coefficients, settings.but({"model.structure": "all" if with_structure else "none"}))
+    task, labels, threshold, scores = setup.task, graph.labels.values, None, {}
     with network_conditions(1):
-        fitted, _, table = fit_trees(graph, coefficients, settings, task, with_structure=with_structure)
+        fitted, _, table = fit_trees(setup)
         for split in ("valid", "test"):
             probabilities = fitted.probabilities(task, table, nodes := graph.labelled(split))
             threshold = task.choose_threshold(probabilities, labels[nodes]) if split == "valid" else threshold
@@ -113,12 +115,12 @@ def _gat(run: Run, with_structure: bool, layers: int, dropout: float) -> Score:
         "model.edges": False,
         "train.stop_on": "metric",
     }
-    settings = settings_for(graph, coefficients, Choices(values=run.choices(values)))
+    settings = Plan.of(graph, coefficients, Choices(values=run.choices(values))).settings()
     with network_conditions(1):
-        survey = make_survey(graph, coefficients, settings)
+        survey = make_survey(Setup(graph, coefficients, settings))
         plain = replace(settings.model, structure="none", feature_weight=1.0)
         settings = survey.settled(settings if with_structure else replace(settings, model=plain))
-        ours = build_trainer(graph, coefficients, settings, survey)
+        ours = build_trainer(Setup(graph, coefficients, settings, survey))
         data, model, test = ours.data, settings.model, graph.labelled("test")
         torch.manual_seed(settings.train.seed)
         network = Gat(data.inputs.width, model.hidden or 1, graph.facts.classes, layers, model.heads or 1, dropout)

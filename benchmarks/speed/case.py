@@ -9,10 +9,11 @@ import torch
 
 from jat_pipeline.artifacts.coefficients import StoredCoefficients
 from jat_pipeline.artifacts.graph import StoredGraph
+from jat_pipeline.model.setup import Setup
 from jat_pipeline.settings.choices import Choices
 from jat_pipeline.settings.schema import Settings
 from jat_pipeline.storage.folder import Folder
-from jat_pipeline.training.stage import settings_for
+from jat_pipeline.training.plan import Plan
 
 
 @dataclass
@@ -32,7 +33,11 @@ class Case:
 
     @cached_property
     def settings(self) -> Settings:
-        return settings_for(self.graph, self.coefficients, Choices("paper"))
+        return Plan.of(self.graph, self.coefficients, Choices("paper")).settings()
+
+    @property
+    def setup(self) -> Setup:
+        return Setup(self.graph, self.coefficients, self.settings)
 
     def seeds(self) -> np.ndarray:
         """The training nodes of `steps` full batches."""

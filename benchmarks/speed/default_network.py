@@ -17,7 +17,8 @@ from jat.inference.evaluation import Evaluation
 from jat.runtime.allocator import reusing_memory
 from jat.training.trainer import Trainer
 from jat_pipeline.artifacts.model import StoredModel
-from jat_pipeline.model.builders import build_trainer
+from jat_pipeline.model.networks import build_trainer
+from jat_pipeline.model.setup import Setup
 from jat_pipeline.runtime.memory import PeakMemory
 from jat_pipeline.storage.folder import Folder
 
@@ -27,7 +28,7 @@ _SEEDS_A_STEP = 1024  # `Case.steps` counts batches of this size.
 def trainer_for(case: Case) -> Trainer:
     """Its epoch is cut down to whole batches of about `Case.seeds`."""
     model = StoredModel(Folder.at(case.folder / "model"))
-    trainer = build_trainer(case.graph, case.coefficients, model.settings_of(model.lead), model.survey)
+    trainer = build_trainer(Setup(case.graph, case.coefficients, model.settings_of(model.lead), model.survey))
     batches, size = trainer.batches, trainer.hyper.batch_size
     batches.num_steps = max(2, case.steps * _SEEDS_A_STEP // size)
     batches.train = np.sort(np.random.default_rng(0).permutation(batches.train)[: batches.num_steps * size])

@@ -24,7 +24,7 @@ from jat.training.loader import GraphLoader
 from jat.training.trainer import Trainer
 from jat_pipeline.cluster.local import LocalRunner
 from jat_pipeline.cluster.runner import Runner
-from jat_pipeline.model.builders import build_trainer
+from jat_pipeline.model.networks import build_trainer
 from jat_pipeline.settings.choices import Choices
 from jat_pipeline.settings.schema import Cluster
 from jat_pipeline.solving.stage import solve as solve_stage
@@ -58,7 +58,7 @@ def solve_on_ray(case: Case) -> Outcome:
 
 
 def _trainer(case: Case) -> Trainer:
-    trainer = build_trainer(case.graph, case.coefficients, case.settings)
+    trainer = build_trainer(case.setup)
     trainer.batches.train = case.seeds()
     trainer.batches.num_steps = math.ceil(len(case.seeds()) / 1024)
     return trainer
@@ -143,7 +143,7 @@ def fill_with_shared_weights(network: torch.nn.Module) -> None:
 @reusing_memory()
 def full_batch(case: Case) -> Outcome:
     """A training step and a validation pass."""
-    trainer = build_trainer(case.graph, case.coefficients, case.settings)
+    trainer = build_trainer(case.setup)
     seconds, _ = timed(lambda: [trainer.run_epoch() for _ in range(case.steps)], case.repeats)
     edges = edges_in_training(trainer) + _edges_in(trainer.validation)
     return Outcome([value / case.steps for value in seconds], [trainer.history.best.valid["accuracy"] or 0], edges)

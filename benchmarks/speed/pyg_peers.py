@@ -16,7 +16,6 @@ from benchmarks.speed.case import Case
 from benchmarks.speed.ours import fill_with_shared_weights
 from benchmarks.speed.rows import Outcome
 from jat.runtime.allocator import reusing_memory
-from jat_pipeline.model.derived import plain_inputs
 
 _NODES_A_CHUNK = 512  # Small enough for a chunk's edges x width to stay near the caches.
 
@@ -102,7 +101,7 @@ def _two_hops(edges: Tensor, nodes: Tensor) -> tuple[Tensor, list[Layer]]:
 def full_batch(case: Case) -> Outcome:
     """With the features kept sparse, which is several times faster than the usual dense dropout."""
     graph, accuracies = case.graph, []
-    inputs = plain_inputs(graph, case.settings)
+    inputs = case.setup.plain_inputs()
     widths, heads = (graph.facts.features, 8, graph.facts.classes), (8, case.settings.model.output_heads or 1)
     torch.manual_seed(0)
     peer: Any = PeerGat(widths, heads, 0.6, 0.6)

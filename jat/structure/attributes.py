@@ -19,6 +19,7 @@ class Attribute:
     name: str
     levels: tuple[str, ...] = ()
     marks_empty: bool = False
+    as_of: float | None = None  # The present, which only a time reads.
 
     OF_PARALLEL_EDGES: ClassVar[tuple[str, ...]] = ("mean", "least", "most")
     OF_NODES: ClassVar[tuple[str, ...]] = ("mean", "least", "most", "deviation", "total")
@@ -39,12 +40,13 @@ class Attribute:
 
 
 class Time(Attribute):
-    """Read as its age at the latest time, so that a later graph looks like this one."""
+    """Read as its age at `as_of` or else at the latest time, so that a later graph looks like this one."""
 
     OF_NODES = ("mean", "least", "most", "deviation")
 
     def at_present(self, values: np.ndarray) -> np.ndarray:
-        return np.fmax.reduce(values, initial=-np.inf) - values
+        present = np.fmax.reduce(values, initial=-np.inf) if self.as_of is None else self.as_of
+        return present - values
 
     def names(self, statistics: tuple[str, ...]) -> list[str]:
         return Attribute(f"{self.name} age", (), self.marks_empty).names(statistics)

@@ -134,20 +134,12 @@ class Trainer:
             return self.steps.run(epoch, on_step) / self.batches.num_steps
 
     def validate(self) -> tuple[Metrics, float | None]:
-        self._show_learned_structure()
-        task, labels = self.data.task, self.data.labels[self.data.valid.nodes]
-        return task.judge(self.validation.digests(task, labels), labels)
-
-    def use_best_weights(self) -> None:
-        """After training, so that the network and validation's loader are those of the epoch that was kept."""
-        self.objective.load_state_dict(self.best_weights)
-        self._show_learned_structure()
-
-    def _show_learned_structure(self) -> None:
         valid = self.data.valid
         if self.objective.structure is not None and valid.coefficients is not None:
             learned = self.objective.structure.overlay(valid.graph, valid.coefficients)
             self.validation.loader.use_coefficients(learned)
+        task, labels = self.data.task, self.data.labels[self.data.valid.nodes]
+        return task.judge(self.validation.digests(task, labels), labels)
 
     def state(self) -> tuple[dict[str, Tensor], History]:
         tensors = {f"now/{name}": value for name, value in self.objective.state_dict().items()}

@@ -42,13 +42,13 @@ class StageResult:
 
     @property
     def peak_memory_bytes(self) -> int:
-        """Of the largest single process."""
+        """The peak of the largest single process."""
         return self._manifest.peak_memory_bytes
 
 
 class ModelResult(StageResult):
     def history(self) -> pa.Table:
-        """One row for each epoch."""
+        """Returns one row for each epoch."""
         return StoredModel(Folder.at(self.path)).history()
 
 
@@ -58,11 +58,11 @@ class PredictionsResult(StageResult):
 
     @property
     def metrics(self) -> dict[str, dict[str, float | None]]:
-        """By split (`train`, `valid`, `test`, `all`, and `new` if labels have arrived), then by name."""
+        """The metrics by split (`train`, `valid`, `test`, `all`, and `new` if labels have arrived), then by name."""
         return self.facts["metrics"]
 
     def table(self) -> pa.Table:
-        """One row for each node, or the ranked list if one was asked for. `.to_pandas()` makes it a data frame."""
+        """Returns one row for each node, or the ranked list if one was asked for. `.to_pandas()` makes a data frame."""
         stored = StoredPredictions(Folder.at(self.path))
         return stored.table() if (ranked := stored.ranked()) is None else ranked
 

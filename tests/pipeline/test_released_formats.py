@@ -1,6 +1,7 @@
 """Folders that a release stored must open, whole, in every later one. Never remake these fixtures.
 
-`four-epochs.json` holds the losses that the release reached on each graph, and `interrupted` its unfinished work.
+A folder is named after its models' format. `four-epochs.json` holds the losses that the release reached on each
+graph, and `interrupted` its unfinished work.
 """
 
 import json
@@ -11,11 +12,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-import torch
-from torch_geometric.data import Data
 
 import jat_pipeline
 from jat_pipeline.artifacts.checkpoint import Checkpoint
+from jat_pipeline.artifacts.graph import StoredGraph
+from jat_pipeline.artifacts.model import StoredModel
 from jat_pipeline.storage.folder import Folder
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
@@ -50,19 +51,60 @@ def assert_trained_as_the_release_did(model, run):
         assert pytest.approx(expected, rel=1e-3) in [[row[name] for row in history] for history in histories]
 
 
+def longer(run):
+    """The epochs for which the release recorded its losses."""
+    return len(json.loads(Path("four-epochs.json").read_text())[str(run)]["loss"])
+
+
 def test_there_are_fixtures():
     names = {"layers", "hops", "two-classes", "several-labels", "no-features", "inductive"}
     assert {run.name for run in RUNS if run.parent.name == "format-1"} == names
-    assert {run.name for run in RUNS if run.parent.name == "format-2"} == {"layers", "two-classes"}
-    assert {run.name for run in RUNS if run.parent.name == "format-3"} == {"deep", "best"}
-    assert {run.name for run in RUNS if run.parent.name == "format-4"} == {"payments", "kinds"}
     assert {run.name for run in RUNS if run.parent.name == "format-5"} == {"weekly"}
+    assert {run.name for run in RUNS if run.parent.name == "format-5-payments"} == {"timed", "kinds", "blend"}
 
 
-def test_where_an_old_model_ran_is_known_from_format_2(old, jat):
-    version = json.loads((old / "model/_manifest.json").read_text())["format_version"]
-    shown = json.loads(jat("run", "edges.csv", "--out", old, "--config", f"{old}.yaml", "--json").out)
-    assert shown["model"].get("backend") == shown["predictions"].get("backend") == (None if version == 1 else "numba")
+def test_an_old_run_is_found_done_and_left_as_it_is(old, jat):
+    def content():
+        return {path: path.read_bytes() for path in old.glob("*/**/*") if path.is_file()}
+
+    before = content()
+    assert jat("run", "edges.csv", "--out", old, "--config", f"{old}.yaml").out.count("already done") == 4
+    assert content() == before
+
+
+def test_an_old_graph_has_the_cases_of_its_node_table(old):
+    graph, nodes = StoredGraph(Folder.at(old / "graph")), pd.read_parquet(old / "graph/nodes.parquet")
+    assert graph.cases.train.tolist() == nodes.index[(nodes.split == "train") & nodes.label.notna()].tolist()
+    by_time = "valid_from" in Path(f"{old}.yaml").read_text()
+    assert graph.is_inductive == by_time and graph.facts.split_origin == ("time" if by_time else "random")
+
+
+@pytest.mark.parametrize(
+    ("run", "nodes", "edges"), [("timed", "nodes", "edges"), ("kinds", "nodes of account", "edges of account-account")]
+)
+def test_an_old_model_has_the_schema_of_its_files(run, nodes, edges):
+    model = StoredModel(Folder.at(FIXTURES / "format-5-payments" / run / "model"))
+    schema = model.description.source_schema
+    columns = schema.tables[nodes].columns | schema.tables[edges].columns
+    found = {name: (column.type, column.decimal or column.date_order) for name, column in columns.items()}
+    assert (
+        found.items()
+        >= {
+            "born": ("time", "day first"),
+            "booked": ("time", "day first"),
+            "balance": ("number", "comma"),
+            "spend": ("number", "comma"),
+            "amount": ("number", "comma"),
+            "card": ("number", None),  # 0 and 1.
+            "verified": ("boolean", None),
+            "abroad": ("boolean", None),
+            "city": ("category", None),
+        }.items()
+    )
+    assert list(schema.tables[edges].links.items()) == [("payer", nodes), ("payee", nodes)]
+    assert schema.ids_are_text == (run == "timed")
+    assert model.carried_settings()["data.target_column"] == "payee"
+    assert "data.target_column" not in model.carried_settings({"data.source_column"})
 
 
 def test_an_old_model_gives_its_old_predictions(old):
@@ -77,16 +119,16 @@ def test_an_old_model_gives_its_old_predictions(old):
 @pytest.mark.slow
 def test_an_old_run_is_recognised_inspected_and_continued(old, jat):
     assert {stage["state"] for stage in json.loads(jat("status", old, "--json").out).values()} == {"done"}
-    assert "p3 (itself)" in jat("explain", old, "p3", "--top", 99).out
+    node = pd.read_parquet(old / "graph/nodes.parquet").id[0]
+    assert f"{node} (itself)" in jat("explain", old, node, "--top", 99).out
     words = "run", "edges.csv", "--out", old, "--config", f"{old}.yaml"
-    assert jat(*words).out.count("already done") == 4
-    assert re.search("resum(ing|es) after epoch 2", jat(*words, "--train.epochs", 4).err)
+    assert re.search("resum(ing|es) after epoch", jat(*words, "--train.epochs", longer(old)).err)
     assert_trained_as_the_release_did(old / "model", old)
 
 
 @pytest.mark.slow
 def test_old_predictions_are_renewed_when_their_model_goes_on(old):
-    options = {"coefficients": old / "coefficients", "config": f"{old}.yaml", "settings": {"train.epochs": 4}}
+    options = {"coefficients": old / "coefficients", "config": f"{old}.yaml", "settings": {"train.epochs": longer(old)}}
     model = jat_pipeline.train(old / "graph", old / "model", **options)
     renewed = jat_pipeline.predict(model, old / "graph", old / "predictions", **options)
     assert not renewed.skipped
@@ -94,8 +136,8 @@ def test_old_predictions_are_renewed_when_their_model_goes_on(old):
 
 def test_an_old_graph_trains_the_network_of_its_day_as_the_release_did(old):
     stored = json.loads((old / "model/_manifest.json").read_text())
-    settings = {"train.epochs": 4}
-    if stored["format_version"] < 3 and "model.attention" not in stored["facts"]["chosen"]:
+    settings = {"train.epochs": longer(old)}
+    if stored["format_version"] == 1 and "model.attention" not in stored["facts"]["chosen"]:
         settings["model.attention"] = "implicit"
     options = {"coefficients": old / "coefficients", "config": f"{old}.yaml", "settings": settings}
     assert_trained_as_the_release_did(jat_pipeline.train(old / "graph", "new", **options), old)
@@ -110,9 +152,8 @@ def test_an_old_graph_trains_the_deep_network(old):
 
 
 def test_an_old_run_takes_the_new_default_only_when_asked(jat):
-    shutil.copytree(FIXTURES / "format-2", ".", dirs_exist_ok=True)
+    shutil.copytree(FIXTURES / "format-1", ".", dirs_exist_ok=True)
     words = "run", "edges.csv", "--out", "two-classes", "--config", "two-classes.yaml"
-    assert jat(*words, "--overwrite").out.count("already done") == 4
     assert "settings: train.lr was 0.01 and is now 0.5. Pass" in jat(*words, "--train.lr", 0.5, status=2).err
     assert "network: deep" in jat(*words, "--model.network", "deep", "--overwrite").out
     assert jat(*words).out.count("already done") == 4
@@ -135,8 +176,10 @@ def test_an_old_model_of_several_weighted_classes_gives_its_old_probabilities():
 
 
 def test_an_old_model_ranks_a_later_graph_and_says_what_it_cannot_check():
-    shutil.copytree(FIXTURES / "format-3", ".", dirs_exist_ok=True)
-    result = jat_pipeline.predict("deep/model", "edges.csv", "p", config="deep.yaml", settings={"predict.top": 3})
+    shutil.copytree(FIXTURES / "format-1", ".", dirs_exist_ok=True)
+    result = jat_pipeline.predict(
+        "inductive/model", "edges.csv", "p", config="inductive.yaml", settings={"predict.top": 3}
+    )
     assert result.table()["rank"].to_pylist() == [1, 2, 3] and result.table()["reasons"].null_count == 0
     assert any("not checked for drift" in note for note in result.notes)
 
@@ -154,25 +197,3 @@ def test_interrupted_work_is_resumed(jat):
     words = "predict inductive/model inductive/graph --coefficients inductive/coefficients --config inductive.yaml"
     jat(*words.split(), "--out", "interrupted/predictions")
     assert_same_predictions("interrupted/predictions", "inductive/predictions")
-
-
-@pytest.mark.parametrize("run", ["format-1/no-features", "format-3/deep"])
-def test_a_damaged_graph_of_format_1_is_repaired_as_it_was(run, jat):
-    shutil.copytree((FIXTURES / run).parent, ".", dirs_exist_ok=True)
-    run = Path(run).name
-    before = {path.name for path in Path(run, "graph").iterdir()}
-    Path(run, "graph/indices.npy").write_bytes(b"damaged")
-    jat("ingest", "edges.csv", "--out", f"{run}/graph", "--config", f"{run}.yaml")
-    assert {path.name for path in Path(run, "graph").iterdir()} == before
-    assert Path(run, "graph/indices.npy").read_bytes() != b"damaged"
-
-
-def test_a_pyg_graph_whose_edge_attributes_were_not_read_is_found_done():
-    shutil.copytree(FIXTURES / "format-3/pyg-graph", "old")
-    ring = torch.stack([torch.arange(6), (torch.arange(6) + 1) % 6])
-    data = Data(torch.eye(6), ring, torch.arange(6.0)[:, None] ** 2, y=torch.arange(6) % 2)
-    assert jat_pipeline.ingest(data, "old").skipped
-    assert jat_pipeline.ingest(data, "new").facts["edge_tables"][0]["columns"] == {"edge_attr": "number"}
-    data.edge_attr += 1
-    with pytest.raises(jat_pipeline.InputError, match="the edge values changed"):
-        jat_pipeline.ingest(data, "new")

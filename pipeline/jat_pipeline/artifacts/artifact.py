@@ -1,31 +1,43 @@
 """Reading a finished folder, from wherever it is, with every file checked."""
 
 import json
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 import numpy as np
+import pyarrow.parquet as pq
+from safetensors.numpy import load_file
 
+from jat_pipeline.artifacts import upgrade
 from jat_pipeline.errors import InputError
 from jat_pipeline.settings.schema import Values
 from jat_pipeline.settings.values import show
-from jat_pipeline.storage.encoding import map_array
+from jat_pipeline.storage.encoding import map_array, map_table
 from jat_pipeline.storage.folder import Folder
 from jat_pipeline.storage.manifest import Manifest
 from jat_pipeline.storage.node_cache import NodeCache
-from jat_pipeline.storage.records import Record
 
 M = TypeVar("M", bound=Manifest)
-R = TypeVar("R", bound=Record)
+
+_READERS: dict[str, Callable[[Path], Any]] = {
+    ".json": lambda path: json.loads(path.read_bytes()),
+    ".npy": map_array,
+    ".arrow": map_table,
+    ".parquet": partial(pq.read_table, partitioning=None),
+    ".safetensors": load_file,
+}
 
 
 class Artifact(Generic[M]):
-    """Pickles as just its place and manifest, so that a Ray task can take it along."""
+    """A finished folder. It pickles as just its place and manifest, so that a Ray task can take it along."""
 
     manifest_type: type[M]
 
     def __init__(self, folder: Folder, cache: NodeCache | None = None, manifest: M | None = None) -> None:
-        self.folder, self.cache = folder, cache or NodeCache()
+        self.folder = folder
+        self.cache = cache or NodeCache()
         self.manifest: M = manifest or self.manifest_type.require(folder)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -40,15 +52,20 @@ class Artifact(Generic[M]):
         remedy = f"Run `jat {self.manifest.COMMAND}` again, which repairs it."
         return self.cache.fetch(self.folder, name, self.manifest.files[name], remedy)
 
-    def array(self, name: str) -> np.ndarray:
-        return map_array(self.file(f"{name}.npy"))
+    def load(self, name: str) -> Any:
+        """Returns a file's content in today's format: parsed JSON, an array, a table or named arrays."""
+        if self.manifest.format_version < self.manifest.VERSION:
+            return upgrade.file(self.manifest.stage, name, lambda old: self._read(old) if self.has(old) else None)
+        return self._read(name)
 
-    def record(self, name: str, kind: type[R]) -> R:
-        content = json.loads(self.file(name).read_bytes())
-        return kind.model_validate(self.manifest.migrated(name, content, self.manifest.format_version))
+    def array(self, name: str) -> np.ndarray:
+        return self.load(f"{name}.npy")
+
+    def _read(self, name: str) -> Any:
+        return _READERS[Path(name).suffix](self.file(name))
 
     def refuse_other(self, made_as: str, made: Values, asked: Values) -> None:
-        """A later stage cannot change what this one fixed."""
+        """Refuses settings of a later stage that differ from those which this one fixed."""
         for key, value in asked.items():
             if value != made.get(key):
                 raise InputError(

@@ -7,9 +7,10 @@ from jat_pipeline.runtime.spelling import plain_spelling
 
 
 def chosen_class(chosen: str, classes: list[ClassName], multilabel: bool) -> int | None:
-    """The index of the class that `chosen` names. Among over two classes, "none" asks for no class in particular."""
+    """Returns the index of the class that `chosen` names. Among over two classes, "none" asks for no class."""
     names = [str(name) for name in classes]
-    plain, wanted = [plain_spelling(name) for name in names], plain_spelling(chosen)
+    plain = [plain_spelling(name) for name in names]
+    wanted = plain_spelling(chosen)
     if wanted == "none" and wanted not in plain and len(names) > 2:
         return None
     if multilabel or not 2 <= len(names) <= MANY_CLASSES:

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from jat.graph.csr import Graph
 from jat.structure.rows import Rows, align
 from jat_pipeline.artifacts.artifact import Artifact
-from jat_pipeline.artifacts.graph import WHOLE, StoredGraph
+from jat_pipeline.artifacts.graph import StoredGraph
+from jat_pipeline.artifacts.graph_records import WHOLE
 from jat_pipeline.errors import InputError
 from jat_pipeline.settings.choices import Choices
 from jat_pipeline.settings.schema import Values
@@ -37,7 +37,8 @@ class CoefficientFacts(Record):
 
 
 class CoefficientsManifest(Manifest):
-    STAGE, COMMAND = "coefficients", "solve"
+    STAGE = "coefficients"
+    COMMAND = "solve"
     facts: CoefficientFacts
 
 
@@ -63,7 +64,7 @@ class StoredCoefficients(Artifact[CoefficientsManifest]):
     def check_matches(self, graph: StoredGraph) -> None:
         identity = self.manifest.identity
         same_ids = identity.get("input.node_ids") in (None, graph.facts.ids_fingerprint)
-        if identity["input.topology"] != graph.topology_fingerprint() or not same_ids:
+        if identity["input.topology"] != graph.manifest.topology() or not same_ids:
             raise InputError(
                 f"{self.folder} was solved for another graph than {graph.folder}: the edges or the order of the "
                 "nodes differ. Run `jat solve` on this graph."
@@ -75,14 +76,14 @@ class StoredCoefficients(Artifact[CoefficientsManifest]):
         return {key: value for key, value in self.manifest.identity.items() if key.startswith("structure.")}
 
     def settle(self, choices: Choices) -> Choices:
-        """A later stage's choices, with what solve fixed. One that says otherwise is refused."""
+        """Adds what solve fixed to a later stage's choices. A choice that says otherwise is refused."""
         self.refuse_other("solved", self.structure, choices.section(*self.structure, "structure.max_neighbors"))
         return choices.over(self.manifest.settings)
 
     def parts(self, view: str = WHOLE) -> Iterator[Rows]:
         for name in self.manifest.files:
             if name.startswith(part_prefix(view)):
-                table = pq.read_table(self.file(name))
+                table = self.load(name)
                 yield Rows(*(table[column].to_numpy() for column in ("row", "col", "value")))
 
     def aligned(self, graph: Graph, view: str = WHOLE) -> np.ndarray:

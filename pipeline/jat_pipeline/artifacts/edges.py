@@ -15,11 +15,10 @@ class EdgeColumn(Record):
     levels: tuple[str, ...] = ()
     marks_empty: bool = False
     dated: bool = False
-    day_first: bool | None = None
 
-    def attributes(self) -> list[Attribute]:
+    def attributes(self, as_of: float | None = None) -> list[Attribute]:
         names = [self.column] if self.width == 1 else [f"{self.column}[{n}]" for n in range(self.width)]
-        return [ATTRIBUTES[self.kind](name, self.levels, self.marks_empty) for name in names]
+        return [ATTRIBUTES[self.kind](name, self.levels, self.marks_empty, as_of) for name in names]
 
 
 class EdgeTransform(Record):
@@ -33,8 +32,9 @@ class EdgeTransform(Record):
     columns: list[EdgeColumn]
     ends_in_order: bool = False  # Directed, though each edge ran from the lower id to the higher, or the reverse.
 
-    def table(self, ends: np.ndarray, values: np.ndarray) -> EdgeTable:
-        attributes = [attribute for column in self.columns for attribute in column.attributes()]
+    def table(self, ends: np.ndarray, values: np.ndarray, as_of: float | None = None) -> EdgeTable:
+        """Ages count from `as_of`, or else from each column's latest time."""
+        attributes = [attribute for column in self.columns for attribute in column.attributes(as_of)]
         return EdgeTable(self.name, self.directed, self.parallel, attributes, ends, values)
 
 

@@ -14,29 +14,35 @@ from scipy import sparse
 from jat.graph.csr import Graph
 from jat.structure.attributes import EdgeTable
 from jat.tasks.labels import Labels, Quantities
-from jat.tasks.splits import SPLITS, TRAIN
+from jat.tasks.splits import SPLITS
 from jat.tasks.task import Target
 from jat_pipeline.artifacts.artifact import Artifact
-from jat_pipeline.artifacts.cases import Cases
+from jat_pipeline.artifacts.cases import CASES, Cases
 from jat_pipeline.artifacts.edges import EdgeArrays, EdgeTransform, edge_array_name
-from jat_pipeline.artifacts.graph_records import GraphDescription, GraphFacts, GraphManifest
+from jat_pipeline.artifacts.graph_records import (
+    INDUCTIVE_VIEWS,
+    TOPOLOGY,
+    WHOLE,
+    GraphDescription,
+    GraphFacts,
+    GraphManifest,
+    view_files,
+)
 from jat_pipeline.artifacts.kinds import Kinds, kind_columns, kind_rows, node_keys
 from jat_pipeline.artifacts.profile import PROFILE, Profile
 from jat_pipeline.runtime.arrow import TEXT, as_lists
 from jat_pipeline.runtime.memory import in_blocks
 from jat_pipeline.settings.choices import Choices
 from jat_pipeline.settings.schema import PATH_KEYS, TABLE_KEYS, Values
-from jat_pipeline.storage.encoding import save_rows
+from jat_pipeline.storage.encoding import save_rows, save_table
 from jat_pipeline.storage.folder import checksum_file
 from jat_pipeline.storage.records import Checksum, json_bytes
 
-WHOLE = ""
-INDUCTIVE_VIEWS = ("train", "valid")  # The graph as it stood by the end of each period.
 _SPARSE_PARTS = ("features_values", "features_indices", "features_indptr")
 
 
 def label_column(labels: Labels) -> pa.Array | pa.ChunkedArray:
-    """Labels under the user's own names."""
+    """Returns the labels under the user's own names."""
     if isinstance(labels, Quantities):
         return pa.array(labels.values, from_pandas=True)
     names = pa.array(labels.names, None if labels.names else pa.string())
@@ -47,14 +53,6 @@ def label_column(labels: Labels) -> pa.Array | pa.ChunkedArray:
 
 def split_column(split: np.ndarray) -> pa.Array:
     return label_column(Labels(list(SPLITS), split))
-
-
-def _in_view(view: str, *names: str) -> list[str]:
-    return [f"{view}_{name}" if view else name for name in names]
-
-
-def _topology_names(view: str) -> list[str]:
-    return _in_view(view, "indptr", "indices")
 
 
 @dataclass
@@ -86,33 +84,33 @@ class GraphContent:
         description: GraphDescription,
         features: Iterable[tuple[str, sparse.csr_array | Iterable[np.ndarray]]],
         scaling: np.ndarray,
-        profile: Profile | None,
+        profile: Profile,
     ) -> dict[str, Checksum]:
         """`features` are the whole graph's, and those of each view in which they differ. Dense ones come in blocks."""
         for leftover in directory.glob("[!_]*"):
             leftover.unlink()
-        arrays = {"labels": self.cases.labels.values, "split": self.cases.split, "periods": self.cases.periods}
-        arrays |= {"spectral": self.spectral, "scaling": scaling}
+        arrays = {"spectral.npy": self.spectral, "scaling.npy": scaling}
         for view, graph in self.views.items():
-            arrays |= zip(_topology_names(view), (graph.indptr, graph.indices), strict=True)
+            arrays |= zip(view_files(view, *TOPOLOGY), (graph.indptr, graph.indices), strict=True)
         for number, table in enumerate(self.edges):
-            arrays |= {edge_array_name(number, part): array for part, array in vars(table).items()}
+            arrays |= {f"{edge_array_name(number, part)}.npy": array for part, array in vars(table).items()}
         for view, matrix in features:
             if isinstance(matrix, sparse.csr_array):
-                arrays |= zip(_in_view(view, *_SPARSE_PARTS), (matrix.data, matrix.indices, matrix.indptr), strict=True)
+                parts = matrix.data, matrix.indices, matrix.indptr
+                arrays |= zip(view_files(view, *_SPARSE_PARTS), parts, strict=True)
             else:
-                (name,) = _in_view(view, "features.npy")
+                (name,) = view_files(view, "features")
                 save_rows(directory / name, (len(self.ids), scaling.shape[1]), np.float32, matrix)
         for name, array in arrays.items():
             if array is not None:
-                save_rows(directory / f"{name}.npy", array.shape, array.dtype, in_blocks(array.reshape(-1)))
+                save_rows(directory / name, array.shape, array.dtype, in_blocks(array.reshape(-1)))
+        save_table(directory / CASES, self.cases.table())
         columns = {"index": np.arange(len(self.ids)), "id": self.ids} | kind_columns(self.kinds)
         columns |= {"label": label_column(self.cases.labels), "split": split_column(self.cases.split)}
         with (directory / "nodes.parquet").open("wb") as stream:
             pq.write_table(pa.table(columns), stream)
         (directory / "graph.json").write_bytes(json_bytes(description))
-        if profile:
-            (directory / PROFILE).write_bytes(json_bytes(profile))
+        (directory / PROFILE).write_bytes(json_bytes(profile))
         return {path.name: checksum_file(path) for path in directory.glob("[!_]*")}
 
 
@@ -125,7 +123,7 @@ class StoredGraph(Artifact[GraphManifest]):
 
     @property
     def is_inductive(self) -> bool:
-        return self.has("periods.npy")
+        return self.cases.periods is not None
 
     @property
     def is_sparse(self) -> bool:
@@ -137,17 +135,16 @@ class StoredGraph(Artifact[GraphManifest]):
 
     @property
     def training_views(self) -> tuple[str, str]:
-        """The graph as training, and as validation, may see it."""
+        """The names of the views that training and validation may see."""
         return INDUCTIVE_VIEWS if self.is_inductive else (WHOLE, WHOLE)
 
     @cached_property
     def description(self) -> GraphDescription:
-        return self.record("graph.json", GraphDescription)
+        return GraphDescription.model_validate(self.load("graph.json"))
 
-    @cached_property
-    def profile(self) -> Profile | None:
-        """From format 3."""
-        return self.record(PROFILE, Profile) if self.has(PROFILE) else None
+    @property
+    def profile(self) -> Profile:
+        return Profile.model_validate(self.load(PROFILE))
 
     @cached_property
     def ids(self) -> pa.Array:
@@ -158,82 +155,89 @@ class StoredGraph(Artifact[GraphManifest]):
         return node_keys(self.ids, self.facts.kinds)
 
     @cached_property
+    def cases(self) -> Cases:
+        return Cases.from_table(self.load(CASES), self.description.classes)
+
+    @property
     def labels(self) -> Labels:
-        values = self.array("labels")
-        return Quantities([], values) if values.dtype.kind == "f" else Labels(self.description.classes, values)
+        return self.cases.labels
+
+    @property
+    def split(self) -> np.ndarray:
+        return self.cases.split
+
+    def labelled(self, split: str) -> np.ndarray:
+        return self.cases.labelled(split)
+
+    def visible(self) -> np.ndarray:
+        """Returns the nodes that training may see."""
+        return np.flatnonzero(self.cases.seen)
 
     @property
     def target(self) -> Target:
         scale = self.description.label_scale
         return Target(1 if scale else self.facts.classes, self.facts.multilabel, self.description.positive, scale)
 
-    def labelled_kinds(self) -> list[str] | None:
-        rows = kind_rows(self.facts.kinds) if self.facts.kinds else None
-        return None if rows is None else [kind for kind in rows if self.labels.present[rows[kind]].any()]
-
-    @cached_property
-    def split(self) -> np.ndarray:
-        return self.array("split")
-
-    def labelled(self, split: str) -> np.ndarray:
-        """The labelled nodes of a split, or of "all"."""
-        inside = True if split == "all" else self.split == SPLITS.index(split)
-        return np.flatnonzero(self.labels.present & inside)
-
-    def visible(self) -> np.ndarray:
-        """The nodes that training may see."""
-        return np.flatnonzero(self.array("periods") == TRAIN) if self.is_inductive else np.arange(self.facts.nodes)
-
     @property
-    def unplaced(self) -> np.ndarray | None:
-        """Marks the nodes whose degrees and structure a model is not shown, if there are any.
+    def kind_rows(self) -> dict[str, slice]:
+        """Each kind's nodes. A graph without kinds has the one kind ""."""
+        return kind_rows(self.facts.kinds or {"": self.facts.nodes})
 
-        On its own graph those tell the communities apart, so a new community would pass for the one of its size.
-        """
-        return None
+    def labelled_kinds(self) -> list[str] | None:
+        if not self.facts.kinds:
+            return None
+        return [kind for kind, rows in self.kind_rows.items() if self.labels.present[rows].any()]
 
     def topology(self, view: str = WHOLE) -> Graph:
-        return Graph(*map(self.array, _topology_names(view)))
+        return Graph(*map(self.load, view_files(view, *TOPOLOGY)))
 
     def content(self) -> GraphContent:
         views = {view: self.topology(view) for view in self.views}
-        periods = self.array("periods") if self.is_inductive else None
-        return GraphContent(self.ids, views, Cases(self.labels, self.split, periods), kinds=self.facts.kinds)
-
-    def topology_fingerprint(self) -> str:
-        return self.manifest.content(*(f"{name}.npy" for view in self.views for name in _topology_names(view)))
+        return GraphContent(self.ids, views, self.cases, kinds=self.facts.kinds)
 
     @property
     def features_differ_by_view(self) -> bool:
         return any(name.startswith("train_features") for name in self.manifest.files)
 
     def features(self, view: str = WHOLE) -> np.ndarray | sparse.csr_array:
-        view, shape = view if self.features_differ_by_view else WHOLE, (self.facts.nodes, self.facts.features)
+        if not self.features_differ_by_view:
+            view = WHOLE
         if not self.is_sparse:
-            return self.array(*_in_view(view, "features"))
-        return sparse.csr_array(tuple(map(self.array, _in_view(view, *_SPARSE_PARTS))), shape=shape)
+            return self.load(*view_files(view, "features"))
+        parts = tuple(map(self.load, view_files(view, *_SPARSE_PARTS)))
+        return sparse.csr_array(parts, shape=(self.facts.nodes, self.facts.features))
+
+    def given_columns(self) -> np.ndarray:
+        """Marks the features that come from the source. The others are eigenvectors."""
+        return np.arange(self.facts.features) < self.facts.features - self.facts.spectral_features
+
+    def narrow_columns(self) -> np.ndarray:
+        """Marks the given features that are no part of a text or another wide column."""
+        is_narrow = self.given_columns()
+        for start, stop in self.description.wide_columns or ():
+            is_narrow[start:stop] = False
+        return is_narrow
 
     def named_columns(self) -> np.ndarray:
-        """The features that come from a table's numbers and categories, and not from a matrix, a text or a spectrum."""
-        transforms = self.description.transforms
-        is_named = np.arange(self.facts.features) < self.facts.features - self.facts.spectral_features
-        for start, stop in ((0, transforms.matrix_width), *(self.description.wide_columns or ())):
-            is_named[start:stop] = False
-        return np.flatnonzero(is_named & (self.facts.traits.feature_kind != "sparse"))
+        """Returns the features that come from a table's numbers and categories, and not from a matrix or a text."""
+        is_named = self.narrow_columns() & (self.facts.traits.feature_kind != "sparse")
+        is_named[: self.description.transforms.matrix_width] = False
+        return np.flatnonzero(is_named)
 
     def edge_tables(self, view: str = WHOLE, transforms: list[EdgeTransform] | None = None) -> list[EdgeTable]:
         """A model's `transforms` may ask for other summaries of the same columns than the graph's own do."""
         tables = []
         for number, transform in enumerate(transforms or self.description.edges or ()):
             ends, values = (self.array(edge_array_name(number, part)) for part in ("ends", "values"))
-            if view != WHOLE:
+            if view == WHOLE:
+                tables.append(transform.table(ends, values, self.description.as_of))
+            else:
                 known = self.array(edge_array_name(number, "periods")) <= INDUCTIVE_VIEWS.index(view)
-                ends, values = ends[:, known], values[:, known]
-            tables.append(transform.table(ends, values))
+                tables.append(transform.table(ends[:, known], values[:, known]))
         return tables
 
     def settle(self, choices: Choices) -> Choices:
-        """A later stage's choices, with what ingest fixed. One that says otherwise is refused."""
+        """Adds what ingest fixed to a later stage's choices. A choice that says otherwise is refused."""
         made: Values = self.manifest.settings | {"train.inductive": self.is_inductive, "data.task": self.facts.task}
         asked = choices.section("data", "train.inductive")
         free = (*PATH_KEYS, *TABLE_KEYS, "data.normalize")

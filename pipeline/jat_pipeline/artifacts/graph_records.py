@@ -6,18 +6,28 @@ from pydantic import ConfigDict
 
 from jat.tasks.labels import ClassName
 from jat.tasks.task import LabelScale
+from jat_pipeline.artifacts import upgrade
 from jat_pipeline.artifacts.edges import EdgeTableFacts, EdgeTransform
 from jat_pipeline.artifacts.kinds import Kinds
 from jat_pipeline.artifacts.schema import Schema
 from jat_pipeline.settings.presets import GraphTraits
 from jat_pipeline.settings.schema import Values
-from jat_pipeline.storage.manifest import Manifest, facts_were_added
+from jat_pipeline.storage.manifest import Manifest
 from jat_pipeline.storage.records import Record
 
 SplitOrigin = Literal["time", "source", "random", "model", "none"]
+WHOLE = ""
+INDUCTIVE_VIEWS = ("train", "valid")  # The graph as it stood by the end of each period.
+TOPOLOGY = ("indptr", "indices")
 
 
-class _Counts(Record):
+def view_files(view: str, *arrays: str) -> list[str]:
+    return [f"{view}_{name}.npy" if view else f"{name}.npy" for name in arrays]
+
+
+class GraphSummary(Record):
+    """How a source was understood, as a dry run shows it."""
+
     nodes: int
     edges: int
     self_loops_dropped: int
@@ -27,38 +37,36 @@ class _Counts(Record):
     classes: int
     labelled_nodes: int
     split: dict[str, int]
-    protocol: str
+    protocol: str  # In words.
+    split_origin: SplitOrigin
     columns: dict[str, str]  # What was done with each, in words.
     features: int
     spectral_features: int
     multilabel: bool
     positive_label: ClassName | None
-
-
-class GraphSummary(_Counts):
-    """These are from format 2."""
-
-    split_origin: SplitOrigin = "source"
-    task: str = "classification"
+    task: str
     task_reason: str | None = None  # If a rule chose it.
     kinds: Kinds | None = None
     edge_tables: list[EdgeTableFacts] | None = None
     period_edges: dict[str, int] | None = None  # The pairs that each period sees, when training is inductive.
 
 
-class _Bookkeeping(_Counts):
+class GraphFacts(GraphSummary):
     traits: GraphTraits
     ids_fingerprint: str
-
-
-class GraphFacts(GraphSummary, _Bookkeeping):
-    """Its keys keep the order in which they were added to the format."""
+    from_python: bool = False  # Some input was a Python object, so no command can name it.
 
 
 class GraphManifest(Manifest):
-    STAGE, COMMAND = "graph", "ingest"
-    MIGRATIONS = (facts_were_added,) * 3
+    STAGE = "graph"
+    COMMAND = "ingest"
+    VERSION = 4
+    upgraded = staticmethod(upgrade.manifest)
     facts: GraphFacts
+
+    def topology(self) -> str:
+        """Returns a fingerprint of the adjacency of every view."""
+        return self.content(*(name for view in (WHOLE, *INDUCTIVE_VIEWS) for name in view_files(view, *TOPOLOGY)))
 
 
 class ColumnTransform(Record):
@@ -94,7 +102,6 @@ class GraphDescription(Record):
     carried_settings: Values  # For reading a later graph.
     source_schema: Schema = Schema()
     as_of: float | None = None  # The present that `data.as_of` gave, from which the edges' ages count.
-    # From format 2, where they apply.
-    label_scale: LabelScale | None = None
+    label_scale: LabelScale | None = None  # For regression.
     edges: list[EdgeTransform] | None = None
     wide_columns: list[tuple[int, int]] | None = None  # Ranges of features that get no bins.

@@ -19,12 +19,12 @@ def kind_numbers(kinds: Kinds) -> np.ndarray:
 
 
 def kind_columns(kinds: Kinds | None, nodes: slice = slice(None)) -> dict[str, pa.Array]:
-    """What a table of nodes has beside `id`."""
+    """Returns the columns that a table of nodes has beside `id`."""
     return {"kind": pa.array(list(kinds)).take(kind_numbers(kinds)[nodes])} if kinds else {}
 
 
 def node_keys(ids: pa.Array, kinds: Kinds | None) -> pa.Array:
-    """What tells nodes apart: the id, or `kind:id`."""
+    """A key tells a node from all others. It is the id or, with kinds, `kind:id`."""
     return joined_keys(kind_columns(kinds)["kind"], ids) if kinds else ids
 
 

@@ -4,14 +4,16 @@ import numpy as np
 
 from jat.tasks.splits import TRAIN
 from jat_pipeline.artifacts.graph import StoredGraph
-from jat_pipeline.artifacts.kinds import kind_rows
 from jat_pipeline.artifacts.profile import ColumnProfile, Degrees, Landmarks
 
-_SAMPLE, _MOST_CELLS = 1000, 2**24
+_SAMPLE = 1000
+_MOST_CELLS = 2**24
 
 
 def landmarks_of(graph: StoredGraph) -> Landmarks:
-    topology, labels, random = graph.topology(), graph.labels, np.random.default_rng(0)
+    topology = graph.topology()
+    labels = graph.labels
+    random = np.random.default_rng(0)
 
     def sample(count: int, most: int = _SAMPLE) -> np.ndarray:
         return np.sort(random.choice(count, min(count, most), replace=False, shuffle=False))
@@ -33,8 +35,9 @@ def landmarks_of(graph: StoredGraph) -> Landmarks:
 
 
 def degrees_of(graph: StoredGraph) -> dict[str, Degrees]:
-    degrees, found = graph.topology().degrees(), {}
-    for kind, rows in kind_rows(graph.facts.kinds or {"": graph.facts.nodes}).items():
+    degrees = graph.topology().degrees()
+    found = {}
+    for kind, rows in graph.kind_rows.items():
         if len(own := degrees[rows]):
             profile = ColumnProfile.of_numbers(np.where(own, own, np.nan))
             found[kind] = Degrees(mean=float(own.mean()), profile=profile)
@@ -42,7 +45,7 @@ def degrees_of(graph: StoredGraph) -> dict[str, Degrees]:
 
 
 def traits_of(graph: StoredGraph, nodes: np.ndarray) -> np.ndarray:
-    """[2, nodes]: the degree, and a fixed mixture of the features. Eigenvectors follow the id, and prove nothing."""
-    numbers = np.arange(1.0, graph.facts.features + 1)
-    weights = np.sin(numbers**2) * (numbers <= graph.facts.features - graph.facts.spectral_features)
+    """Returns each node's degree and a fixed mixture of its features, as [2, nodes]."""
+    # Eigenvectors follow the id, so they would prove nothing.
+    weights = np.sin(np.arange(1.0, graph.facts.features + 1) ** 2) * graph.given_columns()
     return np.stack([graph.topology().degrees()[nodes], graph.features()[nodes] @ weights])

@@ -7,24 +7,26 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
-from pydantic import Field
 
 from jat.tasks.labels import ClassName, Labels, Quantities
 from jat.tasks.task import LOWER_IS_BETTER, Decisions
+from jat_pipeline.artifacts import upgrade
 from jat_pipeline.artifacts.artifact import Artifact
 from jat_pipeline.artifacts.graph import StoredGraph, label_column, split_column
 from jat_pipeline.artifacts.kinds import kind_columns
 from jat_pipeline.runtime.arrow import as_column, places_in
-from jat_pipeline.storage.manifest import Manifest, facts_were_added
+from jat_pipeline.storage.manifest import Manifest
 from jat_pipeline.storage.records import Record
 
-METRICS, BASELINES = "_metrics.json", "_baselines.safetensors"
-RANKED, CSV = "ranked.parquet", "predictions.csv"
-MODEL, NETWORK = "Model", "Network"  # Among the baselines' scores.
+METRICS = "_metrics.json"
+BASELINES = "_baselines.safetensors"
+RANKED = "ranked.parquet"
+CSV = "predictions.csv"
+MODEL, NETWORK = "Model", "Network"  # Their names among the baselines' scores.
 
 
 def shown(score: float, decimals: int = 4) -> str:
-    """An error in the label's units may be of any size."""
+    """Formats a score, which may be of any size if it is an error in the label's units."""
     if 0 < abs(score) < 10 ** (1 - decimals):
         return f"{score:.3g}"
     return f"{score:.{decimals if abs(score) < 10_000 else 0}f}"
@@ -39,9 +41,8 @@ class BaselineFacts(Record):
     scores: dict[str, dict[str, float | None]]  # The model's first and then, if it is a blend, its network's.
     fitted_on: dict[str, int]  # Training nodes.
     winners: list[str]  # Those that beat the model by more than noise, the best first.
-    # From format 6.
-    intervals: dict[str, tuple[float, float] | None] = Field(default_factory=dict)  # 95%, of the metric.
-    level: list[str] = Field(default_factory=list)  # Those whose difference from the model is within noise.
+    intervals: dict[str, tuple[float, float] | None]  # 95%, of the metric.
+    level: list[str]  # Those whose difference from the model is within noise.
 
     def title(self, name: str) -> str:
         return "model (the blend)" if name == MODEL and NETWORK in self.scores else name.lower()
@@ -53,7 +54,8 @@ class BaselineFacts(Record):
     @property
     def verdict(self) -> str:
         scores = {name: row[self.metric] or 0.0 for name, row in self.scores.items()}
-        ours, baselines = scores[MODEL], [name for name in scores if name not in (MODEL, NETWORK)]
+        ours = scores[MODEL]
+        baselines = [name for name in scores if name not in (MODEL, NETWORK)]
         best = (min if self.metric in LOWER_IS_BETTER else max)(baselines, key=scores.__getitem__)
         name = self.winners[0] if self.winners else best
         both = f"{self.metric} {shown(scores[name])} against {shown(ours)}"
@@ -81,20 +83,21 @@ class RankingFacts(Record):
 class PredictionFacts(Record):
     nodes: int
     metrics: dict[str, dict[str, int | float | None]]  # By split and then by name; `nodes` counts those scored.
-    # These three are None in format 1.
-    device: str | None = None
+    device: str
     gpu: str | None = None
-    backend: str | None = None
-    baselines: BaselineFacts | None = None  # From format 3, on the graph that the model was trained on.
-    # From format 5.
+    backend: str
+    baselines: BaselineFacts | None = None  # Only on the graph that the model was trained on.
     ranking: RankingFacts | None = None
     about_confidence: str | None = None  # Why it is under 0.5 for some nodes, if it is.
-    inputs: dict[str, list[str]] | None = None  # By stage: where it was, seen from this folder and in full.
+    drift: list[str]  # Those of the manifest's notes that warn of drift.
+    inputs: dict[str, list[str]]  # By stage: where it was, seen from this folder and in full.
 
 
 class PredictionsManifest(Manifest):
-    STAGE, COMMAND = "predictions", "predict"
-    MIGRATIONS = (facts_were_added,) * 5
+    STAGE = "predictions"
+    COMMAND = "predict"
+    VERSION = 6
+    upgraded = staticmethod(upgrade.manifest)
     facts: PredictionFacts
 
 
@@ -107,7 +110,8 @@ def prediction_table(
     graph: StoredGraph, nodes: slice, predictions: Labels, outputs: dict[str, np.ndarray], kinds: list[str] | None
 ) -> pa.Table:
     """`outputs` follow the split, but for `confidence`. With kinds, only those that had labels are predicted."""
-    kind, labels = kind_columns(graph.facts.kinds, nodes), graph.labels.of(nodes)
+    kind = kind_columns(graph.facts.kinds, nodes)
+    labels = graph.labels.of(nodes)
     made = {"prediction": label_column(predictions)} | {name: as_column(values) for name, values in outputs.items()}
     if kind:
         wanted = pc.is_in(kind["kind"], pa.array(kinds, pa.string())).to_numpy(zero_copy_only=False)
@@ -128,19 +132,20 @@ class StoredPredictions(Artifact[PredictionsManifest]):
 
     def ranked(self) -> pa.Table | None:
         name = next((name for name in (RANKED, f"_{RANKED}") if self.has(name)), None)
-        return pq.read_table(self.file(name), partitioning=None) if name else None
+        return self.load(name) if name else None
 
     def table(self, columns: list[str] | None = None) -> pa.Table:
-        """One row for each node, in the graph's order."""
+        """Returns one row for each node, in the graph's order."""
         return pa.concat_tables(pq.read_table(part, columns=columns, partitioning=None) for part in self._parts())
 
     def decisions(self, nodes: np.ndarray, classes: list[ClassName]) -> Decisions:
-        """What was written for these nodes, in class numbers again."""
+        """Returns what was written for these nodes, in class numbers again."""
         wanted = [name for name in pq.read_schema(next(self._parts())).names if name in ("prediction", "score")]
         rows = self.table(wanted).take(nodes)
         if not classes:
             return Decisions(rows["prediction"].to_numpy())
-        cells, names = rows["prediction"].combine_chunks(), pa.array(classes)
+        cells = rows["prediction"].combine_chunks()
+        names = pa.array(classes)
         if not pa.types.is_list(cells.type):
             return Decisions(places_in(cells, names), rows["score"].to_numpy() if "score" in wanted else None)
         matrix = np.zeros((len(nodes), len(names)), np.int8)

@@ -1,14 +1,14 @@
-"""`profile.json`: what a graph's columns were like. A model keeps its own graph's, to read and judge later ones by."""
+"""`profile.json`: what a graph's columns were like. A model keeps its own graph's, to judge later ones by."""
 
 from typing import Self
 
 import numpy as np
 
-from jat_pipeline.artifacts.learned import Learned
 from jat_pipeline.runtime.memory import in_blocks, rows_of
 from jat_pipeline.storage.records import Record
 
-PROFILE, LANDMARKS = "profile.json", "landmarks.json"
+PROFILE = "profile.json"
+LANDMARKS = "landmarks.json"
 _LEVELS = (np.arange(41) + 0.5) / 41
 _MOST_VALUES = 100_000
 
@@ -50,10 +50,11 @@ class ColumnProfile(Record):
 
     @classmethod
     def of_numbers(cls, numbers: np.ndarray, measure: str = "") -> Self:
-        """NaN is blank."""
+        """A NaN counts as a blank cell."""
         numbers = sample_of(numbers)
         filled = numbers[~np.isnan(numbers)]
-        values, sizes = Spread.of(filled), Spread.of(np.abs(filled[filled != 0]))
+        values = Spread.of(filled)
+        sizes = Spread.of(np.abs(filled[filled != 0]))
         return cls(rows=len(numbers), blank=len(numbers) - len(filled), values=values, sizes=sizes, measure=measure)
 
     @classmethod
@@ -65,8 +66,8 @@ class ColumnProfile(Record):
 
 
 class Profile(Record):
-    learned: Learned
     columns: dict[str, ColumnProfile]  # By title, such as "column 'amount'".
+    is_measured: bool = True  # Otherwise the columns are unknown, and cannot be checked for drift.
 
 
 class Degrees(Record):

@@ -11,6 +11,7 @@ from jat_pipeline.artifacts.predictions import PredictionsManifest, StoredPredic
 from jat_pipeline.artifacts.scored_graph import ScoredGraph
 from jat_pipeline.errors import InputError
 from jat_pipeline.settings.resolve import needs_coefficients
+from jat_pipeline.settings.schema import Settings
 from jat_pipeline.storage.folder import Folder
 from jat_pipeline.storage.manifest import Manifest, stage_in
 from jat_pipeline.storage.node_cache import NodeCache
@@ -18,8 +19,8 @@ from jat_pipeline.storage.node_cache import NodeCache
 STAGES: tuple[type[Manifest], ...] = (GraphManifest, CoefficientsManifest, ModelManifest, PredictionsManifest)
 
 
-def stale_stages(root: Folder, manifests: list[Manifest]) -> dict[str, str]:
-    """For each stage that was made from something other than what now stands beside it, the reason."""
+def stale_stages(manifests: list[Manifest]) -> dict[str, str]:
+    """Gives the reason for each stage that was made from something other than what now stands beside it."""
     now: dict[str, tuple[str, str]] = {}  # By input: the stage that supplies it, and its fingerprint.
     stale: dict[str, str] = {}
     for manifest in manifests:
@@ -30,36 +31,45 @@ def stale_stages(root: Folder, manifests: list[Manifest]) -> dict[str, str]:
                     manifest.stage, f"{source}/ " + ("is stale" if used == content else "has changed since")
                 )
         if isinstance(manifest, GraphManifest):
-            now["topology"] = "graph", StoredGraph(root / "graph", manifest=manifest).topology_fingerprint()
+            now["topology"] = "graph", manifest.topology()
             now["node_ids"] = "graph", manifest.facts.ids_fingerprint
-        if isinstance(manifest, ModelManifest):
-            now["weights"] = "model", StoredModel(root / "model", manifest=manifest).fingerprint()
-        else:
-            now[manifest.stage] = manifest.stage, manifest.content()
+        now[_input_name(manifest.stage)] = manifest.stage, manifest.fingerprint()
     return stale
 
 
-def input_folder(predictions: StoredPredictions, stage: str) -> Folder | None:
-    """Where that input of a scored folder is now, unchanged. None if it has gone, or was never there."""
-    folder, identity = predictions.folder, predictions.manifest.identity
-    ways = (predictions.manifest.facts.inputs or {}).get(stage, [])
-    places = [
-        folder / f"_{stage}",
-        *map(folder.follow, ways),
-        Folder.at(folder.location.rpartition("/")[0] + f"/{stage}"),
-    ]
-    wanted = identity.get("input.weights" if stage == ModelManifest.STAGE else f"input.{stage}")
-    return next((place for place in places if wanted and _content(place, stage) == wanted), None)
+def _input_name(stage: str) -> str:
+    """Returns the name under which a later stage's identity has this one's fingerprint."""
+    return "weights" if stage == ModelManifest.STAGE else stage
 
 
-def _content(folder: Folder, stage: str) -> str | None:
-    (kind,) = (kind for kind in STAGES if stage == kind.STAGE)
-    if folder.has() or (manifest := kind.find(folder)) is None:
-        return None
-    return (
-        StoredModel(folder, manifest=manifest).fingerprint()
-        if isinstance(manifest, ModelManifest)
-        else manifest.content()
+def input_folder(predictions: StoredPredictions, kind: type[Manifest]) -> Folder | None:
+    """Finds an input of a scored folder, unchanged. Returns None if it has gone, or was never there."""
+    folder = predictions.folder
+    wanted = predictions.manifest.identity.get(f"input.{_input_name(kind.STAGE)}")
+    recorded = map(folder.follow, predictions.manifest.facts.inputs.get(kind.STAGE, ()))
+    beside = Folder.at(folder.location.rpartition("/")[0] + f"/{kind.STAGE}")
+    for place in (folder / f"_{kind.STAGE}", *recorded, beside):
+        if not place.has() and (manifest := kind.find(place)) and manifest.fingerprint() == wanted:
+            return place
+    return None
+
+
+def _required_input(scored: StoredPredictions, kind: type[Manifest], moved_model: Folder | None) -> Folder:
+    if kind is ModelManifest and moved_model is not None:
+        if kind.require(moved_model).fingerprint() != scored.manifest.identity["input.weights"]:
+            raise InputError(
+                f"{moved_model} is not the model that scored {scored.folder}. "
+                "Give that one, or run `jat predict` again."
+            )
+        return moved_model
+    if found := input_folder(scored, kind):
+        return found
+    ways = scored.manifest.facts.inputs.get(kind.STAGE)
+    where = f" (it was {ways[-1]})" if ways else ""
+    fix = "Give its folder as --model" if kind is ModelManifest else "Put it back"
+    raise InputError(
+        f"The {kind.STAGE} that {scored.folder} was made from has moved or changed{where}. "
+        f"{fix}, or run `jat predict` again."
     )
 
 
@@ -68,52 +78,43 @@ class StoredRun:
     """Predictions with all that they were made from."""
 
     graph: ScoredGraph
-    coefficients: StoredCoefficients | None
-    model: StoredModel
     predictions: StoredPredictions
 
     @classmethod
     def open(cls, root: Folder, cache: NodeCache | None = None, model: Folder | None = None) -> "StoredRun":
         """`root` is a run's folder or a scored one. `model` says where a scored folder's model has moved."""
         if stage_in(root) == PredictionsManifest.STAGE:
-            return cls._of_scored(StoredPredictions(root, cache), model)
+            scored = StoredPredictions(root, cache)
+            return cls._of(scored, lambda kind: _required_input(scored, kind, model))
         if root.has() or "graph" not in root.entries():
             raise InputError(f"{root} is not a finished folder of `jat run` or `jat predict`. Give one's --out.")
         if model is not None:
             raise InputError(f"{root} is a whole run, with a model of its own. Leave out --model.")
-        run = cls._of(lambda stage: root / stage, cache)
-        for stage, reason in stale_stages(root, run.manifests).items():
+        for kind in (GraphManifest, ModelManifest):
+            kind.require(root / kind.STAGE)  # So that the first unfinished stage is the one that is named.
+        run = cls._of(StoredPredictions(root / "predictions", cache), lambda kind: root / kind.STAGE)
+        for stage, reason in stale_stages(run.manifests).items():
             raise InputError(f"{root / stage} is stale: {reason}. Run `jat run` again with --overwrite.")
         return run
 
     @classmethod
-    def _of_scored(cls, predictions: StoredPredictions, model: Folder | None) -> "StoredRun":
-        root = predictions.folder
-        if model is not None and StoredModel(model).fingerprint() != predictions.manifest.identity["input.weights"]:
-            raise InputError(f"{model} is not the model that scored {root}. Give that one, or run `jat predict` again.")
+    def _of(cls, predictions: StoredPredictions, find: Callable[[type[Manifest]], Folder]) -> "StoredRun":
+        cache = predictions.cache
+        settings = Settings.from_flat(predictions.manifest.settings)
+        graph = StoredGraph(find(GraphManifest), cache)
+        model = StoredModel(find(ModelManifest), cache, positive_label=settings.data.positive_label)
+        coefficients = None
+        if needs_coefficients(model.settings):
+            coefficients = StoredCoefficients(find(CoefficientsManifest), cache)
+        return cls(ScoredGraph(graph, coefficients, model, settings.predict.use_new_labels), predictions)
 
-        def place(stage: str) -> Folder:
-            given = {ModelManifest.STAGE: model, PredictionsManifest.STAGE: root}
-            if found := given.get(stage) or input_folder(predictions, stage):
-                return found
-            ways = (predictions.manifest.facts.inputs or {}).get(stage)
-            fix = "Give its folder as --model" if stage == ModelManifest.STAGE else "Put it back"
-            raise InputError(
-                f"The {stage} that {root} was made from has moved or changed{f' (it was {ways[-1]})' if ways else ''}. "
-                f"{fix}, or run `jat predict` again."
-            )
+    @property
+    def model(self) -> StoredModel:
+        return self.graph.model
 
-        return cls._of(place, predictions.cache)
-
-    @classmethod
-    def _of(cls, place: Callable[[str], Folder], cache: NodeCache | None) -> "StoredRun":
-        graph, model = StoredGraph(place("graph"), cache), StoredModel(place("model"), cache)
-        coefficients = StoredCoefficients(place("coefficients"), cache) if needs_coefficients(model.settings) else None
-        predictions = StoredPredictions(place("predictions"), cache)
-        if (positive := predictions.manifest.settings.get("data.positive_label")) is not None:
-            model = StoredModel(model.folder, cache, model.manifest, str(positive))
-        with_labels = bool(predictions.manifest.settings.get("predict.use_new_labels"))
-        return cls(ScoredGraph(graph, model, with_labels), coefficients, model, predictions)
+    @property
+    def coefficients(self) -> StoredCoefficients | None:
+        return self.graph.coefficients
 
     @property
     def manifests(self) -> list[Manifest]:

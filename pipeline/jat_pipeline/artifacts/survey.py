@@ -1,6 +1,6 @@
 """What was learned about a graph before training: which inputs help, and how the derived ones are scaled."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -22,7 +22,7 @@ class Findings(Record):
     structure_weight: float
     gains: dict[str, float]  # By input: the share of a linear model's validation loss that it removed.
     spectrum: Spectrum | None
-    aggregate_weight: float = 1.0
+    aggregate_weight: float
 
     @property
     def only_edges_help(self) -> bool:
@@ -38,14 +38,14 @@ class Survey:
     bin_lows: np.ndarray
     bin_widths: np.ndarray
     vectors: np.ndarray  # [N, k], in the training graph's order of nodes. k is 0 without a spectrum.
-    # From format 4, for the edges' own channels and aggregates: [4, width], as `squeezing` gives them.
-    channel_scaling: np.ndarray = field(default_factory=lambda: np.empty((4, 0), np.float32))
-    aggregate_scaling: np.ndarray = field(default_factory=lambda: np.empty((4, 0), np.float32))
+    # The edges' own channels and aggregates are scaled by [4, width], as `squeezing` gives it. The width may be 0.
+    channel_scaling: np.ndarray
+    aggregate_scaling: np.ndarray
 
     def settled(self, settings: Settings) -> Settings:
         names = ("label_inputs", "eigenvectors", "feature_weight")
-        found = {name: getattr(self.findings, name) for name in names if getattr(settings.model, name) is None}
-        return replace(settings, model=replace(settings.model, **found))
+        unset = (name for name in names if getattr(settings.model, name) is None)
+        return settings.but({f"model.{name}": getattr(self.findings, name) for name in unset})
 
     def save(self, folder: Folder) -> Checksum:
         arrays: Arrays = {name: value for name, value in vars(self).items() if name != "findings"}
@@ -53,13 +53,13 @@ class Survey:
 
     @classmethod
     def load(cls, folder: Folder, name: str = SURVEY) -> "Survey | None":
-        """None if it is missing or damaged."""
+        """Returns None if it is missing or damaged."""
         found = read_bundle(folder, name)
         return found and cls(Findings.model_validate(found[1]), **found[0])
 
 
 def needs_survey(settings: Settings) -> bool:
-    """Of resolved settings."""
+    """The settings must be resolved."""
     model = settings.model
-    reads_channels = bool(model.blocks or model.edges)
-    return reads_channels or model.eigenvectors is not False or None in (model.label_inputs, model.feature_weight)
+    is_open = None in (model.label_inputs, model.feature_weight)
+    return model.reads_channels or model.eigenvectors is not False or is_open

@@ -56,7 +56,7 @@ def main(words: Sequence[str] | None = None, defaults: Values | None = None) -> 
 
 
 def job(command: str) -> None:
-    """What the scripts in `jobs/` run: one command, on the cluster that the script finds itself in."""
+    """Runs one command for a script in `jobs/`, on the cluster that the script finds itself in."""
     from jat_pipeline.runtime.code import PACKAGES, code_hash
 
     if threading.current_thread() is threading.main_thread():

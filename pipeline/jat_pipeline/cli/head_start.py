@@ -17,7 +17,7 @@ from jat_pipeline.runtime.code import PACKAGES, code_hash
 
 
 def _is_first_run() -> bool:
-    """True once for each version of the code, and never if the cache cannot be written."""
+    """This is true once for each version of the code, and never if the cache cannot be written."""
     try:
         (cache_root() / "kernels").mkdir(parents=True, exist_ok=True)
         (cache_root() / "kernels" / f"{code_hash()}.started").touch(exist_ok=False)
@@ -44,7 +44,7 @@ def compiling_ahead() -> Iterator[None]:
 
 
 def rehearse() -> None:
-    """A step of the default network and a row of a hub, on a graph so small that only the compiling takes time."""
+    """Runs a step of the default network and solves a hub, on a graph so small that only compiling takes time."""
     import numpy as np
     import torch
 

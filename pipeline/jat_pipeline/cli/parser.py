@@ -46,7 +46,8 @@ class _Parser(argparse.ArgumentParser):
 
 
 def _settings_help(sections: Sequence[str]) -> str:
-    width, lines = min(shutil.get_terminal_size().columns, 110), []
+    width = min(shutil.get_terminal_size().columns, 110)
+    lines = []
     for section in sections:
         lines += ["", f"{section}: {SECTIONS[section].__doc__}"]
         for key in (key for key in FIELDS if key.startswith(section + ".")):
@@ -117,7 +118,9 @@ def _add_options(command: argparse.ArgumentParser, name: str, takes_settings: bo
 
 def _take_settings(words: Sequence[str]) -> tuple[list[str], dict[str, str]]:
     """Dotted flags are taken out by hand: argparse would mistake `-1,-1` for a flag."""
-    rest, settings, queue = [], dict[str, str](), list(words)
+    rest = []
+    settings: dict[str, str] = {}
+    queue = list(words)
     while queue:
         word = queue.pop(0)
         flag, has_value, value = word.partition("=")
@@ -143,8 +146,8 @@ def _take_settings(words: Sequence[str]) -> tuple[list[str], dict[str, str]]:
 
 
 def _warn_of_repeat(key: str, first: str, last: str) -> None:
-    """At once, even under --quiet, since it may explain an error that follows."""
-    hint = " For several tables, see data.features, data.labels and data.node_tables." * (key == "data.nodes")
+    """Warns at once, even under --quiet, since it may explain an error that follows."""
+    hint = " For several tables, see data.features, data.labels and data.node_tables." if key == "data.nodes" else ""
     text = f"--{key} was given twice. The last wins: {last!r} is used, and {first!r} is ignored.{hint}"
     print(f"jat: note: {printable(text)}", file=sys.stderr)
 

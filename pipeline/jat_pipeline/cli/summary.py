@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 _INDENT = " " * 9
 _MOST_CHANNELS = 8
-_BOOKKEEPING = ("pieces", "traits", "chosen", "ids_fingerprint", "inputs")
+_BOOKKEEPING = ("pieces", "traits", "chosen", "ids_fingerprint", "from_python", "lineage", "drift", "inputs")
 _STEPS = {"cuda-graph": "steps replayed as a CUDA graph", "eager": "eager steps"}
 _PLACEMENTS = {"device": "data on the card", "split": "features on the host", "host": "data on the host"}
 
@@ -39,11 +39,13 @@ def number(value: float | None) -> str:
 
 
 def of_stages(*results: StageResult | None) -> tuple[dict[str, object], str]:
-    """As JSON content and as text."""
+    """Returns the summary as JSON content and as text."""
     content: dict[str, object] = {}
     lines = []
     for result in filter(None, results):
-        manifest, seconds, memory = result._manifest, result.seconds, result.peak_memory_bytes
+        manifest = result._manifest
+        seconds = manifest.seconds
+        memory = manifest.peak_memory_bytes
         facts = {key: value for key, value in result.facts.items() if key not in _BOOKKEEPING}
         about = {"path": result.path, "skipped": result.skipped, "seconds": seconds, "peak_memory_bytes": memory}
         content[manifest.stage] = about | facts | {"notes": result.notes}
@@ -57,7 +59,9 @@ def of_stages(*results: StageResult | None) -> tuple[dict[str, object], str]:
 
 
 def graph_lines(facts: GraphSummary, every_column: bool = False) -> list[str]:
-    features = f"{facts.features:,} features" + f" ({facts.spectral_features} spectral)" * bool(facts.spectral_features)
+    features = f"{facts.features:,} features"
+    if facts.spectral_features:
+        features += f" ({facts.spectral_features} spectral)"
     lines = [
         f"{facts.nodes:,} nodes ({facts.isolated_nodes:,} isolated), {facts.edges:,} edges, {features}, "
         + target_in_words(facts),
@@ -83,7 +87,7 @@ def _coefficient_lines(facts: CoefficientFacts) -> list[str]:
 
 
 def _model_lines(facts: ModelFacts) -> list[str]:
-    lines = [f"network: {facts.network}"] if facts.network and facts.preset != "best" else []
+    lines = [f"network: {facts.network}"] if facts.preset != "best" else []
     kept = f"kept epoch {facts.best_epoch} of {facts.epochs}" + (" (stopped early)" if facts.stopped_early else "")
     if facts.members:
         rows = [
@@ -93,19 +97,22 @@ def _model_lines(facts: ModelFacts) -> list[str]:
         lines += table([["member", "weight", f"valid {facts.metric}", ""], *rows], "lrrl").split("\n")
     line = f"{'blended' if facts.members else kept}, valid {facts.metric} {number(facts.best_valid)}"
     line += "" if facts.threshold is None else f", threshold {facts.threshold:.4f}"
-    how = [_STEPS[facts.step], _PLACEMENTS[facts.placement]] if facts.gpu and facts.step and facts.placement else []
-    return [*lines, line, *_hardware_lines(facts, *how)]
+    how = [_STEPS[facts.step], _PLACEMENTS[facts.placement]] if facts.gpu else []
+    return [*lines, line, _hardware_line(facts, *how)]
 
 
-def _hardware_lines(facts: ModelFacts | PredictionFacts, *details: str) -> list[str]:
+def _hardware_line(facts: ModelFacts | PredictionFacts, *details: str) -> str:
     device = f"{facts.device} ({facts.gpu})" if facts.gpu else facts.device
-    return [", ".join([f"on {device}", f"{facts.backend} back end", *details])] if facts.backend else []
+    return ", ".join([f"on {device}", f"{facts.backend} back end", *details])
 
 
 def _prediction_lines(facts: PredictionFacts) -> list[str]:
     scored = {split: metrics for split, metrics in facts.metrics.items() if metrics["nodes"]}
-    lines = _hardware_lines(facts) + ([facts.ranking.in_words] if facts.ranking else [])
-    lines += filter(None, [facts.about_confidence])
+    lines = [_hardware_line(facts)]
+    if facts.ranking:
+        lines.append(facts.ranking.in_words)
+    if facts.about_confidence:
+        lines.append(facts.about_confidence)
     if not scored:
         return [*lines, f"{facts.nodes:,} nodes predicted; none has a label to score against"]
     rows = [[split, *map(number, metrics.values())] for split, metrics in scored.items()]
@@ -116,7 +123,8 @@ def _prediction_lines(facts: PredictionFacts) -> list[str]:
 def _baseline_lines(facts: BaselineFacts) -> list[str]:
     rows = [[f"on {facts.nodes:,} {facts.split} nodes", facts.metric, "95% interval", "fitted on", ""]]
     for name, scores in facts.scores.items():
-        score, fitted_on = number(scores[facts.metric]), number(facts.fitted_on.get(name))
+        score = number(scores[facts.metric])
+        fitted_on = number(facts.fitted_on.get(name))
         remark = "level with the model" if name in facts.level else ""
         rows.append([facts.title(name), score, facts.interval(name), fitted_on, remark])
     return ["", *table(rows, "lrrrl").split("\n"), facts.verdict]
@@ -154,10 +162,11 @@ def explanation_text(node: "Explanation") -> str:
         largest = sorted(added[0], key=lambda name: -sum(abs(each[name]) for each in added))[:_MOST_CHANNELS]
         if channels := [name for name in added[0] if name in largest]:
             title += "; the last columns are what each edge channel added to the attention"
-            title += f" (the {len(channels)} largest of {len(added[0])})" * (len(channels) < len(added[0]))
+            if len(channels) < len(added[0]):
+                title += f" (the {len(channels)} largest of {len(added[0])})"
             rows[0] += channels
         for entry, by_channel in zip(layer.neighbors, added, strict=True):
-            name = f"{entry.kind + ':' if entry.kind else ''}{entry.id}{' (itself)' * entry.is_self}"
+            name = f"{entry.kind + ':' if entry.kind else ''}{entry.id}{' (itself)' if entry.is_self else ''}"
             scores = map(number, (entry.c, entry.feature_score, entry.structural_score, entry.attention))
             rows.append([name, _answer(entry.label), _answer(entry.prediction), *scores])
             rows[-1] += [f"{by_channel[channel]:+.4f}" for channel in channels]

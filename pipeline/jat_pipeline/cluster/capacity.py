@@ -40,11 +40,11 @@ class Capacity:
         return any(0 < kind.gpus < math.inf for kind in (*self.now, *self.kinds))
 
     def holds(self, cpus: int, gpus: int) -> float:
-        """How many workers of this size fit at once."""
+        """Returns how many workers of this size fit at once."""
         return max(sum(_fitting(kind, cpus, gpus) * kind.count for kind in kinds) for kinds in (self.now, self.kinds))
 
     def fair_cpus(self, workers: int, gpus: int) -> int:
-        """The most cores that each of `workers` can have, on nodes whose size is known."""
+        """Returns the most cores that each of `workers` can have, on nodes whose size is known."""
         kinds = self.kinds if gpus or not self._can_add_cpu_nodes(1) else [k for k in self.kinds if not k.gpus]
         known = Capacity([kind for kind in kinds if kind.cpus < math.inf] or self.now)
         largest = int(max((kind.cpus / (kind.gpus if gpus and kind.gpus else 1) for kind in known.now), default=1))
@@ -81,14 +81,16 @@ def is_reserved(labels: Mapping[str, str] | None) -> bool:
 
 
 def from_config(config: Mapping[str, Any]) -> list[NodeKind]:
-    """The limits in a cluster launcher's configuration."""
+    """Reads the limits in a cluster launcher's configuration."""
     kinds = []
     for name, kind in config.get("available_node_types", {}).items():
         is_head = name == config.get("head_node_type")
         workers = min(kind.get("max_workers", 0 if is_head else math.inf), config.get("max_workers", math.inf))
-        count, resources = workers + is_head, kind.get("resources") or {}
+        count = workers + is_head
+        resources = kind.get("resources") or {}
         if "CPU" in resources and count:
-            gpus, reserved = resources.get("GPU", 0), is_reserved(kind.get("labels"))
+            gpus = resources.get("GPU", 0)
+            reserved = is_reserved(kind.get("labels"))
             kinds.append(NodeKind(resources["CPU"], gpus, count, reserved, is_head=not workers))
         elif workers:
             kinds.append(UNKNOWN)

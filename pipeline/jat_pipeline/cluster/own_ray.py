@@ -7,7 +7,7 @@ from importlib import import_module
 from joblib import cpu_count
 
 from jat_pipeline.cluster.ray_runner import RayRunner
-from jat_pipeline.cluster.ray_train import Crew
+from jat_pipeline.cluster.ray_train import WorkerGroup
 from jat_pipeline.cluster.runner import J, Loop, T
 
 _NO_CORES = {"CPU": 0.0, "memory": 1.0}  # Ray Train must reserve something.
@@ -20,19 +20,19 @@ class OwnRayRunner(RayRunner):
     solve's idle workers for predict.
     """
 
-    _crew: Crew | None = None
+    _workers: WorkerGroup | None = None
 
     def __exit__(self, *_: object) -> None:
-        if self._crew:
-            self._crew.dismiss()
+        if self._workers:
+            self._workers.dismiss()
         super().__exit__()
 
     def expect_training(self) -> None:
         with ThreadPoolExecutor(1) as thread:  # Starting Ray is mostly waiting.
             thread.map(import_module, ["torch", "sklearn.metrics"])
             self.check([], trains=True)
-            if self._crew is None and self.device() == "cpu":
-                self._crew = Crew(self.settings, _NO_CORES, is_shared=False)
+            if self._workers is None and self.device() == "cpu":
+                self._workers = WorkerGroup(self.settings, _NO_CORES, is_shared=False)
 
     def threads_alone(self) -> int:
         return self.settings.cpus_per_worker or (min(cpu_count(), 32) if self.device() == "cpu" else self.threads())
@@ -40,5 +40,6 @@ class OwnRayRunner(RayRunner):
     def train(self, loop: Loop[J, T], job: J, report: Callable[[T], None]) -> int:
         if self.device() != "cpu":
             return super().train(loop, job, report)
-        crew, self._crew = self._crew or Crew(self.settings, _NO_CORES, is_shared=False), None
-        return crew.train(loop, job, report, f"{self.settings.workers} worker(s) to start")
+        workers = self._workers or WorkerGroup(self.settings, _NO_CORES, is_shared=False)
+        self._workers = None
+        return workers.train(loop, job, report, f"{self.settings.workers} worker(s) to start")

@@ -53,5 +53,6 @@ def _join(backend: str, store: str) -> None:
     import torch.distributed
 
     context = ray.train.get_context()
-    rank, count = context.get_world_rank(), context.get_world_size()
+    rank = context.get_world_rank()
+    count = context.get_world_size()
     torch.distributed.init_process_group(backend, store, timedelta(minutes=30), count, rank)

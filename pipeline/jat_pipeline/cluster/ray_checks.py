@@ -26,7 +26,7 @@ def unseen_folder(location: str, hosts: str) -> SetupError:
 
 
 def require_visible(folder: Folder) -> None:
-    """For nodes that joined after the run's first check."""
+    """A node may have joined after the run's first check."""
     if folder.is_local and not folder.path().exists():
         raise unseen_folder(folder.location, socket.gethostname())
 

@@ -18,7 +18,8 @@ HEAD_RESOURCE = "node:__internal_head__"
 @contextmanager
 def bound_to_loopback() -> Iterator[None]:
     """Ray reads RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER once, on import, and the caller may have imported it already."""
-    before, ray_constants.ENABLE_RAY_CLUSTER = ray_constants.ENABLE_RAY_CLUSTER, False
+    before = ray_constants.ENABLE_RAY_CLUSTER
+    ray_constants.ENABLE_RAY_CLUSTER = False
     try:
         yield
     finally:
@@ -26,18 +27,18 @@ def bound_to_loopback() -> Iterator[None]:
 
 
 def token_file() -> Path:
-    """The user's token, made if need be. `ray.init` would make it in the head's own home, where no worker looks."""
+    """Makes the user's token if need be. `ray.init` would make it in the head's own home, where no worker looks."""
     ensure_token_if_auth_enabled()
     return Path.home() / ".ray" / "auth_token"
 
 
 def submitted_runtime_env() -> Mapping[str, Any]:
-    """What `ray job submit` has set. The public way to ask works only after `ray.init`, which this is needed for."""
+    """Returns what `ray job submit` has set. The public way to ask works only after `ray.init`, which needs this."""
     return json.loads(os.environ.get("RAY_JOB_CONFIG_JSON_ENV_VAR", "{}")).get("runtime_env") or {}
 
 
 def end_idle_services(keep_logs: bool) -> None:
-    """Of the Ray that this process has just started. `ray.init` has no way to leave them out.
+    """Ends two services of the Ray that this process has just started. `ray.init` cannot leave them out.
 
     The autoscaler has no nodes to add, and delays the end by a second. The log monitor polls, which stalls training.
     """
@@ -48,7 +49,7 @@ def end_idle_services(keep_logs: bool) -> None:
 
 
 def data_parallel_trainer(is_shared: bool) -> Any:
-    """Ray Train's class. On a Ray that ends with the run, it goes without two helpers that no setting turns off.
+    """On a Ray that ends with the run, Ray Train's class goes without two helpers that no setting turns off.
 
     Each is a process that takes 2 s to start. One serves Ray Data, and one frees what a lost run had reserved.
     """
@@ -63,7 +64,7 @@ def data_parallel_trainer(is_shared: bool) -> Any:
 
 
 def autoscaler_flags(gcs_port: str) -> dict[str, str] | None:
-    """Of the autoscaler on this machine, if there is one. No call tells how far a cluster may grow."""
+    """Returns the flags of any autoscaler on this machine. No call tells how far a cluster may grow."""
     for process in psutil.process_iter(["cmdline"]):
         words = process.info["cmdline"] or []
         flags = dict(word.split("=", 1) for word in words if word.startswith("--") and "=" in word)

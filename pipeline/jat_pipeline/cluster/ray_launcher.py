@@ -36,8 +36,10 @@ class Launcher:
     """Owns the Ray Train run, so that ending this actor ends the run. Its workers may start before their work comes."""
 
     def __init__(self) -> None:
-        self._mail, self._work = Mail(), b""
-        self._has_work, self._has_ended = threading.Event(), threading.Event()
+        self._mail = Mail()
+        self._work = b""
+        self._has_work = threading.Event()
+        self._has_ended = threading.Event()
 
     def assign(self, work: bytes) -> None:
         self._work = work
@@ -51,7 +53,8 @@ class Launcher:
         self._mail.starts += 1
 
     def post(self, news: bytes | None, memory: int, is_last: bool) -> None:
-        self._mail.news, self._mail.memory = news, memory
+        self._mail.news = news
+        self._mail.memory = memory
         self._mail.posts += 1
         if is_last:
             self._has_ended.set()
@@ -60,7 +63,7 @@ class Launcher:
         self._mail.error = self._mail.error or error
 
     def read(self, seconds: float) -> tuple[bool, Mail]:
-        """(whether rank 0 has finished, the mail), after so long or as soon as it has."""
+        """Waits so long for rank 0 to finish. Returns whether it has, and the mail."""
         return self._has_ended.wait(seconds), replace(self._mail)
 
     def fit(self, code: str, settings: Cluster, resources: dict[str, float], scratch: str, is_shared: bool) -> None:
@@ -68,7 +71,8 @@ class Launcher:
 
         from jat_pipeline.cluster.process_group import rendezvous
 
-        mailbox, uses_gpu = ray.get_runtime_context().current_actor, "GPU" in resources
+        mailbox = ray.get_runtime_context().current_actor
+        uses_gpu = "GPU" in resources
         data_parallel_trainer(is_shared)(
             lambda: _worker(code, mailbox),
             backend_config=rendezvous(uses_gpu, scratch),
@@ -91,7 +95,8 @@ def _worker(code: str, mailbox: Any) -> None:
     from jat.training.ranks import Ranks
 
     context = ray.train.get_context()
-    ranks, stopped = Ranks(context.get_world_rank(), context.get_world_size()), threading.Event()
+    ranks = Ranks(context.get_world_rank(), context.get_world_size())
+    stopped = threading.Event()
     latest = deque([None], maxlen=1)
 
     def post(is_last: bool = False) -> None:
@@ -102,7 +107,8 @@ def _worker(code: str, mailbox: Any) -> None:
         while not stopped.wait(SECONDS_BETWEEN_POSTS):
             post()
 
-    work, poster = ray.get(mailbox.work.remote()), threading.Thread(target=post_regularly, daemon=True)
+    work = ray.get(mailbox.work.remote())
+    poster = threading.Thread(target=post_regularly, daemon=True)
     if ranks.rank == 0:
         mailbox.count_start.remote()
         poster.start()

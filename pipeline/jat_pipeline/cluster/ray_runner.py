@@ -120,13 +120,15 @@ class RayRunner(Runner):
             return
         cpus, gpus = (self.threads(), int(self.device() == "cuda")) if uses_torch else (1, 0)
         self.require(1, cpus, bool(gpus))
-        capacity, most = self.capacity(), self.settings.tasks or _MOST_TASKS
+        capacity = self.capacity()
+        most = self.settings.tasks or _MOST_TASKS
         if not gpus:
             most = int(min(most, capacity.most_cpu_tasks(cpus)))
         if gpus and self._gpu_actors is None:
             self._gpu_actors = GpuActors(cpus, int(min(most, len(jobs), capacity.holds(cpus, gpus))))
         workers: Workers = self._gpu_actors if gpus and self._gpu_actors else Tasks(cpus, capacity.cpu_selector(cpus))
-        waiting, running = deque((job, 0) for job in jobs), dict[Any, tuple[J, int]]()
+        waiting = deque((job, 0) for job in jobs)
+        running = dict[Any, tuple[J, int]]()
         started: set[Any] = set()
         last_active = time.monotonic()
         try:
@@ -196,9 +198,10 @@ def _nodes() -> list[_Node]:
 
 
 def _on(nodes: list[_Node], task: Callable[[], T]) -> dict[str, T]:
-    """Results by node, from those that answer."""
+    """Runs the task on each node, and returns the results of those that answer."""
     remote: Any = ray.remote(num_cpus=0, max_retries=0)(lambda task: task())
-    calls, results = {}, {}
+    calls = {}
+    results = {}
     for node in nodes:
         there = NodeAffinitySchedulingStrategy(node.id, soft=False)
         calls[f"{node.host} ({node.id[:8]})"] = remote.options(scheduling_strategy=there).remote(task)

@@ -21,12 +21,13 @@ from jat_pipeline.settings.schema import Cluster
 _SECONDS_TO_START = 90  # Processes, imports and the process group, once the cluster has room.
 
 
-class Crew:
+class WorkerGroup:
     """The workers for one training. They start at once, each with these `resources`, and wait for it."""
 
     def __init__(self, settings: Cluster, resources: dict[str, float], is_shared: bool) -> None:
         """`is_shared` says whether the cluster outlives this run."""
-        self._settings, self._is_shared = settings, is_shared
+        self._settings = settings
+        self._is_shared = is_shared
         # The checkpoint is our own, so Ray Train's folder holds nothing worth keeping or sharing.
         self._scratch = tempfile.TemporaryDirectory(prefix="jat-train-", ignore_cleanup_errors=True)
         here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
@@ -51,10 +52,13 @@ class Crew:
             self.dismiss()
 
     def _follow(self, report: Callable, wanted: str) -> int:
-        mail, last_heard, done = Mail(), time.monotonic(), False
+        mail = Mail()
+        last_heard = time.monotonic()
+        done = False
         while not done:
             has_stopped = bool(ray.wait([self._fitting], timeout=0)[0])
-            before, (done, mail) = mail, ray.get(self._launcher.read.remote(SECONDS_BETWEEN_POSTS))
+            before = mail
+            done, mail = ray.get(self._launcher.read.remote(SECONDS_BETWEEN_POSTS))
             if mail.error:
                 raise mail.error
             if mail.starts > max(before.starts, 1):
@@ -80,7 +84,7 @@ def train_on_ray(settings: Cluster, cpus: int, uses_gpu: bool, loop: Loop, job: 
     wanted = f"{settings.workers} worker(s) of {cpus} CPUs and {int(uses_gpu)} GPUs"
     resources: dict[str, float] = {"CPU": cpus, "GPU": 1} if uses_gpu else {"CPU": cpus}
     _wait_for_room(settings, resources, wanted)
-    return Crew(settings, resources, is_shared=True).train(loop, job, report, wanted)
+    return WorkerGroup(settings, resources, is_shared=True).train(loop, job, report, wanted)
 
 
 def _wait_for_room(settings: Cluster, resources: dict[str, float], wanted: str) -> None:

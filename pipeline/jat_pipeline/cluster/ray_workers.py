@@ -22,7 +22,7 @@ def _run(task: Callable[[J], T], job: J, code: str) -> Iterator[T | None]:
 
 class Workers(Protocol):
     def start(self, task: Callable[[J], T], job: J) -> Stream | None:
-        """None if nobody is free for it."""
+        """Returns None if nobody is free for it."""
 
     def ended(self, stream: Stream, lost: bool) -> None: ...
 
@@ -54,7 +54,9 @@ class GpuActors:
 
     def __init__(self, cpus: int, count: int) -> None:
         self._kind: Any = ray.remote(_GpuWorker).options(num_cpus=cpus, num_gpus=1)
-        self._starting, self._idle, self._busy = dict[Any, Any](), list[Any](), dict[Stream, Any]()
+        self._starting: dict[Any, Any] = {}
+        self._idle: list[Any] = []
+        self._busy: dict[Stream, Any] = {}
         for _ in range(count):
             self._hire()
 

@@ -18,12 +18,12 @@ if TYPE_CHECKING:
 class Job(Protocol):
     @property
     def work(self) -> Folder:
-        """Where it writes."""
+        """The folder that the job writes to."""
 
 
 J = TypeVar("J", bound=Job)
 T = TypeVar("T")
-Loop = Callable[[J, "torch.device", "Ranks", Callable[[T], None]], None]
+Loop = Callable[[J, "torch.device", "Ranks", Callable[[T], None]], object]
 
 
 class Runner(ABC):
@@ -43,19 +43,24 @@ class Runner(ABC):
 
     @abstractmethod
     def device(self) -> str:
-        """cpu or cuda."""
+        """Returns cpu or cuda."""
 
     @abstractmethod
     def threads(self) -> int:
-        """For each training rank or predict task."""
+        """Returns the threads of each training rank or predict task."""
 
     def threads_alone(self) -> int:
-        """For a task that is all that its stage runs."""
+        """Returns the threads of a task that is all that its stage runs."""
         return self.threads()
 
     @abstractmethod
     def map(self, task: Callable[[J], T], jobs: Sequence[J], uses_torch: bool = False) -> Iterator[tuple[J, T]]:
-        """(job, result) as each finishes. A task that uses torch has threads of its own."""
+        """Yields each job with its result as it finishes. A task that uses torch has threads of its own."""
+
+    def call(self, task: Callable[[J], T], job: J) -> T:
+        """Runs one task that uses torch."""
+        ((_, result),) = self.map(task, [job], uses_torch=True)
+        return result
 
     @abstractmethod
     def train(self, loop: Loop[J, T], job: J, report: Callable[[T], None]) -> int:

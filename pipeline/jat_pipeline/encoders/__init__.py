@@ -4,12 +4,11 @@ from jat_pipeline.artifacts.graph_records import ColumnTransform
 from jat_pipeline.encoders.dates import Age
 from jat_pipeline.encoders.encoder import Cells, Encoder
 from jat_pipeline.encoders.levels import Category, Tags
-from jat_pipeline.encoders.numeric import Boolean, Date, Number, Vector
+from jat_pipeline.encoders.numeric import Boolean, Number, Vector
 from jat_pipeline.encoders.text import Text
 from jat_pipeline.encoders.text_model import Embedding
 
 ENCODERS: list[type[Encoder]] = [Tags, Vector, Age, Boolean, Number, Embedding, Text, Category]
-_RETIRED: list[type[Encoder]] = [Date]  # Stored models may still have these.
 
 
 def encoder_for(cells: Cells) -> type[Encoder] | None:
@@ -19,4 +18,4 @@ def encoder_for(cells: Cells) -> type[Encoder] | None:
 
 
 def restored(transform: ColumnTransform) -> Encoder:
-    return {kind.KIND: kind for kind in ENCODERS + _RETIRED}[transform.kind].model_validate(transform.to_json())
+    return {kind.KIND: kind for kind in ENCODERS}[transform.kind].model_validate(transform.to_json())

@@ -30,14 +30,14 @@ class Age(Encoder):
     scaling: list[float]
     cycles: list[str]
     marks_empty: bool
-    day_first: bool | None
 
     @classmethod
     def recognizes(cls, cells: Cells) -> bool:
         return cells.holds_scalars and not cells.categorical and looks_like_time(cells.column, cells.decimal, True)
 
     @staticmethod
-    def seconds(cells: Cells, day_first: bool | None = None) -> np.ndarray:
+    def seconds(cells: Cells) -> np.ndarray:
+        day_first = cells.column.table.reading.learned.day_first.get(cells.column.name)
         times = Times.read(cells.column, cells.decimal, day_first)
         if not times.dated and not np.isnan(times.values).all():
             raise InputError(f"{cells.column.at(0)} must hold dates, as it did in training. Write them as 2024-02-01.")
@@ -56,6 +56,7 @@ class Age(Encoder):
     @classmethod
     def fit(cls, cells: Cells, seen: np.ndarray) -> Self:
         seconds = _up_to_the_cutoff(cls.seconds(cells), cells)[seen]
+        cells.column.table.reading.day_first[cells.column.name] = is_day_first(cells.column.values)
         known = seconds[~np.isnan(seconds)] if not np.isnan(seconds).all() else np.zeros(1)
         cycles = [name for name, length in _CYCLES.items() if np.ptp(known) >= 2 * length and np.ptp(known % length)]
         return cls(
@@ -65,11 +66,10 @@ class Age(Encoder):
             scaling=squeezing((known.max() - known[:, None]) / DAY)[:, 0].tolist(),
             cycles=cycles,
             marks_empty=bool(np.isnan(seconds).any()),
-            day_first=is_day_first(cells.column.values),
         )
 
     def transform(self, cells: Cells) -> tuple[Matrix, str]:
-        seconds = _up_to_the_cutoff(self.seconds(cells, self.day_first), cells)
+        seconds = _up_to_the_cutoff(self.seconds(cells), cells)
         now = np.fmax.reduce(seconds[cells.moment.seen] if cells.moment else seconds, initial=self.latest)
         parts, empty = [squeezed((now - seconds) / DAY, np.array(self.scaling))], np.isnan(seconds)
         for name in self.cycles:
@@ -80,7 +80,7 @@ class Age(Encoder):
         return np.stack(parts + [empty] * self.marks_empty, 1, dtype=np.float32), words
 
     def copies_labels(self, cells: Cells, check: LeakCheck) -> bool:
-        return check.copied_by_numbers(self.seconds(cells, self.day_first)[check.nodes])
+        return check.copied_by_numbers(self.seconds(cells)[check.nodes])
 
     def titles(self) -> list[Title]:
         name = self.column
@@ -92,7 +92,7 @@ class Age(Encoder):
         ]
 
     def profiles(self, title: str, cells: Cells, transformed: Matrix) -> Profiles:
-        seconds = self.seconds(cells, self.day_first)
+        seconds = self.seconds(cells)
         ages = (np.fmax.reduce(seconds, initial=self.latest) - seconds) / DAY
         return {title: ColumnProfile.of_numbers(ages, "age in days")}
 

@@ -19,7 +19,7 @@ from jat_pipeline.sources.joining.ids import is_named_like_id
 from jat_pipeline.tables.cells import all_match, as_booleans, fold, is_text, matches
 from jat_pipeline.tables.numbers import as_numbers
 from jat_pipeline.tables.table import Column
-from jat_pipeline.tables.times import as_seconds, holds_dates
+from jat_pipeline.tables.times import as_seconds
 
 _CLIP = 10.0
 _WIDEST_CHECKED = 64  # A longer vector is an embedding, of which no one number is a label.
@@ -130,6 +130,8 @@ class Number(_Numeric):
 
     @classmethod
     def parse(cls, cells: Cells) -> np.ndarray:
+        if cells.column.name in cells.column.table.reading.learned.day_first:
+            return as_seconds(cells.column)
         return np.asarray(as_numbers(cells.column, cells.decimal, required=True))
 
     @classmethod
@@ -165,20 +167,6 @@ class Number(_Numeric):
 
     def describe(self) -> str:
         return self.kind
-
-
-class Date(Number):
-    """As seconds, in models up to format 3."""
-
-    KIND = "date"
-
-    @classmethod
-    def recognizes(cls, cells: Cells) -> bool:
-        return cells.holds_scalars and not cells.categorical and holds_dates(cells.column.values)
-
-    @classmethod
-    def parse(cls, cells: Cells) -> np.ndarray:
-        return as_seconds(cells.column)
 
 
 class Vector(Number):

@@ -8,7 +8,8 @@ from jat_pipeline.cluster.local import LocalRunner
 from jat_pipeline.errors import InputError
 from jat_pipeline.experiments.statistics import Difference, Spread, paired_interval, spread
 from jat_pipeline.experiments.trial import run_trial
-from jat_pipeline.experiments.workbench import Setup, Workbench
+from jat_pipeline.experiments.workbench import Workbench, with_zero_c
+from jat_pipeline.model.setup import Setup
 from jat_pipeline.runtime.progress import Progress, log
 from jat_pipeline.settings.choices import Choices
 from jat_pipeline.settings.networks import DEEP
@@ -17,14 +18,13 @@ from jat_pipeline.settings.schema import Values
 from jat_pipeline.storage.folder import Folder
 from jat_pipeline.storage.records import Record
 
-_ATTENTION = {"JAT-I": "implicit", "JAT-E": "explicit", "GAT": "feature"}
-_ZERO = " (C = 0)"
-# JAT also differs from GAT in epsilon and in its mixture, so only C = 0 isolates the structure.
-_PAPER_PAIRS = [(jat, against) for jat in ("JAT-I", "JAT-E") for against in (jat + _ZERO, "GAT")]
-_PAPER_MODELS = (*_ATTENTION, "JAT-I" + _ZERO, "JAT-E" + _ZERO)
 _DEEP, _NO_C, _NO_STRUCTURE = "deep", "deep (without C)", "deep (no structure)"
-_DEEP_PAIRS = [(_DEEP, _NO_STRUCTURE), (_DEEP, _NO_C)]
 _STRUCTURE = {_DEEP: "all", _NO_C: "without-c", _NO_STRUCTURE: "none"}
+_DEEP_PAIRS = [(_DEEP, _NO_STRUCTURE), (_DEEP, _NO_C)]
+_ZERO_C = {"JAT-I (C = 0)": "implicit", "JAT-E (C = 0)": "explicit"}
+_ATTENTION = {"JAT-I": "implicit", "JAT-E": "explicit", "GAT": "feature"} | _ZERO_C
+# JAT also differs from GAT in epsilon and in its mixture, so only C = 0 isolates the structure.
+_PAPER_PAIRS = [("JAT-I", "JAT-I (C = 0)"), ("JAT-I", "GAT"), ("JAT-E", "JAT-E (C = 0)"), ("JAT-E", "GAT")]
 
 
 class Comparison(Record):
@@ -43,16 +43,14 @@ def setup_of(workbench: Workbench, model: str, seed: int) -> Setup:
     if model in _STRUCTURE:
         # One survey for all three, so that they differ in their structure alone.
         setup = workbench.setup({"model.network": "deep", "train.seed": seed})
-        network = replace(setup.settings.model, structure=_STRUCTURE[model])  # type: ignore[arg-type]
-        return replace(setup, settings=replace(setup.settings, model=network))
-    changes: Values = {"model.attention": _ATTENTION[model.removesuffix(_ZERO)], "train.seed": seed}
-    changes["model.edges"] = False
-    if model == "GAT" or model.endswith(_ZERO):
+        return replace(setup, settings=setup.settings.but({"model.structure": _STRUCTURE[model]}))
+    changes: Values = {"model.attention": _ATTENTION[model], "model.edges": False, "train.seed": seed}
+    if model == "GAT" or model in _ZERO_C:
         changes["train.joint_structure"] = False
     if model == "GAT":
         changes["model.epsilon"] = 0.0
     setup = workbench.setup(changes)
-    return setup.without_structure() if model.endswith(_ZERO) else setup
+    return with_zero_c(setup) if model in _ZERO_C else setup
 
 
 def compare(source: str, out: Folder | None, choices: Choices, seeds: int = 5, overwrite: bool = False) -> Comparison:
@@ -66,12 +64,20 @@ def compare(source: str, out: Folder | None, choices: Choices, seeds: int = 5, o
     runner = LocalRunner(choices.given.cluster)
     with tempfile.TemporaryDirectory(prefix="jat-") as scratch:
         workbench = Workbench(source, out or Folder.at(scratch), choices, runner, overwrite)
-        has_deep = resolve(choices, workbench.graph.facts.traits).model.network == DEEP.name
-        has_paper, first = chosen_network(choices) is not DEEP, choices.given.train.seed
-        models = [*_STRUCTURE] * has_deep + [*_PAPER_MODELS] * has_paper
+        models: list[str] = []
+        deep_pairs, paper_pairs = [], []
+        if resolve(choices, workbench.graph.facts.traits).model.network == DEEP.name:
+            models += _STRUCTURE
+            deep_pairs = _DEEP_PAIRS
+        if chosen_network(choices) is not DEEP:
+            models += _ATTENTION
+            paper_pairs = _PAPER_PAIRS
+        first = choices.given.train.seed
         setups = [(m, setup_of(workbench, m, seed)) for seed in range(first, first + seeds) for m in models]
-        metric, epochs = str(setups[0][1].settings.train.metric), {m: s.settings.train.epochs or 1 for m, s in setups}
-        split, done = "test" if len(workbench.graph.labelled("test")) else "valid", 0
+        metric = str(setups[0][1].settings.train.metric)
+        epochs = {model: setup.settings.train.epochs or 1 for model, setup in setups}
+        split = "test" if len(workbench.graph.labelled("test")) else "valid"
+        done = 0
         scores: dict[str, list[float]] = {model: [] for model in models}
         log(f"compare: {len(models)} models, {seeds} seeds")
         with Progress("compare", seeds * sum(epochs.values())) as progress:
@@ -82,11 +88,12 @@ def compare(source: str, out: Folder | None, choices: Choices, seeds: int = 5, o
                 scores[model].append(score)
                 progress.reach(done := done + epochs[model])
     # Bonferroni: all the intervals hold together with 95%.
-    level = 1 - 0.05 / (len(_DEEP_PAIRS) * has_deep + len(_PAPER_PAIRS) * has_paper)
-    deep = [paired_interval(scores, *pair, level) for pair in _DEEP_PAIRS * has_deep]
-    paper = [paired_interval(scores, *pair, level) for pair in _PAPER_PAIRS * has_paper]
+    level = 1 - 0.05 / len(deep_pairs + paper_pairs)
+    deep = [paired_interval(scores, *pair, level) for pair in deep_pairs]
+    paper = [paired_interval(scores, *pair, level) for pair in paper_pairs]
     verdicts = [deep_verdict(deep, metric in LOWER_IS_BETTER)] if deep else []
-    verdicts += ["In the paper's attention: " * has_deep + verdict(paper, metric in LOWER_IS_BETTER)] if paper else []
+    if paper:
+        verdicts.append(("In the paper's attention: " if deep else "") + verdict(paper, metric in LOWER_IS_BETTER))
     return Comparison(
         split=split,
         metric=metric,
@@ -101,7 +108,7 @@ def compare(source: str, out: Folder | None, choices: Choices, seeds: int = 5, o
 
 
 def deep_verdict(differences: list[Difference], lower_is_better: bool = False) -> str:
-    """From the differences against no structure, and against all but C."""
+    """The `differences` are against no structure, and against all of it but C."""
 
     def effect(pair: Difference) -> str:
         if pair.low <= 0 <= pair.high:
@@ -114,7 +121,7 @@ def deep_verdict(differences: list[Difference], lower_is_better: bool = False) -
 
 def verdict(differences: list[Difference], lower_is_better: bool = False) -> str:
     def clearly(better: bool, against_gat: bool) -> str:
-        """The models whose whole interval lies on that side."""
+        """Names the models whose whole interval lies on that side."""
         pairs = (pair for pair in differences if (pair.against == "GAT") == against_gat)
         higher = better != lower_is_better
         return " and ".join(pair.model for pair in pairs if (pair.low > 0 if higher else pair.high < 0))

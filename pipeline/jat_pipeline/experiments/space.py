@@ -20,7 +20,7 @@ _FIXED = {
 
 
 def read_space(file: str | None, flags: Sequence[str]) -> Space:
-    """From a YAML file of lists, then from `KEY=A,B` flags, in which a list-valued choice is `[15,10]`."""
+    """Reads a YAML file of lists, and then `KEY=A,B` flags, in which a list-valued choice is `[15,10]`."""
     given = flatten(read_yaml(file)) if file else {}
     for flag in flags:
         key, _, text = flag.partition("=")
@@ -41,12 +41,13 @@ def read_space(file: str | None, flags: Sequence[str]) -> Space:
 
 
 def combinations(space: Space, trials: int | None, seed: int) -> list[Values]:
-    """In a seeded random order, so that asking for more `trials` later keeps the earlier ones."""
+    """Their order is random but seeded, so that asking for more `trials` later keeps the earlier ones."""
     total = math.prod(map(len, space.values()))
     count = total if trials is None else min(trials, total)
     if not 0 < count <= MOST_TRIALS:
         raise InputError(f"A sweep runs 1 to {MOST_TRIALS:,} trials, not {count:,}. Set --trials.")
-    generator, chosen = random.Random(seed), dict[tuple[Value, ...], None]()
+    generator = random.Random(seed)
+    chosen: dict[tuple[Value, ...], None] = {}
     while len(chosen) < count:
         chosen[tuple(generator.choice(values) for values in space.values())] = None
     return [dict(zip(space, values, strict=True)) for values in chosen]

@@ -29,6 +29,7 @@ def spread(scores: list[float]) -> Spread:
 def paired_interval(scores: Mapping[str, list[float]], model: str, against: str, level: float = 0.95) -> Difference:
     """Student's interval for the mean difference, seed by seed. It covers the seeds, not the split."""
     differences = np.subtract(scores[model], scores[against])
-    count, mean = len(differences), float(differences.mean())
+    count = len(differences)
+    mean = float(differences.mean())
     half = float(stats.t.ppf((1 + level) / 2, count - 1) * differences.std(ddof=1) / np.sqrt(count))
     return Difference(model=model, against=against, mean=mean, low=mean - half, high=mean + half)

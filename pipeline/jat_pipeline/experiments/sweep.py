@@ -12,7 +12,7 @@ from jat_pipeline.cluster.ray_runner import RayRunner
 from jat_pipeline.errors import InputError, RunError
 from jat_pipeline.experiments.space import Space, combinations
 from jat_pipeline.experiments.tuning import COMPLETE, DIVERGED, STOPPED, Outcome, run_on_tune
-from jat_pipeline.experiments.workbench import Workbench
+from jat_pipeline.experiments.workbench import Workbench, trial_identity
 from jat_pipeline.runtime.progress import Progress, log
 from jat_pipeline.settings.choices import Choices
 from jat_pipeline.settings.resolve import check_choices, resolve
@@ -22,7 +22,8 @@ from jat_pipeline.storage.folder import Folder
 from jat_pipeline.storage.records import Record
 from jat_pipeline.tables import spreadsheet
 
-TABLE, CONFIG = "trials.csv", "best.yaml"
+TABLE = "trials.csv"
+CONFIG = "best.yaml"
 
 
 class Ranked(Outcome):
@@ -48,7 +49,8 @@ def sweep(
 ) -> Sweep:
     if seeds < 1:
         raise InputError(f"--seeds must be at least 1, not {seeds}.")
-    first, cluster = choices.given.train.seed, choices.given.cluster
+    first = choices.given.train.seed
+    cluster = choices.given.cluster
     tried = combinations(space, trials, first)
     for changes in tried:
         check_choices(choices.but(changes))
@@ -62,7 +64,7 @@ def sweep(
         setups = [
             [workbench.setup(changes | {"train.seed": first + offset}) for offset in range(seeds)] for changes in tried
         ]
-        identities = [[setup.identity() for setup in group] for group in setups]
+        identities = [list(map(trial_identity, group)) for group in setups]
         outcomes = {n: found for n, each in enumerate(identities) if (found := workbench.recall(each, Outcome))}
         waiting = {n: group for n, group in enumerate(setups) if n not in outcomes}
         log(f"sweep: {len(waiting)} of {len(tried)} trials to do, {seeds} seed(s) each")
@@ -81,8 +83,9 @@ def sweep(
 
 
 def rank(rows: list[Ranked], metric: str) -> list[Ranked]:
-    """Best first. A trial that was stopped early never outranks one that ran to its end."""
-    sign, states = 1 if metric in LOWER_IS_BETTER else -1, (COMPLETE, STOPPED, DIVERGED)
+    """The best comes first. A trial that was stopped early never outranks one that ran to its end."""
+    sign = 1 if metric in LOWER_IS_BETTER else -1
+    states = (COMPLETE, STOPPED, DIVERGED)
     return sorted(rows, key=lambda row: (states.index(row.state), row.valid is None, sign * (row.valid or 0)))
 
 

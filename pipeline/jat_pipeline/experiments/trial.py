@@ -5,17 +5,15 @@ from collections.abc import Callable
 
 import numpy as np
 
-from jat.inference.evaluation import Evaluation
 from jat.tasks.splits import SPLITS
 from jat.tasks.task import Metrics
-from jat.training.loader import GraphLoader
 from jat.training.trainer import DivergedError, Trainer
-from jat_pipeline.artifacts.graph import WHOLE
 from jat_pipeline.cluster.local import local_device
 from jat_pipeline.errors import RunError
-from jat_pipeline.experiments.workbench import Setup, Workbench
-from jat_pipeline.model.builders import view_of
+from jat_pipeline.experiments.workbench import Workbench, trial_identity
 from jat_pipeline.model.hardware import network_conditions
+from jat_pipeline.model.networks import build_evaluation, build_trainer
+from jat_pipeline.model.setup import Setup
 from jat_pipeline.storage.records import Record
 
 
@@ -32,34 +30,35 @@ class Trial(Record):
 
 
 def run_trial(workbench: Workbench, setup: Setup, on_epoch: Callable[[], None] = lambda: None) -> Trial:
-    """From the record if there is one."""
-    if trial := workbench.recall(setup.identity(), Trial):
+    """A trial that has been recorded is not run again."""
+    if trial := workbench.recall(trial_identity(setup), Trial):
         return trial
-    started, runner = time.perf_counter(), workbench.runner
+    started = time.perf_counter()
+    runner = workbench.runner
     with network_conditions(runner.threads()):
-        trainer = setup.trainer(local_device(runner.device()))
+        trainer = build_trainer(setup, local_device(runner.device()))
         try:
             while not trainer.finished:
                 trainer.run_epoch()
                 on_epoch()
         except DivergedError as error:
             raise RunError(f"Training diverged: {error}. Lower train.lr.") from None
-        scores, history = _scores_at_best_epoch(trainer, setup), trainer.history
+        scores = _scores_at_best_epoch(trainer, setup)
+    history = trainer.history
     seconds = time.perf_counter() - started
     trial = Trial(**scores, epochs=len(history.epochs), best_epoch=history.best_epoch, seconds=seconds)
-    workbench.remember(setup.identity(), trial)
+    workbench.remember(trial_identity(setup), trial)
     return trial
 
 
 def _scores_at_best_epoch(trainer: Trainer, setup: Setup) -> dict[str, Metrics]:
-    graph, data, objective = setup.graph, trainer.data, trainer.objective
+    graph = setup.graph
+    data = trainer.data
+    objective = trainer.objective
     objective.load_state_dict(trainer.best_weights)
-    whole, labelled = graph.topology(), graph.labelled("all")
-    inputs, c = view_of(graph, setup.coefficients, WHOLE, setup.settings, setup.survey)
-    if c is not None and objective.structure is not None:
-        c = objective.structure.overlay(whole, c)
-    loader = GraphLoader(whole, inputs, c, trainer.batches.loader.data_device)
-    digests = Evaluation(objective.network, loader, labelled, trainer.device).digests(data.task, data.labels[labelled])
+    labelled = graph.labelled("all")
+    evaluation = build_evaluation(setup, objective.network, objective.structure, labelled, trainer.device)
+    digests = evaluation.digests(data.task, data.labels[labelled])
     scores = {}
     for split in (*SPLITS, "all"):
         nodes = graph.labelled(split)

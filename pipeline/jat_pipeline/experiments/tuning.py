@@ -20,8 +20,9 @@ from jat_pipeline.cluster.ray_checks import require_same_code, timed_out
 from jat_pipeline.cluster.ray_runner import RayRunner
 from jat_pipeline.errors import RunError
 from jat_pipeline.experiments.statistics import spread
-from jat_pipeline.experiments.workbench import Setup
 from jat_pipeline.model.hardware import network_conditions
+from jat_pipeline.model.networks import build_trainer
+from jat_pipeline.model.setup import Setup
 from jat_pipeline.runtime import progress
 from jat_pipeline.runtime.code import code_hash
 from jat_pipeline.storage.records import Record
@@ -54,7 +55,7 @@ def _trial(config: dict[str, int], trials: dict[int, list[Setup]], device: str, 
     train = setups[0].settings.train
     metric = str(train.metric)
     with network_conditions(threads):
-        trainers = [setup.trainer(local_device(device)) for setup in setups]
+        trainers = [build_trainer(setup, local_device(device)) for setup in setups]
         for report in range(1, _REPORTS + 1):
             outcome = _advance(trainers, (train.epochs or 1) * report / _REPORTS)
             signed = -1e30 if outcome.valid is None else merit({metric: outcome.valid}, metric)
@@ -64,7 +65,8 @@ def _trial(config: dict[str, int], trials: dict[int, list[Setup]], device: str, 
 
 
 def _advance(trainers: list[Trainer], epochs: float) -> Outcome:
-    state, scores = STOPPED, []
+    state = STOPPED
+    scores = []
     try:
         for trainer in trainers:
             while not trainer.finished and len(trainer.history.epochs) < epochs:
@@ -84,7 +86,10 @@ def _advance(trainers: list[Trainer], epochs: float) -> Outcome:
 
 class _Recorder(tune.Callback):
     def __init__(self, runner: RayRunner, record: OnEnd) -> None:
-        self.runner, self.record, self.ended, self.last_active = runner, record, set[int](), time.monotonic()
+        self.runner = runner
+        self.record = record
+        self.ended: set[int] = set()
+        self.last_active = time.monotonic()
 
     def __getstate__(self) -> dict[str, object]:
         return {}  # Tune pickles its callbacks, for a way of resuming that is not used here.
@@ -103,7 +108,9 @@ class _Recorder(tune.Callback):
 def run_on_tune(runner: RayRunner, trials: dict[int, list[Setup]], record: OnEnd) -> None:
     """Calls `record` as each trial ends. Tune's own state is pickled, so it is never kept or read back."""
     recorder = _Recorder(runner, record)
-    device, threads, verbose = runner.device(), runner.threads(), progress.verbosity > 1
+    device = runner.device()
+    threads = runner.threads()
+    verbose = progress.verbosity > 1
     trainable = tune.with_parameters(_trial, trials=trials, device=device, threads=threads, code=code_hash())
     logging.getLogger("ray.tune").setLevel(logging.INFO if verbose else logging.CRITICAL)
     with (

@@ -1,29 +1,28 @@
 """One ingested graph, one C for each structure setting, and a record of each finished run."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Generic, TypeVar
 
 import numpy as np
-import torch
 
 from jat.graph.csr import Graph
-from jat.training.trainer import Trainer
 from jat_pipeline.artifacts.coefficients import StoredCoefficients
-from jat_pipeline.artifacts.graph import WHOLE, StoredGraph
+from jat_pipeline.artifacts.graph import StoredGraph
+from jat_pipeline.artifacts.graph_records import WHOLE
 from jat_pipeline.artifacts.survey import Survey, needs_survey
 from jat_pipeline.cluster.runner import Runner
 from jat_pipeline.errors import InputError
 from jat_pipeline.ingestion.stage import ingest
-from jat_pipeline.model.builders import build_trainer
+from jat_pipeline.model.setup import Setup
 from jat_pipeline.runtime.code import code_hash
 from jat_pipeline.settings.choices import Choices
 from jat_pipeline.settings.resolve import needs_coefficients, resolve, resolve_structure, structure_identity
-from jat_pipeline.settings.schema import Settings, Values
+from jat_pipeline.settings.schema import Values
 from jat_pipeline.solving.stage import solve
 from jat_pipeline.storage.folder import Folder
 from jat_pipeline.storage.manifest import FORMAT, Identity
 from jat_pipeline.storage.records import Record, fingerprint
-from jat_pipeline.training.stage import settings_for, surveyed_members
+from jat_pipeline.training.plan import Plan
 from jat_pipeline.training.surveying import make_survey
 
 _MARK = "_experiment.json"
@@ -35,30 +34,18 @@ class _Zeroed(StoredCoefficients):
         return np.zeros(len(graph.indices) + graph.num_nodes, np.float32)
 
 
-@dataclass(frozen=True)
-class Setup:
-    """All that one training run reads."""
+def with_zero_c(setup: Setup) -> Setup:
+    c = setup.coefficients
+    return replace(setup, coefficients=c and _Zeroed(c.folder, c.cache, c.manifest))
 
-    graph: StoredGraph
-    coefficients: StoredCoefficients | None
-    settings: Settings  # Settled by any survey.
-    survey: Survey | None = None
 
-    def trainer(self, device: torch.device) -> Trainer:
-        return build_trainer(self.graph, self.coefficients, self.settings, self.survey, device)
-
-    def without_structure(self) -> "Setup":
-        """The same network with C = 0."""
-        c = self.coefficients
-        return replace(self, coefficients=c and _Zeroed(c.folder, c.cache, c.manifest))
-
-    def identity(self) -> Identity:
-        solved = self.coefficients.manifest.content() if self.coefficients else None
-        return self.settings.for_training() | {
-            "input.graph": self.graph.manifest.content(),
-            "input.coefficients": "zero" if isinstance(self.coefficients, _Zeroed) else solved,
-            "input.code": code_hash(),
-        }
+def trial_identity(setup: Setup) -> Identity:
+    solved = setup.coefficients.manifest.content() if setup.coefficients else None
+    return setup.settings.for_training() | {
+        "input.graph": setup.graph.manifest.content(),
+        "input.coefficients": "zero" if isinstance(setup.coefficients, _Zeroed) else solved,
+        "input.code": code_hash(),
+    }
 
 
 R = TypeVar("R", bound=Record)
@@ -72,7 +59,10 @@ class Workbench:
     """Records are named by what made them, so other settings or code add to the folder and replace nothing."""
 
     def __init__(self, source: str, out: Folder, choices: Choices, runner: Runner, overwrite: bool = False) -> None:
-        self.out, self.choices, self.runner, self.overwrite = out, choices, runner, overwrite
+        self.out = out
+        self.choices = choices
+        self.runner = runner
+        self.overwrite = overwrite
         if choices.preset == "best":
             raise InputError("This command trains one network at a time, and the preset best is several. Leave it out.")
         if out.has() or (out.entries() and not out.has(_MARK) and set(out.entries()) != {"graph"}):
@@ -85,21 +75,21 @@ class Workbench:
         self._surveys: dict[str, Survey] = {}
 
     def setup(self, changes: Values) -> Setup:
-        """The workbench's choices with `changes`. Solves C if nothing has needed this one before."""
+        """Applies `changes` to the workbench's choices. It solves C if nothing has needed this one before."""
         choices = self.choices.but(changes)
         if choices.given.train.refit:
             raise InputError("train.refit leaves no node to compare runs on. Leave it out here.")
         coefficients = self._coefficients(choices) if needs_coefficients(choices.given) else None
-        settings = settings_for(self.graph, coefficients, choices)
-        if not needs_survey(settings):
-            return Setup(self.graph, coefficients, settings)
-        read = [coefficients and coefficients.manifest.content(), settings.data.normalize, settings.model.eigenvectors]
-        read.append(settings.model.edges)
-        if (name := fingerprint(read)) not in self._surveys:
-            self._surveys[name] = make_survey(self.graph, coefficients, settings)
-        survey = self._surveys[name]
-        settings = surveyed_members(self.graph, coefficients, choices, {"": settings}, survey)[""]
-        return Setup(self.graph, coefficients, settings, survey)
+        plan = Plan.of(self.graph, coefficients, choices)
+        setup = Setup(self.graph, coefficients, plan.settings())
+        if not needs_survey(setup.settings):
+            return setup
+        model = setup.settings.model
+        solved = coefficients and coefficients.manifest.content()
+        name = fingerprint([solved, setup.settings.data.normalize, model.eigenvectors, model.edges])
+        if name not in self._surveys:
+            self._surveys[name] = make_survey(setup)
+        return Setup(self.graph, coefficients, plan.networks(self._surveys[name])[""], self._surveys[name])
 
     def _coefficients(self, choices: Choices) -> StoredCoefficients:
         structure = resolve_structure(choices, self.graph.facts.traits)

@@ -44,7 +44,8 @@ def fit_column(cells: Cells, is_time: bool, insisted: bool) -> EdgeColumn | str:
         day_first = is_day_first(cells.column.values)
         times = Times.read(column, cells.decimal, day_first)
         empty = np.isnan(times.values)
-        fitted = EdgeColumn(column=name, kind="time", marks_empty=empty.any(), dated=times.dated, day_first=day_first)
+        fitted = EdgeColumn(column=name, kind="time", marks_empty=empty.any(), dated=times.dated)
+        column.table.reading.day_first[name] = day_first
         return common_objection("", pa.array(times.values[~empty]), len(empty)) or fitted
     kind = encoder_for(cells)
     if kind not in (Boolean, Number, Vector, Category):
@@ -100,7 +101,7 @@ def _numbers(fitted: EdgeColumn, cells: Cells, skip: int) -> tuple[np.ndarray, T
 
 
 def _times(fitted: EdgeColumn, cells: Cells, skip: int) -> tuple[np.ndarray, Tally]:
-    times = Times.read(cells.column, cells.decimal, fitted.day_first)
+    times = Times.read(cells.column, cells.decimal, cells.column.table.reading.learned.day_first.get(fitted.column))
     if times.dated != fitted.dated and not np.isnan(times.values).all():
         then = "dates or Unix times" if fitted.dated else "plain numbers"
         raise InputError(f"{cells.column.at(0)} must hold {then} throughout, as in training. Write its times one way.")

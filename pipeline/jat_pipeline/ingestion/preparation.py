@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
 
 from jat.graph import spectral
 from jat.graph.csr import Graph
@@ -14,7 +13,6 @@ from jat_pipeline.artifacts.cases import Cases
 from jat_pipeline.artifacts.graph import INDUCTIVE_VIEWS, WHOLE, GraphContent
 from jat_pipeline.artifacts.graph_records import GraphSummary, Spectrum
 from jat_pipeline.artifacts.kinds import kind_rows
-from jat_pipeline.artifacts.learned import Learned
 from jat_pipeline.artifacts.model import StoredModel
 from jat_pipeline.artifacts.profile import Profile
 from jat_pipeline.encoders import profiles
@@ -189,16 +187,10 @@ class Prepared:
         )
 
     def profile(self) -> Profile:
-        columns, reading = dict(self.features.profiles), self.reading
+        columns = dict(self.features.profiles)
         for table in self.edge_tables:
             columns |= profiles.of_edges(table.transform, table.arrays.values) if table.arrays else {}
-        learned = Learned(
-            classes=self.graph.cases.labels.names,
-            ids_are_text=not (self.graph.kinds or pa.types.is_integer(self.graph.ids.type)),
-            numbers=reading.number_styles(),
-            ends=reading.ends,
-        )
-        return Profile(learned=learned, columns=columns)
+        return Profile(columns=columns)
 
     def traits(self) -> GraphTraits:
         """Of the graph that training sees."""

@@ -1,7 +1,7 @@
 """source -> graph/"""
 
 import tempfile
-from collections.abc import Callable, Container
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -9,10 +9,11 @@ from typing import Any
 import pyarrow as pa
 
 from jat.training.scaling import column_scaling, sparse_scaling
+from jat_pipeline.artifacts import upgrade
 from jat_pipeline.artifacts.graph import WHOLE
 from jat_pipeline.artifacts.graph_records import GraphDescription, GraphFacts, GraphManifest, GraphSummary
 from jat_pipeline.artifacts.model import StoredModel
-from jat_pipeline.artifacts.profile import PROFILE
+from jat_pipeline.artifacts.schema import Schema
 from jat_pipeline.cluster.runner import Runner
 from jat_pipeline.encoders.text_model import check_installed
 from jat_pipeline.ingestion.piecewise.reading import read_in_pieces, steps_for
@@ -21,13 +22,13 @@ from jat_pipeline.runtime.progress import log
 from jat_pipeline.settings.choices import Choices
 from jat_pipeline.settings.presets import GraphTraits
 from jat_pipeline.settings.schema import PATH_KEYS, TABLE_KEYS, Data, Settings, Values
-from jat_pipeline.sources.formats.npz import EDGE_VALUES
 from jat_pipeline.sources.locate import locate
 from jat_pipeline.storage.folder import Folder
 from jat_pipeline.storage.manifest import Identity, changes
 from jat_pipeline.storage.output import Finished, Output
 from jat_pipeline.storage.records import Checksum
-from jat_pipeline.tables.reading import Reading
+from jat_pipeline.tables.cells import fold
+from jat_pipeline.tables.reading import Learned, NumberStyle, Reading
 
 # The settings that a model passes on for reading a later graph, besides what its profile has learned.
 _CARRIED: tuple[str, ...] = ("source_column", "target_column", "id_column", "label_column", "split_column")
@@ -53,7 +54,7 @@ def ingest(
     check: Callable[[GraphTraits], object] = lambda traits: None,
 ) -> Finished[GraphManifest]:
     """`check` may refuse the graph before anything slow is done. With a `model`, its transforms are used."""
-    carried = carried_settings(model, choices.values) if model else {}
+    carried = model.carried_settings(choices.values) if model else {}
     optional = frozenset(key.removeprefix("data.") for key in carried if key not in choices.values)
     settings = choices.over(carried).given
     inductive = _is_inductive(settings) and model is None
@@ -66,8 +67,6 @@ def ingest(
         identity["train.inductive"] = inductive or None
         if model:
             identity["input.model"] = model.fingerprint()
-        if earlier := _made_before_format_3(out, identity):
-            identity = earlier.identity
 
         def only_the_model_changed(old: Identity) -> bool:
             return model is not None and set(changes(old, identity)) == {"input.model"}
@@ -79,7 +78,7 @@ def ingest(
             if settings.data.text_model:
                 check_installed()
             log(f"ingest: reading {source}")
-            reading = _reading(settings.data, optional, model, earlier)
+            reading = _reading(settings.data, optional, model)
             with output.progress(10) as progress, steps_for(located, output.work, runner) as steps:
                 read, workshop = read_in_pieces(located, reading, steps) if steps else (located.read(reading), None)
                 progress.reach(5)
@@ -90,9 +89,14 @@ def ingest(
                 prepared.add_spectral_features()
                 progress.reach(8)
                 with output.work.staging() as directory:
-                    files = _save(prepared, directory, with_profile=not earlier)
+                    files = _save(prepared, directory)
             ids = prepared.graph.ids_fingerprint()
-            facts = GraphFacts(**dict(prepared.summary()), traits=prepared.traits(), ids_fingerprint=ids)
+            facts = GraphFacts(
+                **dict(prepared.summary()),
+                traits=prepared.traits(),
+                ids_fingerprint=ids,
+                from_python="(from Python)" in f"{source} {settings.data}",
+            )
             del prepared
             pa.default_memory_pool().release_unused()
             shown: Values = {"source": source, "train.inductive": inductive}
@@ -106,40 +110,40 @@ def _is_inductive(settings: Settings) -> bool:
     return settings.data.valid_from is not None if settings.train.inductive is None else settings.train.inductive
 
 
-def carried_settings(model: StoredModel, chosen: Container[str] = ()) -> Values:
-    """The edges' two ends are passed on together, unless one is among the `chosen` keys."""
-    ends, keys = model.learned.ends, ("data.source_column", "data.target_column")
-    found: Values = dict(zip(keys, ends, strict=True)) if ends and not any(key in chosen for key in keys) else {}
-    return found | model.description.data_settings
+def _reading(data: Data, optional: frozenset[str], model: StoredModel | None) -> Reading:
+    if not model:
+        return Reading(data, optional)
+    task: Any = "regression" if model.description.label_scale else "classification"
+    data = replace(data, task=task, edge_columns=None if model.reads_edges else ())
+    if model.description.multilabel and data.multilabel is None:
+        data = replace(data, multilabel=True)
+    schema = model.description.source_schema
+    learned = Learned(model.description.classes, schema.ids_are_text)
+    for table in schema.tables.values():
+        for name, column in table.columns.items():
+            if column.type == "number":
+                learned.numbers[fold(name)] = NumberStyle(mark=column.decimal, grouped=column.grouped)
+            if column.type == "time":
+                learned.day_first[name] = column.date_order and column.date_order == "day first"
+    return Reading(data, optional, guesses=False, learned=learned)
 
 
-def _made_before_format_3(out: Folder, identity: Identity) -> GraphManifest | None:
-    """The folder's manifest, if this same command wrote it when there was no profile.
-
-    A repair gives the same files again, so that the model beside them stays valid.
-    """
-    found = None if out.has() else GraphManifest.find(out)
-    if found is None or PROFILE in found.files:
-        return None
-    unread = {f"input.{EDGE_VALUES}"} if found.format_version == 1 else set()  # A PyG graph's edge columns.
-    return found if set(changes(found.identity, identity)) <= unread else None
-
-
-def _reading(data: Data, optional: frozenset[str], model: StoredModel | None, earlier: GraphManifest | None) -> Reading:
-    if model:
-        task: Any = "regression" if model.description.label_scale else "classification"
-        data = replace(data, task=task, edge_columns=None if model.reads_edges else ())
-        if model.description.multilabel and data.multilabel is None:
-            data = replace(data, multilabel=True)
-        return Reading(data, optional, guesses=False, learned=model.learned)
-    if earlier and earlier.facts.edge_tables is None:  # As format 1 read it.
-        dates = [name for name, words in earlier.facts.columns.items() if words == "left out: a date"]
-        data = replace(data, directed=False, edge_columns=(), text_columns=(), task="classification")
-        return Reading(replace(data, ignore_columns=(*data.ignore_columns, *dates)), optional, guesses=False)
-    return Reading(data, optional)
+def _with_schema(description: GraphDescription, prepared: Prepared) -> GraphDescription:
+    reading, graph = prepared.reading, prepared.graph
+    learned = {
+        "ids_are_text": not (graph.kinds or pa.types.is_integer(graph.ids.type)),
+        "numbers": {name: style.model_dump() for name, style in reading.number_styles().items()},
+        "ends": reading.ends,
+    }
+    content = upgrade._with_schema(description.to_json(), description.carried_settings, lambda _: {"learned": learned})
+    for table in content["source_schema"]["tables"].values():
+        for name, column in table["columns"].items():
+            if column["type"] == "time":
+                column["date_order"] = upgrade._DATE_ORDERS.get(reading.day_first.get(name))
+    return description.model_copy(update={"source_schema": Schema.model_validate(content["source_schema"])})
 
 
-def _save(prepared: Prepared, directory: Path, with_profile: bool) -> dict[str, Checksum]:
+def _save(prepared: Prepared, directory: Path) -> dict[str, Checksum]:
     graph, features, reading = prepared.graph, prepared.features, prepared.reading
     carried = {name: getattr(reading.data, name) for name in _CARRIED} | reading.used_columns
     carried.pop("time_column", None)
@@ -157,7 +161,7 @@ def _save(prepared: Prepared, directory: Path, with_profile: bool) -> dict[str, 
         carried_settings={f"data.{name}": value for name, value in carried.items() if value is not None},
         **{name: value for name, value in since_format_2.items() if value},
     )
-    profile = prepared.profile() if with_profile else None
+    description, profile = _with_schema(description, prepared), prepared.profile()
     views = {view: features.in_view(view) for view in (WHOLE, *features.earlier)}
     if features.is_sparse():
         matrices = {view: each.as_sparse() for view, each in views.items()}

@@ -8,7 +8,10 @@ from jat.inference.attention import Neighborhood, neighborhoods
 from jat.tasks.labels import ClassName
 from jat_pipeline.artifacts.run import StoredRun
 from jat_pipeline.errors import InputError, listed
-from jat_pipeline.model.builders import build_predictor, channel_names
+from jat_pipeline.model.inputs import channel_names
+from jat_pipeline.model.networks import build_predictor
+from jat_pipeline.model.setup import SavedSetup
+from jat_pipeline.prediction.occluding import OccludedNetwork, occluded_members
 from jat_pipeline.prediction.reasons import Reasons, effects_on
 from jat_pipeline.runtime.arrow import TEXT, places_in
 from jat_pipeline.settings.resolve import needs_coefficients
@@ -63,18 +66,24 @@ def explain(root: Folder, node_id: str, top: int = 10, model: Folder | None = No
     if top < 1:
         raise InputError(f"--top must be at least 1, not {top}.")
     run = StoredRun.open(root, model=model)
-    node, names = _find(run, node_id, root), run.model.description.classes
-    predictor = build_predictor(run.model, run.graph, run.coefficients)
-    network, loader = predictor.network, predictor.loader
-    reads_c = run.coefficients and needs_coefficients(run.model.settings_of(run.model.lead))
+    node = _find(run, node_id, root)
+    setup = SavedSetup.of(run.graph, run.model.lead)
+    members = occluded_members(run.graph, np.array([node]))
+    lead = members.get(run.model.lead)
+    predictor = lead.predictor if isinstance(lead, OccludedNetwork) else build_predictor(run.graph, run.model.lead)
+    network = predictor.network
+    loader = predictor.loader
     c = loader.coefficients  # As trained, if it was.
-    if c is not None and c.ndim == 2:
-        c = run.coefficients.aligned(loader.graph) if run.coefficients and reads_c else None
-    table = run.predictions.table(["id", *["kind"] * bool(run.graph.facts.kinds), "label", "prediction", "split"])
-    channels = channel_names(run.model, run.graph)
-    (effects,) = effects_on(run.graph, run.coefficients, np.array([node]))
+    if setup.settings.model.reads_channels:
+        c = setup.view().c() if needs_coefficients(setup.settings) else None
+    kind = ["kind"] if run.graph.facts.kinds else []
+    table = run.predictions.table(["id", *kind, "label", "prediction", "split"])
+    channels = channel_names(setup)
+    effects = effects_on(run.graph, members, node)
     probabilities = effects.outputs
-    is_predicted, positive = table["prediction"][node].is_valid, run.model.description.positive
+    names = run.model.description.classes
+    positive = run.model.description.positive
+    is_predicted = table["prediction"][node].is_valid
     likeliest = np.argsort(-probabilities, kind="stable")[: _LIKELIEST if names and is_predicted else 0]
     return Explanation(
         **table.slice(node, 1).to_pylist()[0],
@@ -89,8 +98,9 @@ def explain(root: Folder, node_id: str, top: int = 10, model: Folder | None = No
 
 
 def _find(run: StoredRun, node_id: str, root: Folder) -> int:
-    """With kinds, by `kind:id`; or by an id that one kind alone has, or else one labelled kind."""
-    keys, kinds = run.graph.keys.cast(TEXT), run.graph.facts.kinds or {}
+    """With kinds, a node is found by `kind:id`, or by an id that only one kind, or one labelled kind, has."""
+    keys = run.graph.keys.cast(TEXT)
+    kinds = run.graph.facts.kinds or {}
     node_id = unguarded(pa.array([node_id], TEXT), run.graph.ids.cast(TEXT))[0].as_py()
     for tried in (
         [node_id],
@@ -103,7 +113,8 @@ def _find(run: StoredRun, node_id: str, root: Folder) -> int:
 
 
 def _layer(found: Neighborhood, c: np.ndarray | None, table: pa.Table, channels: list[str], top: int) -> Layer:
-    heaviest, neighbors = np.argsort(-found.attention, kind="stable")[:top], []
+    heaviest = np.argsort(-found.attention, kind="stable")[:top]
+    neighbors = []
     for entry, row in zip(heaviest, table.take(found.nodes[heaviest]).to_pylist(), strict=True):
         for name in ("feature_score", "structural_score", "attention"):
             row[name] = None if (values := getattr(found, name)) is None else values[entry]

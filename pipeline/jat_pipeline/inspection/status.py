@@ -23,22 +23,24 @@ class Status(Record):
 
 
 def status(root: Folder) -> dict[str, Status]:
-    """By stage. `root` is a run's folder, a scored one, or one stage's."""
+    """Returns each stage's status. `root` is a run's folder, a scored one, or one stage's."""
     if root.has():
         raise InputError(f"{root} is a file. Give the folder that `jat run` or `jat predict` wrote.")
     folders = _folders(root)
     manifests = {kind: found for kind, folder in folders.items() if (found := kind.find(folder))}
-    stale, states = stale_stages(root, list(manifests.values())), {}
+    stale = stale_stages(list(manifests.values()))
     if (scored := PredictionsManifest.find(root)) and scored.facts.inputs:
         stale.pop(scored.stage, None)  # Its inputs need not be those inside it.
-        for stage in scored.facts.inputs:
-            if not input_folder(StoredPredictions(root, manifest=scored), stage):
-                stale.setdefault(scored.stage, f"its {stage} has moved or changed since")
+        for kind in STAGES:
+            if kind.STAGE in scored.facts.inputs and not input_folder(StoredPredictions(root, manifest=scored), kind):
+                stale.setdefault(scored.stage, f"its {kind.STAGE} has moved or changed since")
     reads_no_c = ModelManifest in manifests and "input.coefficients" not in manifests[ModelManifest].identity
+    states = {}
     for kind, folder in folders.items():
-        state, detail = _state(folder, manifests.get(kind), stale.get(kind.STAGE))
-        if kind is CoefficientsManifest and state == "not started" and reads_no_c:
-            state, detail = "not needed", "this network reads no C"
+        absent = ("not started", "")
+        if kind is CoefficientsManifest and reads_no_c:
+            absent = ("not needed", "this network reads no C")
+        state, detail = _state(folder, manifests.get(kind), stale.get(kind.STAGE)) or absent
         states[kind.STAGE] = Status(command=kind.COMMAND, state=state, detail=detail)
     return states
 
@@ -61,7 +63,8 @@ def _intents(folder: Folder) -> list[tuple[Folder, Intent]]:
     return [(work, intent) for work in work_folders(folder) if (intent := work.read_json(INTENT, Intent))]
 
 
-def _state(folder: Folder, manifest: Manifest | None, stale: str | None) -> tuple[str, str]:
+def _state(folder: Folder, manifest: Manifest | None, stale: str | None) -> tuple[str, str] | None:
+    """Returns None if nothing has been written there."""
     if note := holder(folder / WORK):
         return "running", f"{note.progress:.0%}, in process {note.pid} on {note.host}"
     for work, intent in _intents(folder):
@@ -77,7 +80,7 @@ def _state(folder: Folder, manifest: Manifest | None, stale: str | None) -> tupl
     if manifest is None and folder.has(MANIFEST):
         return "damaged", f"{MANIFEST} cannot be read; delete {folder} and run again"
     if manifest is None:
-        return "not started", ""
+        return None
     if damaged := folder.damaged(manifest.files):
         return "damaged", f"{damaged[0]} is missing or has changed; run again to repair it"
     if stale:

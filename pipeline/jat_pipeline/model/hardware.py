@@ -25,8 +25,9 @@ class Hardware(Record):
 
 
 def hardware_of(device: torch.device, backend: str) -> Hardware:
-    """`backend` is the setting."""
-    on_gpu, notes = device.type == "cuda", []
+    """`backend` is the value of `model.backend`."""
+    on_gpu = device.type == "cuda"
+    notes = []
     if backend == "auto":
         backend = choose(torch.empty(0, device=device))
         if on_gpu and (fault := triton_fault(device)):
@@ -40,14 +41,14 @@ def backend_runs_on(backend: str, device: str) -> bool:
 
 @contextmanager
 def shallow_conditions(threads: int) -> Iterator[None]:
-    """For the survey and the trees. BLAS rounds by its number of threads, which Ray's workers would set otherwise."""
+    """The survey and the trees run under this, since BLAS rounds by its number of threads, which Ray would set."""
     with torch_threads(threads), threadpool_limits(threads, "blas"):
         yield
 
 
 @contextmanager
 def network_conditions(threads: int, gpu_fix: str = _TRAINING_FIX) -> Iterator[None]:
-    """What every training or prediction runs under."""
+    """Every network is trained and run under this."""
     try:
         with torch_threads(threads), reusing_memory():
             yield

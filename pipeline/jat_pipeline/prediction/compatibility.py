@@ -25,7 +25,7 @@ _STILL_IN_FORCE = ("model.backend", "structure.scores", "structure.embeddings", 
 
 
 def check_fits(model: StoredModel, graph: StoredGraph, coefficients: StoredCoefficients | None) -> list[str]:
-    """Returns any notes."""
+    """Refuses a graph or a C that was not made as the model's was. Returns any notes."""
     ours, theirs = model.description, graph.description
     if (ours.features, ours.transforms, ours.spectral) != (graph.facts.features, theirs.transforms, theirs.spectral):
         raise InputError(
@@ -39,8 +39,8 @@ def check_fits(model: StoredModel, graph: StoredGraph, coefficients: StoredCoeff
             "tables differ. Give `jat predict` the source in place of the graph folder."
         )
     if ours.spectral and model.reads_features:
-        places = model.places_of(graph.keys)
-        if not np.array_equal(graph.array("spectral")[places >= 0], model.per_node("spectral", places[places >= 0])):
+        rows = model.places_of(graph.keys)
+        if not np.array_equal(graph.array("spectral")[rows >= 0], model.per_node("spectral", rows[rows >= 0])):
             raise InputError(f"{graph.folder} has eigenvectors of its own. Give `jat predict` the source in its place.")
     if coefficients is not None:
         coefficients.check_matches(graph)
@@ -65,7 +65,7 @@ def _same_edges(ours: list[EdgeTransform], theirs: list[EdgeTransform]) -> bool:
 
 
 def without_effect(choices: Choices, model: StoredModel, ingested: StoredGraph | None) -> list[str]:
-    """A note for each. Choices that repeat the model's pass, so that one settings file can serve every stage.
+    """Gives a note for each such choice, unless it repeats the model's, so that one settings file serves every stage.
 
     `ingested` is the graph, if the user gave it as a folder.
     """

@@ -8,26 +8,23 @@ from jat_pipeline.artifacts.scored_graph import ScoredGraph
 from jat_pipeline.prediction.identities import doubt_about_ids
 
 # A change must be this large, and also more than two samples of one population would show.
-_FAR_APART, _MIX_CHANGED, _SHARE_CHANGED, _DEGREE_RATIO = 0.35, 0.3, 0.1, 1.8
+_FAR_APART = 0.35
+_MIX_CHANGED = 0.3
+_SHARE_CHANGED = 0.1
+_DEGREE_RATIO = 1.8
 _MOST_NOTES = 30
 
 
 def drift_notes(graph: ScoredGraph) -> list[str]:
-    model = graph.model
     if graph.is_own:
         return []
-    found, notes = list[str](), list[str]()
-    if landmarks := model.landmarks:
-        found += filter(None, [doubt_about_ids(graph, landmarks)])
-        for kind, degrees in degrees_of(graph).items():
-            if kind in landmarks.degrees and (change := _degree_change(landmarks.degrees[kind], degrees)):
-                found.append(f"the degrees{f' of {kind}' * bool(kind)} have moved: {change}.")
-    if model.profile and graph.profile:
-        found += _column_notes(model.profile.columns, graph.profile.columns)
-    else:
-        older = graph.folder if model.profile else "the model's graph"
-        notes.append(f"Columns were not checked for drift, as {older} was stored without a profile. Ingest it anew.")
-    return [f"Drift: {text}" for text in found] + notes
+    landmarks = graph.model.landmarks
+    found = list(filter(None, [doubt_about_ids(graph, landmarks)]))
+    for kind, degrees in degrees_of(graph).items():
+        if kind in landmarks.degrees and (change := _degree_change(landmarks.degrees[kind], degrees)):
+            found.append(f"the degrees{f' of {kind}' if kind else ''} have moved: {change}.")
+    found += _column_notes(graph.model.profile.columns, graph.profile.columns)
+    return [f"Drift: {text}" for text in found]
 
 
 def _column_notes(then: dict[str, ColumnProfile], now: dict[str, ColumnProfile]) -> list[str]:
@@ -36,7 +33,9 @@ def _column_notes(then: dict[str, ColumnProfile], now: dict[str, ColumnProfile])
     moved = {title: words for title, words in moved.items() if not (title[-1] == "]" and _whole(title) in moved)}
     notes = [f"{title} has moved: {'; '.join(words)}." for title, words in moved.items()]
     rest = list(moved)[_MOST_NOTES:]
-    return notes[:_MOST_NOTES] + [f"these have moved too: {', '.join(rest)}."] * bool(rest)
+    if rest:
+        notes[_MOST_NOTES:] = [f"these have moved too: {', '.join(rest)}."]
+    return notes
 
 
 def _whole(title: str) -> str:
@@ -44,7 +43,7 @@ def _whole(title: str) -> str:
 
 
 def changes_in(then: ColumnProfile, now: ColumnProfile, blank: str = "blank") -> list[str]:
-    """Each in words."""
+    """Describes each change in words."""
     found = [_scale_change(then, now), _mix_change(then, now)]
     if _shares_differ(then.blank, then.rows, now.blank, now.rows):
         found.append(f"{now.blank / now.rows:.0%} are {blank}, against {then.blank / then.rows:.0%} in training")
@@ -72,14 +71,14 @@ def _shares_differ(part: int, whole: int, other_part: int, other_whole: int) -> 
 
 
 def _are_far_apart(then: Spread, now: Spread) -> bool:
-    """By the Kolmogorov-Smirnov distance."""
+    """Judges by the Kolmogorov-Smirnov distance."""
     points = then.quantiles + now.quantiles
     below = [np.searchsorted(each.quantiles, points, "right") / len(each.quantiles) for each in (then, now)]
     return np.abs(below[0] - below[1]).max() > max(_FAR_APART, 2.3 * _noise(then.count, now.count))
 
 
 def _scale_change(then: ColumnProfile, now: ColumnProfile) -> str | None:
-    measure = f" {then.measure}" * bool(then.measure)
+    measure = f" {then.measure}" if then.measure else ""
     if then.sizes and now.sizes and _are_far_apart(then.sizes, now.sizes):
         ratio = now.sizes.median / then.sizes.median
         if not 0.5 < ratio < 2:
@@ -114,7 +113,8 @@ def _mix_change(then: ColumnProfile, now: ColumnProfile) -> str | None:
         return (
             f"{now.others / second:.0%} of its values are unseen or rare, against {then.others / first:.0%} in training"
         )
-    gaps, pooled = after / second - before / first, (before + after) / (first + second)
+    gaps = after / second - before / first
+    pooled = (before + after) / (first + second)
     by_chance = (0.4 * np.sqrt(pooled * (1 - pooled)).sum() + 1.5) * _noise(first, second)
     if np.abs(gaps).sum() / 2 <= max(_MIX_CHANGED, by_chance):
         return None

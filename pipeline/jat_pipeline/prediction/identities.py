@@ -14,14 +14,18 @@ def doubt_about_ids(graph: ScoredGraph, landmarks: Landmarks) -> str | None:
     kept, edges, by_chance = _edges_kept(graph, graph.nodes_now[np.array(landmarks.edges, int)])
     nodes = graph.nodes_now[landmarks.nodes]
     same, labels, agreement = _labels_kept(graph, nodes, np.array(landmarks.classes))
-    labels_differ, edges_differ = labels >= _FEWEST and agreement < 0.5, edges >= _FEWEST and 2 * kept < edges
+    labels_differ = labels >= _FEWEST and agreement < 0.5
+    edges_differ = edges >= _FEWEST and 2 * kept < edges
     if not (labels_differ or edges_differ):
         return None
     edges_agree = edges >= _FEWEST and (not edges_differ or kept > by_chance + 4 * np.sqrt(by_chance) + 0.02 * edges)
     if edges_agree or (labels >= _FEWEST and agreement >= 0.8) or _traits_agree(graph, nodes, landmarks):
         return None
-    signs = [f"only {kept:,} of {edges:,} sampled edges of training are still there"] * edges_differ
-    signs += [f"only {same:,} of {labels:,} sampled training nodes have the label that they had"] * labels_differ
+    signs = []
+    if edges_differ:
+        signs.append(f"only {kept:,} of {edges:,} sampled edges of training are still there")
+    if labels_differ:
+        signs.append(f"only {same:,} of {labels:,} sampled training nodes have the label that they had")
     return (
         f"the ids seem to name other nodes than in training: {', and '.join(signs)}. The model keeps labels, "
         "eigenvectors and the split by id, so these scores may be wrong. Keep each node's id from week to week, "
@@ -30,14 +34,15 @@ def doubt_about_ids(graph: ScoredGraph, landmarks: Landmarks) -> str | None:
 
 
 def _edges_kept(graph: ScoredGraph, ends: np.ndarray) -> tuple[int, int, float]:
-    """(those still there, those whose ends both are, how many random pairs would be edges)"""
-    topology, (first, second) = graph.topology(), ends[:, (ends >= 0).all(0)]
+    """Counts the edges that are still there, those whose two ends are, and those that chance would keep."""
+    topology = graph.topology()
+    first, second = ends[:, (ends >= 0).all(0)]
     kept = np.count_nonzero(topology.positions(first, second) >= 0) if len(first) and topology.num_edges else 0
     return int(kept), len(first), len(first) * len(topology.indices) / topology.num_nodes**2
 
 
 def _labels_kept(graph: ScoredGraph, nodes: np.ndarray, classes: np.ndarray) -> tuple[int, int, float]:
-    """(those that are the same, those that there are then and now, Cohen's kappa)"""
+    """Returns how many labels are the same, how many nodes have one both then and now, and Cohen's kappa."""
     labels = graph.comparable
     if labels is None or labels.multilabel or not labels.names:
         return 0, 0, 1.0
@@ -45,7 +50,8 @@ def _labels_kept(graph: ScoredGraph, nodes: np.ndarray, classes: np.ndarray) -> 
     then, now = classes[both], labels.values[nodes[both]]
     if not len(then):
         return 0, 0, 1.0
-    same, width = np.count_nonzero(then == now), len(labels.names)
+    same = np.count_nonzero(then == now)
+    width = len(labels.names)
     differ_by_chance = len(then) - np.bincount(then, minlength=width) @ np.bincount(now, minlength=width) / len(then)
     if differ_by_chance < 5:  # Nearly all have one class, which any nodes would have.
         return 0, 0, 1.0

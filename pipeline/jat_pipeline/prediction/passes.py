@@ -1,162 +1,146 @@
-"""What a predict task does: one pass of one member of the model, over one range of nodes."""
+"""Running a model over all nodes. Each task is one pass of one member over one range of them."""
 
 import io
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Protocol, cast
 
 import numpy as np
 import torch
 from safetensors.numpy import load, save
 
 from jat.graph.block import as_tensor
+from jat.graph.csr import cut_by_cost
 from jat.inference.layerwise import passes_of
 from jat.tasks.blend import Outputs
+from jat.tasks.labels import Labels, Quantities
 from jat.tasks.task import MANY_CLASSES, Decisions
-from jat_pipeline.artifacts.coefficients import StoredCoefficients
-from jat_pipeline.artifacts.graph import StoredGraph
-from jat_pipeline.artifacts.model import TREES, StoredModel
+from jat_pipeline.artifacts.model import TREES
 from jat_pipeline.artifacts.predictions import part_name, prediction_table
 from jat_pipeline.artifacts.scored_graph import ScoredGraph
 from jat_pipeline.cluster import per_process
 from jat_pipeline.cluster.local import local_device
+from jat_pipeline.cluster.runner import Runner
 from jat_pipeline.errors import InputError
-from jat_pipeline.model.boosting import saved_trees
-from jat_pipeline.model.builders import build_predictor, saved_network
-from jat_pipeline.model.derived import has_sparse_inputs
 from jat_pipeline.model.hardware import PREDICTION_FIX, Hardware, hardware_of, network_conditions
-from jat_pipeline.settings.schema import Settings
+from jat_pipeline.model.inputs import has_sparse_inputs
+from jat_pipeline.model.networks import build_network, build_predictor
+from jat_pipeline.model.setup import SavedSetup
+from jat_pipeline.model.trees import saved_trees
+from jat_pipeline.prediction.job import PredictJob
+from jat_pipeline.runtime.progress import log
 from jat_pipeline.storage.encoding import array_bytes, table_bytes
 from jat_pipeline.storage.folder import Folder, checksum_of
-from jat_pipeline.storage.pieces import Receipt, make_piece
+from jat_pipeline.storage.output import Output
+from jat_pipeline.storage.pieces import Receipt, finished_pieces, make_piece
 from jat_pipeline.storage.records import Checksum, fingerprint
 
-BLEND = "blend"  # The last pass of a model with several members: it blends their outputs.
+_BLEND = "blend"  # The last pass of a model with several members. It blends their outputs.
+_ENTRIES_A_NODE = 32  # What a node costs a shard, besides its edges.
+_CLASSES_AN_ENTRY = 8  # Where they are many.
+_FEWEST_SHARDS = 8
+_LEAST_COST, _MOST_COST = 2**15, 2**22
 RowFiles = tuple[tuple[str, Checksum], ...]  # Arrays of rows in the work folder, by name.
 
 
 @dataclass(frozen=True)
 class Shard:
-    model: StoredModel
-    graph: ScoredGraph
-    coefficients: StoredCoefficients | None
-    settings: Settings
-    work: Folder
-    device: str
-    threads: int
-    member: str = ""
-    pass_number: int = 0
-    number: int = 0
-    start: int = 0
-    stop: int = 0
+    job: PredictJob
+    member: str
+    pass_number: int
+    number: int
+    nodes: slice
     # The previous pass's rows, in order. For the blend, the outputs of each of the graph's `members` for this range.
-    earlier: RowFiles = ()
+    earlier: RowFiles
+
+    @property
+    def work(self) -> Folder:
+        return self.job.work
 
     @property
     def name(self) -> str:
-        """With many classes the ranges were longer before format 5, and work begun then must not be taken up."""
-        short = "-short" * (len(self.model.description.classes) > MANY_CLASSES)
-        return f"rows{self.pass_number}-{self.number:05d}{short}{self.member and '-' + self.member}"
+        return f"rows-{self.member}-{self.pass_number}-{self.number:05d}"
 
     @property
     def embedding_name(self) -> str:
         return f"embeddings-{self.number:05d}.npy"
 
-    @property
-    def cache_prefix(self) -> str:
-        return f"rows-{fingerprint(self.work.location)}"
-
-    def tidy_cache(self) -> None:
-        self.graph.cache.drop(self.cache_prefix)
-        self.graph.cache.trim()
-
 
 class ShardReceipt(Receipt):
-    hardware: Hardware | None = None  # None in work that was begun in format 1.
+    hardware: Hardware
 
 
-def count_passes(model: StoredModel, member: str, graph: StoredGraph) -> int:
-    if member in (TREES, BLEND):
+def run_passes(
+    job: PredictJob, runs_lead: bool, runner: Runner, output: Output
+) -> tuple[dict[str, list[ShardReceipt]], int]:
+    """Returns each member's last receipts, and the workers' peak memory. The last member's hold the predictions.
+
+    With `runs_lead`, the heaviest network runs even if it has no weight.
+    """
+    graph = job.graph
+    members = graph.members
+    if runs_lead and graph.model.lead not in members:
+        members.append(graph.model.lead)
+    passes = [(member, number) for member in members for number in range(_count_passes(graph, member))]
+    if len(graph.model.members) > 1:
+        passes.append((_BLEND, 0))
+    costs = graph.topology().degrees() + _ENTRIES_A_NODE
+    if (classes := len(graph.model.description.classes)) > MANY_CLASSES:
+        costs += classes // _CLASSES_AN_ENTRY
+    ranges = cut_by_cost(costs, np.clip(costs.sum() / _FEWEST_SHARDS, _LEAST_COST, _MOST_COST))
+
+    log(f"predict: {len(passes)} passes of {len(ranges)} shard(s)")
+    done = finished_pieces(job.work, ShardReceipt)
+    latest: dict[str, list[ShardReceipt]] = {}
+    with output.progress(len(passes) * len(ranges), len(done)) as progress:
+        for member, pass_number in passes:
+            shards = []
+            earlier = row_files(latest.get(member, []))
+            for number, ends in enumerate(ranges):
+                if member == _BLEND:
+                    earlier = row_files(latest[name][number] for name in graph.members)
+                shards.append(Shard(job, member, pass_number, number, slice(*ends), earlier))
+            waiting = [shard for shard in shards if shard.name not in done]
+            for shard, receipt in runner.map(predict_shard, waiting, uses_torch=True):
+                done[shard.name] = receipt
+                progress.advance(1)
+            latest[member] = [done[shard.name] for shard in shards]
+    return latest, max(receipt.memory for receipt in done.values())
+
+
+def _count_passes(graph: ScoredGraph, member: str) -> int:
+    if member == TREES:
         return 1
-    is_sparse = has_sparse_inputs(graph, model.settings_of(member), model.task.input_width)
-    return len(passes_of(saved_network(model, member), is_sparse))
+    setup = SavedSetup.of(graph, member)
+    return len(passes_of(build_network(setup), has_sparse_inputs(setup)))
 
 
-def predict_shard(shard: Shard) -> ShardReceipt:
-    with network_conditions(shard.threads, PREDICTION_FIX):
-        receipt = ShardReceipt(hardware=hardware_of(local_device(shard.device), shard.settings.model.backend))
-        return make_piece(shard.work, shard.name, lambda: (_files(shard), receipt))
-
-
-def read_decisions(work: Folder, shards: int) -> Decisions:
-    parts = [load(work.read(f"decisions-{number:05d}")) for number in range(shards)]
-    # Work that was begun before format 6 has no errors.
-    names = [name for name in parts[0] if all(name in part for part in parts)]
-    return Decisions(**{name: np.concatenate([part[name] for part in parts]) for name in names})
-
-
-class _Worker(Protocol):
-    model: StoredModel
-    graph: ScoredGraph
-
-    def run(self, shard: Shard) -> tuple[np.ndarray, np.ndarray | None, bool]:
-        """(the range's rows, any embedding that is wanted, whether the rows are probabilities)"""
-
-
-class _NetworkWorker:
-    """The loaded network, and the rows of the pass before the current one."""
-
-    def __init__(self, shard: Shard) -> None:
-        self.model, self.graph = shard.model, shard.graph
-        options = local_device(shard.device), shard.settings.cluster.placement, shard.settings.model.backend
-        self.layerwise = build_predictor(self.model, self.graph, shard.coefficients, shard.member, *options)
-        self._pass_number, self._earlier = 0, torch.empty(0)
-
-    def run(self, shard: Shard) -> tuple[np.ndarray, np.ndarray | None, bool]:
-        number, chunks, embeddings = shard.pass_number, [], []
-        if shard.earlier and number != self._pass_number:
-            self._earlier = torch.empty(0)  # Freed before the next is built.
-            self._earlier, self._pass_number = as_tensor(_earlier_rows(shard)), number
-        for nodes in self.layerwise.chunks(number, np.arange(shard.start, shard.stop)):
-            prepared = self.layerwise.prepare(number, nodes)
-            chunk, embedding = self.layerwise.run(
-                number, prepared, lambda ids: self._earlier.index_select(0, ids.cpu())
-            )
-            chunks.append(chunk.cpu())
-            if embedding is not None and shard.settings.predict.embeddings and shard.member == self.model.lead:
-                embeddings.append(embedding.cpu().numpy())
-        rows, is_last = torch.cat(chunks), number == len(self.layerwise.passes) - 1
-        if is_last and not torch.isfinite(rows).all():
-            raise InputError(
-                "The model's outputs overflow on this graph. Check that its features are on the same scale."
-            )
-        found = self.model.task.probabilities(rows) if is_last else rows.numpy()
-        return found, np.concatenate(embeddings) if embeddings else None, is_last
-
-
-class _TreeWorker:
-    def __init__(self, shard: Shard) -> None:
-        self.model, self.graph = shard.model, shard.graph
-        self._trees, self._table = saved_trees(self.model, self.graph, shard.coefficients)
-
-    def run(self, shard: Shard) -> tuple[np.ndarray, None, bool]:
-        return self._trees.probabilities(self.model.task, self._table, np.arange(shard.start, shard.stop)), None, True
-
-
-def _earlier_rows(shard: Shard) -> np.ndarray:
-    shard.graph.cache.drop(f"{shard.cache_prefix}-{shard.pass_number - 1}-")
-    key = f"{shard.cache_prefix}-{shard.pass_number}-{fingerprint(shard.earlier)}"
-    shape = (shard.graph.facts.nodes, _read_rows(shard.work, *shard.earlier[0]).shape[1])
-    return shard.graph.cache.derive(key, shape, lambda: (_read_rows(shard.work, *part) for part in shard.earlier))
+def row_files(receipts: Iterable[ShardReceipt]) -> RowFiles:
+    return tuple(file for receipt in receipts for file in receipt.files.items() if file[0].startswith("rows"))
 
 
 def read_rows_of(work: Folder, files: RowFiles, nodes: np.ndarray) -> np.ndarray:
-    """The rows of these ascending `nodes`, from the files of a whole pass."""
-    found, start = [], 0
+    """Returns the rows of these ascending `nodes`, from the files of a whole pass."""
+    found = []
+    start = 0
     for file in files:
         rows = _read_rows(work, *file)
         found.append(rows[nodes[(nodes >= start) & (nodes < start + len(rows))] - start])
         start += len(rows)
     return np.concatenate(found)
+
+
+def read_decisions(work: Folder, shards: int) -> Decisions:
+    parts = [load(work.read(f"decisions-{number:05d}")) for number in range(shards)]
+    return Decisions(**{name: np.concatenate([part[name] for part in parts]) for name in parts[0]})
+
+
+def tidy_cache(job: PredictJob) -> None:
+    job.graph.cache.drop(_cache_prefix(job))
+    job.graph.cache.trim()
+
+
+def _cache_prefix(job: PredictJob) -> str:
+    return f"rows-{fingerprint(job.work.location)}"
 
 
 def _read_rows(work: Folder, name: str, checksum: Checksum | None = None) -> np.ndarray:
@@ -166,37 +150,116 @@ def _read_rows(work: Folder, name: str, checksum: Checksum | None = None) -> np.
     return np.load(io.BytesIO(data), allow_pickle=False)
 
 
-def _files(shard: Shard) -> dict[str, bytes]:
-    if shard.member == BLEND:
-        # The graph is kept, since it works out once how its nodes relate to the model's.
-        graph = per_process.once((shard.work, BLEND), lambda: shard.graph)
-        outputs = {name: _read_rows(shard.work, *file) for name, file in zip(graph.members, shard.earlier, strict=True)}
-        return _predictions(shard, graph, outputs, None)
-    kind = _TreeWorker if shard.member == TREES else _NetworkWorker
-    worker = cast(_Worker, per_process.once((shard.work, shard.member), lambda: kind(shard)))
-    rows, embedding, are_outputs = worker.run(shard)
-    if are_outputs and not worker.model.description.members:
-        return _predictions(shard, worker.graph, {"": rows}, embedding)
-    kept = {} if embedding is None else {shard.embedding_name: array_bytes(embedding)}
-    return {f"{shard.name}.npy": array_bytes(rows)} | kept
+def predict_shard(shard: Shard) -> ShardReceipt:
+    def files() -> dict[str, bytes]:
+        kind = {_BLEND: _Worker, TREES: _TreeWorker}.get(shard.member, _NetworkWorker)
+        return per_process.once((shard.work, shard.member), lambda: kind(shard)).files(shard)
+
+    with network_conditions(shard.job.threads, PREDICTION_FIX):
+        receipt = ShardReceipt(hardware=hardware_of(local_device(shard.job.device), shard.job.settings.model.backend))
+        return make_piece(shard.work, shard.name, lambda: (files(), receipt))
 
 
-def _predictions(shard: Shard, graph: ScoredGraph, outputs: Outputs, embedding: np.ndarray | None) -> dict[str, bytes]:
-    """The range's part of the table, and its decisions. Without an `embedding`, an earlier pass has saved it."""
-    model, wanted, nodes = graph.model, shard.settings.predict, slice(shard.start, shard.stop)
-    task, description = model.task, model.description
-    blended, further = graph.blended(outputs, nodes)
-    if graph.comparable is None:
-        decisions = task.decide(blended, description.threshold)
-    else:
-        decisions = task.decide_against(blended, description.threshold, graph.comparable.values[nodes])
-    columns = task.output_columns(blended, decisions) | further
-    if wanted.probabilities and description.classes:
-        columns["probabilities"] = blended
-    if wanted.embeddings:
-        columns["embedding"] = _read_rows(shard.work, shard.embedding_name) if embedding is None else embedding
-    table = prediction_table(graph, nodes, model.as_labels(decisions.predictions), columns, description.labelled_kinds)
-    return {
-        part_name(shard.number, hidden=wanted.format == "csv" or wanted.ranks): table_bytes(table),
-        f"decisions-{shard.number:05d}": save({name: v for name, v in vars(decisions).items() if v is not None}),
-    }
+class _Worker:
+    """What a process keeps for all the shards of one member. This base class does the blend's pass."""
+
+    def __init__(self, shard: Shard) -> None:
+        self.graph = shard.job.graph  # It works out only once how its nodes relate to the model's.
+
+    def files(self, shard: Shard) -> dict[str, bytes]:
+        files = zip(self.graph.members, shard.earlier, strict=True)
+        return self.predictions(shard, {name: _read_rows(shard.work, *file) for name, file in files}, None)
+
+    def predictions(self, shard: Shard, outputs: Outputs, embedding: np.ndarray | None) -> dict[str, bytes]:
+        """Returns the range's part of the table and its decisions. An earlier pass saved any missing `embedding`."""
+        graph = self.graph
+        task = graph.model.task
+        stored = graph.model.description
+        wanted = shard.job.settings.predict
+        blended, further = graph.blended(outputs, shard.nodes)
+        if graph.comparable is None:
+            decisions = task.decide(blended, stored.threshold)
+        else:
+            decisions = task.decide_against(blended, stored.threshold, graph.comparable.values[shard.nodes])
+        columns = task.output_columns(blended, decisions) | further
+        if wanted.probabilities and stored.classes:
+            columns["probabilities"] = blended
+        if wanted.embeddings:
+            columns["embedding"] = _read_rows(shard.work, shard.embedding_name) if embedding is None else embedding
+        predictions = (Quantities if stored.label_scale else Labels)(stored.classes, decisions.predictions)
+        table = prediction_table(graph, shard.nodes, predictions, columns, stored.labelled_kinds)
+        arrays = {name: array for name, array in vars(decisions).items() if array is not None}
+        return {
+            part_name(shard.number, hidden=wanted.format == "csv" or wanted.ranks): table_bytes(table),
+            f"decisions-{shard.number:05d}": save(arrays),
+        }
+
+
+class _TreeWorker(_Worker):
+    def __init__(self, shard: Shard) -> None:
+        super().__init__(shard)
+        self._trees, self._table = saved_trees(self.graph)
+
+    def files(self, shard: Shard) -> dict[str, bytes]:
+        rows = self._trees.probabilities(self.graph.model.task, self._table, np.r_[shard.nodes])
+        return {f"{shard.name}.npy": array_bytes(rows)}
+
+
+class _NetworkWorker(_Worker):
+    """Keeps the loaded network, and the rows of the pass before the current one."""
+
+    def __init__(self, shard: Shard) -> None:
+        super().__init__(shard)
+        settings = shard.job.settings
+        device = local_device(shard.job.device)
+        self._layerwise = build_predictor(
+            self.graph, shard.member, device, settings.cluster.placement, settings.model.backend
+        )
+        self._pass_number = 0
+        self._earlier = torch.empty(0)
+
+    def files(self, shard: Shard) -> dict[str, bytes]:
+        rows, embedding = self._run(shard)
+        if shard.pass_number < len(self._layerwise.passes) - 1:
+            found = rows.numpy()
+        elif torch.isfinite(rows).all():
+            found = self.graph.model.task.probabilities(rows)
+            if len(self.graph.model.members) == 1:
+                return self.predictions(shard, {shard.member: found}, embedding)
+        else:
+            raise InputError(
+                "The model's outputs overflow on this graph. Check that its features are on the same scale."
+            )
+        files = {f"{shard.name}.npy": array_bytes(found)}
+        if embedding is not None:
+            files[shard.embedding_name] = array_bytes(embedding)
+        return files
+
+    def _run(self, shard: Shard) -> tuple[torch.Tensor, np.ndarray | None]:
+        """Returns the range's rows, and any embedding that is wanted."""
+        number = shard.pass_number
+        if shard.earlier and number != self._pass_number:
+            self._earlier = torch.empty(0)  # It is freed before the next is built.
+            self._earlier = as_tensor(_earlier_rows(shard))
+            self._pass_number = number
+        chunks, embeddings = [], []
+        for nodes in self._layerwise.chunks(number, np.r_[shard.nodes]):
+            prepared = self._layerwise.prepare(number, nodes)
+            chunk, embedding = self._layerwise.run(
+                number, prepared, lambda ids: self._earlier.index_select(0, ids.cpu())
+            )
+            chunks.append(chunk.cpu())
+            if (
+                embedding is not None
+                and shard.job.settings.predict.embeddings
+                and shard.member == self.graph.model.lead
+            ):
+                embeddings.append(embedding.cpu().numpy())
+        return torch.cat(chunks), np.concatenate(embeddings) if embeddings else None
+
+
+def _earlier_rows(shard: Shard) -> np.ndarray:
+    shard.job.graph.cache.drop(f"{_cache_prefix(shard.job)}-{shard.pass_number - 1}-")
+    key = f"{_cache_prefix(shard.job)}-{shard.pass_number}-{fingerprint(shard.earlier)}"
+    shape = (shard.job.graph.facts.nodes, _read_rows(shard.work, *shard.earlier[0]).shape[1])
+    return shard.job.graph.cache.derive(key, shape, lambda: (_read_rows(shard.work, *part) for part in shard.earlier))

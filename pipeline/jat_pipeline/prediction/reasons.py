@@ -6,28 +6,27 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from jat.tasks.labels import Labels
-from jat_pipeline.artifacts.coefficients import StoredCoefficients
 from jat_pipeline.artifacts.graph import label_column
 from jat_pipeline.artifacts.scored_graph import ScoredGraph
 from jat_pipeline.model.hardware import PREDICTION_FIX, network_conditions
-from jat_pipeline.prediction.occluding import occluded
-from jat_pipeline.storage.folder import Folder
+from jat_pipeline.prediction.job import PredictJob
+from jat_pipeline.prediction.occluding import Occluded, occluded_members
 from jat_pipeline.storage.records import Record
 
 _MOST_GROUPS, _MOST_NEIGHBORS = 256, 64  # Tried for one node.
-_SHOWN, _LEAST_SHARE = 3, 0.05  # Of each sort; and of the node's largest effect.
+_SHOWN = 3  # Of each sort.
+_LEAST_SHARE = 0.05  # Of the node's largest effect.
 
 
 class Reason(Record):
-    """The evidence less what it is without this: log-odds of the ranked class, or the label's own units."""
+    """The effect is what the evidence loses without this, in log-odds of the ranked class or in the label's units."""
 
     what: str
     effect: float
 
 
 class Reasons(Record):
-    """The largest effects first."""
+    """The largest effects come first."""
 
     features: list[Reason]
     neighbors: list[Reason]
@@ -44,7 +43,7 @@ def _signed(effect: float) -> str:
 
 @dataclass(frozen=True)
 class Effects:
-    """Of all that was tried for one node, on the model's blended and calibrated output."""
+    """The effects of all that was tried for one node, on the model's blended and calibrated output."""
 
     outputs: np.ndarray  # [K], for the node as it is.
     evidence: float
@@ -55,7 +54,8 @@ class Effects:
 
     def reasons(self, graph: ScoredGraph) -> Reasons:
         largest = np.abs(np.append(self.of_groups, self.of_neighbors)).max(initial=0)
-        least, words = max(_LEAST_SHARE * largest, 1e-4 * abs(self.evidence)), list(self.groups.values())
+        least = max(_LEAST_SHARE * largest, 1e-4 * abs(self.evidence))
+        words = list(self.groups.values())
         return Reasons(
             features=[Reason(what=words[n], effect=self.of_groups[n]) for n in _largest(self.of_groups, least)],
             neighbors=[
@@ -65,43 +65,38 @@ class Effects:
         )
 
 
-def effects_on(graph: ScoredGraph, coefficients: StoredCoefficients | None, nodes: np.ndarray) -> Iterator[Effects]:
+def effects_on(graph: ScoredGraph, members: dict[str, Occluded], node: int) -> Effects:
     """Each group of a node's inputs in turn takes its mean over the graph, and each neighbour in turn is left out."""
     task = graph.model.task
-    members = {name: occluded(graph, coefficients, name, nodes) for name in graph.members}
-    for node in map(int, nodes):
-        blend = graph.blend_of(node)
-        heaviest_first = [members[name] for name in sorted(blend.members, key=lambda name: -blend.weights[name])]
-        neighbors, groups = heaviest_first[0].neighbors(node)[:_MOST_NEIGHBORS], dict[str, str]()
-        for member in heaviest_first:
-            groups = member.own.unusual(node, _MOST_GROUPS) | groups
-        outputs = blend.apply(task, {name: members[name].outputs(node, neighbors, [*groups]) for name in blend.members})
-        evidence = task.evidence(outputs)
-        of_neighbors, of_groups = np.split(evidence[0] - evidence[1:], [len(neighbors)])
-        yield Effects(outputs[0], float(evidence[0]), groups, of_groups, neighbors, of_neighbors)
+    blend = graph.blend_of(node)
+    heaviest_first = [members[name] for name in sorted(blend.members, key=lambda name: -blend.weights[name])]
+    neighbors = heaviest_first[0].neighbors(node)[:_MOST_NEIGHBORS]
+    groups: dict[str, str] = {}
+    for member in heaviest_first:
+        groups = member.unusual(node, _MOST_GROUPS) | groups
+    outputs = blend.apply(task, {name: members[name].outputs(node, neighbors, [*groups]) for name in blend.members})
+    evidence = task.evidence(outputs)
+    of_neighbors, of_groups = np.split(evidence[0] - evidence[1:], [len(neighbors)])
+    return Effects(outputs[0], float(evidence[0]), groups, of_groups, neighbors, of_neighbors)
 
 
-@dataclass(frozen=True)
-class ReasonsJob:
-    graph: ScoredGraph
-    coefficients: StoredCoefficients | None
-    nodes: np.ndarray
-    work: Folder
-    threads: int
-
-
-def reasons_task(job: ReasonsJob) -> list[str]:
+def _effects(job: PredictJob, nodes: np.ndarray) -> Iterator[Effects]:
     with network_conditions(job.threads, PREDICTION_FIX):
-        return [found.reasons(job.graph).in_words() for found in effects_on(job.graph, job.coefficients, job.nodes)]
+        members = occluded_members(job.graph, nodes)
+        for node in nodes.tolist():
+            yield effects_on(job.graph, members, node)
 
 
-def mainstay_task(job: ReasonsJob) -> str:
-    """The input that moves these nodes' scores most, in words."""
+def reasons_task(job: PredictJob, nodes: np.ndarray) -> list[str]:
+    return [effects.reasons(job.graph).in_words() for effects in _effects(job, nodes)]
+
+
+def strongest_input_task(job: PredictJob, nodes: np.ndarray) -> str:
+    """Names the input that moves these nodes' scores most."""
     totals = Counter[str]()
-    with network_conditions(job.threads, PREDICTION_FIX):
-        for found in effects_on(job.graph, job.coefficients, job.nodes):
-            totals.update(dict(zip(map(repr, found.groups), np.abs(found.of_groups).tolist(), strict=True)))
-            totals.update({"the neighbours' labels or features": abs(float(found.of_neighbors.sum()))})
+    for effects in _effects(job, nodes):
+        totals.update(dict(zip(map(repr, effects.groups), np.abs(effects.of_groups).tolist(), strict=True)))
+        totals.update({"the neighbours' labels or features": abs(float(effects.of_neighbors.sum()))})
     return totals.most_common(1)[0][0]
 
 
@@ -110,8 +105,8 @@ def _largest(effects: np.ndarray, least: float) -> list[int]:
 
 
 def _name_of(graph: ScoredGraph, node: int) -> str:
-    """With the label that the graph gives it, whether or not that was an input."""
-    label: Labels = graph.labels.of(slice(node, node + 1))
+    """Names a node with the label that the graph gives it, whether or not that was an input."""
+    label = graph.labels.of(slice(node, node + 1))
     known = label_column(label)[0].as_py() if label.present[0] else None
     text = ", ".join(map(str, known)) if isinstance(known, list) else f"{known:g}" if type(known) is float else known
     return f"{graph.keys[node].as_py()}{'' if known is None else f' [{text}]'}"

@@ -45,7 +45,7 @@ class Choices:
         return Settings.from_flat(self.values)
 
     def section(self, *names: str) -> Values:
-        """The choices in these sections, or under these keys, in JSON's types."""
+        """Returns the choices in these sections, or under these keys, in JSON's types."""
         given = self.given.flat()
         return {key: given[key] for key in self.values if key in names or key.partition(".")[0] in names}
 
@@ -57,7 +57,7 @@ class Choices:
 
 
 def flatten(settings: Mapping[str, object]) -> dict[str, object]:
-    """Checked dotted keys, from dotted keys or from sections."""
+    """Turns sections into dotted keys, and checks every key."""
     flat: dict[str, object] = {}
     for key, value in settings.items():
         if isinstance(value, Mapping) and "." not in str(key):

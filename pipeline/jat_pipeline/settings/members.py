@@ -10,10 +10,11 @@ from jat_pipeline.settings.schema import Settings, Values
 
 
 def member_networks(choices: Choices, graph: GraphTraits) -> dict[str, Settings]:
-    """By name, the default's first. The user's own settings hold in all, and those that this makes alike are one."""
+    """The default's network comes first. The user's settings hold in all, and any that they make alike are merged."""
     usual = resolve(choices, graph)
     deep = resolve(choices.but({"model.network": "deep"}), graph)
-    found, kinds = {"default": usual}, [usual]
+    found = {"default": usual}
+    distinct = [usual]
     for offset, (name, changes) in enumerate(_departures(deep, graph).items(), 1):
         if fanout := choices.given.train.fanout:  # The user's own may be longer than this member is deep.
             depth = choices.given.model.blocks or changes.get("model.blocks", deep.model.blocks)
@@ -21,14 +22,16 @@ def member_networks(choices: Choices, graph: GraphTraits) -> dict[str, Settings]
         else:
             choices_here = choices
         settings = resolve(choices_here.over(changes | {"model.network": "deep"}), graph)
-        if settings not in kinds:
-            kinds.append(settings)
+        if settings not in distinct:
+            distinct.append(settings)
             found[name] = replace(settings, train=replace(settings.train, seed=(settings.train.seed + offset) % 2**63))
     return found
 
 
 def _departures(deep: Settings, graph: GraphTraits) -> dict[str, Values]:
-    blocks, hidden, dropout = deep.model.blocks or 1, deep.model.hidden or 1, deep.model.dropout or 0.0
+    blocks = deep.model.blocks or 1
+    hidden = deep.model.hidden or 1
+    dropout = deep.model.dropout or 0.0
     longer: Values = {"train.epochs": 3 * (deep.train.epochs or 1) // 2}
     if graph.is_large:
         return {
@@ -41,5 +44,9 @@ def _departures(deep: Settings, graph: GraphTraits) -> dict[str, Values]:
         "wider": {"model.blocks": 2, "model.hidden": 2 * hidden, "model.dropout": min(dropout + 0.1, 0.9)},
         "labels": {"model.blocks": 3, "model.label_inputs": True, "train.label_dropout": 0.3},
         "no-labels": {"model.blocks": 3, "model.label_inputs": False, "model.feature_weight": 1.0},
-        "no-structure": {"model.blocks": 1, "model.structure": "none", "model.input_dropout": 0.5 * graph.is_wide},
+        "no-structure": {
+            "model.blocks": 1,
+            "model.structure": "none",
+            "model.input_dropout": 0.5 if graph.is_wide else 0.0,
+        },
     }

@@ -65,5 +65,5 @@ FIXED_IN_DEEP: Values = {"model.attention": "explicit", "model.epsilon": 0.0, "m
 
 
 def networks_in(model: Model) -> list[NetworkKind]:
-    """Those whose depth is set. Resolved settings have exactly one."""
+    """Returns the networks whose depth is set. Resolved settings have exactly one."""
     return [kind for kind in NETWORKS if getattr(model, kind.depth)]

@@ -24,7 +24,7 @@ class GraphTraits:
     edge_columns: bool = False
     kinds: int = 1
     candidates: int | None = None  # The nodes of the kinds that have labels, if not all do.
-    valid_nodes: int | None = None  # From format 4.
+    valid_nodes: int = 0
     positive_is_unclear: bool = False  # No name or share tells which class a ranked list should look for.
 
     @property
@@ -52,8 +52,6 @@ class GraphTraits:
     @property
     def has_small_validation(self) -> bool:
         """Whether a metric that counts or ranks is too noisy to choose the epoch by."""
-        if self.valid_nodes is None:
-            return False
         return self.valid_nodes < 1000 or (self.classes == 2 and self.valid_nodes * self.rarest_share < 200)
 
     @property
@@ -63,7 +61,7 @@ class GraphTraits:
         return self.has_few_labels and not (self.edge_columns and has_narrow_features)
 
     def task(self) -> Task:
-        """Of the right kind, but without the positive class or weights that training gives it."""
+        """Returns a task of the right kind, but without the positive class or weights that training gives it."""
         if self.regression:
             return task_for(Target(1, scale=LabelScale()))
         return task_for(Target(self.classes, self.multilabel, 0 if self.classes == 2 else None))
@@ -178,7 +176,7 @@ def _few_labels(graph: GraphTraits) -> Values:
 
 
 def _shallow(graph: GraphTraits) -> Values:
-    """For settings that rule out the deep network. Models of formats 1 and 2 are found by these values: keep them."""
+    """These values serve settings that rule out the deep network."""
     small = graph.fits_one_batch
     steps = 1 if small else math.ceil(graph.train_nodes / 1024)
     values: Values = (_FULL_BATCH if small else _SAMPLED) | {

@@ -24,26 +24,28 @@ def needs_coefficients(settings: Settings) -> bool:
 
 def resolve_structure(choices: Choices, graph: GraphTraits) -> Structure:
     # Edges between two kinds close no triangles, so their C would be empty.
-    structure, classes = choices.over({"structure.self_loops": graph.kinds > 1}).given.structure, graph.classes
+    structure = choices.over({"structure.self_loops": graph.kinds > 1}).given.structure
     if structure.method in LOW_RANK and structure.rank is None:
-        if classes < 2:
+        if graph.classes < 2:
             raise InputError("V is as wide as the number of classes, and this graph has none. Set structure.rank.")
-        return replace(structure, rank=classes)
+        return replace(structure, rank=graph.classes)
     return structure
 
 
 def structure_identity(structure: Structure) -> Values:
-    """The settings that this method reads, other than paths."""
+    """Returns the settings that this method reads, other than paths."""
     read = {"self-expression": ("beta", "support", "self_loops", "tolerance"), "given": ()}
     names = read.get(structure.method, ("rank",) if structure.method in LOW_RANK else ("self_loops",))
-    names += ("max_neighbors",) if structure.max_neighbors else ()  # Older folders have no such key.
+    if structure.max_neighbors:
+        names += ("max_neighbors",)
     return {f"structure.{name}": getattr(structure, name) for name in ("method", *names)}
 
 
 def check_choices(choices: Choices) -> None:
-    """All that can be checked without the graph."""
+    """Makes every check that needs no graph."""
     settings = choices.given
-    structure, data = settings.structure, settings.data
+    structure = settings.structure
+    data = settings.data
     files = (structure.scores is not None) + (structure.embeddings is not None)
     if files != (structure.method == "given"):
         raise InputError("structure.method given goes with exactly one of structure.scores and structure.embeddings.")
@@ -52,7 +54,8 @@ def check_choices(choices: Choices) -> None:
             "structure.max_neighbors goes only with structure.method self-expression and structure.support neighbors. "
             "Leave it out, or leave those at their defaults."
         )
-    network, against_deep = chosen_network(choices), _against_deep(choices)
+    network = chosen_network(choices)
+    against_deep = _against_deep(choices)
     if network is DEEP and choices.preset in ("paper", "tuned"):
         raise InputError(f"The preset {choices.preset} has another network than deep. Leave out --preset.")
     if network is DEEP and against_deep:
@@ -90,13 +93,16 @@ def check_choices(choices: Choices) -> None:
 
 
 def chosen_network(choices: Choices) -> NetworkKind | None:
-    """The one that the user's settings name or imply."""
-    chosen, reasons = choices.values, {}
+    """Returns the network that the user's settings name or imply."""
+    chosen = choices.values
+    reasons = {}
     for kind in reversed(NETWORKS):
         # A preset with a network of its own gives way only to a depth.
         own = kind.own if kind is DEEP or choices.preset in ("default", "best") else [kind.depth]
         keys = [f"model.{name}" for name in own if chosen.get(f"model.{name}", kind.own[name]) != kind.own[name]]
-        if keys := ["model.network"] * (chosen.get("model.network") == kind.name) + keys:
+        if chosen.get("model.network") == kind.name:
+            reasons["model.network"] = kind
+        elif keys:
             reasons[keys[0]] = kind
     if len(reasons) > 1:
         raise InputError(f"{' and '.join(reasons)} choose different networks. Set only one of them.")
@@ -115,26 +121,27 @@ def _rules_out_deep(choices: Choices) -> bool:
     return bool(theirs & set(choices.values) or _against_deep(choices))
 
 
-def _recipe(choices: Choices, graph: GraphTraits, as_in_format_2: bool) -> str:
+def _recipe(choices: Choices, graph: GraphTraits) -> str:
     if choices.preset in ("paper", "tuned"):
         return choices.preset
-    if as_in_format_2 or _rules_out_deep(choices):
+    if _rules_out_deep(choices):
         return "shallow"
     return "few labels" if graph.suits_hops and chosen_network(choices) is None else "deep"
 
 
 def deep_instead_of_hops(choices: Choices, graph: GraphTraits) -> Choices:
-    """The choices with the deep network, if only the scarcity of labels speaks against it."""
-    return choices.but({"model.network": "deep"}) if _recipe(choices, graph, False) == "few labels" else choices
+    """Chooses the deep network, if only the scarcity of labels speaks against it."""
+    return choices.but({"model.network": "deep"}) if _recipe(choices, graph) == "few labels" else choices
 
 
-def resolve(choices: Choices, graph: GraphTraits, as_in_format_2: bool = False) -> Settings:
-    """Settings with every `model` and `train` value filled in, but for those that the survey decides."""
+def resolve(choices: Choices, graph: GraphTraits) -> Settings:
+    """Fills in every `model` and `train` setting, but for those that the survey decides."""
     check_choices(choices)
     _check_labels(graph)
     if graph.positive_is_unclear and choices.given.predict.ranks:
         raise InputError(WHICH_CLASS)
-    chosen, recipe = choices.values, _recipe(choices, graph, as_in_format_2)
+    chosen = choices.values
+    recipe = _recipe(choices, graph)
     values = preset_values(recipe, graph) | (FIXED_IN_DEEP if recipe == "deep" else {})
     if not needs_coefficients(choices.given):
         values["model.epsilon"] = 0.0
@@ -167,7 +174,8 @@ def resolve(choices: Choices, graph: GraphTraits, as_in_format_2: bool = False) 
                 raise InputError(f"model.{name} has no effect on this network. Set model.{other.depth} too.")
             values[f"model.{name}"] = unused
 
-    depth, fanout = getattr(preset.model, network.depth), preset.train.fanout or ()
+    depth = getattr(preset.model, network.depth)
+    fanout = preset.train.fanout or ()
     if "train.fanout" in chosen and len(fanout) > depth:
         raise InputError(
             f"train.fanout has {len(fanout)} hops but the network has {depth}. "
@@ -181,7 +189,8 @@ def resolve(choices: Choices, graph: GraphTraits, as_in_format_2: bool = False) 
 
 def _edge_values(choices: Choices, graph: GraphTraits, network: NetworkKind) -> Values:
     """`model.edges` stays unset for a graph with plain edges."""
-    wanted, attention = choices.given.model.edges, choices.values.get("model.attention")
+    wanted = choices.given.model.edges
+    attention = choices.values.get("model.attention")
     if not graph.edge_attributes:
         return {"model.edges": None}
     able = network.reads_channels and attention in (None, "explicit") and not choices.given.train.joint_structure

@@ -190,6 +190,15 @@ class Model:
     )
     backend: Literal["auto", "reference", "numba", "triton"] = setting("auto", "Which attention kernels run.")
 
+    @property
+    def reads_structure(self) -> bool:
+        return self.structure in ("all", "without-c")
+
+    @property
+    def reads_channels(self) -> bool:
+        """Whether attention reads several channels for each edge, in place of C alone."""
+        return bool(self.blocks or self.edges)
+
 
 @dataclass(frozen=True)
 class Train:
@@ -310,7 +319,7 @@ class Settings:
 
     @classmethod
     def from_flat(cls, values: Values) -> "Settings":
-        """From checked values under dotted keys."""
+        """The values must have been checked."""
         sections: dict[str, Values] = {name: {} for name in SECTIONS}
         for key, value in values.items():
             section, name = key.split(".")
@@ -318,12 +327,15 @@ class Settings:
         return cls(**{name: SECTIONS[name](**given) for name, given in sections.items()})
 
     def flat(self, *sections: str) -> Values:
-        """Dotted keys and JSON's types."""
+        """Returns these sections, or all, under dotted keys and in JSON's types."""
         return {
             f"{section}.{name}": list(value) if isinstance(value, tuple) else value
             for section in sections or SECTIONS
             for name, value in asdict(getattr(self, section)).items()
         }
+
+    def but(self, values: Values) -> "Settings":
+        return self.from_flat(self.flat() | values)
 
     def for_training(self) -> Values:
         return self.flat("model", "train") | {"data.normalize": self.data.normalize}
@@ -332,19 +344,12 @@ class Settings:
 SECTIONS: dict[str, type] = {section.name: type(section.default) for section in fields(Settings)}
 FIELDS: dict[str, Field] = {f"{name}.{f.name}": f for name, section in SECTIONS.items() for f in fields(section)}
 DURATION_KEYS = ("train.epochs", "train.patience")
-# Models of formats 1 and 2 were made without these.
-KEYS_OF_FORMAT_3 = (
-    *(f"model.{name}" for name in ("network", "blocks", "structure", "bins", "eigenvectors", "feature_weight")),
-    "train.optimizer",
-    "train.averaging",
-)
-KEYS_OF_FORMAT_6 = ("model.trees", "train.stop_on", "train.calibrate")
 PATH_KEYS = ("data.nodes", "data.features", "data.labels", "structure.scores", "structure.embeddings")
 TABLE_KEYS = ("data.node_tables", "data.edge_tables")  # These hold paths too.
 
 
 def nested(flat: Values) -> dict[str, Values]:
-    """The form of a settings file."""
+    """Groups dotted keys into the sections of a settings file."""
     sections: dict[str, Values] = {}
     for key, value in flat.items():
         section, name = key.split(".")

@@ -15,7 +15,6 @@ SHAPES = {
 }
 _OWN: tuple[str, ...] = ("source_column", "target_column", "source_kind", "target_kind")
 _OWN += ("edge_columns", "edge_time_column", "directed", "edges_header")
-_SHORT = {"columns": "edge_columns", "time_column": "edge_time_column", "header": "edges_header"}
 
 
 def _from_text(key: str, text: str) -> object:
@@ -30,7 +29,7 @@ def _from_text(key: str, text: str) -> object:
 
 
 def mapping_entries(key: str, given: object) -> Mapping[str, Any]:
-    """The value of a setting that maps names to values."""
+    """Parses a setting that maps names to values."""
     found = _from_text(key, given) if isinstance(given, str) else {} if given is None else given
     if isinstance(found, list) and all(isinstance(item, str) and "=" in item for item in found):
         pairs = [item.split("=", 1) for item in found]
@@ -42,7 +41,7 @@ def mapping_entries(key: str, given: object) -> Mapping[str, Any]:
 
 
 def edge_entries(given: object) -> list[dict[str, Any]]:
-    """Each has a `path`, which from Python may be a data frame."""
+    """Each entry has a `path`, which from Python may be a data frame."""
     found = _from_text("data.edge_tables", given) if isinstance(given, str) else [] if given is None else given
     if isinstance(found, Mapping) and "path" not in found:
         found = [{"name": name} | _entry(inner) for name, inner in found.items()]
@@ -52,7 +51,8 @@ def edge_entries(given: object) -> list[dict[str, Any]]:
 def _entry(given: object) -> dict[str, Any]:
     if not isinstance(given, Mapping):
         return {"path": given}
-    entry, known = {_SHORT.get(name, str(name)): value for name, value in given.items()}, ("path", "name", *_OWN)
+    entry = dict(given)
+    known = ("path", "name", *_OWN)
     for name in entry.keys() - known:
         raise InputError(f"data.edge_tables has no {name!r}.{nearest(str(name), known)} It takes {', '.join(known)}.")
     if entry.get("path") is None:
@@ -72,7 +72,7 @@ class EdgeSettings:
 
 
 def edge_settings(data: Data) -> list[EdgeSettings]:
-    """The source's, then those of data.edge_tables. A table is named after its kinds, since files get new names."""
+    """Lists the source, then data.edge_tables. A table is named after its kinds, since files get new names."""
     found = [EdgeSettings("", None, data)]
     for entry in data.edge_tables or ():
         own: dict[str, Any] = {name: entry.get(name) for name in _OWN}
@@ -91,5 +91,6 @@ def edge_settings(data: Data) -> list[EdgeSettings]:
     names: list[str] = []
     for each in found if len(found) > 1 else ():
         stem = each.name or ("-".join(each.kinds) if all(kinds) else "edges")
-        names.append(next(name for n in range(len(found)) if (name := stem + f" {n + 1}" * bool(n)) not in names))
+        candidates = [stem, *(f"{stem} {number + 1}" for number in range(1, len(found)))]
+        names.append(next(name for name in candidates if name not in names))
     return [replace(each, name=name) for each, name in zip(found, names or [""], strict=True)]

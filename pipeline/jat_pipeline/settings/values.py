@@ -23,7 +23,7 @@ def kinds(key: str) -> tuple[Any, ...]:
 
 
 def describe(key: str) -> str:
-    """The values that a setting takes, in words."""
+    """Says in words which values a setting takes."""
     if key in SHAPES:
         return SHAPES[key]
     words = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
@@ -39,7 +39,7 @@ def describe(key: str) -> str:
 
 
 def show(value: object) -> str:
-    """A value as a flag takes it."""
+    """Writes a value as a flag takes it."""
     if isinstance(value, dict) or (isinstance(value, list | tuple) and value and isinstance(value[0], dict)):
         return json.dumps(value, ensure_ascii=False)
     if isinstance(value, list | tuple):
@@ -57,7 +57,7 @@ def check_key(key: str) -> str:
 
 
 def parse(key: str, given: object) -> Value:
-    """The checked value, or None where `given` leaves the choice to the defaults."""
+    """Returns the checked value, or None where `given` leaves the choice to the defaults."""
     from pydantic import ValidationError
 
     if key == "data.node_tables":
@@ -135,7 +135,7 @@ def _validator(key: str, kind: Any) -> Callable[[object], Value]:
 
 
 def _as_typed(kind: Any, given: object) -> object:
-    """As the text of a flag, so that a value means the same from Python, a file or the command line."""
+    """Turns a value into a flag's text, so that it means the same from Python, a file or the command line."""
     if get_origin(kind) is tuple:
         if isinstance(given, str):
             given = [item.strip() for item in given.strip().removeprefix("[").removesuffix("]").split(",")]

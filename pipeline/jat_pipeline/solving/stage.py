@@ -18,25 +18,27 @@ from jat_pipeline.artifacts.coefficients import (
     part_bytes,
     part_prefix,
 )
-from jat_pipeline.artifacts.graph import WHOLE, StoredGraph
+from jat_pipeline.artifacts.graph import StoredGraph
+from jat_pipeline.artifacts.graph_records import WHOLE
 from jat_pipeline.cluster import per_process
 from jat_pipeline.cluster.runner import Runner
 from jat_pipeline.errors import InputError
 from jat_pipeline.runtime.progress import duration, log
 from jat_pipeline.settings.choices import Choices
 from jat_pipeline.settings.resolve import LOW_RANK, check_choices, resolve_structure, structure_identity
-from jat_pipeline.settings.schema import Data, Settings, Structure
+from jat_pipeline.settings.schema import FIELDS, Data, Settings, Structure
 from jat_pipeline.solving.given_structure import read_embeddings, read_scores
 from jat_pipeline.sources.locate import content_of, local_path
 from jat_pipeline.storage.encoding import array_bytes, map_array
 from jat_pipeline.storage.folder import Folder
-from jat_pipeline.storage.output import Finished, Output
+from jat_pipeline.storage.output import Finished, Output, identity_to_continue
 from jat_pipeline.storage.pieces import finished_pieces, make_piece, save_piece
 from jat_pipeline.storage.records import Checksum
 from jat_pipeline.tables.reading import Reading
 
 _COST_OF_A_SHARD = 1.5e8  # A fraction of a second.
-_FEWEST_SHARDS, _MOST_SHARDS, _LEAST_COST = 16, 512, 2e5
+_FEWEST_SHARDS, _MOST_SHARDS = 16, 512
+_LEAST_COST = 2e5
 _GIVEN = "_given"
 _HOURS = 2 * 3600  # Core-seconds from which the stage offers a cheaper way.
 _CAPS = (1000, 300, 100, 30)
@@ -59,9 +61,12 @@ def solve(
     graph: StoredGraph, out: Folder, choices: Choices, runner: Runner, overwrite: bool = False
 ) -> Finished[CoefficientsManifest]:
     check_choices(choices)
+    if not overwrite:
+        earlier = identity_to_continue(out, CoefficientsManifest)
+        choices = choices.over({key: value for key, value in earlier.items() if key in FIELDS})
     structure = resolve_structure(choices, graph.facts.traits)
     with tempfile.TemporaryDirectory(prefix="jat-") as scratch:
-        identity = {"input.topology": graph.topology_fingerprint(), **structure_identity(structure)}
+        identity = {"input.topology": graph.manifest.topology(), **structure_identity(structure)}
         given = None
         if location := structure.scores or structure.embeddings:
             kind = "scores" if structure.scores else "embeddings"
@@ -78,7 +83,8 @@ def solve(
                 per_process.forget()
                 runner.everywhere(runner.cache.trim)
             files = {name: checksum for receipt in pieces.values() for name, checksum in receipt.files.items()}
-            facts, memory = _facts(graph, pieces), max(receipt.memory for receipt in pieces.values())
+            facts = _facts(graph, pieces)
+            memory = max(receipt.memory for receipt in pieces.values())
             settings = Settings(structure=structure).flat("structure")
             notes += _restriction(graph, structure) + _warnings(structure, facts)
             return output.commit(files, settings, facts, notes, memory)
@@ -97,7 +103,7 @@ def _read_given(path: Path, graph: StoredGraph, structure: Structure, data: Data
 
 
 def cut_into_shards(graph: Graph, structure: Structure) -> list[tuple[int, int, float]]:
-    """(start, stop, cost), whatever the number of workers."""
+    """Returns each shard's start, stop and cost. They do not depend on the number of workers."""
     costs = row_costs(graph) if structure.method == "self-expression" else 20.0 * (graph.degrees() + 1)
     if structure.method == "self-expression" and structure.support == "all":
         costs *= 100
@@ -108,7 +114,8 @@ def cut_into_shards(graph: Graph, structure: Structure) -> list[tuple[int, int, 
 def _solve_all(
     graph: StoredGraph, structure: Structure, output: Output[CoefficientsManifest], runner: Runner
 ) -> dict[str, PartReceipt]:
-    work, done = output.work, finished_pieces(output.work, PartReceipt)
+    work = output.work
+    done = finished_pieces(work, PartReceipt)
     for piece, receipt in (output.previous.facts.pieces if output.previous else {}).items():
         if piece not in done and not output.folder.damaged(receipt.files):
             done[piece] = save_piece(work, piece, {name: output.folder.read(name) for name in receipt.files}, receipt)
@@ -119,7 +126,8 @@ def _solve_all(
         )
     shards = []
     for view in graph.views:
-        topology, piece = graph.topology(view), factors_name(view) if structure.method in LOW_RANK else _GIVEN
+        topology = graph.topology(view)
+        piece = factors_name(view) if structure.method in LOW_RANK else _GIVEN
         if structure.method in LOW_RANK and piece not in done:
             from jat.structure.low_rank import factor
 
@@ -154,16 +162,17 @@ def _announce_cost(shards: list[Shard], waiting: list[Shard], runner: Runner) ->
     if seconds[0] >= _HOURS:
         enough = max(_HOURS / 2, 2 * seconds[-1])
         cap, capped = next(pair for pair in zip(_CAPS, seconds[1:], strict=True) if pair[1] <= enough)
+        structure = shards[0].structure
+        condition = ", with structure.support neighbors," if structure.support == "all" else ""
         log(
             "solve: that is HOURS of work. structure.max_neighbors restricts each larger row to that many neighbours; "
-            f"at {min(cap, shards[0].structure.max_neighbors or cap)}"
-            f"{', with structure.support neighbors,' * (shards[0].structure.support == 'all')} it would be roughly "
-            f"{duration(capped)}. A solve that is stopped resumes, with any number of workers."
+            f"at {min(cap, structure.max_neighbors or cap)}{condition} it would be roughly {duration(capped)}. "
+            "A solve that is stopped resumes, with any number of workers."
         )
 
 
 def estimate_view(shard: Shard) -> list[float]:
-    """Core-seconds for all the rows of the shard's view: as asked, and under each of `_CAPS`."""
+    """Returns the core-seconds for all the rows of the shard's view: as asked, and under each of `_CAPS`."""
     solver = _solver(shard)
     assert isinstance(solver, SelfExpression)
     seconds = solver.core_seconds()
@@ -175,7 +184,8 @@ def _solver(shard: Shard) -> RowSolver:
 
 
 def _new_solver(shard: Shard) -> RowSolver:
-    structure, graph = shard.structure, shard.graph.topology(shard.view)
+    structure = shard.structure
+    graph = shard.graph.topology(shard.view)
     if shard.array is not None:
         array = map_array(shard.graph.cache.fetch(shard.work, *shard.array, "Run again to make it afresh."))
         if structure.scores:
@@ -194,7 +204,8 @@ def solve_shard(shard: Shard) -> PartReceipt:
         off_diagonal = rows.row[rows.row != rows.col]
         counts = {"nonzeros": len(rows.value), "filled_rows": np.count_nonzero(np.diff(off_diagonal, prepend=-1))}
         if rows.violations is not None and rows.objectives is not None:
-            counts["objective"], counts["worst_violation"] = rows.objectives.sum(), rows.violations.max()
+            counts["objective"] = rows.objectives.sum()
+            counts["worst_violation"] = rows.violations.max()
             counts["unsolved_rows"] = np.count_nonzero(rows.violations > shard.structure.tolerance)
         return {f"{shard.name}.parquet": part_bytes(rows)}, PartReceipt.model_validate(counts)
 
@@ -203,21 +214,14 @@ def solve_shard(shard: Shard) -> PartReceipt:
 
 def _facts(graph: StoredGraph, pieces: dict[str, PartReceipt]) -> CoefficientFacts:
     parts = [receipt for name, receipt in pieces.items() if name.startswith(part_prefix(WHOLE))]
-    facts = CoefficientFacts(
+    return CoefficientFacts(
         nonzeros=sum(part.nonzeros for part in parts),
         empty_row_share=1 - sum(part.filled_rows for part in parts) / graph.facts.nodes,
-        pieces={
-            name: PartReceipt(**r.model_dump(exclude={"memory"}, exclude_unset=True)) for name, r in pieces.items()
-        },
+        objective=None if parts[0].objective is None else sum(part.objective or 0.0 for part in parts),
+        worst_violation=max(receipt.worst_violation for receipt in pieces.values()),
+        unsolved_rows=sum(receipt.unsolved_rows for receipt in pieces.values()),
+        pieces={name: receipt.model_copy(update={"memory": 0}) for name, receipt in pieces.items()},
     )
-    if parts[0].objective is None:
-        return facts
-    lasso = {
-        "objective": sum(part.objective or 0.0 for part in parts),
-        "worst_violation": max(receipt.worst_violation for receipt in pieces.values()),
-        "unsolved_rows": sum(receipt.unsolved_rows for receipt in pieces.values()),
-    }
-    return facts.model_copy(update=lasso)
 
 
 def _restriction(graph: StoredGraph, structure: Structure) -> list[str]:

@@ -13,6 +13,11 @@ from jat_pipeline.storage.folder import Folder
 Arrays = dict[str, np.ndarray]
 
 
+def under(prefix: str, arrays: Arrays) -> Arrays:
+    """Returns the arrays whose names have this prefix, without it."""
+    return {name.removeprefix(prefix): value for name, value in arrays.items() if name.startswith(prefix)}
+
+
 def _digest(arrays: Arrays) -> np.ndarray:
     digest = hashlib.sha256()
     for name in sorted(arrays):
@@ -28,7 +33,7 @@ def bundle_bytes(arrays: Arrays, facts: object) -> bytes:
 
 
 def read_bundle(folder: Folder, name: str) -> tuple[Arrays, Any] | None:
-    """None if it is missing or damaged."""
+    """Returns None if it is missing or damaged."""
     try:
         arrays = load(folder.read(name))
         if not np.array_equal(arrays.pop("sha256"), _digest(arrays)):

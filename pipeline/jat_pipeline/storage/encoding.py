@@ -33,6 +33,18 @@ def map_array(path: Path) -> np.ndarray:
     return np.load(path, mmap_mode="r", allow_pickle=False).view(np.ndarray)
 
 
+def map_table(path: Path) -> pa.Table:
+    """Opens an uncompressed Arrow file without reading it, so that all processes share its pages."""
+    return pa.ipc.open_file(pa.memory_map(str(path))).read_all()
+
+
+def save_table(path: Path, table: pa.Table) -> None:
+    """Writes a file for `map_table`."""
+    options = pa.ipc.IpcWriteOptions(allow_64bit=True)
+    with path.open("wb") as stream, pa.ipc.new_file(stream, table.schema, options=options) as writer:
+        writer.write_table(table)
+
+
 def table_bytes(table: pa.Table, **options: Any) -> bytes:
     sink = pa.BufferOutputStream()
     # A reader makes one array of a row group's list items, and its offsets have 32 bits.

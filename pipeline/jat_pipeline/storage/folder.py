@@ -29,7 +29,8 @@ def checksum_of(data: bytes) -> Checksum:
 
 
 def _checksum_blocks(blocks: Iterable[bytes], copy_to: BinaryIO | None = None) -> Checksum:
-    digest, size = hashlib.sha256(), 0
+    digest = hashlib.sha256()
+    size = 0
     for block in blocks:
         digest.update(block)
         size += len(block)
@@ -65,7 +66,7 @@ class Folder:
         return cls(os.path.abspath(os.path.expanduser(text)))
 
     def __str__(self) -> str:
-        """For messages: relative, when that is shorter."""
+        """Messages show the relative path, when that is shorter."""
         here = os.getcwd() + os.sep
         return self.location.removeprefix(here)
 
@@ -77,7 +78,7 @@ class Folder:
         return not self.location.startswith("s3://")
 
     def ways_to(self, other: "Folder") -> list[str]:
-        """For `follow`. The relative one still leads there when both folders have moved together."""
+        """Returns paths for `follow`. The relative one still leads there when both folders have moved together."""
         relative = os.path.relpath(other.location, self.location) if self.is_local and other.is_local else None
         return [way for way in (relative, other.location) if way]
 
@@ -85,7 +86,7 @@ class Folder:
         return Folder.at(os.path.join(self.location, way) if self.is_local and "://" not in way else way)
 
     def path(self, name: str = "") -> Path:
-        """Of a local folder."""
+        """The folder must be local."""
         return Path(self.location, name)
 
     def _in_store(self, name: str) -> str:
@@ -107,17 +108,14 @@ class Folder:
         return self._do(lambda store, path: store.is_file(path), name)
 
     def entries(self, recursive: bool = False) -> dict[str, fs.FileInfo]:
-        """Files and folders by relative name; none if the folder is missing."""
+        """Lists files and folders by their relative names. A missing folder has none."""
         return self._do(lambda store, path: {i.path[len(path) + 1 :]: i for i in store.entries(path, recursive)})
 
     def read(self, name: str) -> bytes:
         return self._do(lambda store, path: store.read(path), name)
 
-    def read_part(self, name: str, offset: int, size: int) -> bytes:
-        return self._do(lambda store, path: store.read_part(path, offset, size), name)
-
     def read_json(self, name: str, kind: type[R]) -> R | None:
-        """None for a file that is missing or is no such record."""
+        """Returns None for a file that is missing or is no such record."""
         try:
             return kind.model_validate_json(self.read(name))
         except (FileNotFoundError, NotADirectoryError, ValidationError):
@@ -171,7 +169,7 @@ class Folder:
 
     @contextmanager
     def staging(self) -> Iterator[Path]:
-        """A local directory whose files end up in this folder."""
+        """Gives a local directory whose files end up in this folder."""
         if self.is_local:
             self.path().mkdir(parents=True, exist_ok=True)
             yield self.path()

@@ -24,12 +24,13 @@ from jat_pipeline.runtime.progress import Progress, log
 from jat_pipeline.storage.folder import Folder
 from jat_pipeline.storage.records import Record
 
-RENEWAL, LIFETIME = 2.0, 30.0
+RENEWAL = 2.0
+LIFETIME = 30.0
 _PREFIX = "lease-"
 
 
 def _machine() -> str:
-    """Equal for processes that can look each other up by pid."""
+    """Returns a name that is equal for processes that can look each other up by pid."""
     try:
         return Path("/proc/sys/kernel/random/boot_id").read_text().strip() + os.readlink("/proc/self/ns/pid")
     except OSError:
@@ -46,7 +47,7 @@ class Note(Record):
 
 
 def _is_running(note: Note) -> bool | None:
-    """None for a holder on another machine."""
+    """Returns None for a holder on another machine."""
     if note.machine != _machine():
         return None
     try:
@@ -74,13 +75,14 @@ def _notes(work: Folder) -> dict[str, Note]:
 
 
 def holder(work: Folder) -> Note | None:
-    """The note of whoever seems to be writing now."""
+    """Returns the note of whoever seems to be writing now."""
     return next((note for note in _notes(work).values() if _holds(note, time.time())), None)
 
 
 class Lease:
     def __init__(self, work: Folder, owner: Folder) -> None:
-        self.work, self.owner = work, owner
+        self.work = work
+        self.owner = owner
         self.name = f"{_PREFIX}{uuid.uuid4().hex}.json"
         self.progress: Progress | None = None
         self._released = threading.Event()
@@ -139,7 +141,8 @@ class Lease:
         self.work.remove(name)
 
     def _write(self) -> None:
-        host, started = socket.gethostname(), psutil.Process().create_time()
+        host = socket.gethostname()
+        started = psutil.Process().create_time()
         share = self.progress.done / self.progress.total if self.progress else 0.0
         note = Note(host=host, machine=_machine(), pid=os.getpid(), progress=share, started=started)
         self.work.write_json(self.name, note)

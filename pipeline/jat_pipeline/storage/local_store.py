@@ -48,10 +48,6 @@ class LocalStore:
         with self._files.open_input_stream(path, compression=None) as stream:
             return stream.read()
 
-    def read_part(self, path: str, offset: int, size: int) -> bytes:
-        with self._files.open_input_file(path) as file:
-            return file.read_at(size, offset)
-
     def put(self, path: str, source: BinaryIO) -> None:
         with replacing(Path(path)) as stream:
             shutil.copyfileobj(source, stream, BLOCK)

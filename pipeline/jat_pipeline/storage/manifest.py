@@ -1,7 +1,6 @@
 """`_manifest.json`: what a finished folder holds and what it was made from."""
 
 import json
-from collections.abc import Callable
 from pathlib import PurePosixPath
 from typing import Any, ClassVar, Literal, Self
 
@@ -15,17 +14,12 @@ MANIFEST = "_manifest.json"
 FORMAT = "jat-gnn"
 
 Identity = Values  # Settings by dotted key, and content fingerprints under `input.`
-Migration = Callable[[str, Any], Any]  # From a JSON file's name and content to its content in the next version.
-
-
-def facts_were_added(name: str, content: Any) -> Any:
-    """The migration to a version whose new facts and fields have defaults."""
-    return content
 
 
 def changes(old: Identity, new: Identity) -> dict[str, str]:
-    """Each difference in words. A key that one side lacks counts as its default, so settings can be added."""
-    defaults, found = Settings().flat(), {}
+    """Describes each difference in words. A key that one side lacks counts as its default, so settings can be added."""
+    defaults = Settings().flat()
+    found = {}
     for key in {**old, **new}:
         before, after = (side.get(key, defaults.get(key)) for side in (old, new))
         if before != after and key.startswith("input."):
@@ -44,7 +38,7 @@ class _Heading(Record):
 
 
 def stage_in(folder: Folder) -> str | None:
-    """What the folder's manifest says that it holds."""
+    """Returns the stage that the folder's manifest names."""
     heading = None if folder.has() else folder.read_json(MANIFEST, _Heading)
     return heading.stage if heading else None
 
@@ -54,7 +48,7 @@ class Manifest(Record):
 
     STAGE: ClassVar[str]
     COMMAND: ClassVar[str]
-    MIGRATIONS: ClassVar[tuple[Migration, ...]] = ()  # The first is from version 1 to 2.
+    VERSION: ClassVar[int] = 1
 
     stage: str
     identity: Identity
@@ -69,30 +63,31 @@ class Manifest(Record):
     format: str
     format_version: int  # As stored.
 
-    @classmethod
-    def version(cls) -> int:
-        return 1 + len(cls.MIGRATIONS)
+    @staticmethod
+    def upgraded(old: dict[str, Any]) -> dict[str, Any]:
+        """Converts a manifest of an earlier version."""
+        return old
 
-    @classmethod
-    def migrated(cls, name: str, content: Any, version: int) -> Any:
-        for migration in cls.MIGRATIONS[version - 1 :]:
-            content = migration(name, content)
-        return content
+    @staticmethod
+    def upgraded_identity(old: Identity) -> Identity:
+        """Converts the identity of unfinished work, which any release may have begun."""
+        return old
 
     @classmethod
     def find(cls, folder: Folder, name: str = MANIFEST) -> Self | None:
-        """None if there is no manifest of this stage that can be read."""
+        """Returns None if there is no manifest of this stage that can be read."""
         heading = folder.read_json(name, _Heading)
         if heading is None or heading.stage != cls.STAGE:
             return None
-        if heading.format_version not in range(1, cls.version() + 1):
+        if heading.format_version not in range(1, cls.VERSION + 1):
             raise InputError(
                 f"{folder} has format version {heading.format_version}, and this jat-gnn reads up to version "
-                f"{cls.version()}. Upgrade jat-gnn."
+                f"{cls.VERSION}. Upgrade jat-gnn."
             )
         try:
-            manifest = cls.model_validate(cls.migrated(MANIFEST, json.loads(folder.read(name)), heading.format_version))
-        except ValueError:
+            content = json.loads(folder.read(name))
+            manifest = cls.model_validate(cls.upgraded(content) if heading.format_version < cls.VERSION else content)
+        except (ValueError, KeyError, TypeError):
             return None
         if any(path.is_absolute() or ".." in path.parts for path in map(PurePosixPath, manifest.files)):
             raise InputError(f"{folder}/{name} lists a file outside its folder. Make the folder again.")
@@ -100,7 +95,8 @@ class Manifest(Record):
 
     @classmethod
     def require(cls, folder: Folder) -> Self:
-        stage, command = stage_in(folder), f"`jat {cls.COMMAND}`"
+        stage = stage_in(folder)
+        command = f"`jat {cls.COMMAND}`"
         if stage not in (None, cls.STAGE):
             raise InputError(f"{folder} holds {stage}, not {cls.STAGE}. Pass the folder that {command} wrote.")
         if stage and (manifest := cls.find(folder)):
@@ -114,6 +110,10 @@ class Manifest(Record):
             raise InputError(f"{folder} is unfinished. Wait for {command}, or run it again to resume.")
         raise InputError(f"There is no finished {cls.STAGE} folder at {folder}. {command} writes one.")
 
+    def fingerprint(self) -> str:
+        """Returns the fingerprint by which a later stage knows this one."""
+        return self.content()
+
     def content(self, *names: str) -> str:
-        """A fingerprint of these files, or of all."""
+        """Returns a fingerprint of those of these files that the folder has, or of all its files."""
         return fingerprint({name: self.files[name].sha256 for name in names or self.files if name in self.files})

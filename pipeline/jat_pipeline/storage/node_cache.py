@@ -30,8 +30,9 @@ class NodeCache:
         return (Path(self.directory).expanduser() if self.directory else cache_root()) / "jat-files"
 
     def fetch(self, folder: Folder, name: str, checksum: Checksum, remedy: str) -> Path:
-        """A local path to the file, checked against its checksum."""
-        copies, copy = Folder.at(self.root), checksum.sha256.replace("/", "")
+        """Returns a local path to the file, checked against its checksum."""
+        copies = Folder.at(self.root)
+        copy = checksum.sha256.replace("/", "")
         if not folder.is_local:
             with suppress(FileNotFoundError), self._using(copy):
                 if copies.checksum(copy) == checksum or folder.download(name, copies.path(copy)) == checksum:
@@ -43,7 +44,7 @@ class NodeCache:
     def derive(
         self, key: str, shape: tuple[int, ...], blocks: Callable[[], Iterable[np.ndarray]], dtype: type = np.float32
     ) -> np.ndarray:
-        """The array made of `blocks()`, built once on each machine."""
+        """Returns the array made of `blocks()`, built once on each machine."""
         if 4 * np.prod(shape) < _WORTH_SHARING:
             return np.concatenate(list(blocks()))
         with self._using(key):
@@ -69,7 +70,8 @@ class NodeCache:
         found = []
         for path in self.root.glob("[!.]*"):
             with suppress(FileNotFoundError):
-                status, used = path.stat(), self.root / f".used-{path.name}"
+                status = path.stat()
+                used = self.root / f".used-{path.name}"
                 if path.suffix != ".partial":
                     found.append(((used.stat() if used.exists() else status).st_mtime, status.st_size, path.name))
                 elif time.time() - status.st_mtime > 600:

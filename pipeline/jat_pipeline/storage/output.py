@@ -68,23 +68,38 @@ def check_ours(folder: Folder, kind: type[Manifest]) -> None:
 
 
 def work_folders(folder: Folder) -> list[Folder]:
-    """Ours only: the user may keep things in a folder called `_work` too."""
+    """Lists only our own, since the user may keep things in a folder called `_work` too."""
     found = (folder / WORK).entries().items()
     named = [folder / WORK / name for name, info in found if not info.is_file and re.fullmatch("[0-9a-f]{16}", name)]
     return [work for work in named if _is_work(work)]
 
 
 def _is_work(work: Folder) -> bool:
-    """It has its plan, or was stopped while it wrote that."""
+    """A work folder has its plan, or was stopped while it wrote that."""
     names = work.entries()
     return INTENT in names or _SEALED in names or all(name.startswith(f"_{INTENT}.") for name in names)
 
 
-def identities_in(folder: Folder, kind: type[Manifest]) -> list[Identity]:
-    """Of the result and of any unfinished work."""
+def _identity_of(work: Folder, kind: type[Manifest]) -> Identity | None:
+    intent = work.read_json(INTENT, Intent)
+    return kind.upgraded_identity(intent.identity) if intent and intent.stage == kind.STAGE else None
+
+
+def identity_to_continue(folder: Folder, kind: type[Manifest]) -> Identity:
+    """Returns the identity of the folder's unfinished work or else of its result. It is empty for a new folder.
+
+    What a command leaves unset comes from this, unless the command overwrites the folder.
+    """
     check_ours(folder, kind)
-    found = [kind.find(folder), *(work.read_json(INTENT, Intent) for work in work_folders(folder))]
-    return [each.identity for each in found if each]
+    for work in filter(_holds_results, work_folders(folder)):
+        if identity := _identity_of(work, kind):
+            return identity
+    manifest = kind.find(folder)
+    return manifest.identity if manifest else {}
+
+
+def _holds_results(work: Folder) -> bool:
+    return any(name.endswith((".done", ".safetensors", _SEALED)) for name in work.entries())
 
 
 class Output(Generic[M]):
@@ -102,8 +117,11 @@ class Output(Generic[M]):
         overwrite: bool = False,
         renews: Callable[[Identity], bool] = lambda old: False,
     ) -> None:
-        self.folder, self.kind, self.identity = folder, kind, identity
-        self.overwrite, self.renews = overwrite, renews
+        self.folder = folder
+        self.kind = kind
+        self.identity = identity
+        self.overwrite = overwrite
+        self.renews = renews
         self.work = folder / WORK / fingerprint(identity)
         self.lease = Lease(folder / WORK, folder)
         self.finished: Finished[M] | None = None
@@ -112,7 +130,8 @@ class Output(Generic[M]):
         self._created = [p for p in (folder.path(), *folder.path().parents) if folder.is_local and not p.exists()]
 
     def __enter__(self) -> Self:
-        self._started, self._memory = time.perf_counter(), PeakMemory()
+        self._started = time.perf_counter()
+        self._memory = PeakMemory()
         try:
             check_ours(self.folder, self.kind)
             self.lease.acquire()
@@ -127,7 +146,7 @@ class Output(Generic[M]):
         with suppress(OSError, InputError, RunError):  # Tidying up must not hide why the stage ended.
             try:
                 # Beside a finished result, work is what a crash left, or what a lost worker wrote after the commit.
-                if self.lease.is_held() and (self.finished or not self._holds_results(self.work)):
+                if self.lease.is_held() and (self.finished or not _holds_results(self.work)):
                     self.work.remove_all()
             finally:
                 self.lease.stop_renewing()
@@ -135,10 +154,6 @@ class Output(Generic[M]):
             (self.folder / WORK).remove_if_empty()
             for path in self._created:
                 path.rmdir()
-
-    @staticmethod
-    def _holds_results(work: Folder) -> bool:
-        return any(name.endswith((".done", ".safetensors", _SEALED)) for name in work.entries())
 
     def _take_stock(self) -> None:
         for work in work_folders(self.folder):
@@ -154,10 +169,10 @@ class Output(Generic[M]):
                 return
             self.previous = manifest
         for work in work_folders(self.folder):
-            intent = work.read_json(INTENT, Intent)
-            if intent is None or not self._holds_results(work) or not self._accepts(intent.identity, "was begun"):
+            begun = _identity_of(work, self.kind)
+            if begun is None or not _holds_results(work) or not self._accepts(begun, "was begun"):
                 work.remove_all()
-            elif not changes(intent.identity, self.identity):
+            elif not changes(begun, self.identity):
                 self.work = work
             else:
                 self.earlier.append(work)
@@ -177,7 +192,7 @@ class Output(Generic[M]):
         )
 
     def progress(self, total: float, done: float = 0) -> Progress:
-        """Shown here, and through the lease by `jat status`."""
+        """The progress is shown here and, through the lease, by `jat status`."""
         self.lease.progress = Progress(self.kind.COMMAND, total, done)
         return self.lease.progress
 
@@ -202,7 +217,7 @@ class Output(Generic[M]):
             finished_at=datetime.now(UTC).isoformat(timespec="seconds"),
             code_hash=code_hash(),
             format=FORMAT,
-            format_version=self.kind.version(),
+            format_version=self.kind.VERSION,
         )
         self.lease.check()
         old = self.kind.find(self.folder)
@@ -214,8 +229,8 @@ class Output(Generic[M]):
 
     def _set_aside(self, new: dict[str, Checksum], old: dict[str, Checksum]) -> list[str]:
         """Keeps the user's file that has the name of a new one, and a spreadsheet of ours that has been edited."""
-        notes, present = [], self.folder.entries()
-        for name in sorted((new.keys() | old.keys()) & present.keys()):
+        notes = []
+        for name in sorted((new.keys() | old.keys()) & self.folder.entries().keys()):
             if name in old and not name.endswith(".csv"):
                 continue
             if (found := self.folder.checksum(name)) and found not in (old.get(name), new.get(name)):

@@ -11,7 +11,7 @@ class Record(BaseModel):
     model_config = ConfigDict(frozen=True, defer_build=True)
 
     def to_json(self) -> dict[str, Any]:
-        """Fields in their order, less those never given, so that a record is written back as it was read."""
+        """Fields that were never given are left out, so that a record is written back as it was read."""
         return self.model_dump(exclude_unset=True, by_alias=True)
 
 

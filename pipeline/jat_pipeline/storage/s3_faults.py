@@ -58,13 +58,15 @@ class Patience:
     """Repeats each request, so a transfer keeps the parts that it has. Any answer from the bucket renews the time."""
 
     def __init__(self, bucket: str, is_known_region: bool) -> None:
-        self._bucket, self._is_known_region = bucket, is_known_region
+        self._bucket = bucket
+        self._is_known_region = is_known_region
         self._answered = self._complained = float("-inf")
         self._told_region = False
 
     def pause(self, failing_since: float, attempts: int) -> float | None:
-        """Seconds until the next attempt, or None to give up."""
-        now, limit = time.monotonic(), s3.OUTAGE_SECONDS
+        """Returns the seconds until the next attempt, or None to give up."""
+        now = time.monotonic()
+        limit = s3.OUTAGE_SECONDS
         if now - max(failing_since, self._answered) > limit or now - failing_since > 5 * limit:
             return None
         if attempts > 1 and now - self._complained > limit:
@@ -81,7 +83,7 @@ class Patience:
         attempts: int,
         **_: object,
     ) -> float | None:
-        """For botocore's event of this name."""
+        """Handles botocore's event of this name."""
         answer = response[1] if response else {}
         if response and not _passes(answer):
             self._answered = time.monotonic()

@@ -86,7 +86,8 @@ class S3Store:
             request_checksum_calculation="when_required",
             response_checksum_validation="when_required",
         )
-        self._bucket, self._client = bucket, session.client("s3", region, endpoint_url=endpoint, config=config)
+        self._bucket = bucket
+        self._client = session.client("s3", region, endpoint_url=endpoint, config=config)
         known = (session.get_available_regions("s3", partition) for partition in session.get_available_partitions())
         self._patience = Patience(bucket, bool(endpoint) or not region or any(region in some for some in known))
         self._client.meta.events.register_first("needs-retry.s3", self._patience.needs_retry)
@@ -121,7 +122,9 @@ class S3Store:
         return self._client.get_paginator(operation).paginate(Bucket=self._bucket, Prefix=prefix, **options)
 
     def entries(self, path: str, recursive: bool) -> list[fs.FileInfo]:
-        files, folders, prefix = [], set(), _prefix(path)
+        files = []
+        folders = set()
+        prefix = _prefix(path)
         for page in self._pages("list_objects_v2", prefix, **({} if recursive else {"Delimiter": "/"})):
             folders |= {each["Prefix"].removeprefix(prefix).rstrip("/") for each in page.get("CommonPrefixes", ())}
             for each in page.get("Contents", ()):
@@ -131,34 +134,37 @@ class S3Store:
                     files.append(_file_info(f"{path}/{name}", each["Size"], each["LastModified"]))
         return [*(fs.FileInfo(f"{path}/{name}", fs.FileType.Directory) for name in sorted(folders) if name), *files]
 
-    def blocks(self, path: str, first: int = 0, last: int | None = None) -> Iterator[bytes]:
+    def blocks(self, path: str) -> Iterator[bytes]:
         """A broken download goes on from where it stopped, in the same version of the file."""
-        done, version, breaks, failing_since = 0, "", 0, 0.0
+        done = 0
+        version = ""
+        breaks = 0
+        failing_since = 0.0
         while True:
-            span = {"Range": f"bytes={first + done}-{'' if last is None else last}"} if done or last is not None else {}
+            span = {"Range": f"bytes={done}-"} if done else {}
             answer = self._client.get_object(**self._at(path), **span)
             if _is_folder(answer):
                 raise FileNotFoundError(errno.ENOENT, "A folder, not a file", f"s3://{path}")
-            if (span and "ContentRange" not in answer) or (done and answer.get("ETag") != version):
+            if done and ("ContentRange" not in answer or answer.get("ETag") != version):
                 raise RunError(f"The download of s3://{path} broke, and the rest no longer fits it. Run again.")
             version = answer.get("ETag")
             try:
                 with closing(answer["Body"]) as body:
                     for block in body.iter_chunks(BLOCK):
-                        done, breaks = done + len(block), 0
+                        done += len(block)
+                        breaks = 0
                         yield block
                 return
             except NETWORK_ERRORS:
-                failing_since, breaks = failing_since if breaks else time.monotonic(), breaks + 1
+                if not breaks:
+                    failing_since = time.monotonic()
+                breaks += 1
                 if (pause := self._patience.pause(failing_since, breaks)) is None:
                     raise
                 time.sleep(pause)
 
     def read(self, path: str) -> bytes:
         return b"".join(self.blocks(path))
-
-    def read_part(self, path: str, offset: int, size: int) -> bytes:
-        return b"".join(self.blocks(path, offset, offset + size - 1))
 
     def put(self, path: str, source: BinaryIO) -> None:
         """S3 drops a request that is shorter than it said, and shows an upload in parts only once it is completed."""

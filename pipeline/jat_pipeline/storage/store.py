@@ -14,15 +14,12 @@ class Store(Protocol):
     def is_file(self, path: str) -> bool: ...
 
     def entries(self, path: str, recursive: bool) -> list[fs.FileInfo]:
-        """Empty for a missing folder."""
+        """A missing folder has none."""
 
     def blocks(self, path: str) -> Iterator[bytes]:
-        """The file's content. Raises FileNotFoundError."""
+        """Yields the file's content, or raises FileNotFoundError."""
 
     def read(self, path: str) -> bytes: ...
-
-    def read_part(self, path: str, offset: int, size: int) -> bytes:
-        """`size` is not zero."""
 
     def put(self, path: str, source: BinaryIO) -> None:
         """The file is replaced by the whole of `source`, or not at all."""

@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from jat_pipeline.artifacts.learned import DecimalMark, NumberStyle
+from jat_pipeline.artifacts.schema import DecimalMark
 from jat_pipeline.errors import InputError
 from jat_pipeline.tables.cells import (
     all_match,
@@ -17,6 +17,7 @@ from jat_pipeline.tables.cells import (
     matches,
     without_missing_words,
 )
+from jat_pipeline.tables.reading import NumberStyle
 from jat_pipeline.tables.table import Column
 
 _SIGNS = r"^[$€£¥]\s*|\s*[$€£¥%]$"

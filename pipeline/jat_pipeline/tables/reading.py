@@ -2,8 +2,23 @@
 
 from dataclasses import dataclass, field
 
-from jat_pipeline.artifacts.learned import Learned, NumberStyle
+from jat.tasks.labels import ClassName
+from jat_pipeline.artifacts.schema import DecimalMark
 from jat_pipeline.settings.schema import Data
+from jat_pipeline.storage.records import Record
+
+
+class NumberStyle(Record):
+    mark: DecimalMark | None
+    grouped: bool = False
+
+
+@dataclass
+class Learned:
+    classes: list[ClassName] = field(default_factory=list)
+    ids_are_text: bool = False
+    numbers: dict[str, NumberStyle] = field(default_factory=dict)
+    day_first: dict[str, bool | None] = field(default_factory=dict)  # Of each column of times.
 
 
 @dataclass
@@ -22,6 +37,8 @@ class Reading:
     learned: Learned = field(default_factory=Learned)
     numbers: dict[str, set[NumberStyle]] = field(default_factory=dict)  # By folded column name, as found.
     ends: list[str] = field(default_factory=list)  # The source's two columns, as found.
+
+    day_first: dict[str, bool | None] = field(default_factory=dict)
 
     def note(self, text: str) -> None:
         if text not in self.notes:

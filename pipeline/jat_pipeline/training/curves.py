@@ -19,7 +19,8 @@ class Curves:
         self._name = f"events.out.tfevents.{int(time.time())}.jat"
         self._scratch = tempfile.TemporaryDirectory(prefix="jat-")
         self._path = (self.folder.path() if self.folder.is_local else Path(self._scratch.name)) / self._name
-        self._written, self._uploaded = 0, time.monotonic()
+        self._written = 0
+        self._uploaded = time.monotonic()
 
     def update(self, history: Sequence[Epoch]) -> None:
         if len(history) <= self._written:

@@ -1,135 +1,148 @@
-"""A task for each member of a model: it finishes the member's training, and gives its outputs on validation nodes."""
+"""Fitting a model's members. A task for each gives its outputs on the validation nodes."""
 
 import gc
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
-from scipy import sparse
 
-from jat.inference.evaluation import Evaluation
+from jat.shallow.trees import MOST_CLASSES
 from jat.tasks.splits import sample
 from jat.tasks.task import MANY_CLASSES
-from jat.training.loader import GraphLoader
 from jat.training.ranks import Ranks
-from jat_pipeline.artifacts.graph import WHOLE, StoredGraph
+from jat_pipeline.artifacts.graph import StoredGraph
 from jat_pipeline.artifacts.model import TREES
 from jat_pipeline.artifacts.survey import Survey
 from jat_pipeline.cluster.local import local_device
+from jat_pipeline.cluster.runner import Runner
 from jat_pipeline.errors import RunError
-from jat_pipeline.model.boosting import fit_trees
-from jat_pipeline.model.builders import build_task
-from jat_pipeline.model.derived import Derived, plain_inputs
 from jat_pipeline.model.hardware import network_conditions, shallow_conditions
+from jat_pipeline.model.networks import build_evaluation, build_network, build_structure, with_weights
+from jat_pipeline.model.setup import OutOfReachSetup, Setup
+from jat_pipeline.model.trees import fit_trees
 from jat_pipeline.runtime.memory import PeakMemory
-from jat_pipeline.storage.bundle import Arrays, bundle_bytes, read_bundle
+from jat_pipeline.runtime.progress import log
+from jat_pipeline.storage.bundle import Arrays, bundle_bytes, read_bundle, under
 from jat_pipeline.storage.folder import Folder
-from jat_pipeline.training.train_loop import Execution, TrainJob, finished_trainer
+from jat_pipeline.storage.output import Output
+from jat_pipeline.training.train_loop import Execution, TrainJob, train_on_all_ranks, training_loop
 
-_TREES_FILE = "member-trees.safetensors"
+_TREES_FILE = "trees.safetensors"
 _MOST_CELLS = 2**25
 
 
 @dataclass(frozen=True)
-class MemberJob:
-    job: TrainJob  # For the trees, the first network's, but for its `member`.
-    also_out_of_reach: bool = False
-    effort: int = 1  # Of the trees.
-
-    @property
-    def work(self) -> Folder:
-        return self.job.work
-
-
-@dataclass(frozen=True)
-class Outcome:
-    outputs: np.ndarray  # For `judges`.
-    out_of_reach: np.ndarray | None  # The same with them seen as `_OutOfReach`, and with no label in sight.
+class MemberResult:
+    # For `validation_nodes`: as they are and then, if that was asked for, as if they were out of reach.
+    outputs: list[np.ndarray]
     execution: Execution | None = None
     fitted_on: int | None = None  # The trees' training nodes.
     memory: int = 0
 
 
-def judges(graph: StoredGraph) -> np.ndarray:
-    """The validation nodes or, with many classes, a sample of them."""
-    nodes, classes = graph.labelled("valid"), graph.facts.classes
-    return sample(nodes, _MOST_CELLS // classes) if classes > MANY_CLASSES else nodes
+def validation_nodes(graph: StoredGraph) -> np.ndarray:
+    """With many classes, this is only a sample of them."""
+    classes = graph.facts.classes
+    return sample(graph.cases.valid, _MOST_CELLS // classes) if classes > MANY_CLASSES else graph.cases.valid
 
 
-def member_task(given: MemberJob) -> Outcome:
-    memory, is_trees = PeakMemory(), given.job.member == TREES
-    try:
-        with (shallow_conditions if is_trees else network_conditions)(given.job.threads):
-            outcome = _trees(given) if is_trees else _network(given)
-    finally:
-        peak = memory.stop()
-    return replace(outcome, memory=peak)
+def trees_effort(networks: list[TrainJob]) -> int:
+    """The preset best, whose networks have names, gives its trees twice the trees and nodes."""
+    return 2 if networks[0].member else 1
 
 
-def saved_forest(work: Folder) -> Arrays:
-    """What the trees' task left there."""
+def fit_members(
+    networks: list[TrainJob], survey: Survey | None, runner: Runner, output: Output
+) -> dict[str, MemberResult]:
+    """A lone network, whose name is empty, trains on all the ranks. Named ones train as a task each.
+
+    Whatever can be resumed is already in the work folder.
+    """
+    first = networks[0]
+    jobs = list(networks)
+    if first.setup.settings.model.trees and first.setup.graph.facts.classes <= MOST_CLASSES:
+        jobs.append(replace(first, member=TREES))
+    if first.member:
+        log(f"train: {len(jobs)} members, each with {first.threads} thread(s) on {first.device}")
+    else:
+        execution, memory = train_on_all_ranks(first, runner, output)
+        log("train: scoring the validation nodes" + (" and fitting boosted trees" if len(jobs) > 1 else ""))
+    task = partial(_member_task, also_far=_rests_on_known_nodes(networks, survey), effort=trees_effort(networks))
+    results = {}
+    with output.progress(len(jobs)) as progress:
+        for job, result in runner.map(task, jobs, uses_torch=True):
+            results[job.member] = result
+            if first.member:
+                log(f"train: {job.member} is done")
+            progress.advance(1)
+    if not first.member:
+        results[""] = replace(results[""], execution=execution, memory=max(memory, results[""].memory))
+    return {job.member: results[job.member] for job in jobs}
+
+
+def fitted_trees(work: Folder) -> Arrays:
+    """Returns the arrays that the trees' task left in the work folder."""
     if (saved := read_bundle(work, _TREES_FILE)) is None:
         raise RunError(f"{work}/{_TREES_FILE} is damaged. Check the disk, and run again.")
-    return {name: array for name, array in saved[0].items() if name not in ("valid", "out_of_reach")}
+    return under("trees/", saved[0])
 
 
-class _OutOfReach(StoredGraph):
-    """The graph as if all its nodes were new, and far from every known one."""
-
-    def __init__(self, graph: StoredGraph) -> None:
-        super().__init__(graph.folder, graph.cache, graph.manifest)
-
-    @property
-    def unplaced(self) -> np.ndarray:
-        return np.ones(self.facts.nodes, bool)
-
-    def features(self, view: str = WHOLE) -> np.ndarray | sparse.csr_array:
-        """With zeros for the eigenvectors."""
-        features, spectral = super().features(view), self.facts.spectral_features
-        if not spectral:
-            return features
-        kept = (np.arange(self.facts.features) < self.facts.features - spectral).astype(np.float32)
-        return features * kept if isinstance(features, np.ndarray) else sparse.csr_array(features * kept)
-
-
-def _network(given: MemberJob) -> Outcome:
-    job, graph, device = given.job, given.job.graph, local_device(given.job.device)
-    trainer = finished_trainer(job, device, Ranks(), lambda news: None)
-    trainer.use_best_weights()
-    task, network, loader = trainer.data.task, trainer.objective.network, trainer.validation.loader
-    execution = Execution.of(trainer, job.settings)
-    del trainer
+def train_alone(job: TrainJob) -> Execution:
+    execution = training_loop(job, local_device(job.device), Ranks(), lambda status: None)
     gc.collect()  # A trainer's parts refer to each other, and hold a large graph's batches.
-
-    def outputs(loader: GraphLoader) -> np.ndarray:
-        return task.probabilities(Evaluation(network, loader, judges(graph), device).logits())
-
-    as_they_are = outputs(loader)
-    if not given.also_out_of_reach:
-        return Outcome(as_they_are, None, execution)
-    topology, values, placement = loader.graph, loader.coefficients, loader.placement
-    del loader  # So that two sets of inputs are never held at once.
-    survey = Survey.load(job.work)
-    survey = survey and replace(survey, vectors=np.zeros_like(survey.vectors))
-    derived = Derived(_OutOfReach(graph), job.coefficients, graph.training_views[1])
-    no_labels = np.empty(0, int), np.empty(0, int)
-    inputs = derived.inputs(job.settings, survey, no_labels, task.input_width, graph.array("scaling"))
-    del derived, survey
-    loader = GraphLoader(topology, inputs, values, device, placement)
-    return Outcome(as_they_are, outputs(loader), execution)
+    return execution
 
 
-def _trees(given: MemberJob) -> Outcome:
-    job, graph = given.job, given.job.graph
+def _rests_on_known_nodes(networks: list[TrainJob], survey: Survey | None) -> bool:
+    """Tells whether the model reads labels or eigenvectors, and validation can say what it is worth without them."""
+    first = networks[0].setup
+    models = [job.setup.settings.model for job in networks]
+    are_stored = first.graph.facts.spectral_features > 0 and any(model.feature_weight != 0 for model in models)
+    are_surveyed = survey is not None and survey.findings.spectrum is not None
+    reads_labels = any(model.label_inputs for model in models)
+    can_tell = bool(first.settings.train.calibrate) and len(first.graph.cases.valid) > 0
+    return (are_stored or are_surveyed or reads_labels) and can_tell
+
+
+def _member_task(job: TrainJob, also_far: bool, effort: int) -> MemberResult:
+    memory = PeakMemory()
+    try:
+        setup = job.surveyed_setup()
+        setups = [setup]
+        if also_far:
+            setups.append(OutOfReachSetup(setup.graph, setup.coefficients, setup.settings, setup.survey))
+        result = _trees(job, setups, effort) if job.member == TREES else _network(job, setups)
+    finally:
+        peak = memory.stop()
+    return replace(result, memory=peak)
+
+
+def _network(job: TrainJob, setups: list[Setup]) -> MemberResult:
+    execution = train_alone(job) if job.member else None
+    checkpoint = job.checkpoint()
+    device = local_device(job.device)
+    nodes = validation_nodes(job.setup.graph)
+    view = job.setup.graph.training_views[1]
+    with network_conditions(job.threads):
+        network = with_weights(build_network(setups[0]), checkpoint.best("network")).to(device)
+        structure = build_structure(setups[0])
+        if structure is not None:
+            with_weights(structure, checkpoint.best("structure"))
+        logits = (build_evaluation(setup, network, structure, nodes, device, view).logits() for setup in setups)
+        return MemberResult(list(map(job.setup.task.probabilities, logits)), execution)
+
+
+def _trees(job: TrainJob, setups: list[Setup], effort: int) -> MemberResult:
     if saved := read_bundle(job.work, _TREES_FILE):
-        return Outcome(saved[0]["valid"], saved[0].get("out_of_reach"), fitted_on=saved[1])
-    task, with_structure = build_task(graph, job.settings), job.settings.model.structure != "none"
-    trees, fitted_on, table = fit_trees(graph, job.coefficients, job.settings, task, given.effort, with_structure)
-    found = {"valid": trees.probabilities(task, table, judges(graph))}
-    del table
-    if given.also_out_of_reach:
-        far, view = _OutOfReach(graph), graph.training_views[1]
-        inputs = plain_inputs(far, job.settings, view=view)
-        table = trees.table(Derived(far, job.coefficients, view), inputs, with_structure)
-        found["out_of_reach"] = trees.probabilities(task, table, judges(graph))
-    job.work.write(_TREES_FILE, bundle_bytes(trees.arrays() | found, fitted_on))
-    return Outcome(found["valid"], found.get("out_of_reach"), fitted_on=fitted_on)
+        return MemberResult(list(saved[0]["outputs"]), fitted_on=saved[1])
+    setup = job.setup
+    nodes = validation_nodes(setup.graph)
+    with shallow_conditions(job.threads):
+        trees, fitted_on, table = fit_trees(setup, effort)
+        outputs = [trees.probabilities(setup.task, table, nodes)]
+        del table
+        for far in setups[1:]:
+            outputs.append(trees.probabilities(setup.task, trees.table(far, setup.graph.training_views[1]), nodes))
+    arrays = {f"trees/{name}": array for name, array in trees.arrays().items()}
+    job.work.write(_TREES_FILE, bundle_bytes(arrays | {"outputs": np.stack(outputs)}, fitted_on))
+    return MemberResult(outputs, fitted_on=fitted_on)

@@ -1,84 +1,80 @@
 """Making the survey. It reads training and validation labels, and the graph as each of those may see it."""
 
-from dataclasses import dataclass
+from dataclasses import replace
 
 import numpy as np
 
 from jat.graph import spectral
 from jat.shallow.judge import Gain
 from jat.shallow.probe import Probe
-from jat.shallow.table import fit_projection
 from jat.structure.channels import standardizing
 from jat.tasks import task_for
 from jat.tasks.splits import sample
 from jat.training.bins import Bins, fit_bins
-from jat_pipeline.artifacts.coefficients import StoredCoefficients
 from jat_pipeline.artifacts.graph import StoredGraph
 from jat_pipeline.artifacts.graph_records import Spectrum
 from jat_pipeline.artifacts.survey import Findings, Survey
 from jat_pipeline.ingestion.spectral import fit_spectrum, is_too_large_for_eigenvectors, usual_width
-from jat_pipeline.model.derived import Derived, plain_inputs
 from jat_pipeline.model.hardware import shallow_conditions
-from jat_pipeline.settings.schema import Settings
-from jat_pipeline.storage.folder import Folder
+from jat_pipeline.model.setup import Setup
+from jat_pipeline.model.trees import feature_projection, node_table
+from jat_pipeline.training.train_loop import TrainJob
 
 _LIGHT = 0.3  # The weight of node structure beside features that help, and of features that do not.
 # Eigenvectors take long and tie a model to its graph's nodes, so they must remove this share of the loss.
 _EIGENVECTORS_GAIN = 0.15
-_MOST_BINS, _MOST_CELLS, _CELLS_TO_FIT_BINS = 512, 2**26, 2**24
+_MOST_BINS = 512
+_MOST_CELLS = 2**26
+_CELLS_TO_FIT_BINS = 2**24
 _MOST_LABEL_CELLS = 2**31
 
 
-@dataclass(frozen=True)
-class SurveyJob:
-    graph: StoredGraph
-    coefficients: StoredCoefficients | None
-    settings: Settings
-    work: Folder
-    threads: int
-
-
-def survey_task(job: SurveyJob) -> None:
+def survey_task(job: TrainJob) -> None:
     with shallow_conditions(job.threads):
-        make_survey(job.graph, job.coefficients, job.settings).save(job.work)
+        make_survey(job.setup).save(job.work)
 
 
-def make_survey(graph: StoredGraph, coefficients: StoredCoefficients | None, settings: Settings) -> Survey:
-    train, visible = Derived(graph, coefficients, graph.training_views[0]), graph.visible()
-    scalings = standardizing(train.measures.edges(visible)), standardizing(iter([train.node_measures()[visible]]))
-    of_edges = (train.channel_scaling(), train.aggregate_scaling()) if settings.model.edges else ()
-    del train
-    probe, wanted = _probe(graph, coefficients, settings, *of_edges[1:]), settings.model.eigenvectors
+def make_survey(setup: Setup) -> Survey:
+    graph = setup.graph
+    model = setup.settings.model
+    view = setup.view(graph.training_views[0])
+    edge_scaling = standardizing(view.measures.edges(graph.visible()))
+    node_scaling = standardizing(iter([view.node_measures()[graph.visible()]]))
+    channel_scaling = aggregate_scaling = np.empty((4, 0), np.float32)
+    if model.edges:
+        channel_scaling = view.fit_channel_scaling()
+        aggregate_scaling = view.fit_aggregate_scaling()
+    del view
+    probe = _probe(setup, aggregate_scaling if model.edges else None)
     gains = probe.gains() if probe.can_judge else {}
 
-    spectrum, vectors = None, np.empty((graph.facts.nodes, 0), np.float32)
-    if not graph.has("spectral.npy") and (wanted or (wanted is None and _worth_trying(graph, gains))):
+    spectrum = None
+    vectors = np.empty((graph.facts.nodes, 0), np.float32)
+    wanted = model.eigenvectors
+    if not graph.description.spectral and (wanted or (wanted is None and _worth_trying(graph, gains))):
         found, candidates, gain = _eigenvectors(graph, probe)
-        gains |= {"eigenvectors": gain} if gain else {}
+        if gain:
+            gains["eigenvectors"] = gain
         if found.values and (wanted or (gain and _is_clear(gain, _EIGENVECTORS_GAIN))):
             spectrum, vectors = found, candidates
             if gain and gain.share > gains["features"].share:
                 spectrum = found.model_copy(update={"scale": 1.0})  # As for a graph without features.
-    return Survey(_findings(graph, gains, spectrum), *scalings, *_bins(graph), vectors, *of_edges)
+    findings = _findings(graph, gains, spectrum)
+    return Survey(findings, edge_scaling, node_scaling, *_bins(graph), vectors, channel_scaling, aggregate_scaling)
 
 
-def _probe(
-    graph: StoredGraph,
-    coefficients: StoredCoefficients | None,
-    settings: Settings,
-    aggregates: np.ndarray | None = None,
-) -> Probe:
-    inputs = {view: plain_inputs(graph, settings, view=view) for view in graph.training_views}
-    projection = fit_projection(inputs[graph.training_views[0]], graph.visible(), graph.named_columns())
-    tables = {
-        view: Derived(graph, coefficients, view).table(inputs[view], projection, True, aggregates) for view in inputs
-    }
+def _probe(setup: Setup, aggregate_scaling: np.ndarray | None) -> Probe:
+    """The probe reads the structure even where the network will not."""
+    graph = setup.graph
+    setup = replace(setup, settings=setup.settings.but({"model.structure": "all"}))
+    projection = feature_projection(setup)
+    tables = {view: node_table(setup, view, projection, aggregate_scaling) for view in set(graph.training_views)}
     train, valid = (tables[view] for view in graph.training_views)
-    return Probe(graph.labels, (train, graph.labelled("train")), (valid, graph.labelled("valid")))
+    return Probe(graph.labels, (train, graph.cases.train), (valid, graph.cases.valid))
 
 
 def _eigenvectors(graph: StoredGraph, probe: Probe) -> tuple[Spectrum, np.ndarray, Gain | None]:
-    """As many of the leading ones as help most. With few labels, the later ones are mostly noise."""
+    """Keeps as many of the leading ones as help most. With few labels, the later ones are mostly noise."""
     most = min(usual_width(len(graph.visible())), max(_MOST_CELLS // graph.facts.nodes, 8))
     spectrum, vectors = fit_spectrum(graph.content(), most, stands_alone=False)
     if not (spectrum.values and probe.can_judge):
@@ -120,17 +116,15 @@ def _findings(graph: StoredGraph, gains: dict[str, Gain], spectrum: Spectrum | N
         structure_weight=_LIGHT if features_help else 1.0,
         gains={name: round(gain.share, 4) for name, gain in gains.items()},
         spectrum=spectrum,
-        aggregate_weight=1.0 if edges_help or not gains else _LIGHT * may_help_unseen,
+        aggregate_weight=1.0 if edges_help or not gains else _LIGHT if may_help_unseen else 0.0,
     )
 
 
 def _bins(graph: StoredGraph) -> Bins:
-    """Of the columns other than eigenvectors and words. Sparse features store their bins, so those must fit."""
-    wanted = np.arange(graph.facts.features) < graph.facts.features - graph.facts.spectral_features
-    for start, stop in graph.description.wide_columns or ():
-        wanted[start:stop] = False
+    """Eigenvectors and words get none. Sparse features store their bins, so those must fit in memory."""
     nodes = sample(graph.visible(), max(_CELLS_TO_FIT_BINS // graph.facts.features, 1000))
-    columns, rows = np.flatnonzero(wanted), graph.features(graph.training_views[0])[nodes]
+    columns = np.flatnonzero(graph.narrow_columns())
+    rows = graph.features(graph.training_views[0])[nodes]
     most = min(_MOST_BINS, _MOST_CELLS // graph.facts.nodes if graph.is_sparse else _MOST_BINS)
     bins = fit_bins(rows[:, columns], most)
     return bins._replace(columns=columns[bins.columns])

@@ -26,7 +26,7 @@ def test_scores_are_the_pipelines_and_intervals_are_scipys(own, jat, monkeypatch
     entry = max(found["differences"], key=lambda entry: entry["high"] - entry["low"])
     paired = stats.ttest_rel(*(found["models"][entry[side]]["scores"] for side in ("model", "against")))
     assert (entry["low"], entry["high"]) == pytest.approx(paired.confidence_interval(found["level"]))
-    monkeypatch.setattr("jat_pipeline.experiments.workbench.build_trainer", None)  # A second call trains nothing.
+    monkeypatch.setattr("jat_pipeline.experiments.trial.build_trainer", None)  # A second call trains nothing.
     assert json.loads(jat(*words).out) == found
     monkeypatch.setattr("jat_pipeline.experiments.workbench.code_hash", lambda: "edited")
     with pytest.raises(TypeError, match="not callable"):  # But other code does.

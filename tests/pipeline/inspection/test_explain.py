@@ -8,7 +8,7 @@ import torch
 import jat_pipeline
 from jat.structure.channels import CHANNELS, edge_channels
 from jat_pipeline.artifacts.run import StoredRun
-from jat_pipeline.model.builders import build_predictor
+from jat_pipeline.model.networks import build_predictor
 from jat_pipeline.storage.folder import Folder
 from tests.support import equations
 from tests.support.graphs import dense, dense_c
@@ -29,9 +29,7 @@ def test_the_scores_are_the_equations(own, jat):
     assert found["likeliest"][0] == {"class": row.prediction, "probability": pytest.approx(row.confidence, abs=1e-5)}
     assert found["degree"] == a[node].sum()
     with torch.no_grad():
-        for conv, layer in zip(
-            build_predictor(run.model, run.graph, run.coefficients).network.convs, found["layers"], strict=True
-        ):
+        for conv, layer in zip(build_predictor(run.graph, run.model.lead).network.convs, found["layers"], strict=True):
             values = conv.lin(x).unflatten(1, (conv.heads, -1))
             f, s, alpha = (
                 w.mean(0)[node] for w in (*equations.scores(conv, values, a, c), equations.alpha(conv, values, a, c))
@@ -46,7 +44,7 @@ def test_the_scores_are_the_equations(own, jat):
 @torch.no_grad()
 def test_a_channel_added_what_the_attention_would_lose_without_it(own, jat):
     run = StoredRun.open(Folder.at(own.run))
-    graph, predictor = run.graph.topology(), build_predictor(run.model, run.graph, run.coefficients)
+    graph, predictor = run.graph.topology(), build_predictor(run.graph, run.model.lead)
     node, ids, network = int(graph.degrees().argmax()), run.graph.ids.to_pylist(), predictor.network
     entries = [len(graph.indices) + node, *range(graph.indptr[node], graph.indptr[node + 1])]
     sources, c, block = [node, *graph.indices[entries[1:]]], run.coefficients.aligned(graph), network.blocks[0]

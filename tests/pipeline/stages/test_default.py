@@ -15,8 +15,8 @@ from jat_pipeline.settings.presets import GraphTraits
 from jat_pipeline.settings.resolve import resolve
 from tests.support.tables import communities, flags
 
-MANY = GraphTraits(5000, 20_000, 30, 4, 3000, 4, "dense")
-FEW = GraphTraits(5000, 20_000, 30, 4, 80, 4, "dense")
+MANY = GraphTraits(5000, 20_000, 30, 4, 3000, 4, "dense", valid_nodes=1000)
+FEW = GraphTraits(5000, 20_000, 30, 4, 80, 4, "dense", valid_nodes=1000)
 SMALL = {"model.blocks": 2, "model.hidden": 8, "train.epochs": 12, "predict.baselines": False}
 
 

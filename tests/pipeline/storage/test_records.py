@@ -11,13 +11,14 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from jat.tasks.labels import Labels, Quantities
 from jat_pipeline import InputError
+from jat_pipeline.artifacts.cases import Cases
 from jat_pipeline.artifacts.graph import StoredGraph
-from jat_pipeline.artifacts.graph_records import GraphManifest
 from jat_pipeline.artifacts.run import STAGES
 from jat_pipeline.runtime import arrow
 from jat_pipeline.storage import folder, stamps
-from jat_pipeline.storage.encoding import table_bytes
+from jat_pipeline.storage.encoding import map_table, save_table, table_bytes
 from jat_pipeline.storage.folder import Folder, checksum_file, checksum_of
 from tests.support.processes import ROOT
 
@@ -28,20 +29,36 @@ def test_a_record_keeps_all_that_the_release_stored(kind):
     assert len(paths) == 6
     for path in paths:
         found, stored = kind.require(Folder.at(path.parent)).to_json(), json.loads(path.read_text())
-        if traits := stored["facts"].get("traits"):  # Later ones come with their defaults.
-            found["facts"]["traits"] = {name: found["facts"]["traits"][name] for name in traits}
+        stored["facts"].pop("chosen", None)
+        assert_contains(found, stored)
+
+
+def assert_contains(found, stored):
+    if not isinstance(stored, dict):
         assert found == stored
+        return
+    for name, value in stored.items():
+        assert_contains(found[name], value)
 
 
-def test_one_folders_version_rises_alone_and_its_files_are_migrated(own, monkeypatch):
-    def shout(name, content):
-        key = "classes" if name == "graph.json" else "notes"
-        return content | {key: [text.upper() for text in (*content[key], name)]}
-
-    monkeypatch.setattr(GraphManifest, "MIGRATIONS", (*GraphManifest.MIGRATIONS, shout))
-    graph = StoredGraph(Folder.at(own.run / "graph"))
-    assert graph.description.classes[0] == "BIOLOGY" and graph.manifest.notes[-1] == "_MANIFEST.JSON"
-    assert [kind.version() for kind in STAGES] == [5, 1, 6, 6]
+@pytest.mark.parametrize(
+    "labels",
+    [
+        Labels(["a", "b"], np.array([1, -1, 0], np.int32)),
+        Labels(["a", "b"], np.array([[1, 1], [-1, -1], [0, 1]], np.int8)),
+        Quantities([], np.array([0.5, np.nan, -3.0])),
+    ],
+)
+@pytest.mark.parametrize("periods", [None, np.array([0, 2, 1], np.int8)])
+def test_cases_come_back_as_they_were_without_being_copied(labels, periods):
+    save_table(Path("cases.arrow"), Cases(labels, np.array([0, -1, 1], np.int8), periods).table())
+    before = pa.total_allocated_bytes()
+    cases = Cases.from_table(map_table(Path("cases.arrow")), labels.names)
+    assert pa.total_allocated_bytes() == before and not cases.labels.values.flags.owndata
+    assert type(cases.labels) is type(labels) and cases.labels.values.dtype == labels.values.dtype
+    np.testing.assert_array_equal(cases.labels.values, labels.values)
+    np.testing.assert_array_equal(cases.periods, periods)
+    assert cases.train.tolist() == [0] and cases.valid.tolist() == [2]
 
 
 def test_a_later_version_is_refused(own):

@@ -43,6 +43,28 @@ def test_a_change_is_named_and_overwrite_redoes_only_what_is_stale(again):
     assert again("--structure.beta", 2, "--predict.embeddings", "--overwrite") == ["predictions"]
 
 
+def test_what_a_command_leaves_unset_comes_from_the_folder(own, jat):
+    bare = "run", own.source, "--out", "run", "--data.nodes", own.settings["data.nodes"], "--data.label_column", "topic"
+    first = "--structure.beta", 2, "--model.hops", 2, "--model.hidden", 3, "--train.lr", 0.02, "--train.epochs", 2
+    jat(*bare, *first)
+    assert jat(*bare).out.count("already done") == 4
+    assert "settings: train.lr was 0.02 and is now 0.5. Pass" in jat(*bare, "--train.lr", 0.5, status=2).err
+    assert "model.network was multi-hop and is now paper" in jat(*bare, "--preset", "paper", status=2).err
+    assert "resuming after epoch 2" in jat(*bare, "--train.epochs", 4).err
+    jat(*bare[:3], "whole", *bare[4:], *first[:-1], 4)
+    assert pd.read_parquet("run/predictions").equals(pd.read_parquet("whole/predictions"))
+    jat(*bare, "--train.epochs", 2, "--overwrite")
+    settings = json.loads(Path("run/model/_manifest.json").read_text())["settings"]
+    assert (settings["structure.beta"], settings["model.network"], settings["train.lr"]) == (5.0, "deep", 0.01)
+
+
+@pytest.mark.parametrize("without_c", [("--model.attention", "feature"), ("--model.structure", "none")])
+def test_a_model_that_reads_no_c_is_continued_without_one(without_c, own, jat):
+    words = "train", own.run / "graph", "--out", "model", "--train.epochs"
+    jat(*words, 1, *without_c)
+    assert "resuming after epoch 1" in jat(*words, 2).err
+
+
 def test_more_epochs_continue_the_model_exactly(again, own):
     assert again("--train.epochs", 9) == ["model", "predictions"]
     whole = jat_pipeline.run(own.source, "whole", settings=own.settings | {"train.epochs": 9})

@@ -8,10 +8,9 @@ from functools import reduce
 
 import pyarrow as pa
 
-from jat_pipeline.artifacts.learned import NumberStyle
 from jat_pipeline.errors import InputError, SetupError
 from jat_pipeline.ingestion.piecewise.steps import Steps
-from jat_pipeline.tables.reading import Reading
+from jat_pipeline.tables.reading import NumberStyle, Reading
 from jat_pipeline.tables.table import BATCH_ROWS, Table
 
 Styles = list[tuple[str, NumberStyle]]  # How numbers were written, by folded column name.

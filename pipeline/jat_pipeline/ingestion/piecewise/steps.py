@@ -54,7 +54,7 @@ class Part:
     size: int
 
     def table(self) -> pa.Table:
-        return pa.ipc.open_stream(self.folder.read_part(self.name, self.offset, self.size)).read_all()
+        return pa.ipc.open_stream(self.folder.read(self.name)[self.offset : self.offset + self.size]).read_all()
 
     def arrays(self) -> list[np.ndarray]:
         return arrays_of(self.table())

@@ -9,7 +9,8 @@ from jat.tasks.splits import sample
 from jat_pipeline.artifacts.predictions import MODEL
 from jat_pipeline.inspection.report.quality import Quality
 
-_MOST_POINTS, _BARS = 1500, 12
+_MOST_POINTS = 1500
+_BARS = 12
 
 
 class Scatter(NamedTuple):
@@ -28,15 +29,16 @@ class NumberQuality(Quality):
         return self.by_group(_ranges(self.labels.values, tenths))
 
     def errors(self) -> list[tuple[str, int]]:
-        """A histogram of prediction - label. The outermost bars also hold the hundredth beyond them."""
+        """Returns a histogram of prediction - label. The outermost bars also hold the hundredth beyond them."""
         errors = self.guesses[MODEL].values - self.labels.values
         low, high = np.quantile(errors, [0.01, 0.99])
         edges = np.linspace(low, high, _BARS + 1)[1:-1]
         return [(name, int(inside.sum())) for name, inside in _ranges(errors, np.searchsorted(edges, errors))]
 
     def scatter(self) -> Scatter:
-        """On the scale of the loss, which keeps a heavy tail in the picture."""
-        scale, some = self.task.target.scale, sample(np.arange(len(self.nodes)), _MOST_POINTS)
+        """The axes have the scale of the loss, which keeps a heavy tail in the picture."""
+        scale = self.task.target.scale
+        some = sample(np.arange(len(self.nodes)), _MOST_POINTS)
         assert scale is not None
         both = scale.squeezed(np.stack([self.labels.values[some], self.guesses[MODEL].values[some]]))
         across, up = (100 * (both - both.min()) / (np.ptp(both) or 1)).round(1).tolist()

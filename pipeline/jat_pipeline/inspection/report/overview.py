@@ -10,17 +10,20 @@ from sklearn.metrics import roc_auc_score
 
 from jat.graph.indicators import indicators
 from jat.nn.attention import ChannelAttention
+from jat.nn.network import Network
 from jat.tasks.labels import ClassName, Labels
 from jat_pipeline.artifacts.model import StoredModel
 from jat_pipeline.artifacts.run import StoredRun
-from jat_pipeline.model.builders import channel_names, saved_network
+from jat_pipeline.model.inputs import channel_names
+from jat_pipeline.model.setup import SavedSetup
 
 MOST_CLASSES = 25
-_MOST_EDGES, _MOST_POINTS = 300_000, 300
+_MOST_EDGES = 300_000
+_MOST_POINTS = 300
 
 
 def degree_bins(degrees: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
-    """(name, mask) for 0, 1, 2-3, 4-7 and so on, without the empty ones."""
+    """Yields a name and a mask for 0, 1, 2-3, 4-7 and so on, without the empty ones."""
     bins = np.frexp(degrees)[1]
     for number in np.flatnonzero(np.bincount(bins)):
         yield str(number) if number < 2 else f"{2 ** (number - 1):,}\u2013{2**number - 1:,}", bins == number
@@ -43,8 +46,9 @@ class Separation(NamedTuple):
 
 
 def separation(run: StoredRun) -> Separation | None:
-    """Whether the solved C is higher on edges whose ends share a label. None if that cannot be told."""
-    graph, labels = run.graph.topology(), run.graph.labels
+    """Measures whether the solved C is higher on edges whose ends share a label, where that can be told."""
+    graph = run.graph.topology()
+    labels = run.graph.labels
     if run.coefficients is None or not graph.num_edges or not labels.names:
         return None
     entries = np.arange(0, len(graph.indices), math.ceil(len(graph.indices) / _MOST_EDGES))
@@ -60,19 +64,17 @@ def separation(run: StoredRun) -> Separation | None:
     return Separation(len(c), same.mean(), roc_auc_score(same, c), rows)
 
 
-def balance(model: StoredModel) -> dict[str, float]:
-    """r_f of Eq. 6 for each attention that has a gate."""
-    gated = (step for step in saved_network(model).block_steps() if step.attention.gate is not None)
+def balance(network: Network) -> dict[str, float]:
+    """Returns r_f of Eq. 6 for each attention that has a gate."""
+    gated = (step for step in network.block_steps() if step.attention.gate is not None)
     shares = {step.title.capitalize(): step.attention.feature_share() for step in gated}
     return {title: share.item() for title, share in shares.items() if share is not None}
 
 
-def channel_weights(run: StoredRun) -> dict[str, list[float]]:
-    """By channel and block: the root mean square over the heads of what one deviation of it adds to a logit."""
-    names = channel_names(run.model, run.graph)
-    blocks = [
-        each for each in saved_network(run.model).attentions() if isinstance(each, ChannelAttention) and each.needs_c
-    ]
+def channel_weights(run: StoredRun, network: Network) -> dict[str, list[float]]:
+    """Returns what one deviation of each channel adds to a logit in each block, as the heads' root mean square."""
+    names = channel_names(SavedSetup.of(run.graph, run.model.lead))
+    blocks = [each for each in network.attentions() if isinstance(each, ChannelAttention) and each.needs_c]
     sizes = [block.structural_scores(torch.eye(len(names))).square().mean(1).sqrt().tolist() for block in blocks]
     return dict(zip(names, map(list, zip(*sizes, strict=True)), strict=False))
 
@@ -85,14 +87,16 @@ class Curve(NamedTuple):
 
 
 def curve(model: StoredModel, columns: dict[str, str]) -> Curve | None:
-    history, best = model.history(), model.manifest.facts.best_epoch
+    history = model.history()
+    best = model.manifest.facts.best_epoch
     last = len(history) - 1
     rows = np.union1d(np.linspace(0, last, min(last + 1, _MOST_POINTS)).round().astype(int), [best - 1])
     series = {title: np.array(history[name].to_pylist(), float)[rows] for title, name in columns.items()}
     series = {title: values for title, values in series.items() if np.isfinite(values).all()}
     if not series:
         return None
-    low, high, lines = min(map(np.min, series.values())), max(map(np.max, series.values())), {}
+    low, high = min(map(np.min, series.values())), max(map(np.max, series.values()))
+    lines = {}
     for title, values in series.items():
         points = zip(100 * rows / max(last, 1), 100 * (high - values) / (high - low or 1), strict=True)
         lines[title] = " ".join(f"{x:.1f},{y:.1f}" for x, y in points)

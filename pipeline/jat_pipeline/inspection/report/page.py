@@ -13,6 +13,7 @@ from jat_pipeline.inspection.report.numbers import NumberQuality
 from jat_pipeline.inspection.report.ownership import check_report_is_ours, report_name
 from jat_pipeline.inspection.report.quality import ClassQuality
 from jat_pipeline.inspection.wording import all_columns, in_sentences
+from jat_pipeline.model.networks import saved_network
 from jat_pipeline.runtime.progress import duration
 from jat_pipeline.storage.folder import Folder
 from jat_pipeline.storage.node_cache import NodeCache
@@ -23,7 +24,8 @@ _MOST_RANKED = 100
 
 def write_report(root: Folder, cache: NodeCache | None = None, again: bool = True, model: Folder | None = None) -> str:
     """Returns where the page is. Unless `again`, a page that shows these very folders is left as it is."""
-    run, name = StoredRun.open(root, cache, model), report_name(root)
+    run = StoredRun.open(root, cache, model)
+    name = report_name(root)
     check_report_is_ours(root, name)
     stamp = fingerprint(run.manifests)
     if again or not root.has(name) or stamp.encode() not in root.read(name)[:1000]:
@@ -32,35 +34,35 @@ def write_report(root: Folder, cache: NodeCache | None = None, again: bool = Tru
 
 
 def _render(run: StoredRun, stamp: str, is_scored: bool) -> str:
-    model, given = run.model, run.graph.manifest.settings
-    metric, degrees = model.manifest.facts.metric, run.graph.topology().degrees()
+    model = run.model
+    metric = model.manifest.facts.metric
+    network = saved_network(run.graph, model.lead)
+    predicted = run.predictions.manifest.facts
     ranked = run.predictions.ranked()
     return _template().render(
         stamp=stamp,
-        source=str(given["source"]).rstrip("/").rpartition("/")[2],
+        source=str(run.graph.manifest.settings["source"]).rstrip("/").rpartition("/")[2],
         graph=run.graph.facts,
         c=run.coefficients and run.coefficients.manifest.facts,
         model=model.manifest.facts,
         settings=model.manifest.settings,
-        metrics={split: row for split, row in run.predictions.manifest.facts.metrics.items() if row["nodes"]},
+        metrics={split: row for split, row in predicted.metrics.items() if row["nodes"]},
         stages=run.manifests,
         quality=(ClassQuality if model.description.classes else NumberQuality).of(run),
-        about_confidence=run.predictions.manifest.facts.about_confidence,
-        ranking=run.predictions.manifest.facts.ranking,
+        predicted=predicted,
         ranked=[] if ranked is None else ranked[:_MOST_RANKED].to_pylist(),
         sentences=in_sentences(run.graph.facts),
         columns=all_columns(run.graph.facts),
         separation=overview.separation(run),
-        balance=overview.balance(model),
-        channels=overview.channel_weights(run),
+        balance=overview.balance(network),
+        channels=overview.channel_weights(run, network),
         curves={
             "Loss": overview.curve(model, {"training": "loss", "validation": "valid_loss"}),
             f"Validation {metric}": overview.curve(model, {"validation": f"valid_{metric}"}),
         },
         command=predict_command(run) if is_scored else command(run),
-        from_python="(from Python)" in str(given),
         classes=overview.class_sizes(run.graph.labels),
-        degrees=[(name, int(inside.sum())) for name, inside in overview.degree_bins(degrees)],
+        degrees=[(name, int(inside.sum())) for name, inside in overview.degree_bins(run.graph.topology().degrees())],
     )
 
 

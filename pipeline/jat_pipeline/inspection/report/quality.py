@@ -16,27 +16,31 @@ from jat_pipeline.artifacts.scored_graph import NEW
 from jat_pipeline.inspection.report.overview import MOST_CLASSES, degree_bins
 from jat_pipeline.prediction.baselines import Baselines, scored_nodes
 
-_CONFUSION_CLASSES, _MOST_NODES = 12, 100_000
+_CONFUSION_CLASSES = 12
+_MOST_NODES = 100_000
 
 
 class Quality(ABC):
-    """On one group of labelled nodes, or on a sample if they are many."""
+    """It is measured on one group of labelled nodes, or on a sample if they are many."""
 
     SECTION: ClassVar[str]  # Its part of the page.
 
     def __init__(self, run: StoredRun, split: str, nodes: np.ndarray, labels: Labels) -> None:
-        self.graph, self.task, self.split, self.nodes = run.graph, run.model.task, split, nodes
-        self.is_sample, self.labels = len(nodes) < len(run.graph.labelled(split)), labels.of(nodes)
+        self.graph = run.graph
+        self.task = run.model.task
+        self.split = split
+        self.nodes = nodes
+        self.labels = labels.of(nodes)
+        self.is_sample = len(nodes) < len(run.graph.labelled(split))
         decisions = {MODEL: run.predictions.decisions(nodes, run.model.description.classes)}
         self.facts = None
         if run.graph.allows_baselines:
             if run.predictions.has(BASELINES):
                 baselines = Baselines.from_bytes(run.predictions.file(BASELINES).read_bytes())
             else:
-                baselines = Baselines.simplest(run.model, run.graph)
-            self.facts = run.predictions.manifest.facts.baselines or baselines.beside(
-                run.model, run.graph, decisions[MODEL]
-            )
+                baselines = Baselines()
+                baselines.add_simplest(run.graph)
+            self.facts = run.predictions.manifest.facts.baselines or baselines.beside(run.graph, decisions[MODEL])
             self.scores = {
                 name: {metric: row.get(metric) for metric in self.facts.scores[MODEL]}
                 for name, row in self.facts.scores.items()
@@ -48,8 +52,9 @@ class Quality(ABC):
 
     @classmethod
     def of(cls, run: StoredRun) -> Self | None:
-        """Beside the baselines if there are any. Else on the newest labels that the model has not been shown."""
-        graph, classes = run.graph, run.model.description.classes
+        """Uses the baselines' nodes if there are any, or else the newest labels that the model has not been shown."""
+        graph = run.graph
+        classes = run.model.description.classes
         if graph.allows_baselines:
             return cls(run, *scored_nodes(graph), graph.labels)
         split = next((name for name in (NEW, "test", "valid") if len(graph.labelled(name))), None)
@@ -61,10 +66,10 @@ class Quality(ABC):
 
     @abstractmethod
     def by_node(self, guess: np.ndarray) -> np.ndarray:
-        """What `by_group` takes the means of."""
+        """Returns a number for each node, of which `by_group` takes the means."""
 
     def by_group(self, groups: Iterator[tuple[str, np.ndarray]]) -> list[tuple[str, int, list[float]]]:
-        """(its name, its nodes, each guess's mean)"""
+        """Returns each group's name, its size, and each guess's mean."""
         marks = [self.by_node(guess.values) for guess in self.guesses.values()]
         return [(name, int(inside.sum()), [each[inside].mean() for each in marks]) for name, inside in groups]
 
@@ -79,7 +84,7 @@ class ClassQuality(Quality):
         return (guess == self.labels.values).reshape(len(self.nodes), -1).all(1)
 
     def by_class(self) -> list[tuple[ClassName, int, list[float]]]:
-        """(class, nodes, the model's precision and recall followed by each guess's F1), for the largest."""
+        """Returns each large class, its size, and the model's precision and recall followed by each guess's F1."""
         sizes = self.labels.counts()
         largest = np.argsort(-sizes, kind="stable")[: min(MOST_CLASSES, np.count_nonzero(sizes))]
         measure = partial(precision_recall_fscore_support, self.labels.values, labels=largest, zero_division=np.nan)
@@ -88,13 +93,13 @@ class ClassQuality(Quality):
         return [(self.labels.names[k], sizes[k], row) for k, row in zip(largest, figures.tolist(), strict=True)]
 
     def confusion(self) -> list[tuple[ClassName, list[int]]]:
-        """(class, its row) for the largest classes, with all the others as one."""
+        """Returns each large class with its row. All the other classes count as one."""
         if not self.task.classes_exclude_each_other:
             return []
         shown = np.argsort(-self.labels.counts(), kind="stable")[:_CONFUSION_CLASSES]
-        places = np.full(len(self.labels.names), len(shown))
-        places[shown] = np.arange(len(shown))
+        indices = np.full(len(self.labels.names), len(shown))
+        indices[shown] = np.arange(len(shown))
         matrix = confusion_matrix(
-            places[self.labels.values], places[self.guesses[MODEL].values], labels=np.unique(places)
+            indices[self.labels.values], indices[self.guesses[MODEL].values], labels=np.unique(indices)
         )
         return list(zip([*(self.labels.names[k] for k in shown), "(all others)"], matrix.tolist(), strict=False))

@@ -1,0 +1,129 @@
+"""What one member of a model is built from: in training, on a later graph, or with every node out of reach."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from jat.graph import spectral
+from jat.tasks import task_for
+from jat.tasks.task import Task
+from jat.training.inputs import Inputs
+from jat_pipeline.artifacts.coefficients import StoredCoefficients
+from jat_pipeline.artifacts.graph import StoredGraph
+from jat_pipeline.artifacts.graph_records import WHOLE
+from jat_pipeline.artifacts.scored_graph import ScoredGraph
+from jat_pipeline.artifacts.survey import Survey
+from jat_pipeline.model.view import GraphView
+from jat_pipeline.settings.schema import Settings
+
+
+@dataclass(frozen=True)
+class Setup:
+    """A member on the graph that it is trained on. Any `survey` has settled the `settings`."""
+
+    graph: StoredGraph
+    coefficients: StoredCoefficients | None
+    settings: Settings
+    survey: Survey | None = None
+
+    @cached_property
+    def task(self) -> Task:
+        task = task_for(self.graph.target)
+        if self.settings.train.class_weight != "balanced":
+            return task
+        return replace(task, class_weights=task.balanced_weights(self.graph.labels.values[self.graph.cases.train]))
+
+    def view(self, name: str = WHOLE) -> GraphView:
+        return GraphView(self.graph, self.coefficients, name, None, np.zeros(self.graph.facts.nodes, bool))
+
+    def features(self, view: str) -> np.ndarray | sparse.csr_array:
+        return self.graph.features(view)
+
+    def feature_scaling(self) -> np.ndarray:
+        return self.graph.array("scaling")
+
+    def eigenvectors(self, survey: Survey) -> np.ndarray:
+        return survey.vectors
+
+    def shown_labels(self) -> tuple[np.ndarray, np.ndarray]:
+        """Returns the node and class of each label that is an input."""
+        train = self.graph.cases.train
+        rows, classes = self.task.as_inputs(self.graph.labels.of(train)).pairs()
+        return train[rows], classes
+
+    def normalizing(self, weight: float = 1.0) -> dict[str, Any]:
+        """Returns the arguments with which `Inputs` normalises the features and then multiplies them by `weight`."""
+        normalize = self.settings.data.normalize
+        shift, scale = self.feature_scaling() if normalize == "standard" else (None, None)
+        if weight != 1:
+            if scale is None:
+                scale = np.ones(self.graph.facts.features, np.float32)
+                shift = np.zeros_like(scale)
+            scale = scale * weight
+        row_norm = {"l1": 1, "l2": 2}.get(normalize or "")
+        return {"row_norm": row_norm, "shift": shift, "scale": scale, "norm_width": self.graph.description.norm_width}
+
+    def plain_inputs(self, view: str = WHOLE) -> Inputs:
+        """Returns the stored features alone, normalised."""
+        return Inputs(self.features(view), **self.normalizing())
+
+
+class OutOfReachSetup(Setup):
+    """The member as if all nodes were new, and far from every known one.
+
+    Such nodes have no eigenvectors and no labelled neighbour. Their structure is hidden too: on the model's own graph
+    it tells the communities apart, so a new community would pass for the one of its size.
+    """
+
+    def view(self, name: str = WHOLE) -> GraphView:
+        return replace(super().view(name), out_of_reach=np.ones(self.graph.facts.nodes, bool))
+
+    def features(self, view: str) -> np.ndarray | sparse.csr_array:
+        features = super().features(view)
+        if not self.graph.facts.spectral_features:
+            return features
+        kept = features * self.graph.given_columns().astype(np.float32)
+        return sparse.csr_array(kept) if self.graph.is_sparse else kept
+
+    def eigenvectors(self, survey: Survey) -> np.ndarray:
+        return np.zeros_like(survey.vectors)
+
+    def shown_labels(self) -> tuple[np.ndarray, np.ndarray]:
+        return np.empty(0, int), np.empty(0, int)
+
+
+class SavedSetup(Setup):
+    """A stored model's member on a graph that may have other nodes, in another order, than it was trained on."""
+
+    graph: ScoredGraph
+
+    @classmethod
+    def of(cls, graph: ScoredGraph, member: str, backend: str = "auto") -> "SavedSetup":
+        settings = graph.model.settings_of(member).but({"model.backend": backend})
+        return cls(graph, graph.coefficients, settings, graph.model.survey)
+
+    @cached_property
+    def task(self) -> Task:
+        return self.graph.model.task
+
+    def view(self, name: str = WHOLE) -> GraphView:
+        stored = self.graph.model.description
+        # A model that was not calibrated for nodes out of reach reads them as it does all others.
+        out_of_reach = self.graph.out_of_reach & (stored.out_of_reach is not None)
+        return GraphView(self.graph, self.coefficients, name, stored.edges, out_of_reach)
+
+    def feature_scaling(self) -> np.ndarray:
+        return self.graph.model.scaling()
+
+    def eigenvectors(self, survey: Survey) -> np.ndarray:
+        rows = self.graph.model_rows
+        spectrum = survey.findings.spectrum
+        assert spectrum is not None
+        values = np.array(spectrum.values, np.float32)
+        return spectral.extend(self.graph.topology(), values, survey.vectors[rows], rows >= 0, spectrum.regularizer)
+
+    def shown_labels(self) -> tuple[np.ndarray, np.ndarray]:
+        return self.graph.shown_labels()
