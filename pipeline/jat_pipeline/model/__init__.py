@@ -1,1 +1,1 @@
-"""What training and prediction share: a model's inputs, and the builders of its members."""
+"""What training and prediction share: a member's setup, its inputs, and the builders of networks and trees."""

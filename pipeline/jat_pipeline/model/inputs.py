@@ -94,6 +94,13 @@ def has_sparse_inputs(setup: Setup) -> bool:
     return setup.graph.is_sparse or has_many_labels
 
 
+def channel_count(setup: Setup) -> int:
+    """Counts `channel_names` without opening the edges' files, which may be large and remote."""
+    if setup.survey and setup.settings.model.edges:
+        return len(CHANNELS) + setup.survey.channel_scaling.shape[1]
+    return len(channel_names(setup))
+
+
 def channel_names(setup: Setup) -> list[str]:
     """Names the columns of `edge_values`, where those are channels."""
     if setup.settings.model.edges:

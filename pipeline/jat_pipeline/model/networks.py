@@ -18,7 +18,7 @@ from jat.training.ranks import Ranks
 from jat.training.trainer import Trainer, TrainingData, View
 from jat_pipeline.artifacts.graph_records import WHOLE
 from jat_pipeline.artifacts.scored_graph import ScoredGraph
-from jat_pipeline.model.inputs import channel_names, edge_values, input_blocks, network_inputs
+from jat_pipeline.model.inputs import channel_count, edge_values, input_blocks, network_inputs
 from jat_pipeline.model.setup import SavedSetup, Setup
 from jat_pipeline.model.view import GraphView
 from jat_pipeline.runtime.arrow import TEXT, places_in
@@ -38,7 +38,7 @@ def build_network(setup: Setup) -> Network:
     model = setup.settings.model
     (kind,) = networks_in(model)
     widths = {name: block.width for name, block in input_blocks(setup).items()}
-    sizes = Sizes(setup.graph.facts.nodes, widths["features"], widths.get("aggregates", 0), len(channel_names(setup)))
+    sizes = Sizes(setup.graph.facts.nodes, widths["features"], widths.get("aggregates", 0), channel_count(setup))
     options = {name: getattr(model, name) for name in SHARED_OPTIONS} | kind.options(model, sizes, kind.own)
     options.pop(kind.depth, None)
     network = pkgutil.resolve_name(kind.network)

@@ -27,7 +27,9 @@ def test_max_neighbors_is_stated_whenever_it_acts(edges, jat):
     for _ in ("solved", "found done"):
         assert stated in jat("solve", "g", "--out", "c", "--structure.max_neighbors", 50).out
     assert pd.read_parquet("c").groupby("row").size().max() == 50
-    assert "structure.max_neighbors was 50" in jat("solve", "g", "--out", "c", status=2).err
+    assert stated in jat("solve", "g", "--out", "c").out  # Unset, it comes from the folder.
+    assert "max_neighbors was 50" in jat("solve", "g", "--out", "c", "--structure.max_neighbors", 60, status=2).err
+    assert "max_neighbors" not in jat("solve", "g", "--out", "c", "--overwrite").out
 
     assert "max_neighbors" not in jat("solve", "g", "--out", "idle", "--structure.max_neighbors", 10**12).out
     assert pd.read_parquet("idle").equals(pd.read_parquet(jat_pipeline.solve("g", "free")))
