@@ -184,6 +184,13 @@ def test_an_old_model_ranks_a_later_graph_and_says_what_it_cannot_check():
     assert any("not checked for drift" in note for note in result.notes)
 
 
+def test_another_stages_unfinished_work_is_not_replaced(jat):
+    shutil.copytree(FIXTURES / "format-1", ".", dirs_exist_ok=True)
+    words = "train two-classes/graph --coefficients two-classes/coefficients --out interrupted/coefficients"
+    assert "was begun from other inputs" in jat(*words.split(), status=2).err
+    assert "was begun from other inputs" in jat("solve", "inductive/graph", "--out", "interrupted/model", status=2).err
+
+
 def test_interrupted_work_is_resumed(jat):
     shutil.copytree(FIXTURES / "format-1", ".", dirs_exist_ok=True)
     assert "2 of 3 shards to do" in jat("solve", "inductive/graph", "--out", "interrupted/coefficients").err

@@ -81,8 +81,9 @@ def _is_work(work: Folder) -> bool:
 
 
 def _identity_of(work: Folder, kind: type[Manifest]) -> Identity | None:
-    intent = work.read_json(INTENT, Intent)
-    return kind.upgraded_identity(intent.identity) if intent and intent.stage == kind.STAGE else None
+    if (intent := work.read_json(INTENT, Intent)) is None:
+        return None
+    return kind.upgraded_identity(intent.identity) if intent.stage == kind.STAGE else intent.identity
 
 
 def identity_to_continue(folder: Folder, kind: type[Manifest]) -> Identity:

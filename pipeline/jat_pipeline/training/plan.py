@@ -95,7 +95,7 @@ def continuing(out: Folder, graph: StoredGraph, coefficients: StoredCoefficients
     filled = choices
     if "input.coefficients" not in old:  # Without this, the command would ask for a C that the model does not read.
         key = "model.structure" if old.get("model.structure") else "model.attention"
-        filled = choices.over({key: old[key]})
+        filled = choices.over({key: old.get(key)})
     with suppress(InputError):  # The command contradicts the folder, which is refused with each difference named.
         # A kept setting can select another network, and with it other defaults, so this may take several rounds.
         while not continues(old, new := Plan.of(graph, coefficients, filled).identity()):
