@@ -15,10 +15,13 @@ from pathlib import Path
 from random import Random
 
 from jat_pipeline.errors import InputError
-from jat_pipeline.ingestion.preparation import Prepared
-from jat_pipeline.settings.schema import Data
-from jat_pipeline.sources.locate import locate
-from jat_pipeline.tables.reading import Reading
+from jat_pipeline.ingestion.inputs import locate
+from jat_pipeline.ingestion.objects import Objects
+from jat_pipeline.ingestion.preparation import PreparedGraph
+from jat_pipeline.ingestion.stage import read_source
+from jat_pipeline.settings.schema import Cluster, Data
+from jat_pipeline.tables.context import Context
+from jat_pipeline.tables.engine import Engine
 from tests.support.dialects import random_case
 
 SCRAPS = [bytes([byte]) for byte in b'""\',;|\t \n\n\r#%{}[]()\\\x00\x1f\x1a\x0b\xff-.e01']
@@ -37,27 +40,32 @@ _HANG_SECONDS = 20
 
 
 def read(case, folder):
-    """(the source as ingest would store it, its notes), or None if it is refused."""
+    """Returns the edges and labels by id as ingest would store them, and the notes; or None if the case is refused."""
     (edges := folder / "edges").write_bytes(case.edge_file)
     (nodes := folder / "nodes").write_bytes(case.node_file or b"")
-    reading = Reading(Data(nodes=str(nodes) if case.node_file else None))
+    data = Data(nodes=str(nodes) if case.node_file else None)
     try:
-        source = locate(str(edges), reading.data, folder).read(reading)
-        Prepared(source, reading, False, None).profile()
+        with Engine(Cluster()) as engine:
+            context = Context(data, engine)
+            source = read_source(locate(str(edges), data, Objects(), folder), context)
+            ends = engine.query(f"SELECT source, target FROM {source.edges[0].name}").to_pylist()
+            PreparedGraph(source, context, False, None)
     except InputError:
         return None
-    return source, reading.notes
+    ids = list(map(str, source.ids.to_pylist()))
+    names = [source.labels.names[k] for k in source.labels.values] if source.labels.names else []
+    return (
+        [(ids[end["source"]], ids[end["target"]]) for end in ends],
+        dict(zip(ids, names, strict=False)),
+        context.notes,
+    )
 
 
 def read_case(case, folder):
     if (found := read(case, folder)) is None:
         return "refused"
-    source, notes = found
-    ids = list(map(str, source.ids.to_pylist()))
-    same = [(ids[i], ids[j]) for i, j in zip(source.first, source.second, strict=True)] == case.edges
-    if case.node_file:
-        names = [source.labels.names[k] for k in source.labels.values] if source.labels else []
-        same = same and dict(zip(ids, names, strict=False)) == case.labels
+    edges, labels, notes = found
+    same = edges == case.edges and (not case.node_file or labels == case.labels)
     doubts = DOUBTS + ["too many or too few cells"] * case.may_be_ragged
     warned = any(doubt in note for note in notes for doubt in doubts)
     return "same" if same else "in doubt, and said so" if warned else "misread"

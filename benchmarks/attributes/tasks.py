@@ -8,9 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from jat_pipeline.importers.formats import find_graph
 from jat_pipeline.settings.schema import Data
-from jat_pipeline.sources.formats import planetoid
-from jat_pipeline.tables.reading import Reading
 
 SPLITS = np.array(["train", "valid", "test", ""])
 
@@ -49,18 +48,22 @@ def bitcoin(run: int) -> Task:
 
 def cora(run: int, as_kinds: bool, standard_split: bool) -> Task:
     """Its runs are seeds on the standard split, or random splits of 60/20/20."""
-    source = planetoid.read(planetoid.find_files(path("Cora"), Data()) or {}, Reading(Data()))
-    assert source.labels is not None and source.matrix is not None and source.split is not None
-    papers = pd.DataFrame({"id": range(len(source.ids)), "label": source.labels.values})
-    papers = papers.assign(split=SPLITS[source.split]) if standard_split else papers
-    citations = pd.DataFrame({"source": source.first, "target": source.second}).drop_duplicates()
+    files = find_graph(path("Cora"), Data())
+    assert files is not None
+    graph = files.read()
+    nodes, edges = graph.nodes[""], graph.edges[0]
+    assert nodes.labels is not None and nodes.features is not None
+    papers = pd.DataFrame({"id": range(nodes.count), "label": nodes.labels.argmax(1)})
+    if standard_split:
+        papers["split"] = np.select(list(nodes.masks.values()), list(nodes.masks), "")
+    citations = pd.DataFrame({"source": edges.sources, "target": edges.targets}).drop_duplicates()
     varied = {"train.seed" if standard_split else "data.split_seed": run}
     if not as_kinds:
-        return Task(citations, varied | {"data.nodes": papers, "data.features": source.matrix})
+        return Task(citations, varied | {"data.nodes": papers, "data.features": nodes.features})
     kinds = {
         "data.source_kind": "paper",
         "data.target_kind": "word",
         "data.node_tables": {"paper": papers},
         "data.edge_tables": [{"path": citations, "source_kind": "paper", "target_kind": "paper"}],
     }
-    return Task(pd.DataFrame(dict(zip(("paper", "word"), source.matrix.nonzero(), strict=True))), varied | kinds)
+    return Task(pd.DataFrame(dict(zip(("paper", "word"), nodes.features.nonzero(), strict=True))), varied | kinds)

@@ -5,11 +5,9 @@ They share their keywords. `preset` and `config` are `--preset` and `--config`; 
 """
 
 import os
-import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 from jat_pipeline.artifacts.coefficients import StoredCoefficients
@@ -21,15 +19,14 @@ from jat_pipeline.cluster.local import LocalRunner
 from jat_pipeline.cluster.runner import Runner
 from jat_pipeline.errors import InputError
 from jat_pipeline.ingestion import stage as ingesting
+from jat_pipeline.ingestion.objects import Objects
 from jat_pipeline.inspection.report.ownership import check_report_is_ours, remove_outdated_report
 from jat_pipeline.prediction.compatibility import check_fits, without_effect
 from jat_pipeline.results import ModelResult, PredictionsResult, RunResult, StageResult
 from jat_pipeline.settings.choices import Choices, flatten
 from jat_pipeline.settings.resolve import WHICH_CLASS, check_choices, needs_coefficients, resolve
 from jat_pipeline.settings.schema import PATH_KEYS, Cluster
-from jat_pipeline.settings.tables import edge_entries, mapping_entries
 from jat_pipeline.solving import stage as solving
-from jat_pipeline.sources.in_memory import as_file
 from jat_pipeline.storage.folder import Folder
 from jat_pipeline.storage.manifest import MANIFEST, stage_in
 from jat_pipeline.storage.output import WORK, check_ours
@@ -41,25 +38,14 @@ Given = Mapping[str, Any] | None
 @contextmanager
 def _call(
     source: Any, preset: str | None, config: Location | None, settings: Given, **data: Any
-) -> Iterator[tuple[str, Choices, Runner]]:
-    """The source and the choices, with any Python objects among them saved to scratch files, and where to run."""
-    with tempfile.TemporaryDirectory(prefix="jat-") as scratch:
-        flat = flatten(settings or {}) | {f"data.{name}": value for name, value in data.items() if value is not None}
-        for key in (key for key in PATH_KEYS if flat.get(key) is not None):
-            flat[key] = as_file(flat[key], Path(scratch), key.partition(".")[2])
-        _save_tables(flat, Path(scratch))
-        path, choices = as_file(source, Path(scratch), "source"), Choices.gather(preset, config, flat)
-        with _runner(choices.given.cluster) as runner:
-            yield path, choices, runner
-
-
-def _save_tables(flat: dict[str, Any], scratch: Path) -> None:
-    if tables := mapping_entries("data.node_tables", flat.get("data.node_tables")):
-        saved = (as_file(table, scratch, f"nodes {n + 1}") for n, table in enumerate(tables.values()))
-        flat["data.node_tables"] = dict(zip(tables, saved, strict=True))
-    if entries := edge_entries(flat.get("data.edge_tables")):
-        saved = (as_file(entry["path"], scratch, f"edges {n + 2}") for n, entry in enumerate(entries))
-        flat["data.edge_tables"] = [entry | {"path": path} for entry, path in zip(entries, saved, strict=True)]
+) -> Iterator[tuple[str, Choices, Runner, Objects]]:
+    """Yield the source, the choices, where to run, and the Python objects that the first two name."""
+    flat = flatten(settings or {}) | {f"data.{name}": value for name, value in data.items() if value is not None}
+    objects = Objects()
+    objects.take_from(flat)
+    choices = Choices.gather(preset, config, flat)
+    with _runner(choices.given.cluster) as runner:
+        yield objects.location_of(source, "source"), choices, runner, objects
 
 
 def _runner(cluster: Cluster) -> Runner:
@@ -92,9 +78,9 @@ def ingest(
     The tables in `data.node_tables` and `data.edge_tables` may be data frames too.
     """
     with _call(source, preset, config, settings, nodes=nodes, features=features, labels=labels) as call:
-        path, choices, runner = call
+        path, choices, runner, objects = call
         check_choices(Choices(values=choices.section("data")))
-        return StageResult._of(ingesting.ingest(path, Folder.at(out), choices, runner, overwrite))
+        return StageResult._of(ingesting.ingest(path, Folder.at(out), choices, runner, overwrite, objects=objects))
 
 
 def solve(
@@ -107,9 +93,9 @@ def solve(
     overwrite: bool = False,
 ) -> StageResult:
     """Compute the coefficients C of an ingested graph."""
-    with _call(graph, preset, config, settings) as (_, choices, runner):
+    with _call(graph, preset, config, settings) as (_, choices, runner, objects):
         stored = StoredGraph(Folder.at(graph), runner.cache)
-        return StageResult._of(solving.solve(stored, Folder.at(out), choices, runner, overwrite))
+        return StageResult._of(solving.solve(stored, Folder.at(out), choices, runner, overwrite, objects))
 
 
 def train(
@@ -123,7 +109,7 @@ def train(
     overwrite: bool = False,
 ) -> ModelResult:
     """Train a model, or go on from its last checkpoint."""
-    with _call(graph, preset, config, settings) as (_, choices, runner):
+    with _call(graph, preset, config, settings) as (_, choices, runner, _):
         stored = StoredGraph(Folder.at(graph), runner.cache), _coefficients(coefficients, runner)
         from jat_pipeline.training.stage import train as train_stage
 
@@ -150,7 +136,7 @@ def predict(
     list, and the result's `notes` name any drift.
     """
     with _call(source, preset, config, settings, nodes=nodes, features=features, labels=labels) as call:
-        path, choices, runner = call
+        path, choices, runner, objects = call
         stored = StoredModel(Folder.at(model), runner.cache, positive_label=choices.given.data.positive_label)
         folder, given = Folder.at(out), Folder.at(path)
         if stored.description.positive_is_unclear and choices.given.predict.ranks:
@@ -158,12 +144,16 @@ def predict(
         check_ours(folder, PredictionsManifest)
         ingested = None
         if given.has() or not {MANIFEST, WORK, "graph"} & set(given.entries()):
-            ingested = StageResult._of(ingesting.ingest(path, folder / "_graph", choices, runner, overwrite, stored))
+            ingested = StageResult._of(
+                ingesting.ingest(path, folder / "_graph", choices, runner, overwrite, stored, objects=objects)
+            )
         graph = StoredGraph(Folder.at(ingested or given), runner.cache)
         if coefficients is None and needs_coefficients(stored.settings):
             check_fits(stored, graph, None)
             own = Choices(values=choices.section("data", *PATH_KEYS) | stored.description.structure)
-            coefficients = solving.solve(graph, folder / "_coefficients", own, runner, overwrite).folder.location
+            coefficients = solving.solve(
+                graph, folder / "_coefficients", own, runner, overwrite, objects
+            ).folder.location
         from jat_pipeline.prediction.stage import predict as predict_stage
 
         solved = _coefficients(coefficients, runner)
@@ -190,7 +180,7 @@ def run(
 ) -> RunResult:
     """All stages into `out`/{graph,coefficients,model,predictions}, then report.html. See `ingest` for sources."""
     with _call(source, preset, config, settings, nodes=nodes, features=features, labels=labels) as call:
-        path, choices, runner = call
+        path, choices, runner, objects = call
         check_choices(choices)
         root = Folder.at(out)
         _check_run_folder(root)
@@ -198,10 +188,12 @@ def run(
             runner.expect_training()
         if not (stage_in(root / "model") and stage_in(root / "predictions")):
             runner.check([root], trains=True)
-        ingested = ingesting.ingest(path, root / "graph", choices, runner, overwrite, check=partial(resolve, choices))
+        ingested = ingesting.ingest(
+            path, root / "graph", choices, runner, overwrite, check=partial(resolve, choices), objects=objects
+        )
         graph, solved = StoredGraph(root / "graph", runner.cache), None
         if needs_coefficients(choices.given):
-            solved = StageResult._of(solving.solve(graph, root / "coefficients", choices, runner, overwrite))
+            solved = StageResult._of(solving.solve(graph, root / "coefficients", choices, runner, overwrite, objects))
         coefficients = _coefficients(solved, runner)
         from jat_pipeline.inspection.report.page import write_report
         from jat_pipeline.prediction.stage import predict as predict_stage

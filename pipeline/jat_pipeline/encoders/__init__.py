@@ -1,4 +1,4 @@
-"""One encoder a kind of column."""
+"""Encoders turn a typed column into a matrix. There is one for each kind of column, and none knows of files."""
 
 from jat_pipeline.artifacts.graph_records import ColumnTransform
 from jat_pipeline.encoders.dates import Age
@@ -11,11 +11,10 @@ from jat_pipeline.encoders.text_model import Embedding
 ENCODERS: list[type[Encoder]] = [Tags, Vector, Age, Boolean, Number, Embedding, Text, Category]
 
 
-def encoder_for(cells: Cells) -> type[Encoder] | None:
-    """The first of `ENCODERS` that recognises the column. None for a type that cannot be a feature."""
-    kinds: list[type[Encoder]] = [Embedding, Text] if cells.text else ENCODERS
-    return next((kind for kind in kinds if kind.recognizes(cells)), None)
+def encoder_for(cells: Cells) -> type[Encoder]:
+    """The first of `ENCODERS` that suits the column's type."""
+    return next(encoder for encoder in ENCODERS if encoder.suits(cells))
 
 
 def restored(transform: ColumnTransform) -> Encoder:
-    return {kind.KIND: kind for kind in ENCODERS}[transform.kind].model_validate(transform.to_json())
+    return {encoder.KIND: encoder for encoder in ENCODERS}[transform.kind].model_validate(transform.to_json())

@@ -11,9 +11,8 @@ from jat_pipeline.artifacts.profile import ColumnProfile
 from jat_pipeline.encoders.encoder import Cells, Encoder, common_objection
 from jat_pipeline.encoders.profiles import Profiles
 from jat_pipeline.encoders.titles import Title
-from jat_pipeline.errors import InputError
 from jat_pipeline.runtime.matrices import Matrix
-from jat_pipeline.tables.times import DAY, Times, is_day_first, looks_like_time
+from jat_pipeline.tables.present import DAY
 
 _CYCLES = {"time of day": DAY, "weekday": 7 * DAY, "season": 365.2425 * DAY}  # In seconds.
 
@@ -32,55 +31,52 @@ class Age(Encoder):
     marks_empty: bool
 
     @classmethod
-    def recognizes(cls, cells: Cells) -> bool:
-        return cells.holds_scalars and not cells.categorical and looks_like_time(cells.column, cells.decimal, True)
-
-    @staticmethod
-    def seconds(cells: Cells) -> np.ndarray:
-        day_first = cells.column.table.reading.learned.day_first.get(cells.column.name)
-        times = Times.read(cells.column, cells.decimal, day_first)
-        if not times.dated and not np.isnan(times.values).all():
-            raise InputError(f"{cells.column.at(0)} must hold dates, as it did in training. Write them as 2024-02-01.")
-        return times.values
+    def suits(cls, cells: Cells) -> bool:
+        return cells.kind.type == "time" and cells.kind.unit != "plain"
 
     @classmethod
     def objection(cls, cells: Cells, seen: np.ndarray) -> str | None:
-        try:
-            seconds = cls.seconds(cells)[seen]
-        except InputError as error:
-            return str(error).removeprefix(f"{cells.column.table.path}, ")
+        seconds = cells.numbers[seen, 0]
         if cells.moment and cells.moment.cutoff is not None and (seconds >= cells.moment.cutoff).any():
             return "training nodes have dates after the cut-off (data.feature_columns would use it up to there)"
         return common_objection("", pa.array(seconds, from_pandas=True).drop_null(), len(seconds))
 
     @classmethod
     def fit(cls, cells: Cells, seen: np.ndarray) -> Self:
-        seconds = _up_to_the_cutoff(cls.seconds(cells), cells)[seen]
-        cells.column.table.reading.day_first[cells.column.name] = is_day_first(cells.column.values)
+        seconds = _up_to_the_cutoff(cells)[seen]
         known = seconds[~np.isnan(seconds)] if not np.isnan(seconds).all() else np.zeros(1)
         cycles = [name for name, length in _CYCLES.items() if np.ptp(known) >= 2 * length and np.ptp(known % length)]
+        now = known.max() if cells.moment or cells.present is None else cells.present
         return cls(
-            column=cells.column.name,
+            column=cells.name,
             kind=cls.KIND,
-            latest=known.max(),
-            scaling=squeezing((known.max() - known[:, None]) / DAY)[:, 0].tolist(),
+            latest=now,
+            scaling=squeezing((now - known[:, None]) / DAY)[:, 0].tolist(),
             cycles=cycles,
             marks_empty=bool(np.isnan(seconds).any()),
         )
 
     def transform(self, cells: Cells) -> tuple[Matrix, str]:
-        seconds = _up_to_the_cutoff(self.seconds(cells), cells)
-        now = np.fmax.reduce(seconds[cells.moment.seen] if cells.moment else seconds, initial=self.latest)
-        parts, empty = [squeezed((now - seconds) / DAY, np.array(self.scaling))], np.isnan(seconds)
+        seconds = _up_to_the_cutoff(cells)
+        now = self._now(cells)
+        empty = np.isnan(seconds)
+        parts = [squeezed((now - seconds) / DAY, np.array(self.scaling))]
         for name in self.cycles:
             angle = 2 * np.pi * (seconds / _CYCLES[name] % 1)
             parts += [np.nan_to_num(np.sin(angle)), np.nan_to_num(np.cos(angle))]
         words = ", ".join([f"date: age on {np.datetime64(int(now // DAY), 'D')}", *self.cycles])
         words += f"; {empty.sum():,} empty, filled" if empty.any() else ""
-        return np.stack(parts + [empty] * self.marks_empty, 1, dtype=np.float32), words
+        if self.marks_empty:
+            parts.append(empty)
+        return np.stack(parts, 1, dtype=np.float32), words
+
+    def _now(self, cells: Cells) -> float:
+        if cells.moment:
+            return np.fmax.reduce(_up_to_the_cutoff(cells)[cells.moment.seen], initial=self.latest)
+        return np.fmax.reduce(cells.numbers[:, 0], initial=self.latest) if cells.present is None else cells.present
 
     def copies_labels(self, cells: Cells, check: LeakCheck) -> bool:
-        return check.copied_by_numbers(self.seconds(cells)[check.nodes])
+        return check.copied_by_numbers(cells.numbers[check.nodes, 0])
 
     def titles(self) -> list[Title]:
         name = self.column
@@ -92,10 +88,10 @@ class Age(Encoder):
         ]
 
     def profiles(self, title: str, cells: Cells, transformed: Matrix) -> Profiles:
-        seconds = self.seconds(cells)
-        ages = (np.fmax.reduce(seconds, initial=self.latest) - seconds) / DAY
+        ages = (self._now(cells) - cells.numbers[:, 0]) / DAY
         return {title: ColumnProfile.of_numbers(ages, "age in days")}
 
 
-def _up_to_the_cutoff(seconds: np.ndarray, cells: Cells) -> np.ndarray:
+def _up_to_the_cutoff(cells: Cells) -> np.ndarray:
+    seconds = cells.numbers[:, 0]
     return seconds if cells.moment is None or cells.moment.cutoff is None else np.minimum(seconds, cells.moment.cutoff)

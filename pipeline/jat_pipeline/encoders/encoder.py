@@ -1,7 +1,7 @@
 """What every encoder is."""
 
 from abc import abstractmethod
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from typing import ClassVar, Self
 
@@ -11,13 +11,11 @@ import pyarrow.compute as pc
 
 from jat.tasks.leaks import LeakCheck
 from jat_pipeline.artifacts.graph_records import ColumnTransform
+from jat_pipeline.artifacts.schema import ColumnType
 from jat_pipeline.encoders.profiles import Profiles
 from jat_pipeline.encoders.titles import Title
-from jat_pipeline.errors import InputError
 from jat_pipeline.runtime.matrices import Matrix
-from jat_pipeline.sources.joining.ids import is_named_like_id
-from jat_pipeline.tables.cells import as_list_cells, plain
-from jat_pipeline.tables.table import Column
+from jat_pipeline.tables.names import is_named_like_id
 
 ENOUGH_ROWS = 20  # With fewer, all values differ and any column separates the classes by chance.
 
@@ -32,39 +30,23 @@ class Moment:
 
 @dataclass(frozen=True)
 class Cells:
-    """A column, and what the settings say about it."""
+    """A column that has been cast to its type.
 
-    column: Column
-    decimal: str | None = None
-    categorical: bool = False
-    text: bool | None = None
+    Numbers, booleans and times are float64, vectors are lists of those with one length, and tags are lists of text.
+    """
+
+    name: str
+    kind: ColumnType
+    values: pa.Array
     text_model: str | None = None
-    moment: Moment | None = None  # None is the present.
-    parsed: dict[str, np.ndarray] = field(default_factory=dict, init=False)  # By the kind of encoder that did it.
+    present: float | None = None  # In seconds since 1970, if `data.as_of` gives it.
+    moment: Moment | None = None  # It is None for the present.
 
     @cached_property
-    def lists(self) -> pa.Array | None:
-        return as_list_cells(self.column.values, self.column.at)
-
-    @property
-    def holds_flat_lists(self) -> bool:
-        return self.lists is not None and not pa.types.is_nested(self.lists.type.value_type)
-
-    @property
-    def holds_scalars(self) -> bool:
-        kind = self.column.values.type
-        opaque = "binary" in str(kind) or isinstance(kind, pa.BaseExtensionType)
-        return self.lists is None and not pa.types.is_nested(kind) and not opaque
-
-    @property
-    def is_empty(self) -> bool:
-        return self.column.values.null_count == len(self.column.values)
-
-    def items(self) -> tuple[pa.Array, np.ndarray]:
-        """Every list's items, and the row that each stands in."""
-        if self.lists is None:
-            raise InputError(f"{self.column.at(0)} must hold lists, as it did in training.")
-        return plain(self.lists.flatten()), pc.list_parent_indices(self.lists).to_numpy()
+    def numbers(self) -> np.ndarray:
+        """The cells as [rows, width], with NaN where they are empty."""
+        items = self.values.values if self.kind.type == "vector" else self.values
+        return items.to_numpy(zero_copy_only=False).reshape(len(self.values), getattr(self.values.type, "list_size", 1))
 
 
 class Encoder(ColumnTransform):
@@ -77,7 +59,8 @@ class Encoder(ColumnTransform):
 
     @classmethod
     @abstractmethod
-    def recognizes(cls, cells: Cells) -> bool: ...
+    def suits(cls, cells: Cells) -> bool:
+        """Whether this encoder takes a column of that type."""
 
     @classmethod
     def objection(cls, cells: Cells, seen: np.ndarray) -> str | None:
@@ -91,7 +74,7 @@ class Encoder(ColumnTransform):
 
     @abstractmethod
     def transform(self, cells: Cells) -> tuple[Matrix, str]:
-        """(float32 [N, width], a description of what was done)."""
+        """Return the float32 matrix [N, width], and what was done in words."""
 
     def copies_labels(self, cells: Cells, check: LeakCheck) -> bool:
         """Whether any of the encoded columns gives the training labels away."""
@@ -110,7 +93,7 @@ class Encoder(ColumnTransform):
 
 
 def common_objection(name: str, filled: pa.Array, rows: int) -> str | None:
-    """For a column of single values, from those of its `rows` cells that are not empty."""
+    """Why a column of single values is of no use. `filled` are those of its `rows` cells that are not empty."""
     distinct = len(pc.unique(filled))
     if not distinct or (distinct == 1 and len(filled) == rows):
         return "constant" if distinct else "empty"

@@ -15,7 +15,7 @@ from jat_pipeline.encoders.titles import Title
 from jat_pipeline.runtime.arrow import TEXT
 from jat_pipeline.runtime.matrices import Matrix
 from jat_pipeline.runtime.spelling import in_one_spelling, lookalikes, places_however_spelled
-from jat_pipeline.tables.cells import all_match, as_text, flags, is_text, matches, plain, without_missing_words
+from jat_pipeline.tables.cells import flags, is_list, matches, without_missing_words
 
 
 class Category(Encoder):
@@ -25,24 +25,22 @@ class Category(Encoder):
     levels: list[str]
 
     @classmethod
-    def recognizes(cls, cells: Cells) -> bool:
-        return cells.holds_scalars
-
-    @classmethod
-    def names(cls, cells: Cells) -> tuple[pa.Array, np.ndarray]:
-        """Every name, and the row that it stands in."""
-        return cells.column.values, np.arange(len(cells.column.values))
+    def suits(cls, cells: Cells) -> bool:
+        return cells.kind.type == cls.KIND
 
     @classmethod
     def text(cls, cells: Cells) -> tuple[pa.Array, np.ndarray]:
-        count = len(cells.column.values)
-        names, rows = (pa.nulls(count), np.arange(count)) if cells.is_empty else cls.names(cells)
-        return pc.utf8_normalize(pc.replace_substring(as_text(names), "\u00a0", " "), "NFC"), rows
+        """Every name, and the row that it stands in."""
+        if is_list(cells.values):
+            names, rows = cells.values.flatten(), pc.list_parent_indices(cells.values).to_numpy()
+        else:
+            names, rows = cells.values, np.arange(len(cells.values))
+        return pc.utf8_normalize(pc.replace_substring(names, "\u00a0", " "), "NFC"), rows
 
     @classmethod
     def objection(cls, cells: Cells, seen: np.ndarray) -> str | None:
-        filled = as_text(cells.column.values).filter(seen).drop_null()
-        if reason := common_objection(cells.column.name, filled, seen.sum()):
+        filled = cells.values.filter(seen).drop_null()
+        if reason := common_objection(cells.name, filled, seen.sum()):
             return reason
         most = 0.5 * len(filled) if len(filled) >= ENOUGH_ROWS else max(len(filled) - 1, 4)
         if len(pc.unique(filled)) <= most:
@@ -54,7 +52,7 @@ class Category(Encoder):
         text, rows = cls.text(cells)
         counts = pa.Table.from_struct_array(pc.value_counts(in_one_spelling(text.filter(seen[rows]).drop_null())))
         common = counts.sort_by([("counts", "descending"), ("values", "ascending")])[: cls.MOST_LEVELS]
-        return cls(column=cells.column.name, kind=cls.KIND, levels=sorted(common["values"].to_pylist()))
+        return cls(column=cells.name, kind=cls.KIND, levels=sorted(common["values"].to_pylist()))
 
     def transform(self, cells: Cells) -> tuple[Matrix, str]:
         text, rows = self.text(cells)
@@ -67,7 +65,7 @@ class Category(Encoder):
             words.append(f"{others:,} unseen or rare, left at zero")
         if pair := lookalikes(self.levels):
             words.append(f"{pair[0]!r} and {pair[1]!r} count as two: if they are one, spell them alike")
-        return indicators(rows[known], places[known], (len(cells.column.values), len(self.levels))), "; ".join(words)
+        return indicators(rows[known], places[known], (len(cells.values), len(self.levels))), "; ".join(words)
 
     def places(self, text: pa.Array) -> np.ndarray:
         """A level is known in any spelling and, if it is gone, without its leading zeros."""
@@ -83,7 +81,7 @@ class Category(Encoder):
         return [Title(self.column, f"{self.column} = {level}") for level in self.levels]
 
     def profiles(self, title: str, cells: Cells, transformed: Matrix) -> Profiles:
-        (text, rows), count = self.text(cells), len(cells.column.values)
+        (text, rows), count = self.text(cells), len(cells.values)
         blank = count - np.count_nonzero(np.bincount(rows[flags(text.is_valid())]))
         return {title: ColumnProfile.of_names(self.levels, self.places(text.drop_null()), count, int(blank))}
 
@@ -92,20 +90,6 @@ class Tags(Category):
     """Lists of names."""
 
     KIND, MOST_LEVELS, MARKS_PRESENCE = "tags", 20_000, True
-
-    @classmethod
-    def recognizes(cls, cells: Cells) -> bool:
-        if cells.lists is None or not cells.holds_flat_lists:
-            return False
-        items = plain(cells.lists.flatten())[:100_000]
-        if cells.categorical or (is_text(items) and not all_match(items, r"(?i)^[-+\d.e]+$|^-?(nan|inf)$")):
-            return True
-        same_length = len(pc.unique(pc.list_value_length(cells.lists).drop_null())) == 1
-        return not same_length and all_match(as_text(items), r"^-?\d+$")
-
-    @classmethod
-    def names(cls, cells: Cells) -> tuple[pa.Array, np.ndarray]:
-        return cells.items()
 
     @classmethod
     def objection(cls, cells: Cells, seen: np.ndarray) -> str | None:

@@ -6,7 +6,7 @@ from jat_pipeline.artifacts.edges import EdgeColumn, EdgeTransform
 from jat_pipeline.artifacts.profile import ColumnProfile, sample_of
 from jat_pipeline.runtime.matrices import Matrix
 from jat_pipeline.runtime.memory import in_blocks, rows_of
-from jat_pipeline.tables.times import DAY
+from jat_pipeline.tables.present import DAY
 
 Profiles = dict[str, ColumnProfile]
 _MOST_COLUMNS, _MOST_CELLS = 256, 2**22
@@ -17,7 +17,7 @@ def of_matrix(title: str, matrix: Matrix) -> Profiles:
     count, width = matrix.shape
     cells = count * width if isinstance(matrix, np.ndarray) else matrix.nnz
     if cells > _MOST_CELLS:
-        rows = np.unique(np.random.default_rng(0).integers(count, size=1 + count * _MOST_CELLS // cells))
+        rows = np.sort(np.random.default_rng(0).integers(count, size=1 + count * _MOST_CELLS // cells))
         matrix = rows_of(matrix, rows) if isinstance(matrix, np.ndarray) else matrix[rows]
     matrix = matrix.astype(np.float64)
     if isinstance(matrix, np.ndarray) and width == 1:

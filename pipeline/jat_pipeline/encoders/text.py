@@ -12,20 +12,21 @@ from scipy import sparse
 
 from jat.tasks.leaks import LeakCheck
 from jat_pipeline.artifacts.profile import ColumnProfile
-from jat_pipeline.encoders.encoder import ENOUGH_ROWS, Cells, Encoder
+from jat_pipeline.encoders.encoder import Cells, Encoder
 from jat_pipeline.encoders.profiles import Profiles
 from jat_pipeline.encoders.titles import Title
 from jat_pipeline.runtime.matrices import Matrix
-from jat_pipeline.sources.joining.ids import is_named_like_id
-from jat_pipeline.tables.cells import as_text, flags, is_text, matches
+from jat_pipeline.tables.cells import flags
 
 # Thai, Lao, Tibetan, Myanmar, Khmer, kana, Han and Hangul, whose words no space need part, and emoji.
 _UNSPACED = re.compile(
     "([\u0e00-\u109f\u1780-\u17ff\u2600-\u27bf\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\U0001f300-\U0002ffff]+)"
 )
-_FEWEST_TEXTS = 6
 _SHORT = 40  # Characters. Such texts share few whole words, so their parts count too.
-_MOST_TERMS, _MOST_CHARACTERS_TO_FIT, _ROWS_AT_ONCE, _ROWS_TO_JUDGE = 20_000, 50_000_000, 20_000, 20_000
+_MOST_TERMS = 20_000
+_MOST_CHARACTERS_TO_FIT = 50_000_000
+_ROWS_AT_ONCE = 20_000
+_ROWS_TO_JUDGE = 20_000
 
 
 def _plain(text: pa.Array) -> list[str]:
@@ -47,24 +48,6 @@ def _terms(text: str, with_parts: bool) -> Iterator[str]:
             yield from run.split()
 
 
-def is_free_text(cells: Cells) -> bool:
-    """Mostly different, or many different sentences; and not an id."""
-    if cells.text is not None or cells.categorical or not is_text(cells.column.values):
-        return bool(cells.text) and cells.holds_scalars
-    values = cells.column.values.filter(cells.moment.seen) if cells.moment else cells.column.values
-    filled = as_text(values[:: max(1, len(values) // _ROWS_TO_JUDGE)]).drop_null()
-    distinct = pc.unique(filled)
-    mostly_differ = 2 * len(distinct) > len(filled)
-    if len(distinct) < (_FEWEST_TEXTS if mostly_differ else ENOUGH_ROWS) or not cells.holds_scalars:
-        return False
-    are_sentences = matches(distinct, r"\pL\S*(\s+\S+){3}|[\p{Han}\p{Hiragana}\p{Thai}]{8}").mean() > 0.5
-    if are_sentences or not mostly_differ or len(distinct) < ENOUGH_ROWS or is_named_like_id(cells.column.name):
-        return bool(are_sentences)
-    letters = pc.replace_substring_regex(distinct, r"(?i)\b(0x)?[\da-f]{8,}\b|[\d\pP\s]", "")
-    are_codes = matches(distinct, r"(?i)^[\da-f-]{8,}$").mean() > 0.9
-    return not are_codes and len(pc.unique(letters)) > min(0.1 * len(distinct), ENOUGH_ROWS) + 1
-
-
 class Text(Encoder):
     """(1 + log of a term's count) x idf, in rows of unit length."""
 
@@ -75,14 +58,14 @@ class Text(Encoder):
     idf: list[float]
 
     @classmethod
-    def recognizes(cls, cells: Cells) -> bool:
-        return is_free_text(cells)
+    def suits(cls, cells: Cells) -> bool:
+        return cells.kind.type == "text"
 
     @classmethod
     def fit(cls, cells: Cells, seen: np.ndarray) -> Self:
         from sklearn.feature_extraction.text import TfidfVectorizer
 
-        text = as_text(cells.column.values).filter(seen).drop_null().sort()  # So that the rows' order changes nothing.
+        text = cells.values.filter(seen).drop_null().sort()  # So that the rows' order changes nothing.
         lengths = pc.utf8_length(text).to_numpy()
         with_parts = bool(len(text) and np.median(lengths) <= _SHORT)
         sample = _plain(text[:: 1 + int(lengths.sum()) * (4 if with_parts else 1) // _MOST_CHARACTERS_TO_FIT])
@@ -91,12 +74,12 @@ class Text(Encoder):
             terms, idf = fitted.fit(sample).get_feature_names_out().tolist(), fitted.idf_.round(5).tolist()
         except ValueError:  # No term occurs twice.
             terms, idf = [], []
-        return cls(column=cells.column.name, kind=cls.KIND, with_parts=with_parts, terms=terms, idf=idf)
+        return cls(column=cells.name, kind=cls.KIND, with_parts=with_parts, terms=terms, idf=idf)
 
     def transform(self, cells: Cells) -> tuple[Matrix, str]:
         from sklearn.feature_extraction.text import TfidfVectorizer
 
-        text = as_text(cells.column.values)
+        text = cells.values
         if not self.terms:
             return sparse.csr_array((len(text), 0), dtype=np.float32), "left out: no two of its texts share a word"
         analyzer = partial(_terms, with_parts=self.with_parts)
@@ -118,13 +101,13 @@ class Text(Encoder):
 
     def profiles(self, title: str, cells: Cells, transformed: Matrix) -> Profiles:
         known = np.diff(sparse.csr_array(transformed).indptr).astype(float)
-        known[flags(as_text(cells.column.values).is_null())] = np.nan
+        known[flags(cells.values.is_null())] = np.nan
         return {title: ColumnProfile.of_numbers(known, "count of known terms")}
 
 
 def has_copying_terms(cells: Cells, check: LeakCheck) -> bool:
     """Whether the training nodes' texts have a term for each class that gives it away, however they are encoded."""
     check = check.of(slice(None, None, 1 + len(check.nodes) // _ROWS_TO_JUDGE))
-    texts = Cells(cells.column.reordered(pa.array(check.nodes)))
+    texts = Cells(cells.name, cells.kind, cells.values.take(check.nodes))
     terms = Text.fit(texts, np.ones(len(check.nodes), bool)).transform(texts)[0]
     return bool(check.copying_marks(terms))

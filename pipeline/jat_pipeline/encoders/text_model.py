@@ -12,13 +12,12 @@ from jat.tasks.leaks import LeakCheck
 from jat_pipeline.artifacts.profile import ColumnProfile
 from jat_pipeline.encoders.encoder import Cells, Encoder
 from jat_pipeline.encoders.profiles import Profiles
-from jat_pipeline.encoders.text import has_copying_terms, is_free_text
+from jat_pipeline.encoders.text import has_copying_terms
 from jat_pipeline.encoders.titles import Title
 from jat_pipeline.errors import InputError, refusing
 from jat_pipeline.runtime.limits import check_memory
 from jat_pipeline.runtime.matrices import Matrix
 from jat_pipeline.runtime.progress import Progress, log
-from jat_pipeline.tables.cells import as_text
 
 _PROBE = "A sentence by which to know this model again."
 _TEXTS_AT_ONCE = 256
@@ -57,14 +56,14 @@ class Embedding(Encoder):
     probe: list[float]
 
     @classmethod
-    def recognizes(cls, cells: Cells) -> bool:
-        return cells.text_model is not None and is_free_text(cells)
+    def suits(cls, cells: Cells) -> bool:
+        return cells.text_model is not None and cells.kind.type == "text"
 
     @classmethod
     def fit(cls, cells: Cells, seen: np.ndarray) -> Self:
         folder = Path(name := str(cells.text_model)).expanduser()
         name = str(folder.resolve()) if folder.is_dir() else name
-        return cls(column=cells.column.name, kind=cls.KIND, model=name, probe=_embed(name, [_PROBE])[0].tolist())
+        return cls(column=cells.name, kind=cls.KIND, model=name, probe=_embed(name, [_PROBE])[0].tolist())
 
     def transform(self, cells: Cells) -> tuple[Matrix, str]:
         name, width = cells.text_model or self.model, len(self.probe)
@@ -72,12 +71,12 @@ class Embedding(Encoder):
             raise InputError(
                 f"The text model {name} is not the one that training used, {self.model}. Set data.text_model to that."
             )
-        encoded = pc.dictionary_encode(as_text(cells.column.values))
+        encoded = pc.dictionary_encode(cells.values)
         texts = encoded.dictionary
-        check_memory(4 * width * (len(texts) + len(encoded)), f"The embeddings of {cells.column.name!r}")
+        check_memory(4 * width * (len(texts) + len(encoded)), f"The embeddings of {cells.name!r}")
         lengths = pc.utf8_length(texts).to_numpy()
         order, vectors = np.argsort(lengths, kind="stable"), np.zeros((len(texts) + 1, width), np.float32)
-        log(f"embedding {len(texts):,} texts of {cells.column.name!r}")
+        log(f"embedding {len(texts):,} texts of {cells.name!r}")
         with Progress("text", float(lengths.sum())) as progress:
             for start in range(0, len(texts), _TEXTS_AT_ONCE):
                 batch = order[start : start + _TEXTS_AT_ONCE]
@@ -92,5 +91,5 @@ class Embedding(Encoder):
         return [Title.of_part(self.column)] * len(self.probe)
 
     def profiles(self, title: str, cells: Cells, transformed: Matrix) -> Profiles:
-        lengths = pc.utf8_length(as_text(cells.column.values)).to_numpy(zero_copy_only=False)
+        lengths = pc.utf8_length(cells.values).to_numpy(zero_copy_only=False)
         return {title: ColumnProfile.of_numbers(lengths.astype(float), "length")}

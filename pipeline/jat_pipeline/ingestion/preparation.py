@@ -1,229 +1,240 @@
-"""From a source as read to a graph as it will be stored: split, views, features. Nothing is written here."""
+"""From a source as it was read to a graph as it will be stored: its cases, adjacency, features and edge values."""
 
-from typing import NamedTuple
+from pathlib import Path
 
 import numpy as np
 
 from jat.graph import spectral
-from jat.graph.csr import Graph
-from jat.tasks.labels import Labels, Quantities
+from jat.tasks.labels import Quantities
 from jat.tasks.splits import SPLITS, TRAIN
 from jat.tasks.task import LabelScale
+from jat.training.scaling import column_scaling, sparse_scaling
 from jat_pipeline.artifacts.cases import Cases
-from jat_pipeline.artifacts.graph import INDUCTIVE_VIEWS, WHOLE, GraphContent
-from jat_pipeline.artifacts.graph_records import GraphSummary, Spectrum
-from jat_pipeline.artifacts.kinds import kind_rows
+from jat_pipeline.artifacts.graph import GraphContent
+from jat_pipeline.artifacts.graph_records import INDUCTIVE_VIEWS, WHOLE, GraphDescription, GraphSummary, Spectrum
 from jat_pipeline.artifacts.model import StoredModel
 from jat_pipeline.artifacts.profile import Profile
 from jat_pipeline.encoders import profiles
-from jat_pipeline.encoders.encoder import Moment
 from jat_pipeline.errors import InputError, listed
-from jat_pipeline.features.edge_evidence import EdgeEvidence
-from jat_pipeline.features.edge_list import EdgeList
-from jat_pipeline.features.edge_times import settle_periods
-from jat_pipeline.features.edges import EdgeReader
-from jat_pipeline.features.encoding import COPIES_LABELS, Encoding, EncodingHere, Moments
-from jat_pipeline.features.held_edges import HeldEdges
-from jat_pipeline.features.kinds import apply_kinds, fit_kinds
-from jat_pipeline.features.matrix import Features, apply_features, fit_transforms
-from jat_pipeline.features.positive_class import Positive, positive_class
-from jat_pipeline.features.screening import check_named_columns
-from jat_pipeline.features.splitting import split_nodes
+from jat_pipeline.ingestion import edge_times
+from jat_pipeline.ingestion.adjacency import adjacency
+from jat_pipeline.ingestion.edge_evidence import EdgeEvidence
+from jat_pipeline.ingestion.edge_transforms import EdgeFitter, PreparedTable, apply_transforms
+from jat_pipeline.ingestion.kind_features import node_features
+from jat_pipeline.ingestion.positive_class import Positive, positive_class
+from jat_pipeline.ingestion.quantities import task_reason
+from jat_pipeline.ingestion.screening import check_named_columns
+from jat_pipeline.ingestion.source import Source
 from jat_pipeline.ingestion.spectral import extend_spectrum, fit_spectrum, spectral_width
+from jat_pipeline.ingestion.splitting import split_nodes
 from jat_pipeline.settings.presets import GraphTraits
-from jat_pipeline.sources.source import Source
-from jat_pipeline.tables.reading import Reading
-from jat_pipeline.tables.times import cutoff_seconds
+from jat_pipeline.storage.records import Checksum
+from jat_pipeline.tables.context import Context
+
+# The settings that a model passes on for reading a later graph, besides its schema.
+_CARRIED = (
+    "source_column",
+    "target_column",
+    "id_column",
+    "label_column",
+    "split_column",
+    "label_separator",
+    "multilabel",
+    "missing_labels",
+    "unknown_nodes",
+    "source_kind",
+    "target_kind",
+)
 
 
-class Workshop(NamedTuple):
-    """Where the heavy work is done."""
+class PreparedGraph:
+    """With a `model`, its stored transforms are applied and none are fitted. Only `save` writes anything."""
 
-    edges: EdgeList
-    encoding: Encoding
-
-
-class Prepared:
-    """With a `model`, its saved transforms are applied and none are fitted."""
-
-    def __init__(
-        self,
-        source: Source,
-        reading: Reading,
-        inductive: bool,
-        model: StoredModel | None,
-        workshop: Workshop | None = None,
-    ) -> None:
-        count, data = len(source.ids), reading.data
-        if not count:
+    def __init__(self, source: Source, context: Context, inductive: bool, model: StoredModel | None) -> None:
+        self.source = source
+        self.context = context
+        self.model = model
+        data, labels = context.data, source.labels
+        if not len(source.ids):
             raise InputError("The source has no nodes. Check that it is the right file.")
-        self.reading, self.model = reading, model
-        labels = source.labels or Labels([], np.full(count, -1, np.int32))
         if labels.multilabel and data.task == "regression":
             raise InputError("data.task is regression, and these nodes have several labels. Remove the setting.")
-        edges, encoding = workshop or Workshop(HeldEdges(source, data), EncodingHere())
-        settle_periods(source, edges, reading, inductive)
-        split, origin, distinct_train = split_nodes(source, labels, reading, model)
-        self.protocol = f"{'inductive' if inductive else 'transductive'}, {origin}"
-        self.split_origin = {"spl": "time", "the m": "model", "no ": "none", "str": "random"}.get(
-            origin[: 5 if origin[:3] == "the" else 3], "source"
-        )
-        periods = None
-        if inductive:
-            periods = np.maximum(split, TRAIN) if source.periods is None else source.periods
-            edges.hide_later(periods)
-        self.graph = graph = GraphContent(source.ids, {}, Cases(labels, split, periods), kinds=source.kinds)
         if model is None:
             check_named_columns(source, data)
-        graph.views[WHOLE], self.dropped = edges.topology()
-        for last, view in enumerate(INDUCTIVE_VIEWS if inductive else ()):
-            graph.views[view] = edges.topology(last)[0]
-        self.features = self._features(source, encoding, distinct_train)
 
-        evidence = EdgeEvidence(labels, distinct_train, graph.cases.valid, graph.views[WHOLE].degrees())
-        pairs = graph.views.get("train", graph.views[WHOLE]).num_edges
-        reader = EdgeReader(edges.tables, source.ids, reading, pairs, evidence)
-        transforms = model.description.edges if model and model.reads_edges else None
-        self.edge_tables = reader.apply(transforms) if transforms else [] if model else reader.fit()
-        graph.edges = [table.arrays for table in self.edge_tables if table.arrays]
-        has_times = any(column.kind == "time" for table in self.edge_tables for column in table.transform.columns)
-        if has_times and model is None and inductive != bool(data.valid_from):
-            fix = "leave out train.inductive false" if data.valid_from else "give data.valid_from and data.test_from"
-            reading.note(f"Training sees edges of all times. To hide later ones, {fix}.")
-        self._note_copies()
+        self.present = edge_times.drop_later_edges(source, context)
+        periods = edge_times.node_periods(source, context, inductive)
+        self.split = split_nodes(source, periods, context, model)
+        if inductive:
+            periods = np.maximum(self.split.of_nodes, TRAIN) if periods is None else periods
+            edge_times.delay_until_both_ends(source.edges, periods)
+        self.cases = Cases(labels, self.split.of_nodes, periods if inductive else None)
+
+        views = {WHOLE: adjacency(context.engine, source.edges, len(source.ids))}
+        for period, view in enumerate(INDUCTIVE_VIEWS if inductive else ()):
+            views[view] = adjacency(context.engine, source.edges, len(source.ids), period)
+        self.training_graph = views.get("train", views[WHOLE])
+        self.content = GraphContent(source.ids, views, self.cases, kinds=source.kinds)
+        self.edge_tables = self._edge_tables(inductive)
+        self.content.edges = [table.arrays for table in self.edge_tables if table.arrays]
+        self.self_loops = sum(table.count("source = target") for table in source.edges)
+        self.edge_rows = sum(table.count() for table in source.edges)
+        for table in source.edges:  # The features need the memory more.
+            table.drop()
+
+        transforms = model.description.transforms if model else None
+        self.features = node_features(source, self.content, self.split.distinct_train, transforms, context)
+        self.spectrum: Spectrum | None = None
+        self.vectors_to_come = 0 if model else spectral_width(context, self.features.width, views[WHOLE])
         self.positive = Positive(None)
         if model is None:
-            column = reading.used_columns.get("label_column", "")
-            self.positive = positive_class(labels.of(graph.cases.train), data.positive_label, column)
-        self.label_scale = None
-        if isinstance(labels, Quantities) and model is None:
-            self.label_scale = (
-                LabelScale.fit(labels.values[graph.cases.train]) if len(graph.cases.train) else LabelScale()
-            )
-        self.spectrum: Spectrum | None = None
-        self.vectors_to_come = 0 if model else spectral_width(reading, self.features.width, graph.views[WHOLE])
-        counts = labels.of(graph.cases.train).counts()
-        if counts.any() and not counts.all():
-            absent = [labels.names[number] for number in np.flatnonzero(counts == 0)]
-            reading.note(f"No training node has the class {listed(absent)}, so it cannot be learned.")
-        _note_isolation(graph.views[WHOLE], reading)
+            column = source.claimed.get("label_column", "")
+            self.positive = positive_class(labels.of(self.cases.train), data.positive_label, column)
+        self._note_what_may_surprise(inductive)
 
-    def _features(self, source: Source, encoding: Encoding, distinct_train: np.ndarray) -> Features:
-        graph, data, moments = self.graph, self.reading.data, Moments()
-        if graph.cases.periods is not None:
-            cutoffs = cutoff_seconds((data.valid_from, data.test_from)) if data.valid_from and data.test_from else None
-            for last, view in enumerate(INDUCTIVE_VIEWS):
-                moments[view] = Moment(graph.cases.periods <= last, None if cutoffs is None else cutoffs[last])
+    def _edge_tables(self, inductive: bool) -> list[PreparedTable]:
         if self.model:
-            transforms, left_out = self.model.description.transforms, dict[str, str]()
-        elif source.kinds:
-            transforms, left_out = fit_kinds(source, data, encoding, graph, moments, distinct_train)
-        else:
-            transforms, left_out = fit_transforms(source, data, encoding, moments.get("train"), distinct_train)
-        if source.kinds or transforms.kinds:
-            features = apply_kinds(source, transforms, data, encoding, graph, moments)
-        else:
-            features = apply_features(source, transforms, data, encoding, moments)
-        features.treatments |= left_out
-        if data.text_model and not any(words.startswith("text: ") for words in features.treatments.values()):
-            self.reading.note("data.text_model had no effect: no column is read as text. data.text_columns names some.")
-        return features
+            transforms = self.model.description.edges if self.model.reads_edges else None
+            return apply_transforms(self.source, transforms) if transforms else []
+        degrees = self.content.views[WHOLE].degrees()
+        evidence = EdgeEvidence(self.cases.labels, self.split.distinct_train, self.cases.valid, degrees)
+        fitter = EdgeFitter(self.source, evidence, self.training_graph.num_edges, inductive)
+        return [fitter.fit(table) for table in self.source.edges if not table.is_adjacency]
 
-    def _note_copies(self) -> None:
-        of_edges = {name: words for table in self.edge_tables for name, words in table.facts.columns.items()}
-        for treatments, setting in ((self.features.treatments, "feature_columns"), (of_edges, "edge_columns")):
-            if copies := [name for name, words in treatments.items() if words.endswith(COPIES_LABELS)]:
-                self.reading.note(
+    def _note_what_may_surprise(self, inductive: bool) -> None:
+        note, data, labels = self.context.note, self.context.data, self.cases.labels
+        has_times = any(column.kind == "time" for table in self.edge_tables for column in table.transform.columns)
+        if has_times and self.model is None and inductive != bool(data.valid_from):
+            fix = "leave out train.inductive false" if data.valid_from else "give data.valid_from and data.test_from"
+            note(f"Training sees edges of all times. To hide later ones, {fix}.")
+        of_edges = [name for table in self.edge_tables for name in table.copies]
+        for copies, setting in ((self.features.copies, "feature_columns"), (of_edges, "edge_columns")):
+            if copies:
+                note(
                     f"Left out as a copy of the label: {listed(copies)}. If that is known before the label is, name it "
                     f"among the columns to use in data.{setting}."
                 )
+        counts = labels.of(self.cases.train).counts()
+        if counts.any() and not counts.all():
+            absent = [labels.names[number] for number in np.flatnonzero(counts == 0)]
+            note(f"No training node has the class {listed(absent)}, so it cannot be learned.")
+        degrees = self.content.views[WHOLE].degrees()
+        if not self.edge_rows:
+            note("The source has no edges, so each node is classified alone.")
+        elif 2 * (isolated := np.count_nonzero(degrees == 0)) > len(degrees):
+            note(
+                f"{isolated:,} of the {len(degrees):,} nodes are isolated, so the graph can say little about them. "
+                "Check that the edges are complete, and that each row is one edge with the right two columns as its "
+                "ends."
+            )
 
     def add_spectral_features(self) -> None:
-        """The slow part, which waits until the graph has passed its checks."""
-        graph, features, spectrum = self.graph, self.features, None
-        if self.model and (spectrum := self.model.description.spectral):
-            vectors = extend_spectrum(graph, spectrum, self.model, self.reading)
+        """This is the slow part, which waits until the graph has passed its checks."""
+        spectrum = self.model.description.spectral if self.model else None
+        if self.model and spectrum:
+            vectors = extend_spectrum(self.content, spectrum, self.model, self.context)
         elif self.vectors_to_come:
-            spectrum, vectors = fit_spectrum(graph, self.vectors_to_come, stands_alone=not features.width)
+            spectrum, vectors = fit_spectrum(self.content, self.vectors_to_come, stands_alone=not self.features.width)
         self.vectors_to_come = 0
         if spectrum and spectrum.values:
-            self.spectrum, graph.spectral = spectrum, vectors
-            features.parts.append(spectral.as_features(vectors) * np.float32(spectrum.scale))
-        if not features.width:
-            features.parts.append(np.ones((len(graph.ids), 1), np.float32))  # A network needs some input.
+            self.spectrum = spectrum
+            self.content.spectral = vectors
+            self.features.add(spectral.as_features(vectors) * np.float32(spectrum.scale))
+        if not self.features.width:
+            self.features.add(np.ones((len(self.source.ids), 1), np.float32))  # A network needs some input.
 
     @property
     def spectral_features(self) -> int:
         return len(self.spectrum.values) if self.spectrum else self.vectors_to_come
 
     def summary(self) -> GraphSummary:
-        graph, labels, degrees = self.graph, self.graph.cases.labels, self.graph.views[WHOLE].degrees()
+        views, cases, labels = self.content.views, self.cases, self.cases.labels
+        degrees = views[WHOLE].degrees()
+        period_edges = None
+        if cases.periods is not None:
+            period_edges = {name: views.get(name, views[WHOLE]).num_edges for name in SPLITS}
         return GraphSummary(
-            nodes=len(graph.ids),
-            edges=graph.views[WHOLE].num_edges,
-            self_loops_dropped=self.dropped.self_loops,
-            duplicates_dropped=self.dropped.duplicates,
+            nodes=len(degrees),
+            edges=views[WHOLE].num_edges,
+            self_loops_dropped=self.self_loops,
+            duplicates_dropped=self.edge_rows - self.self_loops - views[WHOLE].num_edges,
             isolated_nodes=int(np.count_nonzero(degrees == 0)),
             largest_degree=int(degrees.max()),
             classes=len(labels.names),
             labelled_nodes=int(labels.present.sum()),
-            split={name: int(np.sum(graph.cases.split[labels.present] == n)) for n, name in enumerate(SPLITS)},
-            protocol=self.protocol,
-            split_origin=self.split_origin,
+            split={name: int(np.sum(cases.split[labels.present] == number)) for number, name in enumerate(SPLITS)},
+            split_origin=self.split.origin,
+            protocol=f"{'transductive' if cases.periods is None else 'inductive'}, {self.split.words}",
             columns=self.features.treatments,
             features=self.features.width + self.vectors_to_come,
             spectral_features=self.spectral_features,
             multilabel=labels.multilabel,
             positive_label=None if self.positive.number is None else labels.names[self.positive.number],
-            task="regression" if isinstance(labels, Quantities) else self.reading.data.task or "classification",
-            task_reason=next(iter(self.reading.task_reason), None),
-            kinds=graph.kinds,
+            task="regression" if isinstance(labels, Quantities) else self.context.data.task or "classification",
+            task_reason=task_reason(labels, self.source.claimed.get("label_column", ""), self.context),
+            kinds=self.source.kinds,
             edge_tables=[table.facts for table in self.edge_tables],
-            period_edges=None
-            if graph.cases.periods is None
-            else {
-                name: graph.views[view].num_edges for name, view in zip(SPLITS, (*INDUCTIVE_VIEWS, WHOLE), strict=True)
-            },
+            period_edges=period_edges,
         )
 
-    def profile(self) -> Profile:
-        columns = dict(self.features.profiles)
-        for table in self.edge_tables:
-            columns |= profiles.of_edges(table.transform, table.arrays.values) if table.arrays else {}
-        return Profile(columns=columns)
-
     def traits(self) -> GraphTraits:
-        """Of the graph that training sees."""
-        graph, train = self.graph, self.graph.cases.train
-        counts = graph.cases.labels.of(train).counts()
-        regression = isinstance(graph.cases.labels, Quantities)
-        labelled = [rows for rows in kind_rows(graph.kinds or {}).values() if graph.cases.labels.present[rows].any()]
+        """The traits of the graph that training sees."""
+        labels, train, seen = self.cases.labels, self.cases.train, self.cases.seen
+        counts = labels.of(train).counts()
+        regression = isinstance(labels, Quantities)
+        labelled = [rows for kind, rows in self.source.rows.items() if kind and labels.present[rows].any()]
         return GraphTraits(
-            nodes=int(graph.cases.seen.sum()),
-            edges=graph.views.get("train", graph.views[WHOLE]).num_edges,
+            nodes=int(seen.sum()),
+            edges=self.training_graph.num_edges,
             features=self.features.width + self.vectors_to_come,
             classes=len(counts),
             train_nodes=len(train),
-            train_classes=len(np.unique(graph.cases.labels.values[train]))
-            if regression
-            else int(np.count_nonzero(counts)),
+            train_classes=len(np.unique(labels.values[train])) if regression else int(np.count_nonzero(counts)),
             feature_kind=self.features.kind(),
-            multilabel=graph.cases.labels.multilabel,
+            multilabel=labels.multilabel,
             rarest_share=float(counts.min() / len(train)) if len(train) and len(counts) else 0.0,
             regression=regression,
-            edge_attributes=bool(graph.edges),
+            edge_attributes=bool(self.content.edges),
             edge_columns=any(table.transform.columns for table in self.edge_tables),
-            kinds=len(graph.kinds or ()) or 1,
-            candidates=sum(int(graph.cases.seen[rows].sum()) for rows in labelled) or None,
-            valid_nodes=len(graph.cases.valid),
+            kinds=len(self.source.nodes),
+            candidates=sum(int(seen[rows].sum()) for rows in labelled) or None,
+            valid_nodes=len(self.cases.valid),
             positive_is_unclear=self.positive.is_unclear,
         )
 
-
-def _note_isolation(graph: Graph, reading: Reading) -> None:
-    isolated = np.count_nonzero(graph.degrees() == 0)
-    if 2 * isolated > graph.num_nodes and not any("has no edges" in note for note in reading.notes):
-        reading.note(
-            f"{isolated:,} of the {graph.num_nodes:,} nodes are isolated, so the graph can say little about them. "
-            "Check that the edges are complete, and that each row is one edge with the right two columns as its ends."
+    def _description(self) -> GraphDescription:
+        features, labels, train = self.features, self.cases.labels, self.cases.train
+        carried = {name: getattr(self.context.data, name) for name in _CARRIED} | self.source.claimed
+        carried.pop("time_column", None)
+        label_scale = None
+        if isinstance(labels, Quantities) and self.model is None:
+            label_scale = LabelScale.fit(labels.values[train]) if len(train) else LabelScale()
+        return GraphDescription(
+            classes=labels.names,
+            positive=self.positive.number,
+            transforms=features.transforms,
+            spectral=self.spectrum,
+            norm_width=features.transforms.matrix_width or features.width - self.spectral_features or features.width,
+            carried_settings={f"data.{name}": value for name, value in carried.items() if value is not None},
+            source_schema=self.source.schema(),
+            as_of=self.present,
+            label_scale=label_scale,
+            edges=[table.transform for table in self.edge_tables if table.arrays],
+            wide_columns=features.wide_columns(),
         )
+
+    def save(self, directory: Path) -> dict[str, Checksum]:
+        features, seen, count = self.features, self.cases.seen, len(self.source.ids)
+        columns = dict(features.profiles)
+        for table in self.edge_tables:
+            if table.arrays:
+                columns |= profiles.of_edges(table.transform, table.arrays.values)
+        profile = Profile(columns=columns)
+        views = {view: features.in_view(view) for view in (WHOLE, *features.earlier)}
+        if features.is_sparse():
+            matrices = {view: each.as_sparse() for view, each in views.items()}
+            scaling = sparse_scaling(matrices.get("train", matrices[WHOLE]), seen)
+            return self.content.save(directory, self._description(), matrices.items(), scaling, profile)
+        scaling = column_scaling(views.get("train", features).dense_blocks(count), seen, features.width)
+        blocks = ((view, each.dense_blocks(count)) for view, each in views.items())
+        return self.content.save(directory, self._description(), blocks, scaling, profile)

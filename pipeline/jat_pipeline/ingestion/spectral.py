@@ -5,25 +5,25 @@ import numpy as np
 from jat.graph import spectral
 from jat.graph.csr import Graph
 from jat.tasks.splits import TRAIN, VALID
-from jat_pipeline.artifacts.graph import WHOLE, GraphContent
-from jat_pipeline.artifacts.graph_records import Spectrum
+from jat_pipeline.artifacts.graph import GraphContent
+from jat_pipeline.artifacts.graph_records import WHOLE, Spectrum
 from jat_pipeline.artifacts.model import StoredModel
 from jat_pipeline.errors import InputError
 from jat_pipeline.runtime.limits import check_memory
 from jat_pipeline.runtime.progress import log
-from jat_pipeline.tables.reading import Reading
+from jat_pipeline.tables.context import Context
 
 _MOST_WIDTH = 128
 _MOST_NODES, _MOST_EDGES = 4_000_000, 64_000_000  # One process computes them: about 8 GB at these sizes.
 
 
-def spectral_width(reading: Reading, other_features: int, graph: Graph) -> int:
-    if reading.data.spectral is not None:
-        return reading.data.spectral
+def spectral_width(context: Context, other_features: int, graph: Graph) -> int:
+    if context.data.spectral is not None:
+        return context.data.spectral
     if other_features:
         return 0
     if is_too_large_for_eigenvectors(graph.num_nodes, graph.num_edges):
-        reading.note(
+        context.note(
             f"The nodes have no features, and eigenvectors were skipped: one process computes them, by default up to "
             f"{_MOST_NODES:,} nodes and {_MOST_EDGES:,} edges. The model reads structure and labels alone. "
             "Set data.spectral to a number to compute that many."
@@ -67,10 +67,10 @@ def check_known(graph: Graph, known: np.ndarray, model: StoredModel) -> list[str
     return [f"The model's eigenvectors were extended to {extended:,} new nodes."] if extended else []
 
 
-def extend_spectrum(graph: GraphContent, spectrum: Spectrum, model: StoredModel, reading: Reading) -> np.ndarray:
+def extend_spectrum(graph: GraphContent, spectrum: Spectrum, model: StoredModel, context: Context) -> np.ndarray:
     places = model.places_of(graph.keys)
     known = places >= 0
     for note in check_known(graph.views[WHOLE], known, model) if model.reads_features else ():
-        reading.note(note)
+        context.note(note)
     values, vectors = np.array(spectrum.values, np.float32), model.per_node("spectral", places)
     return spectral.extend(graph.views[WHOLE], values, vectors, known, spectrum.regularizer)

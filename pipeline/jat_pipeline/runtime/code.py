@@ -14,6 +14,6 @@ def code_hash() -> str:
     """Covers both packages' source, wherever they are installed."""
     digest = hashlib.sha256()
     for package in PACKAGES:
-        for file in sorted(package.rglob("*.py")):
+        for file in sorted([*package.rglob("*.py"), *package.rglob("*.sql")]):
             digest.update(file.relative_to(package.parent).as_posix().encode() + file.read_bytes())
     return digest.hexdigest()[:12]

@@ -18,7 +18,7 @@ _BYTES_A_BLOCK = 2**25
 def _map_of(array: Any) -> mmap.mmap | None:
     while hasattr(array, "base"):
         array = array.base
-    return array if isinstance(array, mmap.mmap) and memoryview(array).readonly else None
+    return array if isinstance(array, mmap.mmap) else None
 
 
 def is_mapped(array: "np.ndarray") -> bool:
@@ -26,7 +26,7 @@ def is_mapped(array: "np.ndarray") -> bool:
 
 
 def let_go(array: object) -> None:
-    """Drop the resident pages of an array that is a read-only map. They stay in the system's cache."""
+    """Drop the resident pages of an array that is mapped from a file. They stay in the system's cache."""
     if (mapped := _map_of(array)) is not None:
         mapped.madvise(mmap.MADV_DONTNEED)
 
@@ -49,6 +49,15 @@ def rows_of(array: "np.ndarray", rows: "np.ndarray") -> "np.ndarray":
         found.append(block[rows[first:stop] - start])
         start += len(block)
     return np.concatenate(found)
+
+
+def blocks_of(*arrays: "np.ndarray") -> Iterator[tuple["np.ndarray", ...]]:
+    """The same rows of each array, a block at a time. Empty arrays give one empty block."""
+    step = _BYTES_A_BLOCK // 8
+    for start in range(0, max(len(arrays[0]), 1), step):
+        yield tuple(array[start : start + step] for array in arrays)
+        for array in arrays:
+            let_go(array)
 
 
 def lifetime_peak() -> int:

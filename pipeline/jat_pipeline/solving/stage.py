@@ -22,19 +22,18 @@ from jat_pipeline.artifacts.graph import StoredGraph
 from jat_pipeline.artifacts.graph_records import WHOLE
 from jat_pipeline.cluster import per_process
 from jat_pipeline.cluster.runner import Runner
-from jat_pipeline.errors import InputError
+from jat_pipeline.ingestion.inputs import content_of, find_input
+from jat_pipeline.ingestion.objects import Objects
 from jat_pipeline.runtime.progress import duration, log
 from jat_pipeline.settings.choices import Choices
 from jat_pipeline.settings.resolve import LOW_RANK, check_choices, resolve_structure, structure_identity
-from jat_pipeline.settings.schema import FIELDS, Data, Settings, Structure
-from jat_pipeline.solving.given_structure import read_embeddings, read_scores
-from jat_pipeline.sources.locate import content_of, local_path
+from jat_pipeline.settings.schema import FIELDS, Settings, Structure
+from jat_pipeline.solving.given_structure import read_given
 from jat_pipeline.storage.encoding import array_bytes, map_array
 from jat_pipeline.storage.folder import Folder
 from jat_pipeline.storage.output import Finished, Output, identity_to_continue
 from jat_pipeline.storage.pieces import finished_pieces, make_piece, save_piece
 from jat_pipeline.storage.records import Checksum
-from jat_pipeline.tables.reading import Reading
 
 _COST_OF_A_SHARD = 1.5e8  # A fraction of a second.
 _FEWEST_SHARDS, _MOST_SHARDS = 16, 512
@@ -58,7 +57,12 @@ class Shard:
 
 
 def solve(
-    graph: StoredGraph, out: Folder, choices: Choices, runner: Runner, overwrite: bool = False
+    graph: StoredGraph,
+    out: Folder,
+    choices: Choices,
+    runner: Runner,
+    overwrite: bool = False,
+    objects: Objects | None = None,
 ) -> Finished[CoefficientsManifest]:
     check_choices(choices)
     if not overwrite:
@@ -70,12 +74,15 @@ def solve(
         given = None
         if location := structure.scores or structure.embeddings:
             kind = "scores" if structure.scores else "embeddings"
-            given = local_path(location, Path(scratch), f"structure.{kind}")
+            given = find_input(location, f"structure.{kind}", objects or Objects(), choices.given.data, Path(scratch))
             identity |= {f"input.{kind}_file": content_of(given), "input.node_ids": graph.facts.ids_fingerprint}
         with Output(out, CoefficientsManifest, identity, overwrite) as output:
             if output.finished:
                 return output.finished
-            notes = _read_given(given, graph, structure, choices.given.data, output.work) if given else []
+            notes: list[str] = []
+            if given:
+                array, notes = read_given(given, graph, choices.given)
+                save_piece(output.work, _GIVEN, {f"{_GIVEN}.npy": array_bytes(array)}, PartReceipt())
             runner.check([graph.folder, output.work])
             try:
                 pieces = _solve_all(graph, structure, output, runner)
@@ -88,18 +95,6 @@ def solve(
             settings = Settings(structure=structure).flat("structure")
             notes += _restriction(graph, structure) + _warnings(structure, facts)
             return output.commit(files, settings, facts, notes, memory)
-
-
-def _read_given(path: Path, graph: StoredGraph, structure: Structure, data: Data, work: Folder) -> list[str]:
-    reading = Reading(Data(unknown_nodes=data.unknown_nodes, decimal=data.decimal, encoding=data.encoding))
-    if structure.scores:
-        array = read_scores(path, graph.keys, graph.topology().with_diagonal(), reading)
-    else:
-        array = read_embeddings(path, graph.keys, reading)
-        if not np.isfinite(np.einsum("ij,ij->i", array, array)).all():
-            raise InputError(f"The inner products of {path} overflow. Scale the vectors down.")
-    save_piece(work, _GIVEN, {f"{_GIVEN}.npy": array_bytes(array)}, PartReceipt())
-    return reading.notes
 
 
 def cut_into_shards(graph: Graph, structure: Structure) -> list[tuple[int, int, float]]:

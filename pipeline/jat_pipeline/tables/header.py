@@ -3,7 +3,8 @@
 import re
 from collections.abc import Callable, Sequence
 
-from jat_pipeline.tables.cells import MISSING_WORDS, fold, words_of
+from jat_pipeline.runtime.spelling import fold, words_of
+from jat_pipeline.tables.cells import MISSING_WORDS
 
 # The words that mark an edge's two ends, as whole names or as parts of them.
 END_WORDS = (

@@ -4,14 +4,16 @@ import ast
 import re
 import warnings
 from collections import Counter
-from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+import pyarrow as pa
+
 from jat_pipeline.errors import InputError, refusing
-from jat_pipeline.tables.arrays import AttributeTable
-from jat_pipeline.tables.reading import Reading
+from jat_pipeline.importers.records import columns_of
+from jat_pipeline.tables.context import Context
+from jat_pipeline.tables.table import ArrowTable, Table
 from jat_pipeline.tables.text_body import COMMENTS, EMPTY, note_lines
 from jat_pipeline.tables.text_file import TextFile, compression_of, open_unpacked
 
@@ -20,33 +22,34 @@ _WORDS = {"nan": float("nan"), "inf": float("inf"), "True_": True, "False_": Fal
 _TIMES = ("date", "datetime")
 
 
-class NetworkxEdges(AttributeTable):
-    typed, ends = False, ("source", "target")
+def is_networkx_edge_list(path: Path) -> bool:
+    with open_unpacked(path, compression_of(path)) as stream:
+        lines = stream.read(2**16).decode("utf-8-sig", "replace").splitlines()
+    first = next((line.strip() for line in lines if line.strip() and line[0] != "#"), "")
+    return _ends_and_attributes(first) is not None
 
-    @classmethod
-    def accepts(cls, path: Path) -> bool:
-        with open_unpacked(path, compression_of(path)) as stream:
-            lines = stream.read(2**16).decode("utf-8-sig", "replace").splitlines()
-        first = next((line.strip() for line in lines if line.strip() and line[0] != "#"), "")
-        return _ends_and_attributes(first) is not None
 
-    def __init__(self, path: Path, reading: Reading, named: Sequence[str] = ()) -> None:
-        records, numbers, skipped = [], [], Counter[str]()
-        with TextFile(path, reading).lines() as lines:
-            for number, line in enumerate(map(str.strip, lines), 1):
-                if found := _ends_and_attributes(line):
-                    attributes = _attributes(found[2], f"{path}, line {number:,}")
-                    records.append({"source": found[0], "target": found[1]} | attributes)
-                    numbers.append(number)
-                elif line[:1] in ("", "#"):
-                    skipped[COMMENTS if line else EMPTY] += 1
-                else:
-                    raise InputError(
-                        f"{path}, line {number:,} is not two ends and their attributes, as the lines above are: "
-                        f"{line[:80]!r}. Correct it or, if names hold spaces, write the file with delimiter='\\t'."
-                    )
-        note_lines(path, skipped, reading)
-        super().__init__(path, reading, records, lambda row: f"line {numbers[row]:,}")
+def read_networkx_edges(path: Path, context: Context) -> Table:
+    records, numbers = [], []
+    skipped = Counter[str]()
+    with TextFile(path, context).lines() as lines:
+        for number, line in enumerate(map(str.strip, lines), 1):
+            if found := _ends_and_attributes(line):
+                attributes = _attributes(found[2], f"{path}, line {number:,}")
+                records.append({"source": found[0], "target": found[1]} | attributes)
+                numbers.append(number)
+            elif line[:1] in ("", "#"):
+                skipped[COMMENTS if line else EMPTY] += 1
+            else:
+                raise InputError(
+                    f"{path}, line {number:,} is not two ends and their attributes, as the lines above are: "
+                    f"{line[:80]!r}. Correct it or, if names hold spaces, write the file with delimiter='\\t'."
+                )
+    note_lines(path, skipped, context)
+    table = ArrowTable(path, context, pa.table(columns_of(records)), lambda row: f"line {numbers[row]:,}")
+    table.typed = False
+    table.ends = "source", "target"
+    return table
 
 
 def _ends_and_attributes(line: str) -> tuple[str, str, str] | None:

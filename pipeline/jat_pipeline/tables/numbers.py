@@ -1,133 +1,105 @@
-"""Numbers, as spreadsheets of any country write them."""
+"""Inferring how a column spells its numbers, as spreadsheets of any country write them."""
+
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from jat_pipeline.artifacts.schema import DecimalMark
+from jat_pipeline.artifacts.schema import ColumnType, DecimalMark
 from jat_pipeline.errors import InputError
-from jat_pipeline.tables.cells import (
-    all_match,
-    as_plain_numbers,
-    as_text,
-    blanked,
-    flags,
-    fold,
-    is_text,
-    matches,
-    without_missing_words,
-)
-from jat_pipeline.tables.reading import NumberStyle
+from jat_pipeline.tables.casting import is_blank_sql
+from jat_pipeline.tables.cells import as_plain_numbers, is_numeric, is_text, matches
 from jat_pipeline.tables.table import Column
 
-_SIGNS = r"^[$€£¥]\s*|\s*[$€£¥%]$"
-_SPACED_THOUSANDS = "[ \u00a0\u202f'\u2019]"
-_NUMBER = r"(?i)^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity)$"
-_LOOKS_NUMERIC = r"(?i)^[-+]?(\d[\d.,]*|[.,]\d+)(e[-+]?\d+)?$|^[-+]?inf(inity)?$"
-_EITHER = r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$"  # 1,234 or 1.234
-_GROUPED = r"^[-+]?[1-9]\d{{0,2}}(\{group}\d{{3}})+(\{mark}\d*)?$"
-# (decimal mark, thousands separator)
-_MARKS: dict[DecimalMark, tuple[str, str]] = {"point": (".", ","), "comma": (",", ".")}
-_NO_MARK, _POINT = NumberStyle(mark=None), NumberStyle(mark="point")
-_MOSTLY = 0.8  # A column with this share of numbers is a numeric one with mistakes in it.
+_MOSTLY, _MANY = 0.8, 20
+
+_EVIDENCE = rf"""
+    WITH distinct_cells AS (
+        SELECT cell, count(*) AS times, min(index) AS index, undressed(cell) AS bare FROM cells GROUP BY cell
+    ), readings AS (
+        SELECT *, with_point(bare) AS point, with_comma(bare) AS comma, coalesce(point, comma) AS either
+        FROM distinct_cells
+    )
+    SELECT
+        coalesce(sum(times) FILTER (either IS NOT NULL), 0)::BIGINT AS fitting,
+        coalesce(sum(times) FILTER (either IS NULL AND bare <> '-' AND NOT {is_blank_sql("cell")}), 0)::BIGINT AS odd,
+        count(either) AS distinct_fitting,
+        count(*) - count(either) AS distinct_odd,
+        count(point) FILTER (comma IS NULL) AS point,
+        count(comma) FILTER (point IS NULL) AS comma,
+        min(index) FILTER (point <> comma) AS ambiguous,
+        bool_or(point IS NOT NULL AND contains(bare, ',')) AS "grouped by point",
+        bool_or(comma IS NOT NULL AND contains(bare, '.')) AS "grouped by comma",
+        -- Only the accounting format writes a dash and never a zero, beside brackets, currencies or grouped cents.
+        bool_or(bare = '-') AND NOT bool_or(either = 0) AND bool_or(
+            regexp_matches(cell, '\(.*\d.*\)|\p{{Sc}}|\d[.,\pZ]\d{{3}}[.,]\d\d$') AND (either IS NOT NULL OR bare = '-')
+        ) AS dash_is_zero
+    FROM readings
+"""
 
 
-def _undecorated(text: pa.Array) -> pa.Array:
-    text = pc.replace_substring(text, "\u2212", "-")
-    text = pc.replace_substring_regex(text, r"^\((.*\d.*)\)$|^([\d.,]+)-$", r"-\1\2")  # Accountants' negatives.
-    text = pc.replace_substring_regex(text, r"^([-+])[$€£¥]\s*", r"\1")
-    text = pc.replace_substring_regex(text, _SIGNS, "")
-    spaced = matches(text, rf"^[-+]?\d{{1,3}}({_SPACED_THOUSANDS}\d{{3}})+([.,]\d*)?$")
-    return pc.if_else(spaced, pc.replace_substring_regex(text, _SPACED_THOUSANDS, ""), text) if spaced.any() else text
+def mostly_fit(fitting: int, odd: int, distinct_fitting: int, distinct_odd: int) -> bool:
+    """Whether a column is of a type that `fitting` cells have and `odd` ones do not.
+
+    Beside many different values, a word or two such as "pending" may fill any number of cells.
+    """
+    return fitting > 0 and (fitting >= _MOSTLY * (fitting + odd) or (distinct_fitting >= _MANY and distinct_odd <= 3))
 
 
-def _marks_shown(text: pa.Array) -> set[DecimalMark]:
-    """The decimal marks that some cell proves."""
-    clear = text.filter(~matches(text, _EITHER))
-    return {
-        name
-        for name, (mark, group) in _MARKS.items()
-        if matches(clear, rf"^[-+]?\d*\{mark}\d+([eE][-+]?\d+)?$|" + _GROUPED.format(group=group, mark=mark)).any()
-    }
-
-
-def _trained_style(column: Column) -> NumberStyle | None:
-    """The column's own in training or, if that showed no mark, the one that all the others had."""
-    styles = column.table.reading.learned.numbers
-    if (own := styles.get(fold(column.name))) is None or own.mark:
-        return own
-    marks = {style.mark for style in styles.values()} - {None}
-    return NumberStyle(mark=marks.pop()) if len(marks) == 1 else own
-
-
-def _decimal_mark(column: Column, text: pa.Array, given: str | None) -> DecimalMark | None:
-    """None where no cell needs one."""
-    if given:
-        return "comma" if given == "comma" else "point"
-    if shown := _marks_shown(text):
-        return max(shown)  # With both, the commas are reported as misfits.
-    either = np.flatnonzero(matches(text, _EITHER))
-    table = column.table
-    if not len(either):
+def infer_number(column: Column, insisted: bool = False) -> ColumnType | None:
+    """The spelling of a column's numbers. It is None if they are too few, unless the type is `insisted` on."""
+    values, table = column.values, column.table
+    if not is_text(values):
+        return ColumnType(type="number") if is_numeric(values.type) or insisted else None
+    given, stored = table.context.data.decimal, column.stored_type
+    may_have_commas = given == "comma" or table.delimiter == ";" or (stored and stored.decimal == "comma")
+    if not may_have_commas and (numbers := as_plain_numbers(values)) is not None:
+        return ColumnType(type="number", decimal="point" if (np.floor(numbers) < numbers).any() else None)
+    if not (insisted or matches(values, r"^\D{0,6}\d").any()):
         return None
-    value, trained = text[either[0]].as_py(), _trained_style(column)
-    shown = set().union(*(_marks_shown(_undecorated(cells)) for cells in table.sample.values() if is_text(cells)))
-    # Training decides, unless the file has plainly been saved another way since.
-    if trained and trained.mark and (trained.grouped or _MARKS[trained.mark][0] in value):
-        had = {style.mark for style in table.reading.learned.numbers.values()}
-        if trained.mark in shown or shown <= had:
-            return trained.mark
-    if len(shown) == 1:
-        return shown.pop()
-    if table.delimiter == "," or ("." in value and table.delimiter != ";"):
-        return "point"
-    raise InputError(
-        f"{column.at(either[0])}: {value!r} could be about one or about a thousand. Set data.decimal to point or comma."
+    found = _evidence(column)
+    if not (insisted or mostly_fit(found["fitting"], found["odd"], found["distinct_fitting"], found["distinct_odd"])):
+        return None
+    mark = given or _proven_mark(found)
+    if mark is None and found["ambiguous"] is not None:
+        mark = _likely_mark(column, found["ambiguous"])
+    dash_is_zero = bool(found["dash_is_zero"] or (stored and stored.dash_is_zero))
+    return ColumnType(
+        type="number", decimal=mark, grouped=bool(found.get(f"grouped by {mark}")), dash_is_zero=dash_is_zero
     )
 
 
-def as_numbers(column: Column, decimal: str | None, required: bool = False) -> np.ndarray | None:
-    """float64, NaN where empty. None for a column that is not numeric, unless that is `required`."""
-    if (found := _plain_numbers(column, decimal) or _dressed_numbers(column, decimal, required)) is None:
-        return None
-    numbers, style = found
-    reading = column.table.reading
-    if decimal == reading.data.decimal:  # Any other is about a list's items.
-        reading.numbers.setdefault(fold(column.name), set()).add(style)
-    return numbers
+def _evidence(column: Column) -> dict[str, Any]:
+    cells = pa.table({"cell": column.values, "index": np.arange(len(column.values))})
+    return column.table.context.engine.query(_EVIDENCE, cells=cells).to_pylist()[0]
 
 
-def _plain_numbers(column: Column, decimal: str | None) -> tuple[np.ndarray, NumberStyle] | None:
-    """As programs write them, which needs no copy of the text."""
-    values, trained = column.values, column.table.reading.learned.numbers.get(fold(column.name))
-    if pa.types.is_integer(values.type) or pa.types.is_floating(values.type) or pa.types.is_decimal(values.type):
-        return values.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False), _NO_MARK
-    if decimal == "comma" or column.table.delimiter == ";" or (trained and trained.mark == "comma" and not decimal):
-        return None
-    if (numbers := as_plain_numbers(values)) is None or np.isnan(numbers).all():
-        if not all_match(text := without_missing_words(as_text(values)), _NUMBER):
-            return None
-        numbers = text.cast(pa.float64()).to_numpy(zero_copy_only=False)
-    return numbers, _POINT if (np.floor(numbers) < numbers).any() else _NO_MARK
+def _proven_mark(evidence: dict[str, Any]) -> DecimalMark | None:
+    if evidence["comma"] > evidence["point"]:
+        return "comma"
+    return "point" if evidence["point"] else None
 
 
-def _dressed_numbers(column: Column, decimal: str | None, required: bool) -> tuple[np.ndarray, NumberStyle] | None:
-    text = without_missing_words(as_text(column.values))
-    sample = _undecorated(text.drop_null()[:: max(1, len(text) // 2000)])
-    if not required and (not len(sample) or matches(sample, _LOOKS_NUMERIC).mean() < _MOSTLY):
-        return None
-    text = _undecorated(text)
-    text = blanked(text, matches(text, r"^#(DIV/0!|VALUE!|REF!|NUM!|NULL!|NAME\?)$"))
-    name = _decimal_mark(column, text, decimal)
-    mark, group = _MARKS[name or "point"]
-    grouped = matches(text, _GROUPED.format(group=group, mark=mark))
-    text = pc.if_else(grouped, pc.replace_substring(text, group, ""), text)
-    misfit = flags(pc.match_substring(text, group))
-    text = pc.replace_substring(text, mark, ".")
-    misfit = misfit | (flags(text.is_valid()) & ~matches(text, _NUMBER))
-    if misfit.any() and (required or misfit.sum() <= (1 - _MOSTLY) * (len(text) - text.null_count)):
-        fix = "Correct or empty the cell, or list the column in data.categorical_columns or data.ignore_columns."
-        column.refuse_value(misfit, f"is not a number like the others. {fix}")
-    if misfit.any():
-        return None
-    return text.cast(pa.float64()).to_numpy(zero_copy_only=False), NumberStyle(mark=name, grouped=bool(grouped.any()))
+def _likely_mark(column: Column, index: int) -> DecimalMark:
+    """The mark of a column whose cells are all like 1,234, from the model's schema and the table's other columns."""
+    table, cell = column.table, column.values[index].as_py()
+    others = [
+        Column(name, cells, table)
+        for name, cells in table.sample.items()
+        if is_text(cells) and matches(cells, r"\d[.,]").any()
+    ]
+    proven = {mark for other in others if (mark := _proven_mark(_evidence(other)))}
+    stored_marks = {each.decimal for each in table.context.stored.columns.values() if each.decimal}
+    # Training decides, unless the file has plainly been saved another way since.
+    if (stored := column.stored_type) and (stored.decimal or len(stored_marks) == 1):
+        mark = stored.decimal or min(stored_marks)
+        is_as_then = stored.grouped or {"point": ".", "comma": ","}[mark] in cell
+        if is_as_then and (mark in proven or proven <= stored_marks):
+            return mark
+    if len(proven) == 1:
+        return proven.pop()
+    if table.delimiter == "," or ("." in cell and table.delimiter != ";"):
+        return "point"
+    raise InputError(
+        f"{column.at(index)}: {cell!r} could be about one or about a thousand. Set data.decimal to point or comma."
+    )

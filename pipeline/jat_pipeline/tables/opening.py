@@ -3,16 +3,26 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from jat_pipeline.tables.networkx_edges import NetworkxEdges
-from jat_pipeline.tables.parquet import ParquetTable
-from jat_pipeline.tables.reading import Reading
-from jat_pipeline.tables.table import Table
+import pyarrow as pa
+
+from jat_pipeline.errors import InputError
+from jat_pipeline.tables.context import Context
+from jat_pipeline.tables.networkx_edges import is_networkx_edge_list, read_networkx_edges
+from jat_pipeline.tables.parquet import ParquetTable, is_parquet
+from jat_pipeline.tables.table import ArrowTable, InMemory, Table
 from jat_pipeline.tables.text import TextTable
+from jat_pipeline.tables.text_parts import as_one_table
 
-TABLE_FORMATS: list[type[Table]] = [ParquetTable, NetworkxEdges, TextTable]
 
-
-def open_table(path: Path, reading: Reading, named: Sequence[str | None] = ()) -> Table:
+def open_table(given: Path | InMemory, context: Context, named: Sequence[str | None] = ()) -> Table:
     """`named` are the columns that settings expect in it. Call `settle_header` next."""
-    kind = next(kind for kind in TABLE_FORMATS if kind.accepts(path))
-    return kind(path, reading, [name for name in named if name])
+    if isinstance(given, InMemory):
+        if not isinstance(given.content, pa.Table):
+            raise InputError(f"{given} must be a table. Give a data frame or a path.")
+        return ArrowTable(Path(given.name), context, given.content)
+    path = as_one_table(given, context.engine.scratch)
+    if is_parquet(path):
+        return ParquetTable(path, context)
+    if is_networkx_edge_list(path):
+        return read_networkx_edges(path, context)
+    return TextTable(path, context, [name for name in named if name])

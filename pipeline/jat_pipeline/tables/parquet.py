@@ -1,20 +1,41 @@
-"""Parquet files and folders of them."""
+"""Parquet files and folders of them, read by the engine."""
 
+import glob
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
+from urllib.parse import unquote
 
+import duckdb
 import pyarrow as pa
-import pyarrow.dataset as ds
 import pyarrow.parquet as pq
 
 from jat_pipeline.errors import InputError, refusing
-from jat_pipeline.tables.parquet_types import Conversion, conversion_for
-from jat_pipeline.tables.reading import Reading
-from jat_pipeline.tables.table import BATCH_ROWS, Corner, Table, gathered, starts_with
+from jat_pipeline.tables.cells import as_integers
+from jat_pipeline.tables.context import Context
+from jat_pipeline.tables.table import BATCH_ROWS, Table, starts_with
 
-_CELLS_IN_A_CORNER = 100_000
+_NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"
+
+# Each query gives the type in which the whole column is best read. A database's NUMBER is exported as a wide decimal,
+# though it may hold ids. Hive and Impala save text as binary, which may happen to be as long as a UUID.
+_BEST_TYPE = {
+    "decimal": """
+        CASE
+            WHEN bool_or({0} <> trunc({0})) THEN 'DOUBLE'
+            WHEN count(try_cast({0} AS BIGINT)) = count({0}) THEN 'BIGINT'
+            ELSE 'HUGEINT::VARCHAR'
+        END
+    """,
+    "blob": r"""
+        CASE
+            WHEN bool_and(octet_length({0}) = 16) AND bool_or(coalesce(regexp_matches(try(decode({0})), '\pC'), true))
+            THEN 'UUID::VARCHAR'
+            ELSE 'BLOB'
+        END
+    """,
+}
 
 
 def parts_of(path: Path) -> list[Path]:
@@ -30,60 +51,66 @@ def _is_note(name: str) -> bool:
     return name[0] == "." or (name[0] == "_" and "=" not in name) or name.endswith("_$folder$")
 
 
-def _check_names(file: str) -> None:
-    for name, count in Counter(pq.read_schema(file).names).most_common(1):
-        if count > 1:
-            raise InputError(f"{file} has {count} columns called {name!r}. Rename or drop all but one.")
+def is_parquet(path: Path) -> bool:
+    return path.is_dir() or starts_with(path, 4) == b"PAR1" or path.suffix.lower() in (".parquet", ".pq")
 
 
 class ParquetTable(Table):
-    @classmethod
-    def accepts(cls, path: Path) -> bool:
-        return path.is_dir() or starts_with(path, 4) == b"PAR1" or path.suffix.lower() in (".parquet", ".pq")
+    """Parts may differ in their columns and types. A partition's key is a column too, unless the files have it."""
 
-    def __init__(self, path: Path, reading: Reading, named: Sequence[str] = ()) -> None:
-        super().__init__(path, reading, named)
-        files = [str(file) for file in parts_of(path)]
+    def __init__(self, path: Path, context: Context) -> None:
+        super().__init__(path, context)
+        files = parts_of(path)
         if not files:
             raise InputError(f"{path} is a folder with no Parquet files, nor any other layout that jat reads.")
-        options = {"partitioning": "hive", "partition_base_dir": str(path)} if path.is_dir() else {}
+        # The engine would take a bracket or a star in a name for a pattern.
+        self._files = [glob.escape(str(file.absolute())) for file in files]
         with self._reporting_damage():
-            _check_names(files[0])
-            dataset = ds.dataset(files, format="parquet", **options)
-            # By default the first part's columns and types would stand for all.
-            schemas = [dataset.schema, *(part.physical_schema for part in dataset.get_fragments())]
-            schema = pa.unify_schemas(schemas, promote_options="permissive")
-            self._dataset = ds.dataset(files, schema, format="parquet", **options)
-        self.names = schema.names
-        self._conversions: dict[str, Conversion | None] = {}
+            for name, count in Counter(pq.read_schema(files[0]).names).most_common(1):
+                if count > 1:
+                    raise InputError(f"{files[0]} has {count} columns called {name!r}. Rename or drop all but one.")
+            whole = self._scan(context.engine.connection)
+            self._selections = {name: _selection(whole, index) for index, name in enumerate(whole.columns)}
+        self._partitions = _partitions(path, files)
+        self.names = list(self._selections | self._partitions)
+
+    def _scan(self, connection: duckdb.DuckDBPyConnection) -> duckdb.DuckDBPyRelation:
+        return connection.read_parquet(self._files, union_by_name=True, hive_partitioning=False)
 
     def batches(self, names: Sequence[str], rows: int = BATCH_ROWS) -> Iterator[pa.Table]:
-        with self._reporting_damage():
-            yield from gathered(map(self._converted, self._scan(list(names), rows)), rows)
+        selections = ", ".join(self._selections.get(name, "file_index") for name in names)
+        with self._reporting_damage(), self.context.engine.connection.cursor() as cursor:
+            for batch in self._scan(cursor).select(selections).to_arrow_reader(rows):
+                columns = [
+                    cells if name in self._selections else self._partitions[name].take(cells)
+                    for name, cells in zip(names, batch.columns, strict=True)
+                ]
+                yield pa.table(columns, list(names))
 
-    def _scan(self, names: list[str], rows: int = BATCH_ROWS) -> Iterator[pa.RecordBatch]:
-        """A row group at a time, since a scan of the whole reads a gigabyte or more ahead of a slow consumer."""
-        for part in self._dataset.get_fragments():
-            for group in part.split_by_row_group():
-                yield from group.to_batches(self._dataset.schema, names, batch_size=rows, batch_readahead=1)
-
-    def corner(self) -> Corner:
-        with self._reporting_damage():
-            first = self._dataset.head(max(3, min(2000, _CELLS_IN_A_CORNER // max(len(self.names), 1))))
-            columns = [["" if cell is None else str(cell) for cell in column.to_pylist()] for column in first.columns]
-            return Corner([self.names, *map(list, zip(*columns, strict=True))], 1 + self._dataset.count_rows())
-
-    def _converted(self, batch: pa.RecordBatch) -> pa.RecordBatch:
-        for place, field in enumerate(batch.schema):
-            if field.name not in self._conversions:
-                self._conversions[field.name] = conversion_for(field.type, self._chunks(field.name))
-            if convert := self._conversions[field.name]:
-                batch = batch.set_column(place, field.name, convert(batch[place]))
-        return batch
-
-    def _chunks(self, name: str) -> Iterator[pa.Array]:
-        yield from (batch[0] for batch in self._scan([name]))
+    @property
+    def height(self) -> int:
+        return len(self._scan(self.context.engine.connection))
 
     def _reporting_damage(self) -> AbstractContextManager[None]:
-        fix = "If it is truncated or damaged, export it again; a folder must hold only parts with the same columns."
-        return refusing(f"{self.path} cannot be read as Parquet", fix, pa.ArrowException, OSError)
+        fix = "If it is truncated or damaged, export it again; a folder must hold only parts of one table."
+        return refusing(f"{self.path} cannot be read as Parquet", fix, duckdb.Error, pa.ArrowException, OSError)
+
+
+def _selection(table: duckdb.DuckDBPyRelation, index: int) -> str:
+    """The SQL that reads a column as one of the types that the rest of jat knows."""
+    column, kind = f"#{index + 1}", table.types[index].id
+    if kind not in _BEST_TYPE:
+        return column
+    return f"{column}::{table.aggregate(_BEST_TYPE[kind].format(column)).fetchall()[0][0]}"
+
+
+def _partitions(folder: Path, files: list[Path]) -> dict[str, pa.Array]:
+    """For each key of folders such as `day=1`, its value for each file. Leading zeros keep the values text."""
+    keys = [dict(part.split("=", 1) for part in file.relative_to(folder).parts[:-1] if "=" in part) for file in files]
+    columns = {}
+    for name in dict.fromkeys(name for found in keys for name in found):
+        written = (found.get(name, _NO_PARTITION) for found in keys)
+        text = pa.array([None if value == _NO_PARTITION else unquote(value) for value in written], pa.string())
+        integers = as_integers(text)
+        columns[unquote(name)] = text if integers is None else integers
+    return columns

@@ -1,6 +1,5 @@
 """Vectors as text, as Python, NumPy, PyTorch, R and DGL print them."""
 
-import re
 from collections.abc import Callable
 
 import numpy as np
@@ -13,7 +12,7 @@ from jat_pipeline.tables.lists import lengths_of, with_items
 _WORDS = {"True": "1", "true": "1", "False": "0", "false": "0", "None": "nan", "null": "nan", "NA": "nan"}
 _ITEM = rf"([-+]?((\d+\.?\d*|\.\d+)([eE][-+]?\d+)?|(?i:inf|nan))|{'|'.join(_WORDS)})"
 _PRINTER = r"(?:(?:\w+\.)*(?:[aA]rray|[tT]ensor|DenseVector|SparseVector|c)\()"
-_START = re.compile(rf"[\[(]|{_PRINTER}|{_ITEM}[,;\s]")
+VECTOR_START = rf"^(?:[\[({{]|{_PRINTER}|{_ITEM}[,;\s])"
 _CALL = rf"(?s)^{_PRINTER}(\[.*\])[^\[\]]*\)$|^c(\(.*\))$"  # After the brackets come dtype, device and the like.
 _SCALAR = r"(?:np\.(?:float|u?int)\d+|tensor)\(([^(),]*)(?:, \w+=[^()]*)?\)"
 _CUT_SHORT = rf"^{_PRINTER}?[\[(\s]+({_ITEM}[\[\](),\s]+){{2,}}[-\d.]*\.\.\."
@@ -26,10 +25,6 @@ _NOT_VECTORS = (
     r"^\D*$",
 )
 _CODE = r"(^|[,;\s])(\+|0\d)"  # A plus sign or a leading zero.
-
-
-def may_be_vector(cell: str) -> bool:
-    return _START.match(cell) is not None
 
 
 def _share(text: pa.Array, pattern: str) -> float:

@@ -10,10 +10,9 @@ from pyarrow import csv
 
 from jat_pipeline.runtime.arrow import places_in
 from jat_pipeline.tables.cells import matches
-from jat_pipeline.tables.times import MONTHS
 
 MOST_ROWS = 1_048_575
-_MONTHS = "|".join(MONTHS)
+_MONTHS = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
 _FORMULA = r"^[\s]*[=+\-@\x{ff1d}\x{ff0b}\x{ff0d}\x{ff20}]|^[\t\r\n']"
 # What a spreadsheet would turn into a number or a date, and show differently.
 _CONVERTED = (

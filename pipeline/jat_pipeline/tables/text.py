@@ -9,13 +9,14 @@ from pathlib import Path
 
 import pyarrow as pa
 
+from jat_pipeline.artifacts.schema import Dialect
 from jat_pipeline.errors import InputError
 from jat_pipeline.tables import marked_rows
 from jat_pipeline.tables.cells import among
+from jat_pipeline.tables.context import Context
 from jat_pipeline.tables.header import has_header, is_numbering, may_be_an_edge, names_columns
 from jat_pipeline.tables.layout import find_layout
-from jat_pipeline.tables.reading import Reading
-from jat_pipeline.tables.table import BATCH_ROWS, Corner, Table, gathered
+from jat_pipeline.tables.table import BATCH_ROWS, Corner, Table
 from jat_pipeline.tables.text_body import (
     COMMENTS,
     DOUBTFUL,
@@ -27,7 +28,7 @@ from jat_pipeline.tables.text_body import (
 from jat_pipeline.tables.text_file import TextFile
 from jat_pipeline.tables.text_rows import PADDING, SPACES, Row
 
-_BLOCK, _SMALL_BLOCK = 2**24, 2**22
+_BLOCK, _SMALL_BLOCK = 2**23, 2**20
 
 
 class TextTable(Table):
@@ -35,20 +36,25 @@ class TextTable(Table):
 
     typed = False
 
-    @classmethod
-    def accepts(cls, path: Path) -> bool:
-        return True  # It is tried last, and says what else a file seems to be.
-
-    def __init__(self, path: Path, reading: Reading, named: Sequence[str] = ()) -> None:
-        super().__init__(path, reading, named)
-        self.file = TextFile(path, reading)
-        self.layout = layout = find_layout(self.file, named, reading.data.comments)
+    def __init__(self, path: Path, context: Context, named: Sequence[str] = ()) -> None:
+        super().__init__(path, context)
+        self.named = named
+        self.file = TextFile(path, context)
+        self.layout = layout = find_layout(self.file, named, context.data.comments)
         self.delimiter = layout.delimiter if layout else None
         self.names = [str(number) for number in range(layout.width if layout else 0)]
         self._first = layout.records[0] if layout else Row(0, 0, [])
         self._rows = [row.cells for row in layout.records[1:]] if layout else []
-        self.body = TextBody(self.file, layout, self._first.end, bool(reading.data.comments)) if layout else None
+        self.body = TextBody(self.file, layout, self._first.end, bool(context.data.comments)) if layout else None
         self._above: Counter[str] | None = None  # The lines before the body, once the header is settled.
+
+    @property
+    def height(self) -> int:
+        return self.file.height
+
+    @property
+    def dialect(self) -> Dialect:
+        return Dialect(encoding=self.file.encoding, delimiter=self.delimiter, header=self.has_header)
 
     def corner(self) -> Corner:
         rows = [row.cells for row in (*self.layout.titles, *self.layout.records)] if self.layout else []
@@ -56,13 +62,11 @@ class TextTable(Table):
         return Corner(rows, len(rows) + max(0, self.file.height - last), len(self.layout.titles) if self.layout else 0)
 
     def settle_header(self, setting: str, ids: Table | pa.Array | None) -> None:
-        self.use_header(getattr(self.reading.data, setting), setting, ids)
-
-    def use_header(self, given: bool | None, setting: str = "", ids: Table | pa.Array | None = None) -> None:
+        given = getattr(self.context.data, setting)
         if self.layout is None or self.body is None:
             as_rows = find_layout(self.file, self.named, comments=False)
             doubtful = Counter({DOUBTFUL: len(as_rows.records) if as_rows else 0})
-            note_lines(self.path, self._count_above(None) + doubtful, self.reading)
+            note_lines(self.path, self._count_above(None) + doubtful, self.context)
             return
         if self.layout.fault:
             raise InputError(self.layout.fault)
@@ -85,12 +89,12 @@ class TextTable(Table):
         ends = self._first.cells[:2]
         split = f"{self.path.name} was split at {self.delimiter!r}, so its first row starts {ends}."
         if rival:
-            self.reading.note(
+            self.context.note(
                 f"{split} It splits as evenly at {rival!r}: if that is its delimiter, "
                 f"add {'sep=' + rival!r} as its first line."
             )
         elif any(cell.count('"') % 2 for cell in ends):
-            self.reading.note(f"{split} That leaves a quote open: if it has another delimiter, add a header.")
+            self.context.note(f"{split} That leaves a quote open: if it has another delimiter, add a header.")
 
     def _find_header(self, setting: str, ids: Table | pa.Array | None) -> bool:
         first = self._first.cells
@@ -101,14 +105,14 @@ class TextTable(Table):
                 f"{self.path}: cannot tell whether {line} is a header or data. Set data.{setting} to true or false."
             )
         if found and setting == "edges_header" and may_be_an_edge(first, self._rows, self.named):
-            self.reading.note(
+            self.context.note(
                 f"{self.path.name}: {line} was read as a header. If it is data, set data.{setting} to false."
             )
         if not found and is_numbering(first) and self.delimiter != SPACES and self._rows:
             found = self._numbers_are_no_ids(setting == "edges_header", ids)
             if found or setting == "edges_header":
                 taken, other = ("a header, as pandas writes one", "data") if found else ("data", "pandas' header")
-                self.reading.note(
+                self.context.note(
                     f"{self.path.name}: {line} was read as {taken}. If it is {other}, set data.{setting} to "
                     f"{str(not found).lower()}."
                 )
@@ -126,7 +130,7 @@ class TextTable(Table):
             if full := [each for each in held.values() if each >= set(below[:20])]:
                 return not any(each >= own for each in full)
         if not are_edges and (self._is_id(ids, ["0"], alone=True) or "0" in below):
-            return self.reading.data.nodes is not None and "0" in below and len(set(below)) == len(below)
+            return self.context.data.nodes is not None and "0" in below and len(set(below)) == len(below)
         are_far = not any(cell.isdecimal() and int(cell[:20]) <= len(own) for cell in below)
         return are_far and not (are_edges and self._holds(self, list(own), 2))
 
@@ -151,8 +155,8 @@ class TextTable(Table):
         yield from replace(self.body, marked_rows_are_data=lambda: True).batches(_BLOCK, Counter())
 
     def _marked_rows_are_data(self, raw: TextBody, ids: Table | pa.Array | None) -> bool:
-        if self.reading.data.comments is not None:
-            return not self.reading.data.comments
+        if self.context.data.comments is not None:
+            return not self.context.data.comments
         others = None if ids is None else ids.every_cell(True) if isinstance(ids, Table) else [[ids]]
         elsewhere = None if others is None else (column for batch in others for column in batch)
         return marked_rows.are_data(raw.batches(_BLOCK, Counter()), elsewhere)
@@ -181,24 +185,18 @@ class TextTable(Table):
         with self.file.lines() as lines:
             return all(line.startswith('"') for line in islice(lines, self._first.line, self._first.line + 2))
 
-    def where(self, row: int) -> str:
+    def place(self, row: int) -> str:
         # Far down, counting lines would take longer than the read did.
         line = self.body.line_of(row) if self.body and row <= 2_000_000 else None
-        return super().where(row) if line is None else f"{self.path}, line {line:,}"
+        return super().place(row) if line is None else f"line {line:,}"
 
     def batches(self, names: Sequence[str], rows: int = BATCH_ROWS) -> Iterator[pa.Table]:
-        yield from (table.select(list(names)) for table in gathered(self._record_batches(rows), rows))
-
-    def _record_batches(self, rows: int) -> Iterator[pa.RecordBatch]:
         tally = Counter[str]()
         for cells in self.body.batches(_BLOCK if rows >= BATCH_ROWS else _SMALL_BLOCK, tally) if self.body else ():
-            yield pa.record_batch(cells, self.names)
-        self.note_skipped(tally)
-
-    def note_skipped(self, tally: Counter[str]) -> None:
-        """Once the whole body has been read."""
+            if len(cells[0]):
+                yield pa.table(cells, self.names).select(list(names))
         if self._above is not None:
-            note_lines(self.path, tally + self._above, self.reading)
+            note_lines(self.path, tally + self._above, self.context)
 
     def _count_above(self, count: int | None) -> Counter[str]:
         with self.file.lines() as lines:

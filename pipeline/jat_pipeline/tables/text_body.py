@@ -15,9 +15,9 @@ from pyarrow import csv
 
 from jat_pipeline.errors import InputError
 from jat_pipeline.tables.cells import blanked, flags, matches
+from jat_pipeline.tables.context import Context
 from jat_pipeline.tables.layout import Layout
 from jat_pipeline.tables.quotes import LINE_END, stray_quote
-from jat_pipeline.tables.reading import Reading
 from jat_pipeline.tables.text_file import TextFile
 from jat_pipeline.tables.text_rows import COMMENT, PADDING, SPACED_CELL, SPACES, Row, records_of
 
@@ -60,7 +60,7 @@ class TextBody:
             yield stream
 
     def line_of(self, row: int) -> int | None:
-        """From 1."""
+        """The number in the file, from 1, of the line on which a row of data starts."""
         with closing(self._rows()) as rows:
             found = next(islice(filter(self._is_data, rows), row, None), None)
         return None if found is None else self.start + found.line + 1
@@ -68,6 +68,10 @@ class TextBody:
     def _rows(self) -> Generator[Row, None, None]:
         with self.file.lines() as lines:
             yield from records_of(islice(lines, self.start, None), self.layout.delimiter)
+
+    def _first_row(self, is_wanted: Callable[[Row], bool]) -> Row | None:
+        with closing(self._rows()) as rows:
+            return next(filter(is_wanted, rows), None)
 
     def _is_data(self, row: Row) -> bool:
         if row.is_remark(self.layout.width):
@@ -140,7 +144,7 @@ class TextBody:
                 for batch in reader:
                     yield self._split_on_spaces(batch[0], tally) if by_spaces else batch.columns
             except pa.ArrowInvalid as error:
-                if "Empty CSV file" not in str(error):
+                if self._first_row(lambda row: True):  # Arrow also refuses a body with no lines.
                     raise self._misfit(misfits[0] if misfits else str(error)) from None
 
     def _split_on_spaces(self, lines: pa.Array, tally: Counter[str]) -> list[pa.Array]:
@@ -171,8 +175,7 @@ class TextBody:
 
     def _fault(self, is_wrong: Callable[[Row], bool], what: str) -> InputError:
         """Arrow does not count lines, so the file is read again for the place."""
-        with closing(self._rows()) as rows:
-            row = next(filter(is_wrong, rows), None)
+        row = self._first_row(is_wrong)
         path, fix = self.file.path, "Complete or remove that row, and quote any cell that holds the delimiter."
         if row is None:
             return InputError(f"{path} has {what}. {fix}")
@@ -186,13 +189,13 @@ class TextBody:
         )
 
 
-def note_lines(path: Path, tally: Counter[str], reading: Reading) -> None:
-    name, note = path.name, reading.note
+def note_lines(path: Path, tally: Counter[str], context: Context) -> None:
+    name, note = path.name, context.note
     if skipped := [f"{tally[why]:,} {why}" for why in (TITLES, COMMENTS, EMPTY, HEADERS) if tally[why]]:
         note(f"{name}: skipped {', '.join(skipped)}.")
-    if tally[DOUBTFUL] and reading.data.comments is None:
+    if tally[DOUBTFUL] and context.data.comments is None:
         note(f"{name}: {tally[DOUBTFUL]:,} comment(s) fit the table. If they are rows, set data.comments to false.")
-    if tally[MARKED] and reading.data.comments is None:
+    if tally[MARKED] and context.data.comments is None:
         note(
             f"{name}: {tally[MARKED]:,} row(s) start with # or % and fit the table, so were read. "
             "If they are comments, set data.comments."
@@ -222,7 +225,9 @@ def _may_hold(column: pa.Array, characters: str) -> bool:
 
 
 def _tidy(column: pa.Array, has_quotes: bool) -> pa.Array:
-    column = pc.utf8_trim(column, PADDING + "\r\n")
+    data = np.frombuffer(column.buffers()[2] or b"", np.int8)
+    if data.min(initial=127) <= ord(" "):  # All padding is such a byte, as is any that is not ASCII.
+        column = pc.utf8_trim(column, PADDING + "\r\n")
     if has_quotes and _may_hold(column, '"'):  # Quotes after padding, or between spaces, which pyarrow leaves on.
         column = pc.replace_substring_regex(column, r'^"\s*([^"]*?)\s*"$', r"\1")
     return blanked(column, pc.binary_length(column).to_numpy() == 0)

@@ -11,7 +11,7 @@ import charset_normalizer
 import pyarrow as pa
 
 from jat_pipeline.errors import InputError, refusing
-from jat_pipeline.tables.reading import Reading
+from jat_pipeline.tables.context import Context
 from jat_pipeline.tables.table import starts_with
 
 _COMPRESSIONS = {
@@ -52,7 +52,7 @@ def open_unpacked(path: Path, compression: str | None) -> Iterator[pa.NativeFile
 class TextFile:
     """Reads the file through once on opening, so that a truncated archive or a late accent shows at once."""
 
-    def __init__(self, path: Path, reading: Reading) -> None:
+    def __init__(self, path: Path, context: Context) -> None:
         self.path, self.compression = path, compression_of(path)
         self.has_quotes, self.height = False, 0  # The height counts line ends.
         with self.open() as stream:
@@ -60,7 +60,7 @@ class TextFile:
         for magic, kind in _NOT_TEXT.items():
             if head.startswith(magic):
                 raise InputError(f"{path} is not a text table but {kind}.")
-        given = reading.data.encoding
+        given = context.data.encoding
         try:
             "a".encode(given or "utf-8")
         except LookupError:
@@ -68,7 +68,7 @@ class TextFile:
         self.encoding = codecs.lookup(given or self._guess()).name
         self._check()
         if self.encoding == "cp1252" and not given:
-            reading.note(f"{path.name} is not UTF-8 and was read as Latin-1; data.encoding changes that.")
+            context.note(f"{path.name} is not UTF-8 and was read as Latin-1; data.encoding changes that.")
 
     def open(self) -> AbstractContextManager[pa.NativeFile]:
         return open_unpacked(self.path, self.compression)

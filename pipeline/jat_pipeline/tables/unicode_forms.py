@@ -4,7 +4,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from jat_pipeline.runtime.arrow import places_in
-from jat_pipeline.tables.reading import Reading
+from jat_pipeline.tables.context import Context
 
 
 def _is_ascii(text: pa.Array) -> bool:
@@ -25,9 +25,9 @@ def in_one_form(text: pa.Array) -> pa.Array:
     return preferred.take(places_in(decomposed(cells.dictionary), decomposed(preferred))).take(cells.indices)
 
 
-def note_merged(names: pa.Array, what: str, reading: Reading) -> None:
+def note_merged(names: pa.Array, what: str, context: Context) -> None:
     if len(names := pc.unique(names)):
-        reading.note(
+        context.note(
             f"{len(names):,} {what}, such as {names[0].as_py()!r}, are spelled in two Unicode forms (NFC and NFD). "
             "Both forms count as one."
         )

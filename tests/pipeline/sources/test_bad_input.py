@@ -44,8 +44,20 @@ CASES = {
     "null id": ({"n.csv": N + ",1.0,3,Oslo,True,maths\n"}, "", r"n\.csv, line 122, column 'paper' has no id"),
     "repeated id": ({"n.csv": N + N.splitlines()[1]}, "", r"line 122.*'p3' is repeated \(first at line 2\)"),
     "rounded id": ({"e.csv": "a,b\n1,9.0072E+15\n", "n.csv": "id,topic\n1,x\n"}, "", "floating-point"),
-    "infinite cell": ({"n.csv": with_cell("novelty", "inf")}, "", r"line 6, column 'novelty' is infinite"),
-    "word among numbers": ({"n.csv": with_cell("novelty", "1.2.3x")}, "", r"line 6, column 'novelty'.*not a number"),
+    "infinite label": (
+        {"n.csv": with_cell("novelty", "inf")},
+        "--data.label_column novelty",
+        r"line 6, column 'novelty'.* is infinite",
+    ),
+    "word among numbers to predict": (
+        {"n.csv": with_cell("novelty", "1.2.3x")},
+        "--data.label_column novelty",
+        r"line 6, column 'novelty'.*not a number",
+    ),
+    "misspelt type": ({}, "--data.types venue=categry", "Did you mean 'category'"),
+    "misspelt typed column": ({}, "--data.types venu=category", "Did you mean 'venue'"),
+    "impossible type": ({}, "--data.types venue=number", r"line 2, column 'venue' must hold numbers"),
+    "impossible date format": ({}, "--data.date_format venue=%Q", r"data\.date_format cannot be '%Q'"),
     "infinite matrix": (
         {"x.npy": saved(np.save, np.full((120, 2), np.inf))},
         "--data.features x.npy",

@@ -87,14 +87,13 @@ def test_each_column_gets_its_treatment(jat):
         "payment_id": "left out: looks like an id",
         "flagged": "number",
         "call_time": "number",
-        "memo": "left out: looks like free text",
-        "fee": "left out: a cell cannot be read",
+        "memo": "left out: edges take numbers, times, categories and vectors",
+        "fee": "number; 2 empty",
         "label": "left out: named as the label or the split",
         "branch": "category, 3 values",
         "secret": "left out: by the settings",
     }
-    assert "'fee' was NOT used. e.csv, line 4, column 'fee': 'free' is not a number" in jat(*words.split()).out
-    assert "line 4" in jat(*words.split(), "--data.edge_columns", "amount,fee", status=2).err
+    assert "column 'fee': 1 cell(s) are not numbers, and count as empty: line 4 ('free')" in jat(*words.split()).out
     assert "Did you mean 'amount'" in jat(*words.split(), "--data.edge_columns", "amont", status=2).err
     assert "edge column," not in jat(*words.split(), "--data.edge_columns", "none").out
 

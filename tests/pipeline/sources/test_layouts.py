@@ -18,7 +18,7 @@ from scipy import sparse
 from torch_geometric.io import read_planetoid_data
 
 from jat_pipeline import InputError, RunError
-from jat_pipeline.sources.datasets.download import download
+from jat_pipeline.importers.download import download
 from tests.support.tables import both_ways, stored, understood
 
 PAIRS, X, Y = (
@@ -150,7 +150,7 @@ def mirror(monkeypatch, tmp_path):
         monkeypatch.setenv("JAT_MIRROR", f"http://127.0.0.1:{server.server_port}")
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         monkeypatch.delenv("JAT_DATA", raising=False)
-        monkeypatch.setattr("jat_pipeline.sources.datasets.catalog.cache_root", lambda: tmp_path / "cache")
+        monkeypatch.setattr("jat_pipeline.importers.catalog.cache_root", lambda: tmp_path / "cache")
         yield state
         server.shutdown()
 

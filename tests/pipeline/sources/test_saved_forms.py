@@ -160,6 +160,6 @@ def test_a_total_row_is_no_node(part, ingest):
 @pytest.mark.parametrize("row", ["NaN,3", "(id),(id)", "#DIV/0!,3"])
 def test_a_stray_word_among_numbered_nodes_is_not_taken_for_one(row, ingest):
     edges = save("e", between_lines(csv(EDGES.map(lambda name: name[1:])), row + "\n"))
-    with pytest.raises(ValueError, match=r"line 10: .* is not a whole number"):
+    with pytest.raises(ValueError, match=r"line 10, .* is not a whole number"):
         ingest(edges)
     assert ingest(edges, unknown_nodes="add").facts["nodes"] == 121

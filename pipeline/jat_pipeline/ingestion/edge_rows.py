@@ -1,0 +1,130 @@
+"""An edge table's rows in the engine, as the file has them, and the join of their two ends to the nodes."""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+
+from jat_pipeline.errors import InputError
+from jat_pipeline.ingestion.ids import id_text
+from jat_pipeline.ingestion.node_list import NodeList
+from jat_pipeline.runtime.arrow import TEXT
+from jat_pipeline.runtime.limits import check_limit
+from jat_pipeline.runtime.memory import blocks_of, let_go
+from jat_pipeline.tables.cells import as_text, flags, is_dated, is_list, is_numeric, is_text, plain
+from jat_pipeline.tables.table import Column, Table
+
+_SAMPLE_ROWS = 50_000
+
+
+class EdgeRows:
+    """The table `name` has these `columns` of the file as c0, c1 and so on, and its `rowid` is the file's row."""
+
+    def __init__(self, table: Table, columns: Sequence[str]) -> None:
+        self.table = table
+        self.engine = table.context.engine
+        self.cells = {column: f"c{number}" for number, column in enumerate(columns)}
+        self.name = self.engine.load(self._batches())
+        self.count: int = self.engine.value(f"SELECT count(*) FROM {self.name}")
+        check_limit("edges", self.count, table.path)
+        self.spacing = 1 + self.count // _SAMPLE_ROWS
+
+    def _batches(self) -> Iterator[pa.Table]:
+        names = list(self.cells.values())
+        is_empty = True
+        for batch in self.table.batches(list(self.cells)) if self.table.names and names else ():
+            is_empty = False
+            yield pa.table([_loadable(plain(column)) for column in batch.columns], names)
+        if is_empty:
+            yield pa.table({name: pa.array([], TEXT) for name in names or ["c0"]})
+
+    def column(self, name: str, where: str = "true") -> Column:
+        """The cells of the rows that meet an SQL condition, in the file's order."""
+        values, rows = self.engine.query(f"SELECT {self.cells[name]}, rowid FROM {self.name} WHERE {where}").columns
+        return Column(name, plain(values), self.table, plain(rows))
+
+    def sample(self, name: str) -> Column:
+        return self.column(name, f"hash(rowid) % {self.spacing} = 0")
+
+
+def _loadable(values: pa.Array) -> pa.Array:
+    """The engine gives durations, times of day and the like back in other types, so they go in as text."""
+    kind = values.type
+    is_common = is_text(values) or is_numeric(kind) or is_dated(kind) or pa.types.is_boolean(kind)
+    return values if is_common or pa.types.is_nested(kind) or "binary" in str(kind) else as_text(values)
+
+
+class End:
+    """The sources or the targets of an edge table."""
+
+    def __init__(self, rows: EdgeRows, name: str) -> None:
+        self.rows = rows
+        self.name = name
+        self._cell = rows.cells[name]
+        self._in_sample = f"hash(rowid) % {rows.spacing} = 0"
+        if is_list(self.sampled_ids.values):
+            raise InputError(f"{self.sampled_ids.at(0)} holds lists. Give one row for each edge.")
+
+    @cached_property
+    def sampled_ids(self) -> Column:
+        return self._distinct(self._in_sample)
+
+    @cached_property
+    def all_ids(self) -> Column:
+        return self.sampled_ids if self.rows.spacing == 1 else self._distinct("true")
+
+    @cached_property
+    def nodes(self) -> np.ndarray:
+        """Each row's node among those of its kind, once `join_ends` has run. It is -1 for a row that is dropped."""
+        blocks = blocks_of(np.broadcast_to(np.int32(-1), self.rows.count))
+        return self.rows.engine.mapped((block for (block,) in blocks), np.int32)
+
+    def _distinct(self, where: str, **tables: pa.Table) -> Column:
+        """Each different cell once, at the row where it first stands."""
+        values, rows = self.rows.engine.query(
+            f"SELECT {self._cell}, min(rowid) AS row FROM {self.rows.name} WHERE {where} GROUP BY ALL ORDER BY row",
+            **tables,
+        ).columns
+        return Column(self.name, plain(values), self.rows.table, plain(rows))
+
+    def unmatched_ids(self, nodes: NodeList) -> Column:
+        """Join the cells that spell a listed node exactly, and return the others for a closer look.
+
+        A sample of all the ids comes with them, since it shows how the column was written.
+        """
+        if nodes.listed_in is None or self.rows.spacing == 1:
+            return self.all_ids
+        if self.assign(nodes.ids, np.arange(len(nodes), dtype=np.int32), f"{self._cell}::VARCHAR") == self.rows.count:
+            return self.sampled_ids.take(np.arange(0))
+        is_known = f"coalesce({self._cell}::VARCHAR IN (FROM known), false)"
+        return self._distinct(f"{self._in_sample} OR NOT {is_known}", known=pa.table({"id": nodes.ids}))
+
+    def assign(self, ids: pa.Array, nodes: np.ndarray, cell: str | None = None) -> int:
+        """Give the rows that have these ids their nodes. Returns the number of those rows."""
+        engine, count = self.rows.engine, 0
+        known = engine.load([pa.table({"id": ids, "node": nodes})])
+        query = f"SELECT edges.rowid, node FROM {self.rows.name} AS edges JOIN {known} ON id = {cell or self._cell}"
+        for rows, found in engine.batches(query):
+            self.nodes[rows] = found
+            count += len(rows)
+        engine.query(f"DROP TABLE {known}")
+        let_go(self.nodes)
+        return count
+
+
+def ids_of(columns: Sequence[Column]) -> pa.Array:
+    """The different ids in these columns, as text."""
+    return pa.concat_arrays([id_text(column.values, column.at) for column in columns]).drop_null().unique()
+
+
+def join_ends(ends: Sequence[End], nodes: NodeList) -> None:
+    """Join the ends of one table at which this kind of node stands."""
+    columns = [end.unmatched_ids(nodes) for end in ends]
+    if nodes.context.data.unknown_nodes != "drop":
+        for column in columns:
+            is_empty = flags(id_text(column.values, column.at).is_null())
+            column.refuse(is_empty, "has no id. Fill it in, or set data.unknown_nodes to drop, which drops such rows.")
+    if any(len(column.values) for column in columns):
+        for end, column, found in zip(ends, columns, nodes.join(columns), strict=True):
+            end.assign(column.values, found)

@@ -1,0 +1,141 @@
+"""One table's edges in the engine: between numbered nodes, cast by the schema, and in the file's order."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from jat_pipeline.artifacts.schema import ColumnType, TableSchema, TypeName, node_table
+from jat_pipeline.errors import InputError
+from jat_pipeline.ingestion.edge_rows import EdgeRows
+from jat_pipeline.ingestion.typed_columns import as_vectors
+from jat_pipeline.runtime.memory import blocks_of
+from jat_pipeline.tables.casting import NAMED_MISFITS, cast_sql
+from jat_pipeline.tables.cells import plain
+from jat_pipeline.tables.inference import type_of
+from jat_pipeline.tables.table import Column
+
+SEEN = "source <> target AND period = 0"  # The edges that training may see.
+
+
+class EdgeTable:
+    """The engine's table `name` has `row`, `source`, `target`, `period` and each attribute that has been cast.
+
+    An edge's `period` is 0 until a split by time sets it.
+    """
+
+    def __init__(
+        self,
+        rows: EdgeRows,
+        title: str,
+        kinds: tuple[str, str],
+        ends: tuple[str, str] | None,
+        attributes: list[str],
+        declared: Mapping[str, Any] | None = None,
+    ) -> None:
+        """`ends` are the two columns, if they have names. `declared` are any types that the format gives."""
+        self.rows = rows
+        self.title = title
+        self.kinds = kinds
+        self.ends = ends
+        self.context = rows.table.context
+        self.engine = rows.engine
+        self.samples = {name: rows.sample(name) for name in attributes}
+        self.declared: Mapping[str, TypeName] = declared or {}
+        self.directed: bool | None = None  # As the format says.
+        self.is_adjacency = False
+        self.time_column: str | None = None  # The one that dates each edge, if a setting needed it.
+        self.name = ""
+
+    def join(self, sources: np.ndarray, targets: np.ndarray, kinds: Mapping[str, slice]) -> None:
+        """Take each row's nodes within their kinds, or -1 to drop it. `kinds` says where each kind's nodes stand."""
+        starts = [np.int32(kinds[kind].start) for kind in self.kinds]
+
+        def blocks() -> Iterator[pa.Table]:
+            done = 0
+            for first, second in blocks_of(sources, targets):
+                kept = np.flatnonzero((first >= 0) & (second >= 0))
+                ends = [
+                    nodes[kept].astype(np.int32) + start for nodes, start in zip((first, second), starts, strict=True)
+                ]
+                yield pa.table(
+                    [done + kept, *ends, np.zeros(len(kept), np.int8)], ["row", "source", "target", "period"]
+                )
+                done += len(first)
+
+        self.name = self.engine.load(blocks())
+        if dropped := len(sources) - self.count():
+            self.context.note(f"Dropped {dropped:,} edge(s) with an end that is unknown or empty.")
+        if not self.samples:
+            self.engine.query(f"DROP TABLE {self.rows.name}")
+
+    def rebuild(self, query: str, **tables: pa.Table) -> None:
+        """Replace the table by the result of a query, which must keep the rows in order."""
+        self.engine.query(f"CREATE OR REPLACE TABLE {self.name} AS {query}", **tables)
+
+    def drop(self) -> None:
+        self.engine.query(f"DROP TABLE {self.name}; DROP TABLE IF EXISTS {self.rows.name}")
+
+    def count(self, where: str = "true") -> int:
+        return self.engine.value(f"SELECT count(*) FROM {self.name} WHERE {where}")
+
+    def type_of(self, name: str, wanted: TypeName | None = None) -> ColumnType:
+        return type_of(self.samples[name], wanted, default=self.declared.get(name))
+
+    def cast(self, types: Mapping[str, ColumnType]) -> None:
+        """Add these columns of the file to the table, under their names in `rows.cells`, unless they are there.
+
+        Numbers and times are as `cast_sql` gives them, and names stay as they are.
+        """
+        present = self.engine.connection.table(self.name).columns
+        values, vectors = [], {}
+        for name, kind in types.items():
+            if (cell := self.rows.cells[name]) in present:
+                continue
+            if kind.type == "vector":  # Arrow reads their many prints, so such a column passes through memory.
+                vectors[cell] = as_vectors(self.rows.column(name))
+            elif kind.type == "category":
+                values.append(cell)
+            else:
+                values.append(f"{cast_sql(cell, self.samples[name].values.type, kind)} AS {cell}")
+        if values:
+            self._add(f"SELECT {', '.join(values)} FROM {self.rows.name}")
+        if vectors:
+            self._add("FROM vectors", vectors=pa.table(vectors))
+
+    def _add(self, query: str, **tables: pa.Table) -> None:
+        """Add the columns of a query that has a row for each of the file's."""
+        self.engine.query(f"CREATE TABLE added AS {query}", **tables)
+        is_whole = self.count() == self.rows.count
+        self.rebuild(
+            f"FROM {self.name} "
+            + ("POSITIONAL JOIN added" if is_whole else "JOIN added ON added.rowid = row ORDER BY row")
+        )
+        self.engine.query("DROP TABLE added")
+
+    def first_cells(self, name: str, where: str) -> Column:
+        """The first few cells, as the file has them, of the edges that meet a condition."""
+        rows = self.engine.query(f"SELECT row FROM {self.name} WHERE {where} LIMIT {NAMED_MISFITS}")[0].to_pylist()
+        return self.rows.column(name, f"rowid IN {rows}" if rows else "false")
+
+    def sample(self, value: str, where: str, most: int) -> pa.Array:
+        """An SQL value for about `most` of the edges that meet a condition, or for all if they are fewer."""
+        spacing = 1 + self.count(where) // most
+        return plain(
+            self.engine.query(f"SELECT {value} FROM {self.name} WHERE {where} AND hash(row) % {spacing} = 0")[0]
+        )
+
+    def find(self, wanted: str, setting: str) -> str:
+        """The attribute that a setting names."""
+        if (name := self.rows.table.find(wanted, setting)) not in self.samples:
+            raise InputError(
+                f"Column {name!r} of {self.rows.table.path} holds an end of the edges, and cannot describe them too."
+            )
+        return name
+
+    def schema(self) -> TableSchema:
+        links = dict(zip(self.ends or (), map(node_table, self.kinds), strict=False))
+        return TableSchema(
+            dialect=self.rows.table.dialect, links=links, time=self.time_column, columns=self.context.types
+        )

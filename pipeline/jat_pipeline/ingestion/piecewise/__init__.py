@@ -1,1 +1,0 @@
-"""Ingesting edge tables in pieces, as tasks, so that no process holds all the edges."""

@@ -1,1 +1,0 @@
-"""Joining edges, nodes, features and labels by their ids."""

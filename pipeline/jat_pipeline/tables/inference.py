@@ -1,0 +1,189 @@
+"""Inferring each column's type, once. The user's settings come first, then a model's schema, and then the content."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from jat_pipeline.artifacts.schema import ColumnType, TypeName
+from jat_pipeline.errors import InputError
+from jat_pipeline.tables import names
+from jat_pipeline.tables.casting import cast_numbers
+from jat_pipeline.tables.cells import all_match, as_text, is_text, matches, plain
+from jat_pipeline.tables.list_cells import as_list_cells
+from jat_pipeline.tables.numbers import infer_number
+from jat_pipeline.tables.table import Column
+from jat_pipeline.tables.times import fits, infer_dates, infer_unit
+
+SAMPLE_ROWS = 50_000
+_FEWEST_TEXTS, _MANY = 6, 20
+_DAYS_OF_THIS_CENTURY = 36_526, 50_000  # As a spreadsheet numbers them, up to 2036.
+_WORDS = {"number": "numbers", "boolean": "true or false", "time": "times", "vector": "vectors", "tags": "lists"}
+
+
+def declared_type(column: Column) -> TypeName | None:
+    """The type that `data.types` gives a column, or one of the settings that are short for it."""
+    data = column.table.context.data
+    declared: dict[str, TypeName] = {
+        **dict.fromkeys(data.date_format if isinstance(data.date_format, dict) else (), "time"),
+        **dict.fromkeys(data.categorical_columns, "category"),
+        **dict.fromkeys(data.text_columns or (), "text"),
+        **dict.fromkeys(data.ignore_columns, "ignore"),
+        **(data.types or {}),  # type: ignore[dict-item]
+    }
+    return column.chosen_in(declared)
+
+
+def type_of(
+    column: Column, wanted: TypeName | None = None, seen: np.ndarray | None = None, default: TypeName | None = None
+) -> ColumnType:
+    """The column's entry in the schema, which is made on the first call.
+
+    `wanted` is the type that the column's part needs, `seen` marks the rows that training may see, and
+    `default` is the type that the file's format declares.
+    """
+    types = column.table.context.types
+    if column.name not in types or wanted not in (None, types[column.name].type):
+        stored = column.stored_type
+        wanted = wanted or (stored.type if stored else declared_type(column) or default)
+        types[column.name] = _spelling(column, wanted) if wanted else _infer(column, seen)
+    return types[column.name]
+
+
+def _infer(whole: Column, seen: np.ndarray | None) -> ColumnType:
+    column = whole.spaced(SAMPLE_ROWS)
+    values = column.values
+    if (lists := as_list_cells(values, column.at)) is not None and not pa.types.is_nested(lists.type.value_type):
+        return ColumnType(type="tags" if _are_tags(lists) else "vector")
+    if lists is not None or pa.types.is_nested(values.type) or "binary" in str(values.type):
+        return ColumnType(type="ignore")
+    if dates := infer_dates(column):
+        return dates
+    if _are_booleans(column):
+        return ColumnType(type="boolean")
+    if number := infer_number(column):
+        are_postcodes = is_text(values) and _starts_with_zero(values) and all_match(values, r"^\d+$")
+        if not are_postcodes:
+            return _number_or_time(column, number)
+    is_prose = whole.table.context.data.text_columns is None and _is_free_text(whole, seen)
+    return ColumnType(type="text" if is_prose else "category")
+
+
+def _spelling(whole: Column, wanted: TypeName) -> ColumnType:
+    """The spelling of a column whose type is settled. One in which hardly a cell has that type is refused."""
+    column, stored = whole.spaced(SAMPLE_ROWS), whole.stored_type
+    holds_lists = wanted in ("number", "category") and as_list_cells(column.values, column.at, bare=False) is not None
+    if holds_lists and not stored:
+        return ColumnType(type="vector" if wanted == "number" else "tags")
+    if wanted not in ("number", "boolean", "time"):
+        return ColumnType(type=wanted)
+    if column.values.null_count == len(column.values):
+        return stored or ColumnType(type=wanted, unit="date" if wanted == "time" else None)
+    kind = None if holds_lists else _time(column) if wanted == "time" else _number_or_boolean(column, wanted)
+    numbers, misfits = cast_numbers(column, kind) if kind else (np.empty(0), column.values.is_valid().to_numpy(False))
+    is_lost = misfits.sum() > (2 if stored else 0) and not (
+        kind and (fits(column, kind) if stored else np.isfinite(numbers).any())
+    )
+    if kind is None or is_lost:
+        then = ", as in training" if stored else ""
+        fix = "Write dates as 2024-02-01, or set data.date_format." if wanted == "time" else "Correct the column."
+        index = int(misfits.argmax())
+        raise InputError(
+            f"{column.at(index)} must hold {_WORDS[wanted]}{then}, and has {column.values[index].as_py()!r}. {fix}"
+        )
+    return kind
+
+
+def _number_or_boolean(column: Column, wanted: TypeName) -> ColumnType | None:
+    return ColumnType(type="boolean") if wanted == "boolean" or _are_booleans(column) else infer_number(column, True)
+
+
+def _time(column: Column) -> ColumnType | None:
+    stored = column.stored_type
+    was_dated = stored is not None and stored.unit != "plain"
+    if (stored is None or was_dated) and (dates := infer_dates(column)):
+        return dates
+    if (number := infer_number(column)) is None:
+        return stored or ColumnType(type="time", unit="date")
+    if was_dated:
+        return infer_unit(column, number, may_be_days=stored is not None and stored.unit == "spreadsheet") or stored
+    may_be_days = declared_type(column) == "time" and not names.is_a_time_name(column.name)
+    return (None if stored else infer_unit(column, number, may_be_days)) or _plain_time(number)
+
+
+def _plain_time(number: ColumnType) -> ColumnType:
+    return number.model_copy(update={"type": "time", "unit": "plain"})
+
+
+def _number_or_time(column: Column, number: ColumnType) -> ColumnType:
+    """An amount may be as large as a Unix time, so the name decides. Only edges are dated in units of the user's."""
+    table, name = column.table, column.name
+    if names.may_name_a_time(name):
+        if dates := infer_unit(column, number):
+            return dates
+        is_time = table.holds_edges and (names.is_a_time_name(name) or are_years(cast_numbers(column, number)[0]))
+        return _plain_time(number) if is_time else number
+    if names.rules_out_a_time(name) or table.context.data.edge_time_column is not None:
+        return number
+    numbers = cast_numbers(column, number)[0]
+    if table.holds_edges and np.nanmax(numbers, initial=0) >= 1e8 and (dates := infer_unit(column, number)):
+        if table.has_header:
+            table.context.note(f"{name!r} is read as Unix times. If it holds amounts, set data.types {name}=number.")
+        return dates
+    if len(numbers) >= _MANY and _all_within(numbers, *_DAYS_OF_THIS_CENTURY):
+        table.context.note(
+            f"{name!r} is read as numbers. If they are a spreadsheet's days, set data.types {name}=time."
+        )
+    return number
+
+
+def _all_within(numbers: np.ndarray, low: float, high: float) -> bool:
+    return low <= np.fmin.reduce(numbers, initial=np.inf) <= np.fmax.reduce(numbers, initial=-np.inf) <= high
+
+
+def are_years(numbers: np.ndarray) -> bool:
+    return _all_within(numbers, 1800, 2200)
+
+
+def _starts_with_zero(text: pa.Array) -> bool:
+    return bool(pc.any(pc.starts_with(text, "0")).as_py()) and bool(matches(text, r"^0\d").any())
+
+
+def _are_booleans(column: Column) -> bool:
+    """Whether the cells are words for true and false, but for one in a hundred. Zeros and ones alone are numbers."""
+    values = column.values
+    if pa.types.is_boolean(values.type):
+        return True
+    if not is_text(values) or len(distinct := values.unique()) > _MANY:
+        return False
+    if {"true", "t", "yes", "y", "false", "f", "no", "n"}.isdisjoint(pc.utf8_lower(as_text(distinct)).to_pylist()):
+        return False
+    numbers, misfits = cast_numbers(column, ColumnType(type="boolean"))
+    has_both = len(values) >= _MANY and np.nanmin(numbers) < np.nanmax(numbers)
+    return bool(misfits.sum() <= (max(1, len(values) // 100) if has_both else 0))
+
+
+def _are_tags(lists: pa.Array) -> bool:
+    """Lists of words are tags, and so are whole numbers in lists of several lengths."""
+    items = plain(lists.flatten())[:100_000]
+    if is_text(items) and not all_match(items, r"(?i)^[-+\d.e]+$|^-?(nan|inf)$"):
+        return True
+    same_length = len(pc.unique(pc.list_value_length(lists).drop_null())) == 1
+    return not same_length and all_match(as_text(items), r"^-?\d+$")
+
+
+def _is_free_text(column: Column, seen: np.ndarray | None) -> bool:
+    """Whether the cells mostly differ and are no ids, or are many different sentences."""
+    if not is_text(column.values):
+        return False
+    values = column.values if seen is None else column.values.filter(seen)
+    filled = as_text(values[:: max(1, len(values) // 20_000)]).drop_null()
+    distinct = pc.unique(filled)
+    mostly_differ = 2 * len(distinct) > len(filled)
+    if len(distinct) < (_FEWEST_TEXTS if mostly_differ else _MANY):
+        return False
+    are_sentences = matches(distinct, r"\pL\S*(\s+\S+){3}|[\p{Han}\p{Hiragana}\p{Thai}]{8}").mean() > 0.5
+    if are_sentences or not mostly_differ or len(distinct) < _MANY or names.is_named_like_id(column.name):
+        return bool(are_sentences)
+    letters = pc.replace_substring_regex(distinct, r"(?i)\b(0x)?[\da-f]{8,}\b|[\d\pP\s]", "")
+    are_codes = matches(distinct, r"(?i)^[\da-f-]{8,}$").mean() > 0.9
+    return not are_codes and len(pc.unique(letters)) > min(0.1 * len(distinct), _MANY) + 1

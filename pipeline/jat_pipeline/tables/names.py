@@ -1,0 +1,61 @@
+"""What a column's name says about it, where its content alone cannot decide."""
+
+import re
+
+from jat_pipeline.runtime.spelling import fold, words_of
+
+_AMOUNT_WORDS = "price|amount|amt|cost|count|age|total|revenue|sales|income|score|num|days|duration|quantity|spend"
+_AMOUNT_WORDS += "|views|clicks|orders|citations|size"
+# These are no evidence about a label, which may well be a class called `value`.
+_MONEY_WORDS = "value|balance|sum|volume|fee|salary|paid|payment|cents|bytes|weight|qty"
+_DATE_WORDS = "date|timestamp|datetime"
+_TIME_WORDS = "time|ts|year|at|when|epoch"
+_EVENT_WORDS = "day|created|updated|modified|booked|joined|opened|closed|posted|sent|received|ordered|shipped"
+_EVENT_WORDS += "|delivered|settled|registered|started|ended|seen|born|dob"
+_TIME_NAMES = "(edge)?(time|timestamp|date|datetime|day|week|year|ts|t|step|timestep|when)"
+
+
+def has_word(name: str, pattern: str) -> bool:
+    return any(re.fullmatch(pattern, word) for word in words_of(name))
+
+
+def is_row_counter(name: str) -> bool:
+    return name.startswith(("(column", "Unnamed:", "__index_level_"))
+
+
+def is_named_like_id(name: str) -> bool:
+    return fold(name) in ("node", "nodeid", "vertex") or has_word(name, "id|uuid|guid|key")
+
+
+def noun_of(name: str) -> list[str]:
+    """What a column of ids is about: ["movie"] for `movieId`, `movie_ids` and `movies`."""
+    words = [word for word in words_of(name) if word not in ("id", "ids", "idx", "key", "name") and word.isalpha()]
+    return [re.sub(r"(?<=\w{4})id$|(?<=\w{2}[^s])s$", "", word) for word in words]
+
+
+def names_a_quantity(name: str) -> bool:
+    return has_word(name, _AMOUNT_WORDS)
+
+
+def rules_out_a_time(name: str) -> bool:
+    """Whether the name is that of an amount or an id, whose numbers may be as large as Unix times by chance."""
+    return names_a_quantity(name) or has_word(name, _MONEY_WORDS) or is_named_like_id(name)
+
+
+def names_a_date(name: str) -> bool:
+    """Whether it is like `order_date` or `booked`, and not like `amount_booked` or `amount_per_day`."""
+    return is_a_date_name(name) or (has_word(name, _EVENT_WORDS) and not rules_out_a_time(name))
+
+
+def is_a_date_name(name: str) -> bool:
+    return has_word(name, _DATE_WORDS)
+
+
+def may_name_a_time(name: str) -> bool:
+    """Whether it has a word of time. `call_time` does, and is a length of time unless its values say otherwise."""
+    return names_a_date(name) or is_a_time_name(name) or has_word(name, _TIME_WORDS)
+
+
+def is_a_time_name(name: str) -> bool:
+    """Whether the whole name is like `time` or `step`, under which any numbers are times."""
+    return re.fullmatch(_TIME_NAMES, fold(name)) is not None
