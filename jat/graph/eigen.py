@@ -4,9 +4,6 @@ from functools import partial
 
 import numpy as np
 from scipy.sparse import csr_array
-from scipy.sparse.linalg import ArpackNoConvergence, eigsh
-
-from jat.graph.subspace import leading_subspace
 
 _DENSE_UP_TO = 400
 _BLOCKS_FROM = 20_000
@@ -28,6 +25,8 @@ def leading_eigenpairs(
     if size <= max(_DENSE_UP_TO, 2 * count + 1):
         found, basis = np.linalg.eigh(matrix.toarray())
     elif size >= max(_BLOCKS_FROM, 4 * count) and not by_size and tolerance >= _BLOCKS_REACH:
+        from jat.graph.subspace import leading_subspace
+
         found, basis = leading_subspace(matrix, count, tolerance)
     else:
         found, basis = _by_lanczos(matrix, count, by_size, tolerance)
@@ -40,6 +39,8 @@ def leading_eigenpairs(
 
 def _by_lanczos(matrix: csr_array, count: int, by_size: bool, tolerance: float) -> tuple[np.ndarray, np.ndarray]:
     """A long ring's leading eigenvalues are all but equal. Parting them takes minutes, and any mixture will do."""
+    from scipy.sparse.linalg import ArpackNoConvergence, eigsh  # Most commands never need it, and it loads slowly.
+
     start = np.random.default_rng(0).standard_normal(matrix.shape[0]).astype(matrix.dtype)
     solve = partial(eigsh, matrix, count, which="LM" if by_size else "LA", v0=start)
     try:

@@ -138,7 +138,8 @@ def predict(
     with _call(source, preset, config, settings, nodes=nodes, features=features, labels=labels) as call:
         path, choices, runner, objects = call
         stored = StoredModel(Folder.at(model), runner.cache, positive_label=choices.given.data.positive_label)
-        folder, given = Folder.at(out), Folder.at(path)
+        folder = Folder.at(out)
+        given = Folder.at(path)
         if stored.description.positive_is_unclear and choices.given.predict.ranks:
             raise InputError(WHICH_CLASS)
         check_ours(folder, PredictionsManifest)
@@ -191,7 +192,8 @@ def run(
         ingested = ingesting.ingest(
             path, root / "graph", choices, runner, overwrite, check=partial(resolve, choices), objects=objects
         )
-        graph, solved = StoredGraph(root / "graph", runner.cache), None
+        graph = StoredGraph(root / "graph", runner.cache)
+        solved = None
         if needs_coefficients(choices.given):
             solved = StageResult._of(solving.solve(graph, root / "coefficients", choices, runner, overwrite, objects))
         coefficients = _coefficients(solved, runner)

@@ -39,18 +39,18 @@ def test_a_task(recipe, own, monkeypatch):
 
 
 def test_a_kind_of_column(recipe, monkeypatch):
-    monkeypatch.setattr(encoders, "ENCODERS", [recipe("A kind of column").Size, *encoders.ENCODERS])
+    monkeypatch.setattr(encoders, "ENCODERS", [recipe("A kind of column").PathDepth, *encoders.ENCODERS])
     edges, nodes = user_tables()
-    nodes, sizes = nodes[["paper", "topic"]], np.arange(120) % 5
+    nodes, depths = nodes[["paper", "topic"]], 1 + np.arange(120) % 4
     settings = QUICK | {"data.label_column": "topic"}
-    run = jat_pipeline.run(edges, "run", nodes=nodes.assign(file=[b"x" * n for n in sizes]), settings=settings)
-    assert run.graph.facts["columns"]["file"] == "its size"
-    later = jat_pipeline.predict(run.model, edges, "later", nodes=nodes.assign(file=[b"xx" * n for n in sizes]))
-    assert stored(later.graph).features()[:, 0].tolist() == (2 * sizes / 4).tolist()
+    run = jat_pipeline.run(edges, "run", nodes=nodes.assign(file=["/x" * n for n in depths]), settings=settings)
+    assert run.graph.facts["columns"]["file"] == "its depth"
+    later = jat_pipeline.predict(run.model, edges, "later", nodes=nodes.assign(file=["/x/y" * n for n in depths]))
+    assert stored(later.graph).features()[:, 0].tolist() == (2 * depths / 4).tolist()
 
 
 def test_a_file_format(recipe, ingest, monkeypatch):
-    monkeypatch.setattr("jat_pipeline.sources.locate.FORMATS", [recipe("A file format")])
+    monkeypatch.setattr("jat_pipeline.importers.formats.FINDERS", [recipe("A file format").find])
     Path("tree.parents").write_text("0\n0\n0\n2\n")
     graph = understood(ingest("tree.parents", labels={0: "a", 3: "b"}))
     assert graph["edges"] == both_ways([(1, 0), (2, 0), (3, 2)])

@@ -16,6 +16,11 @@ class EdgeColumn(Record):
     marks_empty: bool = False
     dated: bool = False
 
+    @property
+    def size(self) -> int:
+        """How many of an edge's values it counts as."""
+        return max(self.width, len(self.levels))
+
     def attributes(self, as_of: float | None = None) -> list[Attribute]:
         names = [self.column] if self.width == 1 else [f"{self.column}[{n}]" for n in range(self.width)]
         return [ATTRIBUTES[self.kind](name, self.levels, self.marks_empty, as_of) for name in names]
@@ -32,9 +37,10 @@ class EdgeTransform(Record):
     columns: list[EdgeColumn]
     ends_in_order: bool = False  # Directed, though each edge ran from the lower id to the higher, or the reverse.
 
-    def table(self, ends: np.ndarray, values: np.ndarray, as_of: float | None = None) -> EdgeTable:
-        """Ages count from `as_of`, or else from each column's latest time."""
-        attributes = [attribute for column in self.columns for attribute in column.attributes(as_of)]
+    def table(self, ends: np.ndarray, values: np.ndarray, as_of: dict[str, float] | None = None) -> EdgeTable:
+        """A column's ages count from its entry in `as_of`, or else from its latest time."""
+        presents = as_of or {}
+        attributes = [each for column in self.columns for each in column.attributes(presents.get(column.column))]
         return EdgeTable(self.name, self.directed, self.parallel, attributes, ends, values)
 
 

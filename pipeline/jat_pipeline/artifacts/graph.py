@@ -230,7 +230,7 @@ class StoredGraph(Artifact[GraphManifest]):
         for number, transform in enumerate(transforms or self.description.edges or ()):
             ends, values = (self.array(edge_array_name(number, part)) for part in ("ends", "values"))
             if view == WHOLE:
-                tables.append(transform.table(ends, values, self.description.as_of))
+                tables.append(transform.table(ends, values, self.description.as_of.get(transform.name)))
             else:
                 known = self.array(edge_array_name(number, "periods")) <= INDUCTIVE_VIEWS.index(view)
                 tables.append(transform.table(ends[:, known], values[:, known]))

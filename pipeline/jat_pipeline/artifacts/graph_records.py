@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from pydantic import ConfigDict
+from pydantic import ConfigDict, Field
 
 from jat.tasks.labels import ClassName
 from jat.tasks.task import LabelScale
@@ -101,7 +101,7 @@ class GraphDescription(Record):
     norm_width: int  # The columns that a row norm covers.
     carried_settings: Values  # For reading a later graph.
     source_schema: Schema = Schema()
-    as_of: float | None = None  # The present that `data.as_of` gave, from which the edges' ages count.
+    as_of: dict[str, dict[str, float]] = Field(default_factory=dict)  # `data.as_of`, by edge table and time column.
     label_scale: LabelScale | None = None  # For regression.
     edges: list[EdgeTransform] | None = None
     wide_columns: list[tuple[int, int]] | None = None  # Ranges of features that get no bins.

@@ -19,7 +19,8 @@ def landmarks_of(graph: StoredGraph) -> Landmarks:
         return np.sort(random.choice(count, min(count, most), replace=False, shuffle=False))
 
     entries = sample(len(topology.indices))
-    first, second = np.searchsorted(topology.indptr, entries, "right") - 1, topology.indices[entries]
+    first = np.searchsorted(topology.indptr, entries, "right") - 1
+    second = topology.indices[entries]
     first, second = np.unique(np.sort([first, second], axis=0), axis=1)
     nodes = sample(graph.facts.nodes, _SAMPLE if graph.is_sparse else min(_SAMPLE, _MOST_CELLS // graph.facts.features))
     classes = np.full(len(nodes), -1)

@@ -22,7 +22,9 @@ METRICS = "_metrics.json"
 BASELINES = "_baselines.safetensors"
 RANKED = "ranked.parquet"
 CSV = "predictions.csv"
-MODEL, NETWORK = "Model", "Network"  # Their names among the baselines' scores.
+# These are their names among the baselines' scores.
+MODEL = "Model"
+NETWORK = "Network"
 
 
 def shown(score: float, decimals: int = 4) -> str:

@@ -65,7 +65,8 @@ def _settings_help(sections: Sequence[str]) -> str:
     return "\n".join(["Settings come from defaults, then --preset, then --config, then these flags.", *lines])
 
 
-def _build() -> _Parser:
+def _build(asked: str) -> _Parser:
+    """Only the command that is `asked` for gets the list of settings in its help, which takes a while to lay out."""
     parser = _Parser(
         prog="jat",
         description="Node classification with Graph Joint Attention Networks. Try: jat run demo --out runs/demo",
@@ -78,7 +79,7 @@ def _build() -> _Parser:
             name,
             help=summary,
             description=summary,
-            epilog=_settings_help(sections) if sections else None,
+            epilog=_settings_help(sections) if sections and name == asked else None,
             formatter_class=argparse.RawDescriptionHelpFormatter,
             allow_abbrev=False,
         )
@@ -153,7 +154,7 @@ def _warn_of_repeat(key: str, first: str, last: str) -> None:
 
 
 def parse_arguments(words: Sequence[str]) -> argparse.Namespace:
-    parser = _build()
+    parser = _build(words[0] if words else "")
     if words and not words[0].startswith("-") and words[0] not in COMMANDS:
         raise InputError(f"There is no command {words[0]!r}.{nearest(words[0], COMMANDS)} See `jat --help`.")
     rest, settings = _take_settings(words)

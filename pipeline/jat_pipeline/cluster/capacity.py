@@ -11,7 +11,8 @@ import yaml
 
 from jat_pipeline.cluster.ray_internals import autoscaler_flags
 
-RESERVED, FOR_GPU_WORK = "jat/reserved", "gpu"  # A node label, and its value.
+RESERVED = "jat/reserved"  # A node label.
+FOR_GPU_WORK = "gpu"  # Its value.
 
 
 @dataclass(frozen=True)

@@ -23,7 +23,8 @@ class Age(Encoder):
     A cycle that training has not seen go round twice is left out: it would only be the date again.
     """
 
-    KIND, DEPENDS_ON_MOMENT = "age", True
+    KIND = "age"
+    DEPENDS_ON_MOMENT = True
 
     latest: float
     scaling: list[float]
@@ -80,12 +81,11 @@ class Age(Encoder):
 
     def titles(self) -> list[Title]:
         name = self.column
-        cycles = [Title.of_part(f"{name}'s {cycle}") for cycle in self.cycles for _ in range(2)]
-        return [
-            Title(name, f"{name} early", f"{name} late"),
-            *cycles,
-            *[Title(name, f"{name} empty")] * self.marks_empty,
-        ]
+        titles = [Title(name, f"{name} early", f"{name} late")]
+        titles += [Title.of_part(f"{name}'s {cycle}") for cycle in self.cycles for _ in ("sine", "cosine")]
+        if self.marks_empty:
+            titles.append(Title(name, f"{name} empty"))
+        return titles
 
     def profiles(self, title: str, cells: Cells, transformed: Matrix) -> Profiles:
         ages = (self._now(cells) - cells.numbers[:, 0]) / DAY

@@ -32,9 +32,11 @@ class Category(Encoder):
     def text(cls, cells: Cells) -> tuple[pa.Array, np.ndarray]:
         """Every name, and the row that it stands in."""
         if is_list(cells.values):
-            names, rows = cells.values.flatten(), pc.list_parent_indices(cells.values).to_numpy()
+            names = cells.values.flatten()
+            rows = pc.list_parent_indices(cells.values).to_numpy()
         else:
-            names, rows = cells.values, np.arange(len(cells.values))
+            names = cells.values
+            rows = np.arange(len(cells.values))
         return pc.utf8_normalize(pc.replace_substring(names, "\u00a0", " "), "NFC"), rows
 
     @classmethod
@@ -81,7 +83,8 @@ class Category(Encoder):
         return [Title(self.column, f"{self.column} = {level}") for level in self.levels]
 
     def profiles(self, title: str, cells: Cells, transformed: Matrix) -> Profiles:
-        (text, rows), count = self.text(cells), len(cells.values)
+        (text, rows) = self.text(cells)
+        count = len(cells.values)
         blank = count - np.count_nonzero(np.bincount(rows[flags(text.is_valid())]))
         return {title: ColumnProfile.of_names(self.levels, self.places(text.drop_null()), count, int(blank))}
 
@@ -89,7 +92,9 @@ class Category(Encoder):
 class Tags(Category):
     """Lists of names."""
 
-    KIND, MOST_LEVELS, MARKS_PRESENCE = "tags", 20_000, True
+    KIND = "tags"
+    MOST_LEVELS = 20_000
+    MARKS_PRESENCE = True
 
     @classmethod
     def objection(cls, cells: Cells, seen: np.ndarray) -> str | None:

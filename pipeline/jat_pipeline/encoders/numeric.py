@@ -36,7 +36,10 @@ class _Numeric(Encoder):
         return numbers.shape[1] <= _WIDEST_CHECKED and any(map(check.copied_by_numbers, numbers[check.nodes].T))
 
     def titles(self) -> list[Title]:
-        return self.value_titles() + [Title(self.column, f"{self.column} empty")] * self.marks_empty
+        titles = self.value_titles()
+        if self.marks_empty:
+            titles.append(Title(self.column, f"{self.column} empty"))
+        return titles
 
     def value_titles(self) -> list[Title]:
         return [Title.of_number(self.column)]
@@ -50,7 +53,8 @@ class _Numeric(Encoder):
 
 
 class Boolean(_Numeric):
-    KIND, MARKS_PRESENCE = "boolean", True
+    KIND = "boolean"
+    MARKS_PRESENCE = True
 
     @classmethod
     def suits(cls, cells: Cells) -> bool:
@@ -92,7 +96,8 @@ class Number(_Numeric):
 
     @classmethod
     def objection(cls, cells: Cells, seen: np.ndarray) -> str | None:
-        name, filled = cells.name, cls.filled(cells, seen)
+        name = cells.name
+        filled = cls.filled(cells, seen)
         if reason := common_objection(name, filled, seen.sum()):
             return reason
         numbers = filled.to_numpy()
@@ -106,13 +111,16 @@ class Number(_Numeric):
     def fit(cls, cells: Cells, seen: np.ndarray) -> Self:
         numbers = cells.numbers[seen]
         center, spread, mean, deviation = robust_scaling(numbers).tolist()
-        name, marks = cells.name, bool(np.isnan(numbers).any())
+        name = cells.name
+        marks = bool(np.isnan(numbers).any())
         fitted = {"center": center, "spread": spread, "mean": mean, "deviation": deviation}
         return cls(column=name, kind=cls.KIND, marks_empty=marks, **fitted)
 
     def transform(self, cells: Cells) -> tuple[Matrix, str]:
-        numbers, center = cells.numbers, np.array(self.center)
-        empty, width = np.isnan(numbers), len(center)
+        numbers = cells.numbers
+        center = np.array(self.center)
+        empty = np.isnan(numbers)
+        width = len(center)
         if numbers.shape[1] != width and not empty.all():
             raise InputError(
                 f"Column {cells.name!r} has {numbers.shape[1]} numbers a cell, and had {width} in training."

@@ -9,7 +9,8 @@ from jat_pipeline.runtime.memory import in_blocks, rows_of
 from jat_pipeline.tables.present import DAY
 
 Profiles = dict[str, ColumnProfile]
-_MOST_COLUMNS, _MOST_CELLS = 256, 2**22
+_MOST_COLUMNS = 256
+_MOST_CELLS = 2**22
 
 
 def of_matrix(title: str, matrix: Matrix) -> Profiles:
@@ -32,10 +33,14 @@ def of_matrix(title: str, matrix: Matrix) -> Profiles:
 
 def of_edges(transform: EdgeTransform, values: np.ndarray) -> Profiles:
     """`values` is [attributes, E]."""
-    profiles, start = Profiles(), 0
+    profiles = Profiles()
+    start = 0
     for column in transform.columns:
-        title = f"edge column {column.column!r}" + f" of {transform.name}" * bool(transform.name)
-        profiles |= _of_edge_column(title, column, values[start : (start := start + column.width)])
+        title = f"edge column {column.column!r}"
+        if transform.name:
+            title += f" of {transform.name}"
+        profiles |= _of_edge_column(title, column, values[start : start + column.width])
+        start += column.width
     return profiles
 
 

@@ -51,7 +51,8 @@ def _terms(text: str, with_parts: bool) -> Iterator[str]:
 class Text(Encoder):
     """(1 + log of a term's count) x idf, in rows of unit length."""
 
-    KIND, IS_WIDE = "text", True
+    KIND = "text"
+    IS_WIDE = True
 
     with_parts: bool
     terms: list[str]
@@ -71,9 +72,11 @@ class Text(Encoder):
         sample = _plain(text[:: 1 + int(lengths.sum()) * (4 if with_parts else 1) // _MOST_CHARACTERS_TO_FIT])
         fitted = TfidfVectorizer(analyzer=partial(_terms, with_parts=with_parts), min_df=2, max_features=_MOST_TERMS)
         try:
-            terms, idf = fitted.fit(sample).get_feature_names_out().tolist(), fitted.idf_.round(5).tolist()
+            terms = fitted.fit(sample).get_feature_names_out().tolist()
+            idf = fitted.idf_.round(5).tolist()
         except ValueError:  # No term occurs twice.
-            terms, idf = [], []
+            terms = []
+            idf = []
         return cls(column=cells.name, kind=cls.KIND, with_parts=with_parts, terms=terms, idf=idf)
 
     def transform(self, cells: Cells) -> tuple[Matrix, str]:
@@ -87,9 +90,9 @@ class Text(Encoder):
         tfidf.idf_ = np.array(self.idf, np.float32)
         blocks = (_plain(text[start : start + _ROWS_AT_ONCE]) for start in range(0, len(text), _ROWS_AT_ONCE))
         matrix = sparse.csr_array(sparse.vstack([tfidf.transform(block) for block in blocks]))
-        words = f"text: TF-IDF of {len(self.terms):,} words{' and parts of words' * self.with_parts}"
+        words = f"text: TF-IDF of {len(self.terms):,} words{' and parts of words' if self.with_parts else ''}"
         blank = np.count_nonzero(np.diff(matrix.indptr) == 0)
-        return matrix, words + f"; {blank:,} cells have none of them" * bool(blank)
+        return matrix, f"{words}; {blank:,} cells have none of them" if blank else words
 
     def copies_labels(self, cells: Cells, check: LeakCheck) -> bool:
         return has_copying_terms(cells, check)

@@ -50,7 +50,8 @@ def _embed(name: str, texts: list[str]) -> np.ndarray:
 class Embedding(Encoder):
     """Rows of unit length; an empty cell is zero. The text model stays where it is, and is known by its `probe`."""
 
-    KIND, IS_WIDE = "text-model", True
+    KIND = "text-model"
+    IS_WIDE = True
 
     model: str
     probe: list[float]
@@ -66,7 +67,8 @@ class Embedding(Encoder):
         return cls(column=cells.name, kind=cls.KIND, model=name, probe=_embed(name, [_PROBE])[0].tolist())
 
     def transform(self, cells: Cells) -> tuple[Matrix, str]:
-        name, width = cells.text_model or self.model, len(self.probe)
+        name = cells.text_model or self.model
+        width = len(self.probe)
         if len(probe := _embed(name, [_PROBE])[0]) != width or probe @ self.probe < 0.999:
             raise InputError(
                 f"The text model {name} is not the one that training used, {self.model}. Set data.text_model to that."
@@ -75,7 +77,8 @@ class Embedding(Encoder):
         texts = encoded.dictionary
         check_memory(4 * width * (len(texts) + len(encoded)), f"The embeddings of {cells.name!r}")
         lengths = pc.utf8_length(texts).to_numpy()
-        order, vectors = np.argsort(lengths, kind="stable"), np.zeros((len(texts) + 1, width), np.float32)
+        order = np.argsort(lengths, kind="stable")
+        vectors = np.zeros((len(texts) + 1, width), np.float32)
         log(f"embedding {len(texts):,} texts of {cells.name!r}")
         with Progress("text", float(lengths.sum())) as progress:
             for start in range(0, len(texts), _TEXTS_AT_ONCE):

@@ -18,7 +18,9 @@ from jat_pipeline.settings.schema import Values
 from jat_pipeline.storage.folder import Folder
 from jat_pipeline.storage.records import Record
 
-_DEEP, _NO_C, _NO_STRUCTURE = "deep", "deep (without C)", "deep (no structure)"
+_DEEP = "deep"
+_NO_C = "deep (without C)"
+_NO_STRUCTURE = "deep (no structure)"
 _STRUCTURE = {_DEEP: "all", _NO_C: "without-c", _NO_STRUCTURE: "none"}
 _DEEP_PAIRS = [(_DEEP, _NO_STRUCTURE), (_DEEP, _NO_C)]
 _ZERO_C = {"JAT-I (C = 0)": "implicit", "JAT-E (C = 0)": "explicit"}
@@ -65,7 +67,8 @@ def compare(source: str, out: Folder | None, choices: Choices, seeds: int = 5, o
     with tempfile.TemporaryDirectory(prefix="jat-") as scratch:
         workbench = Workbench(source, out or Folder.at(scratch), choices, runner, overwrite)
         models: list[str] = []
-        deep_pairs, paper_pairs = [], []
+        deep_pairs = []
+        paper_pairs = []
         if resolve(choices, workbench.graph.facts.traits).model.network == DEEP.name:
             models += _STRUCTURE
             deep_pairs = _DEEP_PAIRS
@@ -126,8 +129,10 @@ def verdict(differences: list[Difference], lower_is_better: bool = False) -> str
         higher = better != lower_is_better
         return " and ".join(pair.model for pair in pairs if (pair.low > 0 if higher else pair.high < 0))
 
-    helped, hurt = clearly(better=True, against_gat=False), clearly(better=False, against_gat=False)
-    ahead, behind = clearly(better=True, against_gat=True), clearly(better=False, against_gat=True)
+    helped = clearly(better=True, against_gat=False)
+    hurt = clearly(better=False, against_gat=False)
+    ahead = clearly(better=True, against_gat=True)
+    behind = clearly(better=False, against_gat=True)
     if helped and hurt:
         structure = f"Structure helps {helped} and hurts {hurt}."
     elif helped:

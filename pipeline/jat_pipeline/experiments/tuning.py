@@ -27,9 +27,12 @@ from jat_pipeline.runtime import progress
 from jat_pipeline.runtime.code import code_hash
 from jat_pipeline.storage.records import Record
 
-COMPLETE, STOPPED, DIVERGED = "complete", "stopped", "diverged"
+COMPLETE = "complete"
+STOPPED = "stopped"
+DIVERGED = "diverged"
 # A trial reports after each eighth of its epochs. The worse half stops at a quarter, and again at a half.
-_REPORTS, _GRACE = 8, 2
+_REPORTS = 8
+_GRACE = 2
 _SECONDS_TO_START = 60
 _QUIET_TUNE = {
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",

@@ -13,7 +13,8 @@ from jat_pipeline.ingestion.edge_table import SEEN, EdgeTable
 from jat_pipeline.runtime.arrow import TEXT
 from jat_pipeline.tables.cells import as_integers
 
-_FORWARD, _BACKWARD = pair_sql(), pair_sql("target", "source")
+_FORWARD = pair_sql()
+_BACKWARD = pair_sql("target", "source")
 _UNORDERED = pair_sql("least(source, target)", "greatest(source, target)")
 
 
@@ -83,7 +84,8 @@ class Listing:
 
     def arrays(self, directed: bool, with_periods: bool, turned: bool = False) -> EdgeArrays:
         """The edges of all periods, without loops, as they are stored. `turned` makes the ends change places."""
-        engine, kept = self.table.engine, self.table.engine.new_name()
+        engine = self.table.engine
+        kept = self.table.engine.new_name()
         if directed:
             engine.query(f"CREATE VIEW {kept} AS FROM {self.table.name} WHERE source <> target")
         else:

@@ -33,6 +33,7 @@ class ReadColumn:
     fitted: EdgeColumn
     values: list[str]  # The SQL of each number that is stored.
     treatment: str  # In words.
+    as_of: float | None = None  # `data.as_of` on the scale of a column of times.
 
 
 def clean_value(table: EdgeTable, name: str, kind: ColumnType) -> str:
@@ -44,7 +45,7 @@ def clean_value(table: EdgeTable, name: str, kind: ColumnType) -> str:
         note_misfits(table.first_cells(name, f"NOT isfinite({cell})"), misfits, kind)
     if kind.type != "time":
         return f"CASE WHEN isfinite({cell}) THEN {cell} END"
-    latest = read_present(table.samples[name], kind, is_required=name == table.time_column)
+    latest = read_present(table.samples[name], kind)
     if latest is None:
         times = table.sample(cell, f"isfinite({cell})", _ROWS_TO_FIT).to_numpy()
         latest = latest_plausible(times, kind.unit != "plain")
@@ -81,20 +82,23 @@ def read_column(table: EdgeTable, name: str, kind: ColumnType, value: str, fitte
     """`value` is what `clean_value` gave for the column `name`."""
     if fitted.kind == "category":
         return _read_levels(table, value, fitted)
-    values, words = [value], fitted.kind
+    values = [value]
+    words = fitted.kind
     if kind.type == "vector":
         width = table.engine.value(f"SELECT max(len({value})) FILTER (isfinite({value}[1])) FROM {table.name}")
         if width not in (None, fitted.width):
             raise InputError(f"Edge column {name!r} has {width} number(s) a cell, and had {fitted.width} in training.")
         values = [f"nullif({value}[{index + 1}], 'nan')" for index in range(fitted.width)]
         words = f"vector of {fitted.width}" if fitted.width > 1 else words
+    as_of = None
     if fitted.kind == "time":
-        now = read_present(table.samples[name], kind) or table.engine.value(f"SELECT max({value}) FROM {table.name}")
+        as_of = read_present(table.samples[name], kind)
+        now = table.engine.value(f"SELECT max({value}) FROM {table.name}") if as_of is None else as_of
         if now is not None:
             words += f": age at {np.datetime64(int(now), 's') if fitted.dated else f'{now:g}'}"
     if empty := table.count(f"({values[0]}) IS NULL"):
         words += f"; {empty:,} empty"
-    return ReadColumn(fitted, values, words)
+    return ReadColumn(fitted, values, words, as_of)
 
 
 def _read_levels(table: EdgeTable, cell: str, fitted: EdgeColumn) -> ReadColumn:

@@ -1,7 +1,5 @@
 """Which two columns of an edge table are its ends."""
 
-from collections.abc import Sequence
-
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -25,22 +23,31 @@ _NEVER_ENDS |= {"relation", "label", "value", "index"}
 def attribute_columns(table: Table, ends: tuple[str, str]) -> list[str]:
     """The columns beside the ends that are worth loading."""
     data = table.context.data
-    names = [name for name in table.names if name not in ends and not is_row_counter(name)]
+    wanted = [*named_columns(table, "edge_columns"), *named_columns(table, "edge_time_column")]
+    if clash := [name for name in wanted if name in ends]:
+        raise InputError(
+            f"Column {clash[0]!r} of {table.path} holds an end of the edges, and cannot describe them too."
+        )
+    names = [name for name in table.names if name in wanted or not (name in ends or is_row_counter(name))]
     if data.edge_columns is None or data.valid_from or data.as_of:
         return names
-    wanted = {table.lookup(name) for name in (*data.edge_columns, data.edge_time_column) if name}
     if ignored := [name for name in names if name not in wanted]:
         table.context.note(f"Edge columns ignored: {listed(ignored)}.")
     return [name for name in names if name in wanted]
 
 
-def is_none(names: Sequence[str | None], table: Table) -> bool:
-    """Whether a setting that names columns says `none`."""
-    return len(names) == 1 and (names[0] or "").lower() == "none" and table.lookup("none") is None
+def named_columns(table: Table, setting: str) -> list[str]:
+    """The columns that a setting names, which may say `none`."""
+    given = getattr(table.context.data, setting) or ()
+    names = [given] if isinstance(given, str) else given
+    if [name.lower() for name in names] == ["none"] and table.lookup("none") is None:
+        return []
+    return [table.find(name, setting) for name in names]
 
 
 def choose_ends(table: Table, nodes: Table | None) -> tuple[str, str]:
-    context, data = table.context, table.context.data
+    context = table.context
+    data = table.context.data
     given = [
         table.lookup(name) if setting in context.optional else table.find(name, setting)
         for setting in ("source_column", "target_column")

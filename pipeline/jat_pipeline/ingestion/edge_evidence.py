@@ -14,7 +14,8 @@ from jat.training.scaling import squeezed, squeezing
 from jat_pipeline.artifacts.edges import EdgeArrays, EdgeTransform
 from jat_pipeline.runtime.memory import let_go
 
-_EDGES_AT_ONCE, _MOST_EDGES = 2**22, 2**21
+_EDGES_AT_ONCE = 2**22
+_MOST_EDGES = 2**21
 _LEAST_GAIN = 0.02
 _FEWEST_NODES = 50  # With edges at one end. Among fewer, one of the many aggregates could match by chance.
 
@@ -37,9 +38,11 @@ class EdgeEvidence:
             return []
         check = LeakCheck.on(self.labels, self._affordable(self.train))
         ends, values = self._edges_of(check.nodes, arrays, TRAIN)
-        found, start = [], 0
+        found = []
+        start = 0
         for column in transform.columns:
-            own, start = values[start : start + column.width], start + column.width
+            own = values[start : start + column.width]
+            start += column.width
             for owners in ends:
                 edges = np.flatnonzero(owners >= 0)
                 rows, firsts, groups = np.unique(owners[edges], return_index=True, return_inverse=True)
@@ -85,7 +88,8 @@ class EdgeEvidence:
         """The ends and the values of the nodes' edges up to that period. An end is an index into `nodes`, or -1."""
         indices = np.full(len(self.degrees), -1, np.int32)
         indices[nodes] = np.arange(len(nodes))
-        ends, values = [], []
+        ends = []
+        values = []
         for start in range(0, max(arrays.ends.shape[1], 1), _EDGES_AT_ONCE):
             block = slice(start, start + _EDGES_AT_ONCE)
             found = indices[arrays.ends[:, block]]
@@ -100,6 +104,6 @@ class EdgeEvidence:
 
 
 def _aggregates(transform: EdgeTransform, ends: np.ndarray, values: np.ndarray, count: int) -> np.ndarray:
-    """Of `count` nodes. All the others are lumped together as one more, whose row is dropped."""
+    """The aggregates of `count` nodes. All the others are lumped together as one more, whose row is dropped."""
     no_edges = Graph(np.zeros(count + 2, np.int64), np.empty(0, np.int32))
     return EdgeSummaries(no_edges, [transform.table(np.where(ends < 0, count, ends), values)]).aggregates()[:count]

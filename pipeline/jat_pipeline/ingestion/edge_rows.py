@@ -29,6 +29,7 @@ class EdgeRows:
         self.count: int = self.engine.value(f"SELECT count(*) FROM {self.name}")
         check_limit("edges", self.count, table.path)
         self.spacing = 1 + self.count // _SAMPLE_ROWS
+        self.in_sample = f"hash(rowid) % {self.spacing} = 0"
 
     def _batches(self) -> Iterator[pa.Table]:
         names = list(self.cells.values())
@@ -39,17 +40,15 @@ class EdgeRows:
         if is_empty:
             yield pa.table({name: pa.array([], TEXT) for name in names or ["c0"]})
 
-    def column(self, name: str, where: str = "true") -> Column:
+    def columns(self, names: Sequence[str], where: str = "true") -> dict[str, Column]:
         """The cells of the rows that meet an SQL condition, in the file's order."""
-        values, rows = self.engine.query(f"SELECT {self.cells[name]}, rowid FROM {self.name} WHERE {where}").columns
-        return Column(name, plain(values), self.table, plain(rows))
-
-    def sample(self, name: str) -> Column:
-        return self.column(name, f"hash(rowid) % {self.spacing} = 0")
+        cells = ", ".join(["rowid", *(self.cells[name] for name in names)])
+        rows, *found = map(plain, self.engine.query(f"SELECT {cells} FROM {self.name} WHERE {where}").columns)
+        return {name: Column(name, values, self.table, rows) for name, values in zip(names, found, strict=True)}
 
 
 def _loadable(values: pa.Array) -> pa.Array:
-    """The engine gives durations, times of day and the like back in other types, so they go in as text."""
+    """The engine gives times of day and the like back in other types, so they go in as text."""
     kind = values.type
     is_common = is_text(values) or is_numeric(kind) or is_dated(kind) or pa.types.is_boolean(kind)
     return values if is_common or pa.types.is_nested(kind) or "binary" in str(kind) else as_text(values)
@@ -62,13 +61,12 @@ class End:
         self.rows = rows
         self.name = name
         self._cell = rows.cells[name]
-        self._in_sample = f"hash(rowid) % {rows.spacing} = 0"
         if is_list(self.sampled_ids.values):
             raise InputError(f"{self.sampled_ids.at(0)} holds lists. Give one row for each edge.")
 
     @cached_property
     def sampled_ids(self) -> Column:
-        return self._distinct(self._in_sample)
+        return self._distinct(self.rows.in_sample)
 
     @cached_property
     def all_ids(self) -> Column:
@@ -98,11 +96,12 @@ class End:
         if self.assign(nodes.ids, np.arange(len(nodes), dtype=np.int32), f"{self._cell}::VARCHAR") == self.rows.count:
             return self.sampled_ids.take(np.arange(0))
         is_known = f"coalesce({self._cell}::VARCHAR IN (FROM known), false)"
-        return self._distinct(f"{self._in_sample} OR NOT {is_known}", known=pa.table({"id": nodes.ids}))
+        return self._distinct(f"{self.rows.in_sample} OR NOT {is_known}", known=pa.table({"id": nodes.ids}))
 
     def assign(self, ids: pa.Array, nodes: np.ndarray, cell: str | None = None) -> int:
         """Give the rows that have these ids their nodes. Returns the number of those rows."""
-        engine, count = self.rows.engine, 0
+        engine = self.rows.engine
+        count = 0
         known = engine.load([pa.table({"id": ids, "node": nodes})])
         query = f"SELECT edges.rowid, node FROM {self.rows.name} AS edges JOIN {known} ON id = {cell or self._cell}"
         for rows, found in engine.batches(query):

@@ -7,7 +7,6 @@ import numpy as np
 import pyarrow as pa
 
 from jat_pipeline.artifacts.schema import ColumnType, TableSchema, TypeName, node_table
-from jat_pipeline.errors import InputError
 from jat_pipeline.ingestion.edge_rows import EdgeRows
 from jat_pipeline.ingestion.typed_columns import as_vectors
 from jat_pipeline.runtime.memory import blocks_of
@@ -28,7 +27,6 @@ class EdgeTable:
     def __init__(
         self,
         rows: EdgeRows,
-        title: str,
         kinds: tuple[str, str],
         ends: tuple[str, str] | None,
         attributes: list[str],
@@ -36,12 +34,12 @@ class EdgeTable:
     ) -> None:
         """`ends` are the two columns, if they have names. `declared` are any types that the format gives."""
         self.rows = rows
-        self.title = title
         self.kinds = kinds
         self.ends = ends
         self.context = rows.table.context
+        self.title = self.context.title
         self.engine = rows.engine
-        self.samples = {name: rows.sample(name) for name in attributes}
+        self.samples = rows.columns(attributes, rows.in_sample)
         self.declared: Mapping[str, TypeName] = declared or {}
         self.directed: bool | None = None  # As the format says.
         self.is_adjacency = False
@@ -89,12 +87,13 @@ class EdgeTable:
         Numbers and times are as `cast_sql` gives them, and names stay as they are.
         """
         present = self.engine.connection.table(self.name).columns
-        values, vectors = [], {}
+        values = []
+        vectors = {}
         for name, kind in types.items():
             if (cell := self.rows.cells[name]) in present:
                 continue
             if kind.type == "vector":  # Arrow reads their many prints, so such a column passes through memory.
-                vectors[cell] = as_vectors(self.rows.column(name))
+                vectors[cell] = as_vectors(self.rows.columns([name])[name])
             elif kind.type == "category":
                 values.append(cell)
             else:
@@ -117,7 +116,7 @@ class EdgeTable:
     def first_cells(self, name: str, where: str) -> Column:
         """The first few cells, as the file has them, of the edges that meet a condition."""
         rows = self.engine.query(f"SELECT row FROM {self.name} WHERE {where} LIMIT {NAMED_MISFITS}")[0].to_pylist()
-        return self.rows.column(name, f"rowid IN {rows}" if rows else "false")
+        return self.rows.columns([name], f"rowid IN {rows}" if rows else "false")[name]
 
     def sample(self, value: str, where: str, most: int) -> pa.Array:
         """An SQL value for about `most` of the edges that meet a condition, or for all if they are fewer."""
@@ -125,14 +124,6 @@ class EdgeTable:
         return plain(
             self.engine.query(f"SELECT {value} FROM {self.name} WHERE {where} AND hash(row) % {spacing} = 0")[0]
         )
-
-    def find(self, wanted: str, setting: str) -> str:
-        """The attribute that a setting names."""
-        if (name := self.rows.table.find(wanted, setting)) not in self.samples:
-            raise InputError(
-                f"Column {name!r} of {self.rows.table.path} holds an end of the edges, and cannot describe them too."
-            )
-        return name
 
     def schema(self) -> TableSchema:
         links = dict(zip(self.ends or (), map(node_table, self.kinds), strict=False))

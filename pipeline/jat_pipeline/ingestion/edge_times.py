@@ -8,7 +8,7 @@ import pyarrow as pa
 from jat.tasks.splits import TEST
 from jat_pipeline.artifacts.schema import ColumnType
 from jat_pipeline.errors import InputError, listed
-from jat_pipeline.ingestion.edge_ends import is_none
+from jat_pipeline.ingestion.edge_ends import named_columns
 from jat_pipeline.ingestion.edge_table import EdgeTable
 from jat_pipeline.ingestion.source import Source
 from jat_pipeline.runtime.spelling import fold
@@ -17,17 +17,16 @@ from jat_pipeline.tables.casting import cast_numbers
 from jat_pipeline.tables.context import Context
 from jat_pipeline.tables.inference import are_years, declared_type
 from jat_pipeline.tables.present import EARLIEST_DATE, cutoffs_of, read_present, refuse_undated
-from jat_pipeline.tables.times import AmbiguousDatesError, read_moment
+from jat_pipeline.tables.times import AmbiguousDatesError, infer_unit, read_moment
 
 _FIX = "Set data.edge_time_column to the one that says when each edge came to be, or to none."
 _UNLIKELY, _POSSIBLE, _LIKELY = range(3)
 
 
-def drop_later_edges(source: Source, context: Context) -> float | None:
-    """Leave out the edges after `data.as_of`, and return that moment on their scale."""
+def drop_later_edges(source: Source, context: Context) -> None:
+    """Leave out the edges after `data.as_of`."""
     if context.data.as_of is None:
-        return None
-    present = None
+        return
     for table in source.edges:
         if dated := _cast_times(table, source):
             name, kind, cell = dated
@@ -35,7 +34,6 @@ def drop_later_edges(source: Source, context: Context) -> float | None:
             if later := table.count(f"{cell} > {present}"):
                 context.note(f"Left out {later:,} edge(s) of {table.rows.table.path.name} that come after data.as_of.")
                 table.rebuild(f"FROM {table.name} WHERE {cell} <= {present}")
-    return present
 
 
 def node_periods(source: Source, context: Context, inductive: bool) -> np.ndarray | None:
@@ -108,15 +106,11 @@ def _cast_times(table: EdgeTable, source: Source) -> tuple[str, ColumnType, str]
     return name, kind, cell
 
 
-def named_time_column(table: EdgeTable) -> str | None:
-    wanted = table.context.data.edge_time_column
-    return None if wanted is None or is_none([wanted], table.rows.table) else table.find(wanted, "edge_time_column")
-
-
 def _time_column(table: EdgeTable, source: Source) -> str | None:
-    context, path = table.context, table.rows.table.path
+    context = table.context
+    path = table.rows.table.path
     if context.data.edge_time_column is not None:
-        return named_time_column(table)
+        return next(iter(named_columns(table.rows.table, "edge_time_column")), None)
     as_the_nodes = source.claimed.get("time_column") or context.data.time_column or context.stored.time or ""
     if same := [name for name in table.samples if fold(name) == fold(as_the_nodes) and table.rows.table.has_header]:
         return same[0]
@@ -135,7 +129,8 @@ def _time_column(table: EdgeTable, source: Source) -> str | None:
 
 def _likelihood(table: EdgeTable, name: str) -> int:
     """How likely a column is to say when each edge came to be. The user is asked about one that is only possible."""
-    column, data = table.samples[name], table.context.data
+    column = table.samples[name]
+    data = table.context.data
     try:
         kind = table.type_of(name)
     except AmbiguousDatesError:
@@ -149,7 +144,11 @@ def _likelihood(table: EdgeTable, name: str) -> int:
     if kind.type != "number":  # Times in a spelling that nothing here reads must not let training see the future.
         return _POSSIBLE if names.is_a_time_name(name) or names.is_a_date_name(name) else _UNLIKELY
     numbers = cast_numbers(column, kind)[0]
-    if data.valid_from is None or data.test_from is None or names.rules_out_a_time(name) or np.isnan(numbers).all():
+    if names.rules_out_a_time(name) or np.isnan(numbers).all():
+        return _UNLIKELY
+    if infer_unit(column, kind):
+        return _POSSIBLE
+    if data.valid_from is None or data.test_from is None:
         return _UNLIKELY
     if are_years(numbers) and read_moment(data.valid_from, column.table.context) is not None:
         return _LIKELY

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 
 import pyarrow as pa
 
@@ -10,15 +11,15 @@ from jat_pipeline.artifacts.schema import ColumnType
 from jat_pipeline.errors import InputError, listed, nearest
 from jat_pipeline.ingestion.direction import Listing
 from jat_pipeline.ingestion.edge_columns import MOST_VALUES, ReadColumn, clean_value, fit_column, read_column
-from jat_pipeline.ingestion.edge_ends import is_none
+from jat_pipeline.ingestion.edge_ends import named_columns
 from jat_pipeline.ingestion.edge_evidence import EdgeEvidence
 from jat_pipeline.ingestion.edge_table import EdgeTable
-from jat_pipeline.ingestion.edge_times import named_time_column
 from jat_pipeline.ingestion.screening import COPIES_LABELS
 from jat_pipeline.ingestion.source import Source
 from jat_pipeline.runtime.spelling import fold
 from jat_pipeline.tables.inference import declared_type
 
+_NO_ROOM = f"an edge has room for {MOST_VALUES} values (data.edge_columns chooses them)"
 _USABLE_TYPES = ("number", "boolean", "time", "category", "vector")
 
 
@@ -27,6 +28,7 @@ class PreparedTable:
     transform: EdgeTransform
     facts: EdgeTableFacts
     arrays: EdgeArrays | None  # It is None if the adjacency says all that the table does.
+    as_of: dict[str, float]  # `data.as_of` on the scale of each column of times.
     copies: list[str] = field(default_factory=list)  # The columns that were left out as copies of the label.
 
 
@@ -53,7 +55,8 @@ class EdgeFitter:
             is_plain = is_alone and not (transform.directed or transform.parallel or transform.columns)
             return None if is_plain else listing.arrays(transform.directed, self.inductive)
 
-        stored, copies = arrays(), []
+        stored = arrays()
+        copies = []
         if stored and table.context.data.edge_columns is None:
             copies = self.evidence.copying_columns(transform, stored)
         if copies:
@@ -62,7 +65,9 @@ class EdgeFitter:
             transform = transform.model_copy(update={"columns": [column.fitted for column in columns]})
             treatments |= dict.fromkeys(copies, f"left out: {COPIES_LABELS}")
             stored = arrays()
-        return PreparedTable(transform, _facts(transform, table, direction, treatments), stored, copies)
+        return PreparedTable(
+            transform, _facts(transform, table, direction, treatments), stored, _presents(columns), copies
+        )
 
     def _with_direction(self, directed: EdgeTransform, listing: Listing, pairs: int) -> tuple[EdgeTransform, str]:
         """Return the transform with its direction kept or dropped, and which and why in words."""
@@ -90,26 +95,27 @@ class EdgeFitter:
 
     def _fit_columns(self, table: EdgeTable) -> tuple[list[ReadColumn], dict[str, str]]:
         """Return the columns that are used, in the order of their names, and what was done with every column."""
-        chosen = table.context.data.edge_columns or ()
-        named = [] if is_none(chosen, table.rows.table) else [table.find(name, "edge_columns") for name in chosen]
+        named = named_columns(table.rows.table, "edge_columns")
         found = {name: self._type_or_reason(table, name, name in named) for name in table.samples}
         types = {name: kind for name, kind in found.items() if isinstance(kind, ColumnType)}
-        table.cast(types)
         treatments = {name: f"left out: {reason}" for name, reason in found.items()}
         columns = []
         room = MOST_VALUES
-        for name, kind in types.items():
-            value = clean_value(table, name, kind)
-            fitted = fit_column(table, name, kind, value, name in named)
-            if isinstance(fitted, EdgeColumn) and (size := max(fitted.width, len(fitted.levels))) > room:
-                reason = f"an edge has room for {MOST_VALUES} values (data.edge_columns chooses them)"
-                fitted = _unless_insisted(name, reason, name in named)
-            if isinstance(fitted, str):
+        for number, (name, kind) in enumerate(types.items()):
+            fitted: EdgeColumn | str = _NO_ROOM
+            if room:
+                if number % MOST_VALUES == 0:  # One pass casts many columns, but a wide table has far more than fit.
+                    table.cast(dict(islice(types.items(), number, number + MOST_VALUES)))
+                value = clean_value(table, name, kind)
+                fitted = fit_column(table, name, kind, value, name in named)
+            if isinstance(fitted, EdgeColumn) and fitted.size <= room:
+                columns.append(read_column(table, name, kind, value, fitted))
+                treatments[name] = columns[-1].treatment
+                room -= fitted.size
+            elif room and isinstance(fitted, str):
                 treatments[name] = f"left out: {fitted}"
-                continue
-            columns.append(read_column(table, name, kind, value, fitted))
-            treatments[name] = columns[-1].treatment
-            room -= size
+            else:
+                treatments[name] = f"left out: {_unless_insisted(name, _NO_ROOM, name in named)}"
         return sorted(columns, key=lambda column: fold(column.fitted.column)), treatments
 
     def _type_or_reason(self, table: EdgeTable, name: str, insisted: bool) -> ColumnType | str:
@@ -120,7 +126,7 @@ class EdgeFitter:
             return "by the settings"
         if fold(name) in taken and table.rows.table.has_header and not insisted:
             return "named as the label or the split"
-        is_time = name in (table.time_column, named_time_column(table))
+        is_time = name in (table.time_column, *named_columns(table.rows.table, "edge_time_column"))
         try:
             kind = table.type_of(name, "time" if is_time else None)
         except InputError as error:
@@ -175,7 +181,7 @@ def _apply(table: EdgeTable, transform: EdgeTransform, ids: pa.Array) -> Prepare
     ours, theirs = ([fold(name) for name in ends or ()] for ends in (table.ends, transform.ends))
     arrays = listing.arrays(transform.directed, False, turned=reads_direction and bool(ours) and ours == theirs[::-1])
     direction = f"{'directed' if transform.directed else 'undirected'}, as in training"
-    return PreparedTable(transform, _facts(transform, table, direction, treatments), arrays)
+    return PreparedTable(transform, _facts(transform, table, direction, treatments), arrays, _presents(columns))
 
 
 def _has_lost_its_direction(listing: Listing, transform: EdgeTransform, ids: pa.Array) -> bool:
@@ -186,6 +192,10 @@ def _has_lost_its_direction(listing: Listing, transform: EdgeTransform, ids: pa.
 
 def _listing(table: EdgeTable, columns: list[ReadColumn]) -> Listing:
     return Listing(table, [value for column in columns for value in column.values])
+
+
+def _presents(columns: list[ReadColumn]) -> dict[str, float]:
+    return {column.fitted.column: column.as_of for column in columns if column.as_of is not None}
 
 
 def _title(name: str, kinds: tuple[str, str]) -> str:

@@ -105,7 +105,8 @@ def apply_transforms(
     nodes: NodeSet, transforms: Transforms, screened: Screened, moments: dict[str, Moment]
 ) -> Features:
     """Encode one kind's matrix and columns. `moments` are the ends of the earlier views, if training is inductive."""
-    matrix, width = nodes.matrix, transforms.matrix_width
+    matrix = nodes.matrix
+    width = transforms.matrix_width
     treatments = nodes.roles | {column.name: "left out: not used in training" for column in nodes.columns}
     features = Features([], transforms, treatments)
     if width and nodes.matrix_is_indices and isinstance(matrix, sparse.csr_array):
@@ -126,7 +127,8 @@ def apply_transforms(
 
     by_name = {fold(column.name): column for column in nodes.columns} | {c.name: c for c in nodes.columns}
     for transform in transforms.columns:
-        column, encoder = _column(transform.column, by_name), restored(transform)
+        column = _column(transform.column, by_name)
+        encoder = restored(transform)
         cells = screened.cells.pop(column.name, None) or typed(column, type_of(column))
         part, treatments[column.name] = encoder.transform(cells)
         features.profiles |= encoder.profiles(f"column {encoder.column!r}", cells, part)

@@ -1,13 +1,13 @@
 """Reading a graph that an importer gave, with any side files."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 from scipy import sparse
 
-from jat_pipeline.artifacts.schema import edge_table, node_table
 from jat_pipeline.errors import InputError, listed
 from jat_pipeline.importers.imported import ImportedEdges, ImportedGraph, ImportedNodes
 from jat_pipeline.ingestion import given_splits, labels
@@ -21,6 +21,8 @@ from jat_pipeline.ingestion.node_files import CLAIMS, NodeFiles, open_node_table
 from jat_pipeline.ingestion.node_list import NodeList
 from jat_pipeline.ingestion.source import NodeSet, Source
 from jat_pipeline.runtime.arrow import TEXT
+from jat_pipeline.runtime.spelling import fold
+from jat_pipeline.settings.schema import Data
 from jat_pipeline.tables.context import Context
 from jat_pipeline.tables.table import ArrowTable
 
@@ -53,7 +55,10 @@ def read_imported(graph: ImportedGraph, path: Path, files: Mapping[str, Input], 
         )
     for note in graph.notes:
         context.note(note)
-    tables = [_load_edges(edges, path, context) for edges in graph.edges]
+    tables = [
+        _load_edges(edges, path, context.for_edges(edges.name, _own_settings(edges, graph, data)))
+        for edges in graph.edges
+    ]
     if data.time_column and ("" not in graph.nodes or any(each.rows.table.lookup(data.time_column) for each in tables)):
         context = context.may_lack("time_column")
     # Edges that name their ends by id belong to a graph of one kind.
@@ -61,7 +66,7 @@ def read_imported(graph: ImportedGraph, path: Path, files: Mapping[str, Input], 
     source = Source({}, tables)
     for kind, nodes in graph.nodes.items():
         labelled = data.label_kind in (None, kind)
-        source.nodes[kind] = _read_nodes(nodes, path, files, ends, context.for_table(node_table(kind)), labelled)
+        source.nodes[kind] = _read_nodes(nodes, path, files, ends, context.for_nodes(kind), labelled)
     by_id = iter(ends)
     for table, edges in zip(tables, graph.edges, strict=True):
         indices = [end.nodes for end in next(by_id)] if _ENDS[0] in table.rows.cells else [edges.sources, edges.targets]
@@ -69,16 +74,22 @@ def read_imported(graph: ImportedGraph, path: Path, files: Mapping[str, Input], 
     return source
 
 
+def _own_settings(edges: ImportedEdges, graph: ImportedGraph, data: Data) -> Data:
+    """A setting may name a column that only the other relations have."""
+    foreign = {fold(name) for other in graph.edges for name in other.attributes} - set(map(fold, edges.attributes))
+    columns = data.edge_columns and tuple(name for name in data.edge_columns if fold(name) not in foreign)
+    time = "none" if fold(data.edge_time_column or "") in foreign else data.edge_time_column
+    return replace(data, edge_columns=columns, edge_time_column=time)
+
+
 def _load_edges(edges: ImportedEdges, path: Path, context: Context) -> EdgeTable:
     ends = (
         {} if isinstance(edges.sources, np.ndarray) else dict(zip(_ENDS, (edges.sources, edges.targets), strict=True))
     )
-    own = context.for_table(edge_table(edges.name))
-    table = ArrowTable(path, own, pa.table(ends | edges.attributes), lambda row: f"edge {row + 1:,}")
-    table.holds_edges = True
+    table = ArrowTable(path, context, pa.table(ends | edges.attributes), lambda row: f"edge {row + 1:,}")
     table.typed = not ends
     attributes = attribute_columns(table, _ENDS)
-    loaded = EdgeTable(EdgeRows(table, [*ends, *attributes]), edges.name, edges.kinds, None, attributes, edges.types)
+    loaded = EdgeTable(EdgeRows(table, [*ends, *attributes]), edges.kinds, None, attributes, edges.types)
     loaded.directed = edges.directed
     loaded.is_adjacency = edges.are_adjacency
     return loaded

@@ -7,7 +7,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from jat_pipeline.artifacts.schema import edge_table, node_table
 from jat_pipeline.errors import InputError, listed, nearest
 from jat_pipeline.ingestion.edge_ends import attribute_columns, choose_ends
 from jat_pipeline.ingestion.edge_rows import EdgeRows, End, ids_of, join_ends
@@ -35,7 +34,7 @@ def read_tables(files: Mapping[str, Input], context: Context) -> Source:
     settings = edge_settings(context.data)
     kinds = sorted({kind for each in settings for kind in each.kinds})
     _check_kinds(kinds, context)
-    contexts = {kind: context.for_table(node_table(kind)) for kind in kinds}
+    contexts = {kind: context.for_nodes(kind) for kind in kinds}
     tables = {
         kind: open_node_table(files[part], contexts[kind]) for kind in kinds if (part := nodes_part(kind)) in files
     }
@@ -84,11 +83,10 @@ def _check_kinds(kinds: list[str], context: Context) -> None:
 
 def _open_edges(file: Input, settings: EdgeSettings, nodes: dict[str, Table], context: Context) -> Table:
     data = settings.data
-    own = replace(context.for_table(edge_table(settings.name)), data=data)
+    own = context.for_edges(settings.name, data)
     if settings.path:  # What a model passes on is about the first table.
         own = replace(own, optional=frozenset())
     table = open_table(file, own, [data.source_column, data.target_column, *settings.kinds, *(data.edge_columns or ())])
-    table.holds_edges = True
     check_shape(table)
     table.settle_header("edges_header", nodes.get(settings.kinds[0]) or nodes.get(settings.kinds[1]))
     return table
@@ -99,7 +97,7 @@ def _load_edges(table: Table, settings: EdgeSettings, nodes: Table | None) -> tu
     attributes = attribute_columns(table, ends)
     rows = EdgeRows(table, [*ends, *attributes])
     named = ends if table.has_header and table.names else None
-    return EdgeTable(rows, settings.name, settings.kinds, named, attributes), (End(rows, ends[0]), End(rows, ends[1]))
+    return EdgeTable(rows, settings.kinds, named, attributes), (End(rows, ends[0]), End(rows, ends[1]))
 
 
 def _check_for_strays(ends: tuple[End, End]) -> None:

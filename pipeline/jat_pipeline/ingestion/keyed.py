@@ -67,7 +67,8 @@ class JsonTable(ArrowTable):
                 raise InputError(
                     f"{self.path}, {self.place(row)} must hold a list of feature indices, not {str(cell)[:40]}."
                 )
-        lengths, items = np.array([len(cell) for cell in self.cells]), np.array(list(chain(*self.cells)))
+        lengths = np.array([len(cell) for cell in self.cells])
+        items = np.array(list(chain(*self.cells)))
         same_length = lengths.min() == lengths.max() > 0
         if same_length and (items.dtype.kind == "f" or items.min() < 0 or (lengths[0] > 2 and items.max() <= 1)):
             return items.reshape(len(lengths), -1), False

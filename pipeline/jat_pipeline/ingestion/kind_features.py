@@ -34,7 +34,8 @@ def node_features(
         )
     by_kind = {}
     for kind, rows in source.rows.items():
-        nodes, moments = source.nodes[kind], _moments(graph, rows, context)
+        nodes = source.nodes[kind]
+        moments = _moments(graph, rows, context)
         if stored:
             screened = Screened()
             transforms = stored.kinds[kind] if stored.kinds else stored
@@ -82,7 +83,8 @@ def _commonest_bare(source: Source, graph: GraphContent, transforms: dict[str, T
 def _side_by_side(
     by_kind: dict[str, Features], transforms: Transforms, source: Source, graph: GraphContent
 ) -> Features:
-    features, count = Features([], transforms, {}), len(source.ids)
+    features = Features([], transforms, {})
+    count = len(source.ids)
     for kind, rows in source.rows.items():
         own = by_kind[kind]
         if scaling := own.transforms.matrix_scaling:
@@ -115,7 +117,8 @@ def _links(graph: Graph, linked: np.ndarray, kinds: np.ndarray) -> sparse.csr_ar
     present = np.flatnonzero(linked >= 0)
     pairs = graph.matrix()[linked[present]].tocoo()
     across = kinds[pairs.col] != kinds[linked[present[pairs.row]]]
-    rows, columns = np.append(pairs.col[across], linked[present]), np.append(present[pairs.row[across]], present)
+    rows = np.append(pairs.col[across], linked[present])
+    columns = np.append(present[pairs.row[across]], present)
     return _unit_rows(indicators(rows, columns, (graph.num_nodes, len(linked))))
 
 

@@ -36,7 +36,8 @@ def check_one_kind(sources: End, targets: End) -> None:
     table = sources.rows.table
     if table.context.model_schema or not table.has_header:
         return
-    first, second = noun_of(sources.name), noun_of(targets.name)
+    first = noun_of(sources.name)
+    second = noun_of(targets.name)
     if len(first) != 1 or len(second) != 1 or first == second or _ROLES & {*first, *second}:
         return
     lines = {_LINE_OF.get(first[0]), _LINE_OF.get(second[0])}

@@ -69,7 +69,8 @@ def _from_indicators(values: np.ndarray, where: object) -> Labels:
     missing = np.count_nonzero(values >= 0, 1) == 0
     if not np.isin(values[~missing], (0, 1)).all():
         raise InputError(f"{where}: a matrix of labels must hold only 0 and 1, or whole rows of -1 for no label.")
-    counts, names = np.where(missing, 0, np.nansum(values, 1)), list[ClassName](range(values.shape[1]))
+    counts = np.where(missing, 0, np.nansum(values, 1))
+    names = list[ClassName](range(values.shape[1]))
     if counts.max(initial=0) <= 1:
         return Labels(names, np.where(counts == 1, np.nan_to_num(values).argmax(1), -1).astype(np.int32))
     return Labels(names, np.where(missing[:, None], -1, values).astype(np.int8))
@@ -77,7 +78,9 @@ def _from_indicators(values: np.ndarray, where: object) -> Labels:
 
 def from_cells(column: Column, nodes: np.ndarray, num_nodes: int, context: Context) -> Labels:
     """Cell r belongs to node `nodes[r]`, or to none if that is -1. A node may have several cells."""
-    data, values, rows = context.data, column.values, np.arange(len(column.values))
+    data = context.data
+    values = column.values
+    rows = np.arange(len(column.values))
     if numbers := quantities.from_cells(column, nodes, num_nodes, context):
         return numbers
     are_names = is_text(values) and among(values, map(str, context.classes)).any()
@@ -90,7 +93,8 @@ def from_cells(column: Column, nodes: np.ndarray, num_nodes: int, context: Conte
             matrix = np.full((num_nodes, zeros_and_ones.shape[1]), -1, np.int8)
             matrix[nodes[nodes >= 0]] = zeros_and_ones[nodes >= 0]
             return _from_indicators(matrix, column.table.path)
-        values, rows = plain(lists.flatten()), pc.list_parent_indices(lists).to_numpy()
+        values = plain(lists.flatten())
+        rows = pc.list_parent_indices(lists).to_numpy()
     if pa.types.is_nested(values.type):
         raise InputError(f"{column.at(0)}: labels must be names, numbers or lists of them, not {values.type}.")
 
@@ -101,7 +105,9 @@ def from_cells(column: Column, nodes: np.ndarray, num_nodes: int, context: Conte
     order = sorted(range(len(names)), key=names.__getitem__)
     classes = places_in(text, found.take(pa.array(order, pa.int64())))
     kept = (classes >= 0) & (nodes[rows] >= 0)
-    owners, classes, rows = nodes[rows][kept], classes[kept], rows[kept]
+    owners = nodes[rows][kept]
+    classes = classes[kept]
+    rows = rows[kept]
     names = [names[place] for place in order]
 
     single = np.full(num_nodes, -1, np.int32)
@@ -142,7 +148,8 @@ def _in_one_spelling(text: pa.Array, context: Context) -> pa.Array:
     note_merged(composed.filter(pc.not_equal(composed, text)), "label(s)", context)
     merged = in_one_spelling(composed, [str(name) for name in context.classes])
     if len(changed := np.flatnonzero(flags(pc.not_equal(merged, composed)))):
-        written, read = composed[changed[0]].as_py(), merged[changed[0]].as_py()
+        written = composed[changed[0]].as_py()
+        read = merged[changed[0]].as_py()
         context.note(
             f"{len(changed):,} label(s) differ from a class only in letter case or spacing, and count as that class: "
             f"{written!r} as {read!r}."
@@ -160,7 +167,8 @@ def _typed_names(found: pa.Array, values: pa.Array, typed: bool) -> list[ClassNa
 def _check_names(
     found: pa.Array, text: pa.Array, rows: np.ndarray, column: Column, context: Context, is_single: bool
 ) -> None:
-    where, names = f"{column.table.path}, column {column.name!r}", found.to_pylist()
+    where = f"{column.table.path}, column {column.name!r}"
+    names = found.to_pylist()
     check_limit("classes", len(names), where, _NOT_CLASSES)
     count = len(text) - text.null_count
     unseen = len(set(names) - set(map(str, context.classes)))

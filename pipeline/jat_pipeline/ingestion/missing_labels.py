@@ -53,12 +53,13 @@ def in_names(text: pa.Array, context: Context) -> pa.Array:
 
 
 def in_quantities(numbers: np.ndarray, context: Context) -> np.ndarray:
-    """Marks them among numbers to predict: a marker such as -999 that is the only negative label, or lies far off."""
+    """Mark the numbers that mean no label: one such as -999 that is the only negative label, or lies far off."""
     missing = np.zeros(len(numbers), bool)
     distinct = np.unique(numbers[~np.isnan(numbers)])
     if context.data.missing_labels is not None or len(distinct) < 2:
         return missing
-    lowest, others = distinct[0], distinct[1:]
+    lowest = distinct[0]
+    others = distinct[1:]
     # Beside whole numbers from 0, a -1 may well be the next one down.
     continues_a_count = lowest == -1 and others[0] == 0 and not (others % 1).any()
     if (
@@ -81,8 +82,9 @@ def _undecided(names: list[str], context: Context) -> list[str]:
 
 
 def in_numbers(values: np.ndarray, context: Context) -> np.ndarray:
-    """Marks them in an array, where PyG's custom is that any negative number is no label."""
-    given, found = context.data.missing_labels, np.unique(values[values == values]).tolist()
+    """Mark the labels of an array that mean none, where PyG's custom is that any negative number is no label."""
+    given = context.data.missing_labels
+    found = np.unique(values[values == values]).tolist()
     if given is not None and not given:
         marked = []
     elif context.classes:
@@ -97,7 +99,8 @@ def in_numbers(values: np.ndarray, context: Context) -> np.ndarray:
 
 
 def _missing_words(text: pa.Array, column: Column, context: Context) -> np.ndarray:
-    classes, lower = context.classes, pc.utf8_lower(text)
+    classes = context.classes
+    lower = pc.utf8_lower(text)
     possible = ~among(text, map(str, classes))
     words = among(lower, MISSING_WORDS) & possible
     are_numbers = all_match(blanked(text, words), rf"{WHOLE_NUMBER}|(?i)^(true|false)$")

@@ -132,7 +132,8 @@ class NodeFiles:
         return keyed, column
 
     def _fill_split(self, nodes: NodeSet) -> None:
-        data, count = self.context.data, len(nodes.ids)
+        data = self.context.data
+        count = len(nodes.ids)
         if found := self._claim("time_column", "time", lambda keyed, column: False):
             nodes.periods = periods_of(found[0].by_node(found[1].name, count))
 
@@ -150,11 +151,13 @@ class NodeFiles:
         if "train" in masks:
             self._roles |= {(keyed.table.path, column.name): "split" for keyed, column, _ in masks.values()}
             if not found:
-                chosen, where = ({split: mask for split, (_, _, mask) in masks.items()}, masks["train"][0].table.path)
+                chosen = {split: mask for split, (_, _, mask) in masks.items()}
+                where = masks["train"][0].table.path
                 nodes.split = given_splits.from_masks(chosen, where, lambda n: repr(nodes.ids[n].as_py()), self.context)
 
     def _fill_labels(self, nodes: NodeSet, has_own_order: bool) -> None:
-        count, own = len(nodes.ids), self.label_table
+        count = len(nodes.ids)
+        own = self.label_table
         if own is not None and isinstance(own.table, JsonTable):
             nodes.labels = labels.from_cells(own.table.load_labels(), own.nodes, count, self.context)
         elif "labels" in self.arrays:
@@ -183,7 +186,8 @@ class NodeFiles:
             self._claim("label_column", "ignored (the label file replaces it)", lambda keyed, column: False)
 
     def _fill_features(self, nodes: NodeSet, has_own_order: bool) -> None:
-        count, own = len(nodes.ids), self.feature_table
+        count = len(nodes.ids)
+        own = self.feature_table
         if "features" in self.arrays:
             path, array = self.arrays["features"]
             nodes.matrix = checked_features(self._by_node(array, path, nodes, has_own_order), count, path)
@@ -211,7 +215,8 @@ class NodeFiles:
 
     def _by_node(self, array: Matrix, path: Input, nodes: NodeSet, has_own_order: bool) -> Matrix:
         """An array's rows in the order of the nodes."""
-        count, order = len(nodes.ids), self.context.data.feature_order
+        count = len(nodes.ids)
+        order = self.context.data.feature_order
         if not array.ndim or array.shape[0] != count:
             if self.node_table is not None and len(self.node_table.nodes) < count:
                 raise InputError(f"{path} has no rows for the nodes that were added. Set data.unknown_nodes to drop.")

@@ -41,7 +41,8 @@ class NodeList:
 
     def join(self, columns: Sequence[Column]) -> list[np.ndarray]:
         """For some columns of one table, give each cell's node, or -1 for a cell whose row is dropped."""
-        path, engine = columns[0].table.path, self.context.engine
+        path = columns[0].table.path
+        engine = self.context.engine
         ids = pa.concat_arrays([id_text(column.values, column.at) for column in columns])
         nodes = engine.indices_in(ids, self.ids)
         if (nodes < 0).any():
@@ -63,7 +64,8 @@ class NodeList:
 
     def _admits(self, ids: pa.Array, unknown: np.ndarray, columns: Sequence[Column]) -> bool:
         """Whether the unknown ids become nodes. Otherwise their rows are dropped, or the input is refused."""
-        table, policy = columns[0].table, self.context.data.unknown_nodes
+        table = columns[0].table
+        policy = self.context.data.unknown_nodes
         count = len(ids.filter(unknown).unique())
         few_match = 2 * np.count_nonzero(unknown) > len(ids)
         if self.listed_in is None and not (few_match and len(self) and policy == "error"):

@@ -39,7 +39,8 @@ class Objects(dict[str, Any]):
 
     def read(self, name: str, data: Data) -> InMemory:
         """Convert an object to an imported graph, an Arrow table, a dict of plain cells or an array."""
-        value, part = self[name], name.removesuffix(" (from Python)")
+        value = self[name]
+        part = name.removesuffix(" (from Python)")
         try:
             return InMemory(name, _converted(value, part, data))
         except InputError:

@@ -21,7 +21,7 @@ class Positive(NamedTuple):
 
 
 def positive_class(labels: Labels, chosen: str | None, column: str) -> Positive:
-    """From the training nodes' `labels`, `data.positive_label`, and the name of the labels' column."""
+    """Choose the class from the training nodes' `labels`, `data.positive_label`, and the name of the labels' column."""
     if not labels.names:
         return Positive(None)
     if chosen is not None:

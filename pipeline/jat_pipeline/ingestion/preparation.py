@@ -44,6 +44,7 @@ _CARRIED = (
     "unknown_nodes",
     "source_kind",
     "target_kind",
+    "types",
 )
 
 
@@ -54,7 +55,8 @@ class PreparedGraph:
         self.source = source
         self.context = context
         self.model = model
-        data, labels = context.data, source.labels
+        data = context.data
+        labels = source.labels
         if not len(source.ids):
             raise InputError("The source has no nodes. Check that it is the right file.")
         if labels.multilabel and data.task == "regression":
@@ -62,7 +64,7 @@ class PreparedGraph:
         if model is None:
             check_named_columns(source, data)
 
-        self.present = edge_times.drop_later_edges(source, context)
+        edge_times.drop_later_edges(source, context)
         periods = edge_times.node_periods(source, context, inductive)
         self.split = split_nodes(source, periods, context, model)
         if inductive:
@@ -102,7 +104,9 @@ class PreparedGraph:
         return [fitter.fit(table) for table in self.source.edges if not table.is_adjacency]
 
     def _note_what_may_surprise(self, inductive: bool) -> None:
-        note, data, labels = self.context.note, self.context.data, self.cases.labels
+        note = self.context.note
+        data = self.context.data
+        labels = self.cases.labels
         has_times = any(column.kind == "time" for table in self.edge_tables for column in table.transform.columns)
         if has_times and self.model is None and inductive != bool(data.valid_from):
             fix = "leave out train.inductive false" if data.valid_from else "give data.valid_from and data.test_from"
@@ -148,7 +152,9 @@ class PreparedGraph:
         return len(self.spectrum.values) if self.spectrum else self.vectors_to_come
 
     def summary(self) -> GraphSummary:
-        views, cases, labels = self.content.views, self.cases, self.cases.labels
+        views = self.content.views
+        cases = self.cases
+        labels = self.cases.labels
         degrees = views[WHOLE].degrees()
         period_edges = None
         if cases.periods is not None:
@@ -179,7 +185,9 @@ class PreparedGraph:
 
     def traits(self) -> GraphTraits:
         """The traits of the graph that training sees."""
-        labels, train, seen = self.cases.labels, self.cases.train, self.cases.seen
+        labels = self.cases.labels
+        train = self.cases.train
+        seen = self.cases.seen
         counts = labels.of(train).counts()
         regression = isinstance(labels, Quantities)
         labelled = [rows for kind, rows in self.source.rows.items() if kind and labels.present[rows].any()]
@@ -203,7 +211,9 @@ class PreparedGraph:
         )
 
     def _description(self) -> GraphDescription:
-        features, labels, train = self.features, self.cases.labels, self.cases.train
+        features = self.features
+        labels = self.cases.labels
+        train = self.cases.train
         carried = {name: getattr(self.context.data, name) for name in _CARRIED} | self.source.claimed
         carried.pop("time_column", None)
         label_scale = None
@@ -217,14 +227,16 @@ class PreparedGraph:
             norm_width=features.transforms.matrix_width or features.width - self.spectral_features or features.width,
             carried_settings={f"data.{name}": value for name, value in carried.items() if value is not None},
             source_schema=self.source.schema(),
-            as_of=self.present,
+            as_of={table.transform.name: table.as_of for table in self.edge_tables if table.as_of},
             label_scale=label_scale,
             edges=[table.transform for table in self.edge_tables if table.arrays],
             wide_columns=features.wide_columns(),
         )
 
     def save(self, directory: Path) -> dict[str, Checksum]:
-        features, seen, count = self.features, self.cases.seen, len(self.source.ids)
+        features = self.features
+        seen = self.cases.seen
+        count = len(self.source.ids)
         columns = dict(features.profiles)
         for table in self.edge_tables:
             if table.arrays:

@@ -18,13 +18,15 @@ from jat_pipeline.tables.names import names_a_quantity
 from jat_pipeline.tables.numbers import infer_number
 from jat_pipeline.tables.table import Column
 
-_FEW, _FILLED = 20, 0.75
+_FEW = 20
+_FILLED = 0.75
 _CODE_WORDS = {"class", "category", "code", "id", "type", "group", "cluster", "community", "topic", "zip", "segment"}
 
 
 def _verdict(distinct: np.ndarray, name: str) -> tuple[bool, str]:
     """Return whether the task is regression, and any reason worth giving. docs/own-data.md states this rule."""
-    words, count = set(words_of(name)), f"{len(distinct):,} whole numbers"
+    words = set(words_of(name))
+    count = f"{len(distinct):,} whole numbers"
     if len(distinct) <= 2:
         return False, ""
     if (distinct % 1).any():

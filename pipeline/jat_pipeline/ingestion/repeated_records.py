@@ -15,10 +15,13 @@ from jat_pipeline.tables.cells import is_list, is_text, matches
 from jat_pipeline.tables.inference import declared_type
 from jat_pipeline.tables.names import is_named_like_id, is_row_counter
 
-_FEWEST_NODES, _CELLS_AT_ONCE = 50, 2**22
+_FEWEST_NODES = 50
+_CELLS_AT_ONCE = 2**22
 # More nodes than this with equal cells are a segment of the population, and not one record.
-_MOST_COPIES, _LARGEST_SHARE = 5, 0.02
-_LONG, _WIDE = 40, 8  # Characters of a text, and columns of a matrix.
+_MOST_COPIES = 5
+_LARGEST_SHARE = 0.02
+_LONG = 40  # Characters of a text.
+_WIDE = 8  # Columns of a matrix.
 
 
 def originals(source: Source, nodes: np.ndarray) -> np.ndarray:
@@ -33,7 +36,8 @@ def originals(source: Source, nodes: np.ndarray) -> np.ndarray:
     random = np.random.default_rng(0)
     ascending = np.sort(nodes)
     classes = np.zeros(len(nodes), int) if labels.multilabel else labels.as_classes(nodes).values[ascending]
-    by_class, (hashes, shuffled) = np.argsort(classes, kind="stable"), np.zeros((2, len(nodes)), np.uint64)
+    by_class = np.argsort(classes, kind="stable")
+    (hashes, shuffled) = np.zeros((2, len(nodes)), np.uint64)
     for codes, is_distinctive in _cells(source, ascending):
         hashes += codes.astype(np.uint64) * _odd_numbers(random, 1)
         others = np.arange(len(nodes)) if is_distinctive else codes[np.lexsort((random.random(len(nodes)), classes))]
@@ -62,7 +66,8 @@ def _cells(source: Source, nodes: np.ndarray) -> Iterator[tuple[np.ndarray, bool
     for kind, rows in source.rows.items():
         part = source.nodes[kind]
         start, stop = np.searchsorted(nodes, [rows.start, rows.stop])
-        own, around = nodes[start:stop] - rows.start, (start, len(nodes) - stop)
+        own = nodes[start:stop] - rows.start
+        around = (start, len(nodes) - stop)
         if not len(own):
             continue
         for column in part.columns:
@@ -82,13 +87,17 @@ def _odd_numbers(random: np.random.Generator, count: int) -> np.ndarray:
 
 
 def _codes(cells: pa.Array) -> tuple[np.ndarray, bool]:
-    """See `_cells`. Names or whole numbers that never repeat are further ids, and count as all alike."""
+    """Return what `_cells` yields for one column.
+
+    Names or whole numbers that never repeat are further ids, and count as all alike.
+    """
     alike = np.zeros(len(cells), int), False
     if is_list(cells) and not pa.types.is_nested(cells.type.value_type):
         cells = pc.binary_join(cells.cast(pa.list_(pa.string())), " ")
     if pa.types.is_nested(cells.type):
         return alike
-    encoded, some = pc.dictionary_encode(cells, null_encoding="encode"), cells[:100]
+    encoded = pc.dictionary_encode(cells, null_encoding="encode")
+    some = cells[:100]
     if len(encoded.dictionary) == len(cells):
         is_measured = pa.types.is_floating(cells.type) or (is_text(cells) and matches(some, r"\d[.,]\d|\s").any())
         if not is_measured:
@@ -98,7 +107,7 @@ def _codes(cells: pa.Array) -> tuple[np.ndarray, bool]:
 
 
 def _row_hashes(matrix: Matrix, rows: np.ndarray) -> np.ndarray:
-    """Of the numbers' bits, since a product of floats may round two equal rows differently."""
+    """Hash each row by its numbers' bits, since a product of floats may round two equal rows differently."""
     factors = _odd_numbers(np.random.default_rng(0), matrix.shape[1])
 
     def bits(numbers: np.ndarray) -> np.ndarray:

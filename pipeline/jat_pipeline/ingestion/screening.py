@@ -60,7 +60,8 @@ def check_named_columns(source: Source, data: Data) -> None:
 
 def screen(nodes: NodeSet, labels: Labels, train: np.ndarray, moment: Moment | None) -> Screened:
     """Fit each column's encoder on the nodes of that `moment`. Only the labels of the `train` nodes are looked at."""
-    data, found = nodes.context.data, Screened()
+    data = nodes.context.data
+    found = Screened()
     check = LeakCheck.on(labels, train) if len(train) and nodes.columns else None
     seen = moment.seen if moment else np.ones(len(nodes.ids), bool)
     flags = []
@@ -92,7 +93,8 @@ def screen(nodes: NodeSet, labels: Labels, train: np.ndarray, moment: Moment | N
 
 
 def _typed_or_reason(column: Column, insisted: bool, seen: np.ndarray) -> Cells | str:
-    context, declared = column.table.context, declared_type(column)
+    context = column.table.context
+    declared = declared_type(column)
     if declared in ("id", "ignore") or not (insisted or context.data.feature_columns is None):
         return "by the settings"
     if is_row_counter(column.name) and not (insisted or declared):

@@ -38,7 +38,8 @@ class NodeSet:
     periods: np.ndarray | None = None  # int8 indices into `SPLITS`, by each node's own time.
 
     def schema(self) -> TableSchema:
-        key, time = self.claimed.get("id_column"), self.claimed.get("time_column")
+        key = self.claimed.get("id_column")
+        time = self.claimed.get("time_column")
         return TableSchema(dialect=self.dialect, key=key, time=time, columns=self.context.types)
 
 

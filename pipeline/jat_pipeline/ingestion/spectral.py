@@ -14,7 +14,9 @@ from jat_pipeline.runtime.progress import log
 from jat_pipeline.tables.context import Context
 
 _MOST_WIDTH = 128
-_MOST_NODES, _MOST_EDGES = 4_000_000, 64_000_000  # One process computes them: about 8 GB at these sizes.
+# One process computes the eigenvectors, in about 8 GB at these sizes.
+_MOST_NODES = 4_000_000
+_MOST_EDGES = 64_000_000
 
 
 def spectral_width(context: Context, other_features: int, graph: Graph) -> int:
@@ -41,7 +43,7 @@ def usual_width(num_nodes: int) -> int:
 
 
 def fit_spectrum(graph: GraphContent, width: int, stands_alone: bool) -> tuple[Spectrum, np.ndarray]:
-    """Of the graph that training sees, extended to each later period in turn."""
+    """Compute the eigenvectors of the graph that training sees, and extend them to each later period in turn."""
     check_memory(16 * len(graph.ids) * width, "The spectral features (see data.spectral)")
     log(f"computing {width} Laplacian eigenvectors")
     values, vectors, tau = spectral.eigenvectors(graph.views.get("train", graph.views[WHOLE]), width)
@@ -72,5 +74,6 @@ def extend_spectrum(graph: GraphContent, spectrum: Spectrum, model: StoredModel,
     known = places >= 0
     for note in check_known(graph.views[WHOLE], known, model) if model.reads_features else ():
         context.note(note)
-    values, vectors = np.array(spectrum.values, np.float32), model.per_node("spectral", places)
+    values = np.array(spectrum.values, np.float32)
+    vectors = model.per_node("spectral", places)
     return spectral.extend(graph.views[WHOLE], values, vectors, known, spectrum.regularizer)

@@ -33,7 +33,8 @@ def split_nodes(source: Source, periods: np.ndarray | None, context: Context, mo
     if is_drawn and (copies := np.count_nonzero(records != nodes)):
         split[nodes] = split[records]
         context.note(f"{copies:,} labelled nodes repeat another node's record, and are kept in that node's split.")
-    is_train, tested = split[nodes] == TRAIN, records[split[nodes] == TEST]
+    is_train = split[nodes] == TRAIN
+    tested = records[split[nodes] == TEST]
     if (seen := np.count_nonzero(np.isin(tested, records[is_train]))) > _NOTABLE_SHARE * len(tested):
         context.note(
             f"{seen:,} of the {len(tested):,} test nodes repeat a training node's record, so the test score says "
@@ -46,7 +47,8 @@ def split_nodes(source: Source, periods: np.ndarray | None, context: Context, mo
 def _assign(
     source: Source, periods: np.ndarray | None, nodes: np.ndarray, context: Context, model: StoredModel | None
 ) -> tuple[np.ndarray, SplitOrigin, str]:
-    data, labels = context.data, source.labels
+    data = context.data
+    labels = source.labels
     given = source.stacked(lambda each: each.split)
     if periods is not None:
         for number, name in enumerate(SPLITS[:2]):

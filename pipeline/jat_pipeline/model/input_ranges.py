@@ -19,7 +19,8 @@ _NODES_AT_ONCE = 2**15
 def training_ranges(setup: Setup) -> InputRanges:
     _, blocks = _numbers(setup, setup.graph.training_views[0], setup.graph.cases.train)
     extremes = np.array([(np.fmin.reduce(block), np.fmax.reduce(block)) for block in blocks])
-    least, most = np.fmin.reduce(extremes[:, 0]), np.fmax.reduce(extremes[:, 1])
+    least = np.fmin.reduce(extremes[:, 0])
+    most = np.fmax.reduce(extremes[:, 1])
     return [None if np.isnan(low) else (float(low), float(high)) for low, high in zip(least, most, strict=True)]
 
 

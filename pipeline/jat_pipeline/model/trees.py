@@ -19,7 +19,9 @@ from jat_pipeline.model.setup import SavedSetup, Setup
 from jat_pipeline.model.titles import STRUCTURE_TITLES, aggregate_titles, feature_titles
 from jat_pipeline.storage.bundle import Arrays
 
-_TREES, _CELLS = 800, 8_000_000  # At an effort of 1.
+# These two are the limits at an effort of 1.
+_TREES = 800
+_CELLS = 8_000_000
 _FEWEST_NODES = 5_000
 _NODES_A_BLOCK = 2**15
 

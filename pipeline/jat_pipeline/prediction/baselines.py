@@ -21,7 +21,10 @@ from jat_pipeline.prediction.passes import RowFiles, read_rows_of
 from jat_pipeline.storage.bundle import under
 from jat_pipeline.storage.pieces import Receipt, make_piece
 
-TREES, FEATURES_ONLY, MAJORITY, MEDIAN = "Boosted trees", "Features only", "Majority", "Median"
+TREES = "Boosted trees"
+FEATURES_ONLY = "Features only"
+MAJORITY = "Majority"
+MEDIAN = "Median"
 _MOST_CELLS = 20_000_000
 _MOST_NODES = 100_000
 
@@ -43,7 +46,8 @@ class Baselines:
         """Adds the two that read no graph."""
         model = graph.model
         labels = graph.labels
-        train, valid = graph.cases.train, graph.cases.valid
+        train = graph.cases.train
+        valid = graph.cases.valid
         _, nodes = scored_nodes(graph)
         inputs = SavedSetup.of(graph, model.lead).plain_inputs()
         metric = model.manifest.facts.metric

@@ -26,7 +26,8 @@ _STILL_IN_FORCE = ("model.backend", "structure.scores", "structure.embeddings", 
 
 def check_fits(model: StoredModel, graph: StoredGraph, coefficients: StoredCoefficients | None) -> list[str]:
     """Refuses a graph or a C that was not made as the model's was. Returns any notes."""
-    ours, theirs = model.description, graph.description
+    ours = model.description
+    theirs = graph.description
     if (ours.features, ours.transforms, ours.spectral) != (graph.facts.features, theirs.transforms, theirs.spectral):
         raise InputError(
             f"The features of {graph.folder} ({graph.facts.features:,} wide) were not made as those of "

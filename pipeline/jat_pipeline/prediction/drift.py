@@ -104,7 +104,8 @@ def _mix_change(then: ColumnProfile, now: ColumnProfile) -> str | None:
     if not (then.counts and now.counts):
         return None
     before, after = (np.array([*(each.counts or {}).values(), each.others]) for each in (then, now))
-    first, second = int(before.sum()), int(after.sum())
+    first = int(before.sum())
+    second = int(after.sum())
     if not (first and second):
         return None
     # The names that training met once tell how many new ones a like graph would bring (Good 1953).

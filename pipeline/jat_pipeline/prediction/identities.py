@@ -47,7 +47,8 @@ def _labels_kept(graph: ScoredGraph, nodes: np.ndarray, classes: np.ndarray) -> 
     if labels is None or labels.multilabel or not labels.names:
         return 0, 0, 1.0
     both = (nodes >= 0) & (classes >= 0) & labels.present[nodes]
-    then, now = classes[both], labels.values[nodes[both]]
+    then = classes[both]
+    now = labels.values[nodes[both]]
     if not len(then):
         return 0, 0, 1.0
     same = np.count_nonzero(then == now)

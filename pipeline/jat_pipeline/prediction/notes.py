@@ -67,7 +67,8 @@ def _out_of_reach(graph: ScoredGraph) -> str | None:
 def _respelled(graph: ScoredGraph) -> str | None:
     if not len(nodes := graph.matched[1]):
         return None
-    now, then = graph.keys[nodes[0]].as_py(), graph.model.keys[graph.model_rows[nodes[0]]].as_py()
+    now = graph.keys[nodes[0]].as_py()
+    then = graph.model.keys[graph.model_rows[nodes[0]]].as_py()
     return (
         f"{len(nodes):,} ids are spelled otherwise than in training, such as {str(now)!r} for {str(then)!r}, "
         "and were taken for the same nodes."

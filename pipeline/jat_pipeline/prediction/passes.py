@@ -38,7 +38,8 @@ _BLEND = "blend"  # The last pass of a model with several members. It blends the
 _ENTRIES_A_NODE = 32  # What a node costs a shard, besides its edges.
 _CLASSES_AN_ENTRY = 8  # Where they are many.
 _FEWEST_SHARDS = 8
-_LEAST_COST, _MOST_COST = 2**15, 2**22
+_LEAST_COST = 2**15
+_MOST_COST = 2**22
 RowFiles = tuple[tuple[str, Checksum], ...]  # Arrays of rows in the work folder, by name.
 
 
@@ -242,7 +243,8 @@ class _NetworkWorker(_Worker):
             self._earlier = torch.empty(0)  # It is freed before the next is built.
             self._earlier = as_tensor(_earlier_rows(shard))
             self._pass_number = number
-        chunks, embeddings = [], []
+        chunks = []
+        embeddings = []
         for nodes in self._layerwise.chunks(number, np.r_[shard.nodes]):
             prepared = self._layerwise.prepare(number, nodes)
             chunk, embedding = self._layerwise.run(

@@ -13,7 +13,9 @@ from jat_pipeline.prediction.job import PredictJob
 from jat_pipeline.prediction.occluding import Occluded, occluded_members
 from jat_pipeline.storage.records import Record
 
-_MOST_GROUPS, _MOST_NEIGHBORS = 256, 64  # Tried for one node.
+# So many are tried for one node.
+_MOST_GROUPS = 256
+_MOST_NEIGHBORS = 64
 _SHOWN = 3  # Of each sort.
 _LEAST_SHARE = 0.05  # Of the node's largest effect.
 

@@ -18,7 +18,8 @@ def places_in(values: pa.Array, options: pa.Array) -> np.ndarray:
 
 def as_lists(items: pa.Array, lengths: np.ndarray, missing: np.ndarray | None = None) -> pa.ChunkedArray:
     """A column whose cell n holds the next `lengths[n]` items."""
-    starts, chunks = np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)]), []
+    starts = np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
+    chunks = []
     for first, stop in cut_by_cost(lengths, _MOST_ITEMS_A_CHUNK):
         offsets = (starts[first : stop + 1] - starts[first]).astype(np.int32)
         mask = None if missing is None else pa.array(missing[first:stop])

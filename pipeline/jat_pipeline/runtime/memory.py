@@ -43,7 +43,8 @@ def rows_of(array: "np.ndarray", rows: "np.ndarray") -> "np.ndarray":
     """`array[rows]` for ascending `rows`, a block at a time."""
     import numpy as np
 
-    found, start = [array[:0]], 0
+    found = [array[:0]]
+    start = 0
     for block in in_blocks(array):
         first, stop = np.searchsorted(rows, [start, start + len(block)])
         found.append(block[rows[first:stop] - start])
@@ -69,7 +70,8 @@ class PeakMemory:
     """The most resident bytes since it was made: exact if that is a lifetime record, else sampled."""
 
     def __init__(self) -> None:
-        self._record, self._sampled = lifetime_peak(), 0
+        self._record = lifetime_peak()
+        self._sampled = 0
         self._stopped = threading.Event()
         threading.Thread(target=self._sample, daemon=True).start()
 

@@ -31,7 +31,9 @@ class Progress:
     """`total` is in any unit that is proportional to time."""
 
     def __init__(self, name: str, total: float, done: float = 0) -> None:
-        self.name, self.total, self.done = name, total or 1, done
+        self.name = name
+        self.total = total or 1
+        self.done = done
         self._last_line = time.monotonic()
         self._first: tuple[float, float] | None = None  # The rate counts from here: the first piece may compile.
         self._bar: Any = None
@@ -52,7 +54,8 @@ class Progress:
         self.reach(self.done + amount, detail)
 
     def reach(self, done: float, detail: str = "") -> None:
-        self.done, now = min(done, self.total), time.monotonic()
+        self.done = min(done, self.total)
+        now = time.monotonic()
         if self._bar is not None:
             self._bar.set_postfix_str(detail, refresh=False)
             self._bar.update(self.done - self._bar.n)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 from unicodedata import normalize
 
 import numpy as np
@@ -11,6 +12,7 @@ import pyarrow.compute as pc
 from jat_pipeline.runtime.arrow import TEXT, places_in
 
 
+@lru_cache(2**14)
 def fold(name: str) -> str:
     """A header without the differences of case, padding and word separators."""
     return re.sub(r"[\s_\-.\ufeff]+", "", name).casefold()
@@ -49,16 +51,18 @@ def lookalikes(names: list[str]) -> tuple[str, str] | None:
 
 
 def places_however_spelled(names: pa.Array, known: pa.Array) -> tuple[np.ndarray, np.ndarray]:
-    """(each of the distinct `names`' place among the `known` ones or -1, the names that were spelled another way)
+    """Return each of the distinct `names`' index among the `known` ones or -1, and those spelled another way.
 
     A name may take the place of one that is gone, if no third is like the two. Where most of the gone ones stay gone
     and so do most of the new ones, a likeness is chance: `aB3` and `Ab3` may well be two ids.
     """
-    names, known = names.cast(TEXT), known.cast(TEXT)
+    names = names.cast(TEXT)
+    known = known.cast(TEXT)
     places = places_in(names, known)
     is_gone = np.ones(len(known), bool)
     is_gone[places[places >= 0]] = False
-    new, gone = np.flatnonzero(places < 0), np.flatnonzero(is_gone)
+    new = np.flatnonzero(places < 0)
+    gone = np.flatnonzero(is_gone)
     if not (len(new) and len(gone)):
         return places, new[:0]
     found = places_in(_loosely(names.take(new)), _loosely(known.take(gone)))

@@ -50,7 +50,8 @@ def _nodes(ids: pa.Array, context: Context) -> NodeList:
 
 def _read_scores(path: Input, ids: pa.Array, pairs: Graph, context: Context) -> np.ndarray:
     """One value for each entry of `pairs`, the graph with its diagonal. A pair given one way counts both ways."""
-    table, nodes = open_table(path, context), _nodes(ids, context)
+    table = open_table(path, context)
+    nodes = _nodes(ids, context)
     table.settle_header("edges_header", nodes.ids)
     if len(table.names) < 3:
         raise InputError(f"{path} needs three columns: source id, target id and score.")
@@ -67,7 +68,8 @@ def _read_scores(path: Input, ids: pa.Array, pairs: Graph, context: Context) -> 
     for name in ends:
         require_ids(table.columns[name], unique=False)
     source, target = nodes.join([table.columns[name] for name in ends])
-    forward, backward = pairs.positions(target, source), pairs.positions(source, target)
+    forward = pairs.positions(target, source)
+    backward = pairs.positions(source, target)
     kept = forward >= 0
     if not kept.any():
         raise InputError(f"None of the pairs in {path} is an edge of the graph. Give scores for its edges.")
@@ -93,7 +95,8 @@ def _read_embeddings(path: Input, ids: pa.Array, context: Context) -> np.ndarray
             raise InputError(f"{path} must hold vectors of one length, written with decimal points.")
     else:
         rows = _numeric_columns(table, keyed.id_column, context)
-    vectors, known = np.zeros((len(ids), rows.shape[1]), np.float32), keyed.nodes >= 0
+    vectors = np.zeros((len(ids), rows.shape[1]), np.float32)
+    known = keyed.nodes >= 0
     vectors[keyed.nodes[known]] = np.asarray(checked_features(rows, len(known), path))[known]
     if known.sum() < len(ids):
         context.note(f"{len(ids) - known.sum():,} node(s) have no embedding; their scores are 0.")

@@ -36,7 +36,8 @@ from jat_pipeline.storage.pieces import finished_pieces, make_piece, save_piece
 from jat_pipeline.storage.records import Checksum
 
 _COST_OF_A_SHARD = 1.5e8  # A fraction of a second.
-_FEWEST_SHARDS, _MOST_SHARDS = 16, 512
+_FEWEST_SHARDS = 16
+_MOST_SHARDS = 512
 _LEAST_COST = 2e5
 _GIVEN = "_given"
 _HOURS = 2 * 3600  # Core-seconds from which the stage offers a cheaper way.

@@ -1,7 +1,5 @@
 """Casting cells by their column's type. Nothing here guesses. The SQL calls the macros of `casts.sql`."""
 
-from collections.abc import Sequence
-
 import duckdb
 import numpy as np
 import pyarrow as pa
@@ -12,12 +10,12 @@ from jat_pipeline.errors import refusing
 from jat_pipeline.tables.cells import MISSING_WORDS, as_plain_numbers, is_dated, is_numeric, is_text
 from jat_pipeline.tables.table import Column
 
-POSIX_FIRST_YEAR = 1969
+_POSIX_FIRST_YEAR = 1969
 _BLANKS = (*MISSING_WORDS, "", "nat", "#div/0!", "#value!", "#ref!", "#num!", "#null!", "#name?")
 _NAMED_MONTHS = ["%d-%b-%Y", "%b-%d-%Y"]
 _DAY_FORMATS = {"day first": ["%d-%m-%Y"], "month first": ["%m-%d-%Y"], "year first": []}
 _UNIT_MACROS = {"unix": "unix_time", "compact": "compact_time", "spreadsheet": "spreadsheet_time", "plain": ""}
-_NOUNS = {"number": "numbers", "boolean": "true or false", "time": "times", "vector": "vectors like the others"}
+TYPE_NOUNS = {"number": "numbers", "boolean": "true or false", "time": "times", "vector": "vectors like the others"}
 NAMED_MISFITS = 3  # A note names this many.
 
 
@@ -48,7 +46,7 @@ def _number_sql(text: str, kind: ColumnType) -> str:
 
 
 def _date_sql(text: str, kind: ColumnType) -> str:
-    first_year = kind.first_year or POSIX_FIRST_YEAR
+    first_year = kind.first_year or _POSIX_FIRST_YEAR
     if kind.date_format:
         stamp = f"try_strptime(trim({text}), {duckdb.ConstantExpression(kind.date_format)})"
         if "%y" in kind.date_format:
@@ -72,7 +70,8 @@ def cast_numbers(column: Column, kind: ColumnType) -> tuple[np.ndarray, np.ndarr
         sql = f"SELECT {cast_sql('cell', values.type, kind)} FROM cells"
         with refusing(f"data.date_format cannot be {kind.date_format!r}", "Correct it.", duckdb.InvalidInputException):
             cast = column.table.context.engine.query(sql, cells=pa.table({"cell": values}))[0]
-        numbers, misfits = cast.to_numpy(), ~pc.is_finite(cast).fill_null(True).to_numpy()
+        numbers = cast.to_numpy()
+        misfits = ~pc.is_finite(cast).fill_null(True).to_numpy()
     else:
         misfits = np.isinf(numbers)
     return np.where(misfits, np.nan, numbers), misfits
@@ -80,13 +79,13 @@ def cast_numbers(column: Column, kind: ColumnType) -> tuple[np.ndarray, np.ndarr
 
 def note_misfits(first: Column, count: int, kind: ColumnType) -> None:
     """Say that `count` cells did not fit their column's type, of which `first` holds the first few."""
-    note_emptied(first, count, f"are not {_NOUNS[kind.type]}", "Correct them, or set data.types.")
+    note_emptied(first, count, f"are not {TYPE_NOUNS[kind.type]}", "Correct them, or set data.types.")
 
 
 def note_emptied(first: Column, count: int, cause: str, fix: str) -> None:
     if count:
         table = first.table
-        named: Sequence[str] = [
+        named = [
             f"{table.place(first.row_of(index))} ({str(cell)[:40]!r})"
             for index, cell in enumerate(first.values[:NAMED_MISFITS].to_pylist())
         ]

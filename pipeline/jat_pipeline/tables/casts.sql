@@ -2,6 +2,7 @@
 -- A lambda over a list of one only names a value, which a macro would compute again wherever it is used.
 
 SET GLOBAL TimeZone = 'UTC';
+SET GLOBAL arrow_large_buffer_size = true;
 SET enable_progress_bar = false;
 
 -- Numbers

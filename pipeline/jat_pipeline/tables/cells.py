@@ -41,6 +41,8 @@ def plain(values: pa.Array | pa.ChunkedArray) -> pa.Array:
         values = values.cast(values.type.storage_type)
     if is_text(values) or pa.types.is_null(values.type) or pa.types.is_string_view(values.type):
         values = values.cast(TEXT)
+    if pa.types.is_duration(values.type):
+        values = values.cast(pa.int64())
     if pa.types.is_float16(values.type):
         values = values.cast(pa.float32())
     if pa.types.is_decimal(values.type):

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from jat.tasks.labels import ClassName
-from jat_pipeline.artifacts.schema import ColumnType, Schema, TableSchema
+from jat_pipeline.artifacts.schema import ColumnType, Schema, TableSchema, edge_table, node_table
 from jat_pipeline.settings.schema import Data
 from jat_pipeline.tables.engine import Engine
 
@@ -19,15 +19,26 @@ class Context:
     model_schema: Schema | None = None
     classes: Sequence[ClassName] = ()
     optional: frozenset[str] = frozenset()  # The settings that name a column which this source may lack.
-    table: str = ""  # The name in the schema of the table that is being read.
-    types: dict[str, ColumnType] = field(default_factory=dict)  # Of that table's columns, as they are inferred.
+    # These three are about the table that is being read.
+    holds_edges: bool = False
+    title: str = ""  # The kind of the nodes, or the name of the edges.
+    types: dict[str, ColumnType] = field(default_factory=dict)  # Of its columns, as they are inferred.
 
     def note(self, text: str) -> None:
         if text not in self.notes:
             self.notes.append(text)
 
-    def for_table(self, table: str) -> "Context":
-        return replace(self, table=table, types={})
+    def for_nodes(self, kind: str) -> "Context":
+        return replace(self, holds_edges=False, title=kind, types={})
+
+    def for_edges(self, name: str, data: Data) -> "Context":
+        """`data` has this table's own values of the settings."""
+        return replace(self, data=data, holds_edges=True, title=name, types={})
+
+    @property
+    def table(self) -> str:
+        """The name in the schema of the table that is being read."""
+        return edge_table(self.title) if self.holds_edges else node_table(self.title)
 
     def may_lack(self, *settings: str) -> "Context":
         return replace(self, optional=self.optional.union(settings))

@@ -84,10 +84,11 @@ class Engine:
 
     def load(self, batches: Iterable[pa.Table]) -> str:
         """Copy at least one batch into a new table, whose name is returned. Its `rowid` counts the rows in order."""
-        name, remaining = self.new_name(), iter(batches)
+        name = self.new_name()
+        remaining = iter(batches)
         self.query(f"CREATE TABLE {name} AS FROM batch", batch=next(remaining))
         with self.connection.cursor() as cursor, ThreadPoolExecutor(1) as inserter:
-            inserting = inserter.submit(int)
+            inserting = inserter.submit(lambda: None)
             for batch in remaining:  # Each is read while the one before it is inserted.
                 inserting.result()
                 inserting = inserter.submit(cursor.from_arrow(batch).insert_into, name)

@@ -36,7 +36,7 @@ def is_number(cell: str) -> bool:
 
 
 def is_numbering(cells: list[str]) -> bool:
-    """What pandas calls columns that have no name."""
+    """Whether the cells are 0, 1 and so on, as pandas calls columns that have no name."""
     return cells == [str(number) for number in range(len(cells))]
 
 
@@ -70,7 +70,10 @@ def names_columns(first: list[str], rows: Sequence[list[str]], named: Sequence[s
 def has_header(
     first: list[str], rows: Sequence[list[str]], named: Sequence[str], is_id: Callable[[list[str]], bool | None]
 ) -> bool | None:
-    """None when the file does not say. `is_id` tells whether any of some cells is a node in the other file."""
+    """Whether the first row is a header, or None if the file does not show it.
+
+    `is_id` tells whether any of some cells is a node in the other file.
+    """
     if names_columns(first, rows, named):
         return True
     columns = [(cell, _below(rows, column, first)) for column, cell in enumerate(first)]
@@ -101,7 +104,7 @@ def has_header(
 
 
 def may_be_an_edge(header: list[str], rows: Sequence[list[str]], named: Sequence[str]) -> bool:
-    """Of a row that was taken for a header, such as `hub,5` or `a1,a2` above numbers."""
+    """Whether a row that was taken for a header could be an edge, as `hub,5` or `a1,a2` above numbers could."""
     ends = header[:2]
     if not header[0] or is_numbering(header):
         return False

@@ -1,5 +1,7 @@
 """Inferring each column's type, once. The user's settings come first, then a model's schema, and then the content."""
 
+import time
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -7,17 +9,19 @@ import pyarrow.compute as pc
 from jat_pipeline.artifacts.schema import ColumnType, TypeName
 from jat_pipeline.errors import InputError
 from jat_pipeline.tables import names
-from jat_pipeline.tables.casting import cast_numbers
-from jat_pipeline.tables.cells import all_match, as_text, is_text, matches, plain
+from jat_pipeline.tables.casting import TYPE_NOUNS, cast_numbers
+from jat_pipeline.tables.cells import all_match, as_plain_numbers, as_text, is_text, matches, plain
 from jat_pipeline.tables.list_cells import as_list_cells
 from jat_pipeline.tables.numbers import infer_number
 from jat_pipeline.tables.table import Column
 from jat_pipeline.tables.times import fits, infer_dates, infer_unit
 
-SAMPLE_ROWS = 50_000
-_FEWEST_TEXTS, _MANY = 6, 20
+_SAMPLE_ROWS = 50_000
+_FEWEST_TEXTS = 6
+_MANY = 20  # With fewer cells, they may all differ or fall in one range by chance.
 _DAYS_OF_THIS_CENTURY = 36_526, 50_000  # As a spreadsheet numbers them, up to 2036.
-_WORDS = {"number": "numbers", "boolean": "true or false", "time": "times", "vector": "vectors", "tags": "lists"}
+_START_OF_1990 = 631_152_000
+_YEAR = 365 * 86_400
 
 
 def declared_type(column: Column) -> TypeName | None:
@@ -50,27 +54,28 @@ def type_of(
 
 
 def _infer(whole: Column, seen: np.ndarray | None) -> ColumnType:
-    column = whole.spaced(SAMPLE_ROWS)
+    column = whole.spaced(_SAMPLE_ROWS)
     values = column.values
-    if (lists := as_list_cells(values, column.at)) is not None and not pa.types.is_nested(lists.type.value_type):
-        return ColumnType(type="tags" if _are_tags(lists) else "vector")
-    if lists is not None or pa.types.is_nested(values.type) or "binary" in str(values.type):
-        return ColumnType(type="ignore")
-    if dates := infer_dates(column):
-        return dates
-    if _are_booleans(column):
-        return ColumnType(type="boolean")
-    if number := infer_number(column):
-        are_postcodes = is_text(values) and _starts_with_zero(values) and all_match(values, r"^\d+$")
-        if not are_postcodes:
-            return _number_or_time(column, number)
+    if as_plain_numbers(values) is None or whole.table.context.data.date_format:  # Wide tables feel these patterns.
+        lists = as_list_cells(values, column.at)
+        if lists is not None and not pa.types.is_nested(lists.type.value_type):
+            return ColumnType(type="tags" if _are_tags(lists) else "vector")
+        if lists is not None or pa.types.is_nested(values.type) or "binary" in str(values.type):
+            return ColumnType(type="ignore")
+        if dates := infer_dates(column):
+            return dates
+        if _are_booleans(column):
+            return ColumnType(type="boolean")
+    if (number := infer_number(column)) and (number.decimal or not _are_postcodes(values)):
+        return _number_or_time(column, number)
     is_prose = whole.table.context.data.text_columns is None and _is_free_text(whole, seen)
     return ColumnType(type="text" if is_prose else "category")
 
 
 def _spelling(whole: Column, wanted: TypeName) -> ColumnType:
     """The spelling of a column whose type is settled. One in which hardly a cell has that type is refused."""
-    column, stored = whole.spaced(SAMPLE_ROWS), whole.stored_type
+    column = whole.spaced(_SAMPLE_ROWS)
+    stored = whole.stored_type
     holds_lists = wanted in ("number", "category") and as_list_cells(column.values, column.at, bare=False) is not None
     if holds_lists and not stored:
         return ColumnType(type="vector" if wanted == "number" else "tags")
@@ -79,18 +84,25 @@ def _spelling(whole: Column, wanted: TypeName) -> ColumnType:
     if column.values.null_count == len(column.values):
         return stored or ColumnType(type=wanted, unit="date" if wanted == "time" else None)
     kind = None if holds_lists else _time(column) if wanted == "time" else _number_or_boolean(column, wanted)
-    numbers, misfits = cast_numbers(column, kind) if kind else (np.empty(0), column.values.is_valid().to_numpy(False))
-    is_lost = misfits.sum() > (2 if stored else 0) and not (
-        kind and (fits(column, kind) if stored else np.isfinite(numbers).any())
-    )
-    if kind is None or is_lost:
-        then = ", as in training" if stored else ""
-        fix = "Write dates as 2024-02-01, or set data.date_format." if wanted == "time" else "Correct the column."
-        index = int(misfits.argmax())
-        raise InputError(
-            f"{column.at(index)} must hold {_WORDS[wanted]}{then}, and has {column.values[index].as_py()!r}. {fix}"
-        )
+    if kind is None:
+        raise _not_of_its_type(column, wanted, column.values.is_valid().to_numpy(zero_copy_only=False))
+    numbers, misfits = cast_numbers(column, kind)
+    if stored and not declared_type(column):  # A column that has changed since training must not pass for empty.
+        is_lost = misfits.sum() > 2 and not fits(column, kind)
+    else:
+        is_lost = misfits.any() and np.isnan(numbers).all()
+    if is_lost:
+        raise _not_of_its_type(column, wanted, misfits)
     return kind
+
+
+def _not_of_its_type(column: Column, wanted: TypeName, misfits: np.ndarray) -> InputError:
+    index = int(misfits.argmax())
+    then = ", as in training" if column.stored_type else ""
+    fix = "Write dates as 2024-02-01, or set data.date_format." if wanted == "time" else "Correct the column."
+    return InputError(
+        f"{column.at(index)} must hold {TYPE_NOUNS[wanted]}{then}, and has {column.values[index].as_py()!r}. {fix}"
+    )
 
 
 def _number_or_boolean(column: Column, wanted: TypeName) -> ColumnType | None:
@@ -116,19 +128,26 @@ def _plain_time(number: ColumnType) -> ColumnType:
 
 def _number_or_time(column: Column, number: ColumnType) -> ColumnType:
     """An amount may be as large as a Unix time, so the name decides. Only edges are dated in units of the user's."""
-    table, name = column.table, column.name
+    table = column.table
+    name = column.name
     if names.may_name_a_time(name):
         if dates := infer_unit(column, number):
             return dates
-        is_time = table.holds_edges and (names.is_a_time_name(name) or are_years(cast_numbers(column, number)[0]))
+        is_time = table.context.holds_edges and (
+            names.is_a_time_name(name) or are_years(cast_numbers(column, number)[0])
+        )
         return _plain_time(number) if is_time else number
     if names.rules_out_a_time(name) or table.context.data.edge_time_column is not None:
         return number
     numbers = cast_numbers(column, number)[0]
-    if table.holds_edges and np.nanmax(numbers, initial=0) >= 1e8 and (dates := infer_unit(column, number)):
+    if table.context.holds_edges and np.nanmax(numbers, initial=0) >= 1e8 and (dates := infer_unit(column, number)):
+        # A log lies in the recent past, whereas amounts that large run from 1973 into the future.
+        early, late = np.nanquantile(cast_numbers(column, dates)[0], [0.05, 0.95])
+        is_a_log = not table.has_header or (early > _START_OF_1990 and late < time.time() + _YEAR)
+        read, other = ("Unix times", "number") if is_a_log else ("numbers, though they could be Unix times", "time")
         if table.has_header:
-            table.context.note(f"{name!r} is read as Unix times. If it holds amounts, set data.types {name}=number.")
-        return dates
+            table.context.note(f"{name!r} is read as {read}. If that is wrong, set data.types {name}={other}.")
+        return dates if is_a_log else number
     if len(numbers) >= _MANY and _all_within(numbers, *_DAYS_OF_THIS_CENTURY):
         table.context.note(
             f"{name!r} is read as numbers. If they are a spreadsheet's days, set data.types {name}=time."
@@ -144,8 +163,8 @@ def are_years(numbers: np.ndarray) -> bool:
     return _all_within(numbers, 1800, 2200)
 
 
-def _starts_with_zero(text: pa.Array) -> bool:
-    return bool(pc.any(pc.starts_with(text, "0")).as_py()) and bool(matches(text, r"^0\d").any())
+def _are_postcodes(values: pa.Array) -> bool:
+    return is_text(values) and bool(matches(values, r"^0\d").any()) and all_match(values, r"^\d+$")
 
 
 def _are_booleans(column: Column) -> bool:

@@ -13,7 +13,8 @@ from jat_pipeline.tables.text_file import TextFile
 from jat_pipeline.tables.text_rows import SPACES, Row, records_of
 
 _DELIMITERS = ("\t", ";", "|", ",", SPACES)
-_SAMPLE_CHARACTERS, _SAMPLE_ROWS = 2**20, 2000
+_SAMPLE_CHARACTERS = 2**20
+_SAMPLE_ROWS = 2000
 _MOST_TITLE_LINES = 30
 _MARKUP = r"(?i)\s*(<\?xml|<!doctype|<html|<graphml|\{\s*\"|\[\s*[\[{])"
 
@@ -32,7 +33,7 @@ class Layout:
 
     @property
     def comment(self) -> list[str] | None:
-        """The last one above the table, in cells."""
+        """The cells of the last comment above the table, which may be its header."""
         cells = self.remarks[-1].cells if self.remarks else None
         return [cell for cell in (cells[0].lstrip("#% "), *cells[1:]) if cell] if cells else None
 
@@ -54,7 +55,8 @@ class _Split:
         # So many rows of one width are hardly remarks.
         most_remarks = 0 if comments is False and not widths else max(3, len(records) / 2)
         for width, count in marked.most_common(1):
-            widths += [width] * count * (width > 1 and count > most_remarks)
+            if width > 1 and count > most_remarks:
+                widths += [width] * count
         if not widths:
             return cls(delimiter, records, 0, -1.0)
         # Of equally common widths, the last: titles come first.
@@ -85,7 +87,8 @@ class _Split:
 
 
 def _best_split(splits: list[_Split]) -> _Split:
-    best, spaced = max(splits, key=lambda split: (split.fit, split.shared_ends)), splits[-1]
+    best = max(splits, key=lambda split: (split.fit, split.shared_ends))
+    spaced = splits[-1]
     if spaced.delimiter != SPACES or spaced.share < max(best.share, 0.75) or best.shared_ends > 1:
         return best
     # In `1 2 0,5` the comma is part of a cell.
@@ -109,7 +112,7 @@ def _rival(best: _Split, splits: list[_Split]) -> str | None:
 
 
 def find_layout(file: TextFile, named: Sequence[str], comments: bool | None) -> Layout | None:
-    """None for a file with nothing but comments. `comments` is the setting."""
+    """Return None for a file with nothing but comments. `comments` is the setting `data.comments`."""
     with file.lines() as stream:
         lines = stream.readlines(_SAMPLE_CHARACTERS)
         lines += islice(stream, max(0, 50 - len(lines)))
@@ -119,7 +122,8 @@ def find_layout(file: TextFile, named: Sequence[str], comments: bool | None) -> 
         raise InputError(f"{file.path} is a Matrix Market file. Remove its line of sizes, and its first line.")
     delimiters: tuple[str, ...] = _DELIMITERS
     if lines and (hint := re.fullmatch(r'"?sep=([\t -!#-~])"?\s*', lines[0], re.IGNORECASE)):
-        delimiters, lines[0] = (hint[1],), "\n"
+        delimiters = (hint[1],)
+        lines[0] = "\n"
 
     splits = [_Split.of(lines, delimiter, comments) for delimiter in delimiters]
     best = _best_split(splits)
@@ -136,13 +140,14 @@ def find_layout(file: TextFile, named: Sequence[str], comments: bool | None) -> 
     if not (best.width and records):
         return None
     start, fault = _first_row(file, best.delimiter, best.width, records, list(named))
-    above, longest = [row for row in remarks if row.line < records[start].line], max(map(len, lines))
+    above = [row for row in remarks if row.line < records[start].line]
+    longest = max(map(len, lines))
     rival = _rival(best, splits)
     return Layout(best.delimiter, best.width, records[start:], records[:start], above, pattern, longest, fault, rival)
 
 
 def _is_remark(row: Row, split: _Split, marks_comments: bool) -> bool:
-    """A lone `#` may head a column of row numbers."""
+    """Whether a row is a comment. A lone `#` may head a column of row numbers."""
     fits = len(row.cells) == row.filled == split.width > 1 and split.delimiter != SPACES
     if fits and row.cells[0] == "#" and row is split.records[0]:
         return False
@@ -164,7 +169,7 @@ def _check_quotes(file: TextFile, records: Iterable[Row], pattern: RowPattern) -
 def _first_row(
     file: TextFile, delimiter: str, width: int, records: list[Row], named: list[str]
 ) -> tuple[int, str | None]:
-    """(its place among the `records`, any doubt about those above it)"""
+    """Return the index among the `records` of the table's first row, and any doubt about those above it."""
     rows = [record.cells for record in records]
 
     def may_be_title(record: Row) -> bool:

@@ -14,7 +14,7 @@ def lists_of(items: pa.Array, lengths: np.ndarray, missing: pa.Array) -> pa.Arra
 
 
 def as_large_lists(lists: pa.Array) -> pa.Array:
-    """From any of Arrow's list types. A cast would leave a fixed-size list's items behind its nulls."""
+    """Convert any of Arrow's list types. A cast would leave a fixed-size list's items behind its nulls."""
     return lists_of(lists.flatten(), lengths_of(lists), lists.is_null())
 
 

@@ -12,7 +12,7 @@ _KINDS = {"_delta_log": ("a Delta", "delta"), ".hoodie": ("a Hudi", "hudi"), "me
 
 
 def refuse_logged_table(location: Folder, path: Path) -> None:
-    """For Parquet that is such a table, lies in one or holds one. `path` is its local copy."""
+    """Refuse Parquet that is such a table, lies in one or holds one. `path` is its local copy."""
     inside = (Folder.at(log.parent) for log in path.rglob("*") if log.name in _KINDS)
     for folder in (*_and_above(Folder.at(path.resolve()) if location.is_local else location), *inside):
         for log, (kind, spark_format) in _KINDS.items():
@@ -29,7 +29,7 @@ def refuse_logged_table(location: Folder, path: Path) -> None:
 
 
 def _and_above(folder: Folder) -> Iterator[Folder]:
-    """On S3, only up through a table's own folders: the user may have no right to list the others."""
+    """Yield a folder and its parents. On S3 only a table's own count, as the user may have no right to the others."""
     yield folder
     parent, name = folder.location.rsplit("/", 1)
     is_part = "=" in name or name == "data" or name.startswith("part-")

@@ -14,11 +14,15 @@ _MOST_ROWS = 10_000
 
 def are_data(batches: Iterable[list[pa.Array]], elsewhere: Iterator[pa.Array] | None) -> bool:
     """`batches` are the table's cells with those rows, and `elsewhere` those of the other file that names nodes."""
-    firsts, seconds, known, ids = list[str](), list[str](), set[str](), set[str]()
+    firsts = list[str]()
+    seconds = list[str]()
+    known = set[str]()
+    ids = set[str]()
     marked_count = count = 0
     for cells in batches:
         marked = matches(cells[0], COMMENT)
-        marked_count, count = marked_count + int(marked.sum()), count + len(marked)
+        marked_count = marked_count + int(marked.sum())
+        count = count + len(marked)
         known.update(*map(_marked_spellings, cells[1:]))
         if marked.any() and len(firsts) < _MOST_ROWS:
             firsts += cells[0].filter(marked)[:_MOST_ROWS].to_pylist()

@@ -30,7 +30,8 @@ def is_networkx_edge_list(path: Path) -> bool:
 
 
 def read_networkx_edges(path: Path, context: Context) -> Table:
-    records, numbers = [], []
+    records = []
+    numbers = []
     skipped = Counter[str]()
     with TextFile(path, context).lines() as lines:
         for number, line in enumerate(map(str.strip, lines), 1):
@@ -85,7 +86,8 @@ def _value(node: ast.expr | None) -> Any:
     if isinstance(node, ast.Name | ast.Attribute) and (word := ast.unparse(node).rpartition(".")[2]) in _WORDS:
         return _WORDS[word]
     if isinstance(node, ast.Call):
-        name, arguments = ast.unparse(node.func).rpartition(".")[2], [_value(each) for each in node.args]
+        name = ast.unparse(node.func).rpartition(".")[2]
+        arguments = [_value(each) for each in node.args]
         if name in _TIMES and not node.keywords:
             return "{:04}-{:02}-{:02}T{:02}:{:02}:{:02}".format(*arguments[:6], 0, 0, 0)
         if re.fullmatch(r"(float|u?int|datetime)\d+|str_|array|tensor|Timestamp|Decimal", name):

@@ -11,20 +11,22 @@ from jat_pipeline.tables.casting import is_blank_sql
 from jat_pipeline.tables.cells import as_plain_numbers, is_numeric, is_text, matches
 from jat_pipeline.tables.table import Column
 
-_MOSTLY, _MANY = 0.8, 20
+_MOSTLY = 0.8
+_MANY = 20
 
 _EVIDENCE = rf"""
     WITH distinct_cells AS (
         SELECT cell, count(*) AS times, min(index) AS index, undressed(cell) AS bare FROM cells GROUP BY cell
     ), readings AS (
-        SELECT *, with_point(bare) AS point, with_comma(bare) AS comma, coalesce(point, comma) AS either
+        SELECT *, with_point(bare) AS point, with_comma(bare) AS comma, coalesce(point, comma) AS either,
+            either IS NULL AND bare <> '-' AND NOT {is_blank_sql("cell")} AS is_odd
         FROM distinct_cells
     )
     SELECT
         coalesce(sum(times) FILTER (either IS NOT NULL), 0)::BIGINT AS fitting,
-        coalesce(sum(times) FILTER (either IS NULL AND bare <> '-' AND NOT {is_blank_sql("cell")}), 0)::BIGINT AS odd,
+        coalesce(sum(times) FILTER (is_odd), 0)::BIGINT AS odd,
         count(either) AS distinct_fitting,
-        count(*) - count(either) AS distinct_odd,
+        count(*) FILTER (is_odd) AS distinct_odd,
         count(point) FILTER (comma IS NULL) AS point,
         count(comma) FILTER (point IS NULL) AS comma,
         min(index) FILTER (point <> comma) AS ambiguous,
@@ -41,17 +43,19 @@ _EVIDENCE = rf"""
 def mostly_fit(fitting: int, odd: int, distinct_fitting: int, distinct_odd: int) -> bool:
     """Whether a column is of a type that `fitting` cells have and `odd` ones do not.
 
-    Beside many different values, a word or two such as "pending" may fill any number of cells.
+    Beside many different values, one word such as "pending" may fill any number of cells.
     """
-    return fitting > 0 and (fitting >= _MOSTLY * (fitting + odd) or (distinct_fitting >= _MANY and distinct_odd <= 3))
+    return fitting > 0 and (fitting >= _MOSTLY * (fitting + odd) or (distinct_fitting >= _MANY and distinct_odd == 1))
 
 
 def infer_number(column: Column, insisted: bool = False) -> ColumnType | None:
     """The spelling of a column's numbers. It is None if they are too few, unless the type is `insisted` on."""
-    values, table = column.values, column.table
+    values = column.values
+    table = column.table
     if not is_text(values):
         return ColumnType(type="number") if is_numeric(values.type) or insisted else None
-    given, stored = table.context.data.decimal, column.stored_type
+    given = table.context.data.decimal
+    stored = column.stored_type
     may_have_commas = given == "comma" or table.delimiter == ";" or (stored and stored.decimal == "comma")
     if not may_have_commas and (numbers := as_plain_numbers(values)) is not None:
         return ColumnType(type="number", decimal="point" if (np.floor(numbers) < numbers).any() else None)
@@ -82,7 +86,8 @@ def _proven_mark(evidence: dict[str, Any]) -> DecimalMark | None:
 
 def _likely_mark(column: Column, index: int) -> DecimalMark:
     """The mark of a column whose cells are all like 1,234, from the model's schema and the table's other columns."""
-    table, cell = column.table, column.values[index].as_py()
+    table = column.table
+    cell = column.values[index].as_py()
     others = [
         Column(name, cells, table)
         for name, cells in table.sample.items()

@@ -66,11 +66,14 @@ class ParquetTable(Table):
         # The engine would take a bracket or a star in a name for a pattern.
         self._files = [glob.escape(str(file.absolute())) for file in files]
         with self._reporting_damage():
-            for name, count in Counter(pq.read_schema(files[0]).names).most_common(1):
+            names = pq.read_schema(files[0]).names  # The engine renames those that differ only in letter case.
+            for name, count in Counter(names).most_common(1):
                 if count > 1:
                     raise InputError(f"{files[0]} has {count} columns called {name!r}. Rename or drop all but one.")
             whole = self._scan(context.engine.connection)
-            self._selections = {name: _selection(whole, index) for index, name in enumerate(whole.columns)}
+            self._selections = {
+                name: _selection(whole, index) for index, name in enumerate(names + whole.columns[len(names) :])
+            }
         self._partitions = _partitions(path, files)
         self.names = list(self._selections | self._partitions)
 
@@ -98,7 +101,8 @@ class ParquetTable(Table):
 
 def _selection(table: duckdb.DuckDBPyRelation, index: int) -> str:
     """The SQL that reads a column as one of the types that the rest of jat knows."""
-    column, kind = f"#{index + 1}", table.types[index].id
+    column = f"#{index + 1}"
+    kind = table.types[index].id
     if kind not in _BEST_TYPE:
         return column
     return f"{column}::{table.aggregate(_BEST_TYPE[kind].format(column)).fetchall()[0][0]}"

@@ -64,7 +64,7 @@ def _refuse_cut_prints(text: pa.Array, where: Callable[[int], str]) -> None:
 
 
 def _split(inner: pa.Array) -> pa.Array | None:
-    """None unless all cells are numbers, with one separator throughout."""
+    """Split each cell into its numbers. Returns None unless all cells hold numbers, with one separator throughout."""
     mark = next((mark for mark in ",;" if _has(inner, mark)), None)
     between = rf"\s*{mark}\s*" if mark else r"\s+"
     pattern = rf"^\s*({_ITEM}({between}{_ITEM})*,?)?\s*$"
@@ -89,7 +89,8 @@ def _bare_vectors(text: pa.Array) -> pa.Array | None:
         return None
     if (lists := _split(text)) is None:
         return None
-    has_fractions, has_commas = _share(sample, r"\.\d") > 0, _has(sample, ",")
+    has_fractions = _share(sample, r"\.\d") > 0
+    has_commas = _has(sample, ",")
     width = np.median(lengths_of(lists.drop_null()))
     if width < (2 if has_commas else 3) or not (has_commas or has_fractions):
         return None

@@ -16,7 +16,9 @@ class RowPattern:
     """What a table's rows are like, from a sample. `padded` says that a space follows its delimiters."""
 
     def __init__(self, rows: Sequence[Row], width: int, delimiter: str, padded: bool) -> None:
-        self.width, self.delimiter, self.padded = width, delimiter, padded
+        self.width = width
+        self.delimiter = delimiter
+        self.padded = padded
         self._rows = [row.cells for row in rows if len(row.cells) == width and row.end == row.line + 1][:200]
         self._sorts: dict[int, int] = {}
 

@@ -25,7 +25,7 @@ def from_struct(cells: pa.Array, where: Callable[[int], str]) -> pa.Array | None
 
 
 def from_text(text: pa.Array, where: Callable[[int], str]) -> pa.Array | None:
-    """None unless some are sparse: a dense one is printed as any other vector is."""
+    """Return None unless some cells are sparse, since a dense one is printed as any other vector is."""
     if not pc.any(is_sparse := pc.match_substring_regex(text, f"{_SPARSE}|{_SPARSE_IN_PYTHON}")).as_py():
         return None
 
@@ -34,15 +34,17 @@ def from_text(text: pa.Array, where: Callable[[int], str]) -> pa.Array | None:
         return printed_vectors(pc.replace_substring_regex(chosen, unwanted, ""), where, bare=False)
 
     sparse = pc.if_else(is_sparse, text, None)
-    indices, values = part(sparse, r"\2\5", r": [^,\]]*"), part(text, r"\3\5", r"\d+: ")
+    indices = part(sparse, r"\2\5", r": [^,\]]*")
+    values = part(text, r"\3\5", r"\d+: ")
     if indices is None or values is None:
         return None
     return _filled_in(pc.replace_substring_regex(sparse, r"(?s)^\D*(\d+).*", r"\1"), indices, values, where)
 
 
 def _filled_in(sizes: pa.Array, indices: pa.Array, values: pa.Array, where: Callable[[int], str]) -> pa.Array:
-    """A row without a size is dense."""
-    counts, is_sparse = lengths_of(values), sizes.is_valid().to_numpy(zero_copy_only=False)
+    """Return the vectors with their zeros. A row without a size is dense already."""
+    counts = lengths_of(values)
+    is_sparse = sizes.is_valid().to_numpy(zero_copy_only=False)
     lengths = np.where(is_sparse, pc.fill_null(sizes.cast(pa.int64()), 0).to_numpy(), counts)
     check_memory(_BYTES_A_NUMBER * int(lengths.sum()), f"{where(0)}: vectors of {lengths.max(initial=0):,} numbers")
     rows = np.repeat(np.arange(len(counts)), counts)

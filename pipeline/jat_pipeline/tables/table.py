@@ -49,7 +49,6 @@ class Table(ABC):
     names: list[str]
     typed = True  # It is False when every cell is text.
     has_header = True
-    holds_edges = False
     delimiter: str | None = None
     ends: tuple[str, str] | None = None  # Where the format itself says which columns an edge joins.
 
@@ -195,12 +194,11 @@ class Column:
 
         A kind's column may be given as `kind.column`. A number means a node table's column, or an unnamed one.
         """
-        kind = self.table.context.table.partition(" of ")[2]
+        context = self.table.context
         for name, value in reversed(list(setting.items())):
-            name = name.removeprefix(f"{kind}.")
-            if name.isdecimal() and self.table.holds_edges and self.table.has_header:
-                continue
-            if self.table.lookup(name) == self.name:
+            name = name.removeprefix(f"{context.title}.")
+            is_a_number = name.isdecimal() and not (context.holds_edges and self.table.has_header)
+            if (is_a_number or fold(name) == fold(self.name)) and self.table.lookup(name) == self.name:
                 return value
         return None
 

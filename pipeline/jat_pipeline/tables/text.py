@@ -28,7 +28,8 @@ from jat_pipeline.tables.text_body import (
 from jat_pipeline.tables.text_file import TextFile
 from jat_pipeline.tables.text_rows import PADDING, SPACES, Row
 
-_BLOCK, _SMALL_BLOCK = 2**23, 2**20
+_BLOCK = 2**23
+_SMALL_BLOCK = 2**20
 
 
 class TextTable(Table):
@@ -70,13 +71,19 @@ class TextTable(Table):
             return
         if self.layout.fault:
             raise InputError(self.layout.fault)
-        first, comment, width = self._first, self.layout.comment, self.layout.width
+        first = self._first
+        comment = self.layout.comment
+        width = self.layout.width
         self.has_header = self._find_header(setting, ids) if given is None else given
-        start, header_lines = first.line, 0
+        start = first.line
+        header_lines = 0
         if self.has_header:
-            self.names, start = self._names_from(first.cells, setting), first.end
+            self.names = self._names_from(first.cells, setting)
+            start = first.end
         elif given is None and comment and len(comment) == width and names_columns(comment, self._rows, self.named):
-            self.has_header, self.names, header_lines = True, self._names_from(comment, setting), 1
+            self.has_header = True
+            self.names = self._names_from(comment, setting)
+            header_lines = 1
         elif not self.layout.titles:  # What looks like remarks may be the first rows.
             start = next((remark.line for remark in self.layout.remarks if remark.may_be_data(width)), start)
         if not self.has_header and setting == "edges_header":
@@ -119,11 +126,12 @@ class TextTable(Table):
         return found
 
     def _numbers_are_no_ids(self, are_edges: bool, ids: Table | pa.Array | None) -> bool:
-        """Of a first row such as `0,1`."""
+        """Whether the numbers of a first row such as `0,1` are plainly no nodes."""
         own = {"0", "1"} if are_edges else {"0"}
         below = [cell for row in self._rows for cell in row[: len(own)] if cell]
         if are_edges and isinstance(ids, Table):
-            wanted, held = own | set(below[:20]), dict[int, set[str]]()
+            wanted = own | set(below[:20])
+            held = dict[int, set[str]]()
             for cells in ids.every_cell(with_first_row=True):
                 for number, column in enumerate(cells):
                     held.setdefault(number, set()).update(column.filter(among(column, wanted)).to_pylist())
@@ -175,11 +183,12 @@ class TextTable(Table):
                 f"{width} cells. Give each column a name, and quote any cell that holds the delimiter."
             )
         names = [cell.removeprefix("#") or f"(column {number})" for number, cell in enumerate(cells)]
-        counts, are_the_ends = Counter(names), setting == "edges_header" and width == 2
+        counts = Counter(names)
+        are_the_ends = setting == "edges_header" and width == 2
         for number, name in enumerate(names):
             if counts[name] > 1 and not (are_the_ends or str(number) in self.named):
                 raise InputError(f"{self.path} has two columns called {name!r}. Rename one.")
-        return [name + f" (column {number})" * (counts[name] > 1) for number, name in enumerate(names)]
+        return [f"{name} (column {number})" if counts[name] > 1 else name for number, name in enumerate(names)]
 
     def _quotes_names(self) -> bool:
         with self.file.lines() as lines:

@@ -21,8 +21,12 @@ from jat_pipeline.tables.quotes import LINE_END, stray_quote
 from jat_pipeline.tables.text_file import TextFile
 from jat_pipeline.tables.text_rows import COMMENT, PADDING, SPACED_CELL, SPACES, Row, records_of
 
-TITLES, COMMENTS, EMPTY, HEADERS = "line(s) above the table", "comment(s)", "empty line(s)", "repeated header(s)"
-MARKED, RUN_ON = "marked", "run on"  # Lines that are read: rows that start as a comment does, and a cell's later lines.
+TITLES = "line(s) above the table"
+COMMENTS = "comment(s)"
+EMPTY = "empty line(s)"
+HEADERS = "repeated header(s)"
+MARKED = "marked"  # Rows that are read, though they start as a comment does.
+RUN_ON = "run on"  # The later lines of a quoted cell.
 DOUBTFUL = "doubtful"  # Comments that would fit the table.
 MISFITS = "misfits"  # Lines that count as comments only since they do not fit it.
 _UNUSED = "\x1f"
@@ -38,7 +42,7 @@ class TextBody:
     marked_rows_are_data: Callable[[], bool] = lambda: True  # Asked only if there are any.
 
     def batches(self, block_size: int, tally: Counter[str]) -> Iterator[list[pa.Array]]:
-        """Trimmed text, null where empty. `tally` counts the lines that are no plain rows."""
+        """Yield columns of trimmed text, null where empty. `tally` counts the lines that are no plain rows."""
         for raw in self._cells(max(block_size, 8 * self.layout.longest_line), tally):
             run_on = self._run_on_lines(raw)
             cells = [_tidy(column, self.file.has_quotes) for column in raw]
@@ -50,7 +54,7 @@ class TextBody:
 
     @contextmanager
     def open(self) -> Iterator[pa.NativeFile]:
-        """Its bytes, in UTF-8."""
+        """Open the body as a stream of UTF-8."""
         with self.file.lines() as lines:
             size = len("".join(islice(lines, self.start)).encode())
         with self.file.open() as raw:
@@ -102,8 +106,9 @@ class TextBody:
         return np.logical_or.reduce(list(found.values()))
 
     def _run_on_lines(self, cells: list[pa.Array]) -> np.ndarray:
-        """For each row, its lines after the first."""
-        lines, suspect = np.zeros(len(cells[0]), int), np.zeros(len(cells[0]), bool)
+        """Count each row's lines after its first, and refuse a quote that swallows other rows."""
+        lines = np.zeros(len(cells[0]), int)
+        suspect = np.zeros(len(cells[0]), bool)
         for column in cells if self.file.has_quotes else ():
             if _may_hold(column, "\n\r"):
                 lines += (own := pc.count_substring_regex(column, LINE_END).to_numpy())
@@ -114,7 +119,8 @@ class TextBody:
         return lines
 
     def _cells(self, block_size: int, tally: Counter[str]) -> Iterator[list[pa.Array]]:
-        delimiter, misfits = self.layout.delimiter, []
+        delimiter = self.layout.delimiter
+        misfits = []
         by_spaces = delimiter == SPACES
         names = [str(number) for number in range(1 if by_spaces else self.layout.width)]
 
@@ -157,7 +163,8 @@ class TextBody:
         misfit = pc.list_value_length(parts).to_numpy() != self.layout.width
         if misfit.any():
             odd = lines.filter(misfit)
-            empty, remarks = matches(odd, "^$"), matches(odd, "^[#%]")
+            empty = matches(odd, "^$")
+            remarks = matches(odd, "^[#%]")
             if len(wrong := odd.filter(~empty & ~remarks)):
                 raise self._misfit(wrong[0].as_py())
             tally.update({EMPTY: int(empty.sum()), COMMENTS: int(remarks.sum()), MISFITS: int(remarks.sum())})
@@ -176,13 +183,16 @@ class TextBody:
     def _fault(self, is_wrong: Callable[[Row], bool], what: str) -> InputError:
         """Arrow does not count lines, so the file is read again for the place."""
         row = self._first_row(is_wrong)
-        path, fix = self.file.path, "Complete or remove that row, and quote any cell that holds the delimiter."
+        path = self.file.path
+        fix = "Complete or remove that row, and quote any cell that holds the delimiter."
         if row is None:
             return InputError(f"{path} has {what}. {fix}")
-        first, text = self.start + row.line + 1, self.layout.delimiter.join(row.cells)
+        first = self.start + row.line + 1
+        text = self.layout.delimiter.join(row.cells)
         if row.end > row.line + 1:
             return stray_quote(path, first, self.start + row.end)
-        fix += " It has a quote that is not closed." * (text.count('"') % 2)
+        if text.count('"') % 2:
+            fix += " It has a quote that is not closed."
         return InputError(
             f"{path}, line {first:,} has {len(row.cells)} cell(s) where the table has {self.layout.width}: "
             f"{text[:80]!r}. {fix}"
@@ -190,7 +200,8 @@ class TextBody:
 
 
 def note_lines(path: Path, tally: Counter[str], context: Context) -> None:
-    name, note = path.name, context.note
+    name = path.name
+    note = context.note
     if skipped := [f"{tally[why]:,} {why}" for why in (TITLES, COMMENTS, EMPTY, HEADERS) if tally[why]]:
         note(f"{name}: skipped {', '.join(skipped)}.")
     if tally[DOUBTFUL] and context.data.comments is None:
@@ -219,7 +230,7 @@ def _filled(cells: list[pa.Array]) -> np.ndarray:
 
 
 def _may_hold(column: pa.Array, characters: str) -> bool:
-    """A scan of the bytes, far quicker than a pattern on each cell."""
+    """Whether any of these characters occurs. A scan of the bytes is far quicker than a pattern on each cell."""
     data = column.buffers()[2]
     return data is not None and any((np.frombuffer(data, np.uint8) == ord(c)).any() for c in characters)
 

@@ -53,8 +53,10 @@ class TextFile:
     """Reads the file through once on opening, so that a truncated archive or a late accent shows at once."""
 
     def __init__(self, path: Path, context: Context) -> None:
-        self.path, self.compression = path, compression_of(path)
-        self.has_quotes, self.height = False, 0  # The height counts line ends.
+        self.path = path
+        self.compression = compression_of(path)
+        self.has_quotes = False
+        self.height = 0  # It counts line ends.
         with self.open() as stream:
             head = stream.read(4096)
         for magic, kind in _NOT_TEXT.items():
@@ -79,7 +81,7 @@ class TextFile:
             yield io.TextIOWrapper(stream, "utf-8-sig" if self.encoding == "utf-8" else self.encoding, newline="")
 
     def _guess(self) -> str:
-        """From the first block that is not plain ASCII."""
+        """Guess the encoding from the first block that is not plain ASCII."""
         with self.open() as stream:
             while (block := stream.read(_BLOCK)).isascii() and b"\0" not in block:
                 if not block:
@@ -92,7 +94,8 @@ class TextFile:
         return ranked[0].encoding if ranked else "utf-8"
 
     def _check(self) -> None:
-        decoder, cause = codecs.getincrementaldecoder(self.encoding)(), f"{self.path} is not text in {self.encoding}"
+        decoder = codecs.getincrementaldecoder(self.encoding)()
+        cause = f"{self.path} is not text in {self.encoding}"
         with refusing(cause, "If it is not truncated, set data.encoding.", UnicodeError), self.open() as stream:
             while block := stream.read(2**22):
                 if "\0" in (text := decoder.decode(block)):

@@ -29,12 +29,12 @@ class Row:
         return self.is_marked or (self.cells[0][:1] in ("#", "%") and len(self.cells) != width)
 
     def may_be_data(self, width: int) -> bool:
-        """Of a marked row: `# 5` may be an id."""
+        """Whether a row that starts as a comment does could be data, since `# 5` may be an id."""
         return len(self.cells) == width and self.filled >= min(2, width) and bool(self.cells[0].strip("#%"))
 
 
 def records_of(lines: Iterable[str], delimiter: str, with_quotes: bool = True) -> Iterator[Row]:
-    """Rows that are not blank."""
+    """Yield the rows that are not blank."""
     csv.field_size_limit(2**30)
     if delimiter == SPACES:
         rows: Iterator[tuple[int, list[str]]] = (

@@ -11,13 +11,14 @@ import pyarrow as pa
 from jat_pipeline.artifacts.schema import ColumnType, DateOrder, TimeUnit
 from jat_pipeline.errors import InputError
 from jat_pipeline.tables.casting import cast_numbers
-from jat_pipeline.tables.cells import flags, is_dated, is_text, matches
+from jat_pipeline.tables.cells import flags, is_dated, is_text, matches, without_missing_words
 from jat_pipeline.tables.context import Context
 from jat_pipeline.tables.names import names_a_date
 from jat_pipeline.tables.numbers import mostly_fit
 from jat_pipeline.tables.table import ArrowTable, Column
 
-_THREE_PARTS = r"\d\D+\d+\D+\d|\d\d?\D+\d\d"
+# Three numbers, or a number beside a month's name. It only spares other columns the work of being cast.
+_MAY_BE_A_DATE = r"(?i)^\s*(\pL+\.?,? )?(\d+[-/. 年]+\d\d?[-/. 月]+\d|\d+\w{0,2}[-/. ]*[a-z]{3}|[a-z]{3,9}\.?[-/ ]+\d)"
 _WHOLE_YEAR_FIRST = r"^\d{4}\D"
 _YEARS_AHEAD = 15  # A date that is due, such as a card's expiry, lies at most this far ahead.
 
@@ -35,7 +36,10 @@ def infer_dates(column: Column) -> ColumnType | None:
         kind = ColumnType(type="time", unit="date", date_format=date_format)
         if fits(column, kind):
             return _with_century(column, kind) if "%y" in date_format else kind
-    if not (is_text(column.values) and matches(column.values, _THREE_PARTS).any()):
+    if not is_text(column.values):
+        return None
+    distinct = without_missing_words(column.values.unique()).drop_null()
+    if 2 * matches(distinct, _MAY_BE_A_DATE).sum() < max(len(distinct), 1):
         return None
     kind = ColumnType(type="time", unit="date")
     if (matches(column.values, _WHOLE_YEAR_FIRST) | flags(column.values.is_null())).all():

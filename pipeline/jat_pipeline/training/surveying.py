@@ -56,7 +56,8 @@ def make_survey(setup: Setup) -> Survey:
         if gain:
             gains["eigenvectors"] = gain
         if found.values and (wanted or (gain and _is_clear(gain, _EIGENVECTORS_GAIN))):
-            spectrum, vectors = found, candidates
+            spectrum = found
+            vectors = candidates
             if gain and gain.share > gains["features"].share:
                 spectrum = found.model_copy(update={"scale": 1.0})  # As for a graph without features.
     findings = _findings(graph, gains, spectrum)

@@ -82,7 +82,7 @@ def test_data_types_overrules_every_guess(ingest):
     assert types_of(result, "edges") == {"x": "number", "amount": "time", "branch": "category"}
     columns = result.facts["columns"]
     assert (columns["plan_id"], columns["zip"]) == ("number", "category, 5 values")
-    assert columns["noise"] == "left out: by the settings" and columns["serial"].startswith("date: age on 2024-01-07")
+    assert columns["noise"] == "left out: by the settings" and columns["serial"].startswith("date: age on 2024-01-08")
 
 
 def test_the_labels_type_decides_the_task(ingest):

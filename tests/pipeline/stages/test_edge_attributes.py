@@ -108,7 +108,7 @@ def test_next_month_s_graph_looks_like_this_one():
 
     with pytest.raises(InputError, match="edge column 'sent', which this source lacks"):
         jat_pipeline.predict(run.model, edges[["a", "b"]], "bare", nodes=nodes)
-    with pytest.raises(InputError, match="must hold dates or Unix times"):
+    with pytest.raises(InputError, match="must hold times, as in training"):
         jat_pipeline.predict(run.model, edges.assign(sent=edges.index), "steps", nodes=nodes)
     with pytest.raises(InputError, match="were not read as those"):
         jat_pipeline.predict(run.model, jat_pipeline.ingest(edges[["a", "b"]], "graph", nodes=nodes), "folder")

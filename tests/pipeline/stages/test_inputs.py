@@ -51,7 +51,7 @@ def test_only_the_whole_graphs_ages_count_from_the_present_that_was_given():
         return table.attributes[row].at_present(table.values[row]).min()
 
     assert youngest("") == 0
-    graph.description = graph.description.model_copy(update={"as_of": present.timestamp()})
+    graph.description = graph.description.model_copy(update={"as_of": {"": {"booked": present.timestamp()}}})
     assert youngest("") == (present - booked.max()).total_seconds()
     assert youngest("train") == youngest("valid") == 0
 

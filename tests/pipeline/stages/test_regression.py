@@ -154,8 +154,8 @@ def test_a_copy_of_the_label_is_left_out(ingest):
 @pytest.mark.parametrize(
     ("nodes", "settings", "words"),
     [
-        (NODES.assign(price="cheap"), {"data.task": "regression"}, "'cheap' is not a number"),
-        (NODES.assign(price=NODES.price.mask(NODES.id == 4, np.inf)), {}, "row 5, column 'price' is infinite"),
+        (NODES.assign(price="cheap"), {"data.task": "regression"}, "must hold numbers, and has 'cheap'"),
+        (NODES.assign(price=NODES.price.mask(NODES.id == 4, np.inf)), {}, "row 5, column 'price'.* is infinite"),
         (NODES.assign(price=2.5), {"data.task": "regression"}, "the same number"),
         (NODES, {"train.metric": "accuracy"}, "Choose from mae, rmse, r2"),
         (NODES, {"train.class_weight": "balanced"}, "is for classes"),

@@ -111,7 +111,7 @@ def test_dates_that_would_mislead_are_left_out_by_name():
     )
     graph = jat_pipeline.ingest(EDGES, "graph", nodes=nodes, settings=BY_TIME)
     columns = graph.facts["columns"]
-    assert "dates after the cut-off" in columns["last_seen"] and "can be read only one way" in columns["due"]
+    assert "dates after the cut-off" in columns["last_seen"] and "can be read in two ways" in columns["due"]
     assert columns["banned_on"] == "left out: gives the label away"
     early = (nodes.opened < "2022").to_numpy()
     assert matrix(graph, "train")[early, 0].mean() == pytest.approx(0, abs=1e-4)

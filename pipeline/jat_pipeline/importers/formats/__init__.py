@@ -6,9 +6,9 @@ from jat_pipeline.importers.formats import gml, graphml, linqs, npz, ogb, planet
 from jat_pipeline.importers.imported import GraphFiles
 from jat_pipeline.settings.schema import Data
 
-_FINDERS = (planetoid.find, ogb.find, linqs.find, npz.find, graphml.find, gml.find)
+FINDERS = [planetoid.find, ogb.find, linqs.find, npz.find, graphml.find, gml.find]
 
 
 def find_graph(path: Path, data: Data) -> GraphFiles | None:
     """Recognises a file or folder that holds a whole graph, without reading it."""
-    return next(filter(None, (find(path, data) for find in _FINDERS)), None)
+    return next(filter(None, (find(path, data) for find in FINDERS)), None)

@@ -47,7 +47,9 @@ def find(path: Path, data: Data) -> GraphFiles | None:
 def _read(files: dict[str, Path], data: Data) -> ImportedGraph:
     notes: list[str] = []
     rows_of = partial(_rows, encoding=data.encoding, notes=notes)
-    ids, vectors, labels = [], [], []
+    ids = []
+    vectors = []
+    labels = []
     for where, cells in rows_of(files["content"], least=2):
         ids.append(cells[0])
         labels.append(cells[-1])

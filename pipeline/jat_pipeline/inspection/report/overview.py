@@ -52,7 +52,8 @@ def separation(run: StoredRun) -> Separation | None:
     if run.coefficients is None or not graph.num_edges or not labels.names:
         return None
     entries = np.arange(0, len(graph.indices), math.ceil(len(graph.indices) / _MOST_EDGES))
-    first, second = np.searchsorted(graph.indptr, entries, "right") - 1, graph.indices[entries]
+    first = np.searchsorted(graph.indptr, entries, "right") - 1
+    second = graph.indices[entries]
     known = labels.present[first] & labels.present[second]
     has_class = indicators(*labels.pairs(), (graph.num_nodes, len(labels.names)))
     same = (has_class[first[known]] * has_class[second[known]]).sum(1) > 0
@@ -95,7 +96,8 @@ def curve(model: StoredModel, columns: dict[str, str]) -> Curve | None:
     series = {title: values for title, values in series.items() if np.isfinite(values).all()}
     if not series:
         return None
-    low, high = min(map(np.min, series.values())), max(map(np.max, series.values()))
+    low = min(map(np.min, series.values()))
+    high = max(map(np.max, series.values()))
     lines = {}
     for title, values in series.items():
         points = zip(100 * rows / max(last, 1), 100 * (high - values) / (high - low or 1), strict=True)

@@ -9,10 +9,11 @@ from jat_pipeline.tables.table import Table
 
 
 def check_shape(table: Table) -> None:
-    """Before the header is settled, and unless the user or the header has named both ends."""
+    """Refuse such a table, unless the user or the header has named both ends. Call it before `settle_header`."""
     if table.ends or not (corner := table.corner()).rows:
         return
-    top, data = corner.rows[corner.titles], table.context.data
+    top = corner.rows[corner.titles]
+    data = table.context.data
     are_the_users = "source_column" not in table.context.optional  # A model's names count where the file has them.
     ends = data.source_column, data.target_column
     if all(end and (are_the_users or end.isdecimal() or end in top) for end in ends) or names_two_ends(top):

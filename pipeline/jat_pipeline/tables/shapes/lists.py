@@ -6,11 +6,13 @@ from jat_pipeline.tables.shapes.shape import CONVERTED, Shape, pandas_reading, s
 from jat_pipeline.tables.table import Corner, Table
 
 _NAME = r"""[^\s,;:|"'\[\]]+"""
-_FEWEST_ROWS, _FEWEST_EQUAL_ROWS = 4, 8
+_FEWEST_ROWS = 4
+_FEWEST_EQUAL_ROWS = 8
 
 
 def as_lists(table: Table, corner: Corner) -> Shape | None:
-    rows, path = [row for row in corner.rows if row[0][:1] != "#"], repr(str(table.path))
+    rows = [row for row in corner.rows if row[0][:1] != "#"]
+    path = repr(str(table.path))
     in_one_cell = max(map(len, rows), default=0) <= 2 or all(re.search(":( |$)", row[0]) for row in rows[1:])
     lists = [re.findall(_NAME, " ".join(row)) if in_one_cell else list(filter(None, row)) for row in rows]
     if len(lists) < _FEWEST_ROWS or not all(lists):
@@ -20,7 +22,8 @@ def as_lists(table: Table, corner: Corner) -> Shape | None:
         return Shape("a multi-line adjacency list", f"import networkx; networkx.write_edgelist({graph}, {CONVERTED!r})")
     top, *below = lists
     has_header = table.delimiter is None or set(top).isdisjoint(name for names in below for name in names)
-    is_whole, is_ragged = corner.height <= len(corner.rows) + 2, len(set(map(len, rows))) > 2
+    is_whole = corner.height <= len(corner.rows) + 2
+    is_ragged = len(set(map(len, rows))) > 2
     if not _are_neighbors(below, top if has_header else None, is_whole, is_ragged):
         return None
     if table.delimiter is None:
@@ -38,11 +41,13 @@ def as_lists(table: Table, corner: Corner) -> Shape | None:
 
 
 def _are_neighbors(lists: list[list[str]], header: list[str] | None, is_whole: bool, is_ragged: bool) -> bool:
-    heads, others = {names[0] for names in lists}, [name for names in lists for name in names[1:]]
+    heads = {names[0] for names in lists}
+    others = [name for names in lists for name in names[1:]]
     lengths = set(map(len, lists))
     if len(heads) < len(lists) or max(lengths) < 3:
         return False
-    listed, spelled = sum(name in heads for name in others) / len(others), spellings([*heads, *others])
+    listed = sum(name in heads for name in others) / len(others)
+    spelled = spellings([*heads, *others])
     if len(lengths) > 2 or is_ragged:
         return listed > 0.7 or (len(spelled) <= 2 and all("0" in each for each in spelled))
     # Such as the k nearest. An edge's attributes would not be spread over the nodes as these are.

@@ -11,12 +11,15 @@ _ROWS_TO_JUDGE_BY = 200
 
 
 def as_matrix(table: Table, corner: Corner) -> Shape | None:
-    width, titles = len(corner.rows[-1]), corner.titles
+    width = len(corner.rows[-1])
+    titles = corner.titles
     titles -= titles > 0 and len(corner.rows[titles - 1]) == width - 1  # R's header is one name short.
-    (first, *below), height = corner.rows[titles:], corner.height - titles
+    (first, *below) = corner.rows[titles:]
+    height = corner.height - titles
     if width < 3 or len(below) < 2 or any(len(row) != width for row in below):
         return None
-    heads, are_distinct = [row[0] for row in below], len(set(first)) == len(first)
+    heads = [row[0] for row in below]
+    are_distinct = len(set(first)) == len(first)
     along_the_top = first[len(first) - width + 1 :]
     same_names = are_distinct and all(map(str.__eq__, heads, along_the_top))
     is_square = abs(height - width) <= 1
@@ -28,7 +31,7 @@ def as_matrix(table: Table, corner: Corner) -> Shape | None:
     has_header = same_names or is_numbering(first) or not all(map(_is_value, first[1:]))
     has_header |= are_distinct and height == width + 1 - has_index
     has_commas = any("," in cell for row in below[:_ROWS_TO_JUDGE_BY] for cell in row[1:50])
-    steps = [pandas_reading(table, has_header, has_index, ", decimal=','" * has_commas)]
+    steps = [pandas_reading(table, has_header, has_index, ", decimal=','" if has_commas else "")]
     if table.delimiter is None and has_index:
         steps.append("table = table.set_index(table.columns[0])")
     if is_square and has_header != has_index:
@@ -47,7 +50,7 @@ def _may_be_ids(cells: list[str]) -> bool:
 
 
 def _holds_weights(rows: list[list[str]], is_square: bool, same_names: bool) -> bool:
-    """Where an edge list would have its second end. The first and the last column may hold names."""
+    """Whether weights stand where an edge list would have its second end. The outer columns may hold names."""
     width = len(rows[0])
     if not all(_is_value(cell) for row in rows[:50] for cell in row[1:-1][:50]):
         return False

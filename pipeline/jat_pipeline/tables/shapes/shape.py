@@ -30,10 +30,10 @@ def vary_as_ids_do(cells: Sequence[str]) -> bool:
 
 
 def pandas_reading(table: Table, has_header: bool = True, has_index: bool = False, options: str = "") -> str:
-    """Code that leaves it in `table`."""
+    """A line of Python that reads the file into a data frame called `table`."""
     path = repr(str(table.path))
     if table.delimiter is None:
         return f"import pandas; table = pandas.read_parquet({path})"
     separator = r"\s+" if table.delimiter == SPACES else table.delimiter
-    options = f"sep={separator!r}, header={0 if has_header else None}{', index_col=0' * has_index}{options}"
+    options = f"sep={separator!r}, header={0 if has_header else None}{', index_col=0' if has_index else ''}{options}"
     return f"import pandas; table = pandas.read_csv({path}, {options})"
