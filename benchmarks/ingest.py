@@ -1,21 +1,25 @@
-"""Ingest on a three-node Ray on this machine, beside one process. Run nothing else meanwhile. Linux only."""
+"""This tree's ingest beside a release's, each in one process, on the same generated files. Run nothing else."""
 
 import argparse
+import io
 import json
 import os
-import re
-import secrets
-import socket
+import shutil
+import statistics
 import subprocess
 import sys
+import tarfile
 import tempfile
 import time
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+import zlib
+from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-import psutil
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
@@ -23,14 +27,32 @@ from pyarrow import csv
 
 from benchmarks.markdown import table
 from benchmarks.measuring import machine
-from benchmarks.scale import apart
-from jat.runtime.cache import cache_root
 
+ROOT = Path(__file__).parents[1]
+CASES = ("text", "payments", "by-time", "small")
 EDGES_A_NODE = 14.5  # As in ogbn-papers100M.
 _ROWS_AT_ONCE = 2_000_000
+_WARM_UP_EDGES = 10_000
+_BY_TIME = "--data.time_column time --data.valid_from 2024-09-01 --data.test_from 2024-11-01 --train.inductive"
+_MAXRSS_UNIT = 1 if sys.platform == "darwin" else 1024
 
 
-def write_source(edges: int, with_amounts: bool, folder: Path) -> None:
+@dataclass(frozen=True)
+class Case:
+    title: str
+    write: Callable[[int, Path], None]
+    edges: int
+    flags: str
+    repeats: int
+
+
+@dataclass(frozen=True)
+class Cost:
+    seconds: float
+    peak_bytes: float
+
+
+def write_text_ids(edges: int, folder: Path, with_amounts: bool) -> None:
     """Sources are even, and targets have a heavy tail. Some edges repeat."""
     random, count = np.random.default_rng(0), int(edges / EDGES_A_NODE)
     ids = pc.binary_join_element_wise("user-", pa.array(10**8 + random.permutation(count)).cast(pa.string()), "")
@@ -50,60 +72,147 @@ def write_source(edges: int, with_amounts: bool, folder: Path) -> None:
             csv.write_csv(pa.table(columns, [""] * len(columns)), file, options)
 
 
-@contextmanager
-def three_nodes() -> Iterator[str]:
-    """The tests' cluster. Gives its address."""
-    with ExitStack() as stack:
-        ports = [str(stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1]) for _ in range(3)]
-    command = [sys.executable, "-m", "tests.support.cluster", *ports]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as cluster:
-        assert cluster.stdout and "ready\n" in cluster.stdout
-        yield f"127.0.0.1:{ports[0]}"
+def write_payments(edges: int, folder: Path) -> None:
+    """Each payment has an amount, a channel and a time."""
+    random, nodes = np.random.default_rng(0), edges // 10
+    columns = {end: random.integers(nodes, size=edges) for end in ("source", "target")}
+    payments = pa.table(columns).append_column("amount", [random.lognormal(3, 1.5, edges).round(2)])
+    payments = payments.append_column(
+        "channel", pa.array(["card", "wire", "cash"]).take(random.integers(3, size=edges))
+    )
+    times = np.datetime64("2024-01-01", "s") + (365 * 86_400 * random.random(edges) ** 0.2).astype(int)
+    csv.write_csv(payments.append_column("time", [times]), folder / "edges.csv")
+    accounts = {"id": np.arange(nodes), "balance": random.normal(size=nodes), "label": random.integers(2, size=nodes)}
+    csv.write_csv(pa.table(accounts), folder / "nodes.csv")
 
 
-def peak_of(process: psutil.Process) -> int:
-    """The kernel's own record of its resident bytes, mapped files included."""
-    with suppress(OSError):
-        return sum(
-            1024 * int(peak) for peak in re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text())
-        )
-    return 0
+def chosen_cases(given: argparse.Namespace) -> Iterator[Case]:
+    if "text" in given.cases:
+        write = partial(write_text_ids, with_amounts=given.amounts)
+        title = "Text ids, with amounts" if given.amounts else "Text ids"
+        for edges in given.edges:
+            yield Case(title, write, edges, "--data.nodes nodes.parquet", given.repeats)
+    nodes = "--data.nodes nodes.csv"
+    if "payments" in given.cases:
+        yield Case("Payments, no setting", write_payments, given.payments, nodes, given.repeats)
+    if "by-time" in given.cases:
+        yield Case("Payments, by time", write_payments, given.payments, f"{nodes} {_BY_TIME}", given.repeats)
+    if "small" in given.cases:
+        yield Case("A small file of payments", write_payments, given.small, nodes, given.small_repeats)
 
 
-def ingest(folder: Path, out: str, *flags: str) -> tuple[float, int, int]:
-    """(seconds, the driver's peak, the largest of any other process)"""
-    words = ["ingest", "edges.csv", "--data.nodes", "nodes.parquet", "--out", out, *flags]
-    started, peaks = time.perf_counter(), dict[int, int]()
-    with subprocess.Popen([sys.executable, "-m", "jat_pipeline", *words], cwd=folder, stdout=sys.stderr) as driver:
-        while driver.poll() is None:
-            for process in psutil.Process().children(recursive=True):
-                peaks[process.pid] = max(peaks.get(process.pid, 0), peak_of(process))
-            with suppress(subprocess.TimeoutExpired):
-                driver.wait(0.5)
-    assert driver.returncode == 0
-    return time.perf_counter() - started, peaks.pop(driver.pid), max(peaks.values(), default=0)
+def unpack(revision: str, folder: Path) -> bool:
+    """Put the revision's two packages into the folder. Return whether git has that revision."""
+    try:
+        archive = subprocess.check_output(["git", "archive", revision, "jat", "pipeline"], cwd=ROOT)
+    except (OSError, subprocess.CalledProcessError):
+        return False
+    with tarfile.open(fileobj=io.BytesIO(archive)) as files:
+        files.extractall(folder, filter="data")
+    return True
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(prog="python -m benchmarks.ingest", description=__doc__)
-    parser.add_argument("--edges", nargs="+", type=int, default=[10_000_000, 100_000_000])
-    parser.add_argument("--amounts", action="store_true", help="give the edges a column")
-    given, rows = parser.parse_args(), []
-    os.environ.update(RAY_AUTH_TOKEN=secrets.token_hex(16), JAT_CACHE=str(cache_root()), no_proxy="127.0.0.1")
-    os.environ.update(RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0", RAY_USAGE_STATS_ENABLED="0")
-    for edges in [10_000, *given.edges]:  # The first only compiles.
-        with tempfile.TemporaryDirectory(prefix="jat-ingest-") as scratch:
-            apart(write_source, edges, given.amounts, folder := Path(scratch))
-            with three_nodes() as address:
-                seconds, driver, other = ingest(folder, "ray", "--cluster.address", address, "--cluster.ingest", "ray")
-            alone, memory, _ = ingest(folder, "driver")
-            ours, theirs = (json.loads((folder / out / "_manifest.json").read_text()) for out in ("ray", "driver"))
-        assert all(ours[key] == theirs[key] for key in ("files", "facts", "notes"))
-        on_ray = [f"{seconds:.1f} s", f"{driver / 1e9:.2f} GB", f"{other / 1e9:.2f} GB"]
-        rows.append([f"{edges:,}", f"{ours['facts']['nodes']:,}", *on_ray, f"{alone:.1f} s, {memory / 1e9:.2f} GB"])
-        print(*rows[-1], sep=" | ", file=sys.stderr)
-    print(machine("ray", "pyarrow"), end="\n\n")
-    print(table(["Edges", "Nodes", "On Ray", "The driver", "The largest other process", "One process"], rows[1:]))
+def apart(function: Callable[..., Any], *arguments: Any) -> Any:
+    """Call it in another process, since a child's peak memory starts from its parent's."""
+    with ProcessPoolExecutor(1) as pool:
+        return pool.submit(function, *arguments).result()
+
+
+def ingest(tree: Path, folder: Path, out: Path, flags: str) -> Cost:
+    """Time the whole command. The peak is the kernel's record of its resident bytes, mapped files included."""
+    environment = os.environ | {"PYTHONPATH": f"{tree}{os.pathsep}{tree / 'pipeline'}"}
+    environment.pop("PYTHONDONTWRITEBYTECODE", None)  # An installed package has its bytecode.
+    words = ["ingest", "edges.csv", "--out", str(out), "--quiet", *flags.split()]
+    command = [sys.executable, "-P", "-m", "jat_pipeline", *words]
+    started = time.perf_counter()
+    with subprocess.Popen(command, cwd=folder, env=environment, stdout=subprocess.DEVNULL) as process:
+        _, status, usage = os.wait4(process.pid, 0)
+        seconds = time.perf_counter() - started
+        process.returncode = os.waitstatus_to_exitcode(status)
+    if process.returncode:
+        raise subprocess.CalledProcessError(process.returncode, command)
+    return Cost(seconds, usage.ru_maxrss * _MAXRSS_UNIT)
+
+
+def graph_summary(graph: Path) -> dict[str, int]:
+    """Count and hash the stored nodes and edges. The hashes do not depend on how the nodes are numbered."""
+    facts = json.loads((graph / "_manifest.json").read_text())["facts"]
+    ids = pq.read_table(graph / "nodes.parquet", columns=["id"])["id"].cast(pa.large_string()).combine_chunks()
+    order = pc.sort_indices(ids).to_numpy()
+    names = zlib.crc32("\n".join(ids.take(order).to_pylist()).encode())
+    source_keys, target_keys = keys = np.empty((2, len(ids)), np.uint64)
+    keys[:, order] = np.random.default_rng(0).integers(2**64, size=keys.shape, dtype=np.uint64)
+    indptr, indices = (np.load(graph / f"{name}.npy", mmap_mode="r") for name in ("indptr", "indices"))
+    pairs, rows_at_once = 0, 100_000
+    for start in range(0, len(ids), rows_at_once):
+        bounds = indptr[start : start + rows_at_once + 1]
+        sources = np.repeat(source_keys[start : start + rows_at_once], np.diff(bounds))
+        pairs += int(sources @ target_keys[indices[bounds[0] : bounds[-1]]])
+    return {"nodes": facts["nodes"], "edges": facts["edges"], "ids": names, "pairs": pairs % 2**64}
+
+
+def measure(case: Case, trees: dict[str, Path]) -> tuple[int, list[Cost]]:
+    """Return the number of nodes and each tree's median cost. The trees take turns, and must find the same graph."""
+    costs: dict[str, list[Cost]] = {name: [] for name in trees}
+    found = {}
+    with tempfile.TemporaryDirectory(prefix="jat-ingest-") as scratch:
+        folder = Path(scratch)
+        apart(case.write, case.edges, folder)
+        for _ in range(case.repeats):
+            for name, tree in trees.items():
+                costs[name].append(ingest(tree, folder, folder / "graph", case.flags))
+                if name not in found:
+                    found[name] = apart(graph_summary, folder / "graph")
+                shutil.rmtree(folder / "graph")
+    ours, *others = found.values()
+    assert all(other == ours for other in others), f"{case.title}: the graphs differ: {found}"
+    return ours["nodes"], [median_cost(each) for each in costs.values()]
+
+
+def median_cost(costs: list[Cost]) -> Cost:
+    seconds = statistics.median(cost.seconds for cost in costs)
+    return Cost(seconds, statistics.median(cost.peak_bytes for cost in costs))
+
+
+def cells(costs: list[Cost]) -> list[str]:
+    shown = [f"{cost.seconds:.{2 if cost.seconds < 10 else 1}f} s, {cost.peak_bytes / 1e9:.2f} GB" for cost in costs]
+    ours, *others = costs
+    for theirs in others:
+        shown += [f"{ours.seconds / theirs.seconds:.2f}", f"{ours.peak_bytes / theirs.peak_bytes:.2f}"]
+    return shown
+
+
+def parse_arguments(words: list[str] | None) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        prog="python -m benchmarks.ingest", description=__doc__, formatter_class=argparse.ArgumentDefaultsHelpFormatter
+    )
+    parser.add_argument("--release", default="ea50c04", metavar="REV", help="the revision to compare with, or none")
+    parser.add_argument("--cases", nargs="+", choices=CASES, default=CASES, help="what to measure")
+    parser.add_argument("--edges", nargs="+", type=int, default=[10_000_000, 100_000_000], help="between text ids")
+    parser.add_argument("--amounts", action="store_true", help="give the edges between text ids a column")
+    parser.add_argument("--payments", type=int, default=10_000_000, help="the rows of payments and by-time")
+    parser.add_argument("--small", type=int, default=5_000, help="the rows of the small file")
+    parser.add_argument("--repeats", type=int, default=1, help="the runs of each large case")
+    parser.add_argument("--small-repeats", type=int, default=7, help="the runs of the small case")
+    return parser.parse_args(words)
+
+
+def main(words: list[str] | None = None) -> None:
+    given, trees, rows = parse_arguments(words), {"This tree": ROOT}, []
+    with tempfile.TemporaryDirectory(prefix="jat-release-") as release:
+        if given.release != "none":
+            if unpack(given.release, Path(release)):
+                trees[given.release] = Path(release)
+            else:
+                print(f"git has no revision {given.release} here, so only this tree is measured.", file=sys.stderr)
+        for case in chosen_cases(given):
+            measure(replace(case, edges=min(case.edges, _WARM_UP_EDGES), repeats=1), trees)  # This only compiles.
+            nodes, costs = measure(case, trees)
+            rows.append([case.title, f"{case.edges:,}", f"{nodes:,}", *cells(costs)])
+            print(*rows[-1], sep=" | ", file=sys.stderr)
+    ratios = ["Ratio of time", "Ratio of memory"] if len(trees) > 1 else []
+    print(machine("duckdb", "pyarrow"), end="\n\n")
+    print(table(["Case", "Edges", "Nodes", *trees, *ratios], rows))
 
 
 if __name__ == "__main__":
