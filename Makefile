@@ -2,6 +2,10 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 FLOORS ?= .tools/floors
+# The processes that run tests. With 0 they run in pytest's own, as a debugger needs.
+WORKERS ?= auto
+# A file's tests share clusters and trained runs, so they stay together. tests/conftest.py orders the files.
+PARALLEL := --numprocesses $(WORKERS) --maxprocesses 8 --dist loadfile --no-loadscope-reorder
 
 .PHONY: install demo test floors lint fuzz chaos bench scale accuracy defaults attributes scores gpu
 
@@ -18,7 +22,7 @@ demo: $(READY)
 	$(BIN)/jat run demo --out runs/demo
 
 test: $(READY)
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest $(PARALLEL) $(ARGS)
 
 # It sees the packages of $(PYTHON), so that a CPU build of the lowest torch can stand in for PyPI's.
 $(FLOORS)/.ready: pyproject.toml
@@ -28,7 +32,7 @@ $(FLOORS)/.ready: pyproject.toml
 	touch $@
 
 floors: $(FLOORS)/.ready
-	$(FLOORS)/bin/python -m pytest $(ARGS)
+	$(FLOORS)/bin/python -m pytest $(PARALLEL) $(ARGS)
 
 lint: $(READY)
 	$(BIN)/ruff check .

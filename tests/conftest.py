@@ -1,3 +1,4 @@
+import gc
 import os
 from importlib.util import find_spec
 from pathlib import Path
@@ -7,6 +8,31 @@ from hypothesis import settings
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
+
+# Tests run side by side, so a second thread finds no free core, and one that spins takes another test's.
+# torch and BLAS read these when they are imported, in this process and in those that the tests start.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+
+# The longest tests start first, so that no worker of pytest-xdist is left to finish one of them alone.
+FIRST = (
+    "tests/pipeline/cluster/test_three_nodes.py",
+    "tests/jat/kernels/",
+    "tests/pipeline/cluster/",
+    "tests/pipeline/stages/",
+    "tests/jat/",
+)
+
+
+def pytest_collection_modifyitems(items):
+    def rank(item):
+        return next((place for place, prefix in enumerate(FIRST) if item.nodeid.startswith(prefix)), len(FIRST))
+
+    items.sort(key=rank)
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Otherwise every full collection searches all that torch, Ray and PyG have imported.
 
 
 def pytest_runtest_setup(item):

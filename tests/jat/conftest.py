@@ -5,8 +5,17 @@ from types import SimpleNamespace
 import pytest
 import torch
 
+from jat.runtime.threads import torch_threads
+
 if not torch.cuda.is_available():
     os.environ["TRITON_INTERPRET"] = "1"  # Read when the kernels are first imported.
+
+
+@pytest.fixture(autouse=True)
+def two_threads():
+    """The kernels share their rows among torch's threads, and the other tests have only one."""
+    with torch_threads(2):
+        yield
 
 
 def skip_the_interpreter_unless_slow():

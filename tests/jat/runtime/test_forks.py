@@ -6,7 +6,6 @@ import torch
 from torch.utils.data import DataLoader
 
 from jat import JAT
-from jat.runtime.threads import torch_threads
 from jat.sampling import make_sampler
 from tests.support.graphs import edge_index, random_graph
 
@@ -15,12 +14,6 @@ EDGES = edge_index(GRAPH)
 X = torch.randn(3000, 32, generator=torch.Generator().manual_seed(0))
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*multi-threaded.*fork")
-
-
-@pytest.fixture(autouse=True)
-def several_threads():
-    with torch_threads(2):
-        yield
 
 
 def logits_and_gradient(backend="auto"):
