@@ -1,4 +1,4 @@
-"""A head without CPUs and three one-CPU nodes, on loopback, until standard input closes. Each line adds a node."""
+"""A head without CPUs and some one-CPU nodes, on loopback, until standard input closes. Each line adds a node."""
 
 import os
 import secrets
@@ -12,7 +12,18 @@ from types import SimpleNamespace
 import psutil
 
 from jat.runtime.cache import cache_root
-from tests.support.processes import ROOT, end_tree, free_ports, start, wait_for
+from tests.support.processes import CHECKOUT, end_tree, free_ports, start, wait_for
+
+# A worker that Ray starts ahead lacks the job's runtime environment, so it is never used.
+NO_SPARE_WORKERS = {"RAY_enable_worker_prestart": "0", "RAY_prestart_worker_first_driver": "0"}
+_LEAN = NO_SPARE_WORKERS | {
+    "RAY_idle_worker_killing_time_threshold_ms": "600000",  # Its successor would import torch again.
+    "RAY_health_check_period_ms": "1000",  # A node is dead after five checks. A slow one still has 10 s for each.
+    "RAY_enable_metrics_collection": "0",
+    "RAY_event_stats": "0",
+    "RAY_TRAIN_METRICS_ENABLED": "0",
+    "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",
+}
 
 
 def shared_variables():
@@ -28,11 +39,11 @@ def shared_variables():
 
 
 @contextmanager
-def running_cluster(folder, *tracer):
+def running_cluster(folder, *tracer, nodes=3):
     ports = free_ports(3)
-    environment = os.environ | {"PYTHONPATH": str(ROOT)}
+    environment = os.environ | _LEAN | CHECKOUT
     with (folder / "log").open("w") as log:
-        command = *tracer, sys.executable, "-m", "tests.support.cluster", *ports
+        command = *tracer, sys.executable, "-m", "tests.support.cluster", nodes, *ports
         process = start(*command, cwd=folder, env=environment, stdin=subprocess.PIPE, stdout=log)
     try:
         wait_for(lambda: "ready" in (folder / "log").read_text(), process, pause=0.2)
@@ -65,7 +76,7 @@ def kill_node_of(process):
             member.kill()
 
 
-def serve(port, dashboard, agent):
+def serve(nodes, port, dashboard, agent):
     from ray.cluster_utils import Cluster
 
     from jat_pipeline.cluster.connect import loopback_only
@@ -75,11 +86,11 @@ def serve(port, dashboard, agent):
         cluster = Cluster()
         head = {"gcs_server_port": port, "dashboard_port": dashboard, "dashboard_agent_listen_port": agent}
         cluster.add_node(num_cpus=0, include_dashboard=True, **head, **small)
-        for number, _ in enumerate(chain(range(3), sys.stdin)):
+        for number, _ in enumerate(chain(range(nodes), sys.stdin)):
             # In one folder, each node would unpack a job's code over the others'.
             own = {"temp_dir": f"{disks}/{number}", "dashboard_agent_listen_port": 0}
-            cluster.add_node(wait=number < 3, num_cpus=1, **own, **small)
-            if number == 2:
+            cluster.add_node(wait=number < nodes, num_cpus=1, **own, **small)
+            if number == nodes - 1:
                 print("ready", flush=True)
         cluster.shutdown()
 

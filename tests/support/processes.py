@@ -15,6 +15,9 @@ import psutil
 
 ROOT = Path(__file__).parents[2]
 JAT = [sys.executable, "-m", "jat_pipeline"]
+CHECKOUT = {"PYTHONPATH": f"{ROOT}{os.pathsep}{ROOT / 'pipeline'}"}
+_PORTS = range(20_000, 32_000)  # Above those of Ray's workers, and below those that the system hands out.
+_claims = []
 
 
 def start(*words, **options):
@@ -39,7 +42,7 @@ def end_tree(process):
     process.wait()
 
 
-def wait_for(condition, process=None, seconds=300, pause=0.005):
+def wait_for(condition, process=None, seconds=300, pause=0.1):
     deadline = time.monotonic() + seconds
     while not (found := condition()):
         assert process is None or process.poll() is None, process.stdout and process.stdout.read()
@@ -48,9 +51,31 @@ def wait_for(condition, process=None, seconds=300, pause=0.005):
     return found
 
 
+def pausing_jat(stage, count):
+    """Words to use in place of `JAT`. The command then stops itself at the stage's `count`-th file."""
+    return [sys.executable, "-P", Path(__file__).with_name("pausing.py"), stage, count]
+
+
+def is_paused(process):
+    return process.poll() is None and psutil.Process(process.pid).status() == psutil.STATUS_STOPPED
+
+
 def free_ports(count):
-    with ExitStack() as stack:
-        return [stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(count)]
+    """Ports that stay free until this process ends, even while the server that uses them is down.
+
+    They come in blocks. A process claims a block by listening on its first port, so other tests pass it by.
+    """
+    size = 16
+    assert count < size
+    for first in _PORTS[::size]:
+        ports = list(range(first + 1, first + 1 + count))
+        with suppress(OSError), ExitStack() as claim:
+            claim.enter_context(socket.create_server(("127.0.0.1", first)))
+            for port in ports:
+                socket.create_server(("127.0.0.1", port)).close()
+            _claims.append(claim.pop_all())
+            return ports
+    raise OSError("Every block of ports is taken.")
 
 
 def traced(log):

@@ -29,7 +29,8 @@ def jat_on_path(monkeypatch):
 
 
 @pytest.mark.slow
-def test_the_readme_ranks_badly_rated_users_first(real_data, jat_on_path):
+def test_the_readme_ranks_badly_rated_users_first(real_data, jat_on_path, monkeypatch):
+    monkeypatch.delenv("OMP_NUM_THREADS")  # This run has all the threads that a user's would.
     for name in ("ratings.csv.gz", "users.csv"):
         shutil.copy(real_data / "bitcoin_otc" / name, name)
     lines = blocks("README.md", "console")[0][1].replace("\\\n", " ").splitlines()

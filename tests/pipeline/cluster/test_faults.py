@@ -1,11 +1,10 @@
 """One process, disturbed. Each run must end with the undisturbed run's predictions, bit for bit."""
 
 import json
-import random
 import shlex
 import signal
 import subprocess
-import time
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -13,14 +12,16 @@ import pytest
 import jat_pipeline
 from jat_pipeline.artifacts.predictions import StoredPredictions
 from jat_pipeline.storage.folder import Folder
-from tests.support.processes import JAT, end_tree, finish, start, wait_for
+from jat_pipeline.storage.lease import holder
+from tests.support.processes import JAT, end_tree, finish, is_paused, pausing_jat, start, wait_for
 
 pytestmark = pytest.mark.slow
+STAGES = ["graph", "coefficients", "model", "predictions"]
 
 
 @pytest.fixture
 def run(work):
-    return lambda out="run", *more: start(*JAT, "run", work.source, "--out", out, *work.flags, *more)
+    return lambda out="run", *more, jat=JAT: start(*jat, "run", work.source, "--out", out, *work.flags, *more)
 
 
 @pytest.fixture
@@ -33,15 +34,27 @@ def is_whole(undisturbed):
     return check
 
 
-def test_the_driver_is_killed_in_every_stage(run, undisturbed, is_whole):
-    moments = random.Random(0)
-    for stage in ("graph", "coefficients", "model", "predictions"):
-        if Path("run", stage, "_manifest.json").exists():
-            continue  # The last kill came late.
-        process, earlier = run(), set(Path("run", stage).glob("_work/lease-*"))
-        wait_for(lambda: set(Path("run", stage).glob("_work/lease-*")) - earlier, process, pause=0.001)  # noqa: B023
-        time.sleep(moments.random() * getattr(undisturbed, stage).seconds)
-        end_tree(process)
+def writers():
+    """The process that holds each stage's lease, for the stages that are being written."""
+    notes = {stage: holder(Folder.at(f"run/{stage}/_work")) for stage in STAGES}
+    return {stage: note.pid for stage, note in notes.items() if note}
+
+
+def finished_stages():
+    return [stage for stage in STAGES if Path("run", stage, "_manifest.json").exists()]
+
+
+def test_the_driver_is_killed_in_every_stage(run, is_whole):
+    """Each kill leaves a file half written. All but the first also leave finished pieces or epochs."""
+    for stage, files in {"graph": 1, "coefficients": 8, "model": 20, "predictions": 8}.items():
+        process = run(jat=pausing_jat(stage, files))
+        try:
+            wait_for(partial(is_paused, process), process)
+            assert writers() == {stage: process.pid}
+        finally:
+            end_tree(process)
+        assert process.returncode == -signal.SIGKILL
+        assert finished_stages() == STAGES[: STAGES.index(stage)]
     finish(run())
     assert is_whole()
 
@@ -49,7 +62,7 @@ def test_the_driver_is_killed_in_every_stage(run, undisturbed, is_whole):
 def test_ctrl_c(run, is_whole):
     signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's background job would pass on ignoring it.
     process = run()
-    wait_for(lambda: list(Path("run/model").glob("_work/*/checkpoint.safetensors")), process)
+    wait_for(lambda: list(Path("run/model").glob("_work/*/checkpoint.safetensors")), process, pause=0.02)
     process.send_signal(signal.SIGINT)
     assert "Traceback" not in finish(process, 130)
     assert "resuming after epoch" in finish(run())
@@ -73,11 +86,18 @@ def test_a_full_disk(work, is_whole):
 
 
 def test_two_runs_into_one_folder(run, is_whole):
-    processes = [run(), run()]
-    outputs = [process.communicate(timeout=300)[0] for process in processes]
-    for process, output in zip(processes, outputs, strict=True):
-        assert process.returncode == 0 or (process.returncode == 2 and "is being written" in output), output
-    finish(run())
+    """They start together. The one that gets the lease pauses with it, so the other is sure to meet it."""
+    processes = [run(jat=pausing_jat("graph", 1)) for _ in range(2)]
+    try:
+        wait_for(lambda: all(is_paused(process) or process.poll() is not None for process in processes))
+        refused, writing = sorted(processes, key=is_paused)
+        assert writers() == {"graph": writing.pid} and not is_paused(refused)
+        assert f"is being written by process {writing.pid} " in finish(refused, 2)
+        writing.send_signal(signal.SIGCONT)
+        finish(writing)
+    finally:
+        for process in processes:
+            end_tree(process)
     assert is_whole()
 
 
@@ -86,9 +106,10 @@ def test_s3_goes_away_for_some_seconds(s3, run, is_whole, tmp_path):
     process, work = run(out, *cache), Folder.at(out) / "model/_work"
     wait_for(lambda: any("checkpoint" in name for name in work.entries(recursive=True)), process, pause=0.05)
     s3.kill()
-    time.sleep(3)
+    has_complained = any("does not answer" in line for line in process.stdout)
     s3.start()
-    assert "does not answer" in finish(process)
+    finish(process)
+    assert has_complained
     assert is_whole(out)
     assert json.loads(finish(run(out, "--json", "--quiet", *cache)))["model"]["skipped"]
     assert not list(tmp_path.glob("jat-files/[!.]*"))

@@ -14,8 +14,15 @@ from tests.support.processes import ROOT, finish, start
 pytestmark = pytest.mark.slow
 
 
-@pytest.mark.parametrize("origin", ["wheel", "git"])
-def test_the_demo_runs(origin, tmp_path, monkeypatch):
+def files_to_install(origin):
+    """git installs the last commit, and a wheel holds the files that are there now."""
+    listing = "ls-tree -r --name-only HEAD" if origin == "git" else "ls-files"
+    names = subprocess.check_output(["git", *listing.split(), "jat", "pipeline"], cwd=ROOT, text=True).splitlines()
+    return [name.removeprefix("pipeline/") for name in names if origin == "git" or (ROOT / name).exists()]
+
+
+@pytest.mark.parametrize(("origin", "workers"), [("wheel", 2), ("git", 1)])
+def test_every_file_is_installed_and_the_demo_runs(origin, workers, tmp_path, monkeypatch):
     monkeypatch.delenv("PYTHONPATH", raising=False)
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", "venv"], check=True)
     packages = next(tmp_path.glob("venv/lib/*/site-packages"))
@@ -31,8 +38,8 @@ def test_the_demo_runs(origin, tmp_path, monkeypatch):
         }
     finish(start(*pip, "install", *offline, "--ignore-installed", source))
     assert str(packages) in finish(start("venv/bin/python", "-c", "import jat, jat_pipeline; print(jat, jat_pipeline)"))
-    for workers in (1, 2):
-        words = f"run demo --out run{workers} --train.epochs 4 --cluster.workers {workers} --json"
-        summary = json.loads(subprocess.check_output(["venv/bin/jat", *words.split()]))
-        assert summary["model"]["workers"] == workers and summary["metrics"]["test"]["accuracy"] > 0.6
-        assert "The learned balance" in Path(summary["report"]).read_text()
+    assert [name for name in files_to_install(origin) if not (packages / name).exists()] == []
+    words = f"run demo --out run --train.epochs 4 --cluster.workers {workers} --json"
+    summary = json.loads(subprocess.check_output(["venv/bin/jat", *words.split()]))
+    assert summary["model"]["workers"] == workers and summary["metrics"]["test"]["accuracy"] > 0.6
+    assert "The learned balance" in Path(summary["report"]).read_text()

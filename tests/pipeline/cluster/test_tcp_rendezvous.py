@@ -10,7 +10,8 @@ import numpy as np
 import pytest
 
 import jat_pipeline
-from tests.support.processes import JAT, ROOT, finish, start
+from tests.support.cluster import NO_SPARE_WORKERS
+from tests.support.processes import CHECKOUT, JAT, finish, start
 from tests.support.tcp_cluster import HOSTS, PORT, PRIVATE
 
 
@@ -21,7 +22,7 @@ def test_workers_on_two_addresses_meet_over_tcp_and_match_one_process(work, undi
     inputs = undisturbed.graph.path, "--coefficients", undisturbed.coefficients.path
     where = "--cluster.address", f"{HOSTS[0]}:{PORT}", "--cluster.workers", 2
     command = *JAT, "train", *inputs, "--out", "model", *work.flags, "--train.epochs", 5, *where
-    environment = os.environ | {"PYTHONPATH": f"{ROOT}{os.pathsep}{ROOT / 'pipeline'}"}
+    environment = os.environ | NO_SPARE_WORKERS | CHECKOUT
     output = finish(start(*PRIVATE, sys.executable, "-m", "tests.support.tcp_cluster", *command, env=environment))
 
     assert "Setting up process group for: env://" in output  # Ray Train's words for torch's TCP store.

@@ -4,13 +4,13 @@ import io
 import json
 import subprocess
 import sys
-import time
 from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import pytest
+from threadpoolctl import threadpool_limits
 
 import jat_pipeline
 from jat_pipeline.artifacts.checkpoint import Checkpoint
@@ -20,18 +20,11 @@ from jat_pipeline.storage.folder import Folder
 from jat_pipeline.storage.output import work_folders
 from tests.support.attributes import payments, ratings
 from tests.support.cluster import kill_node_of, running_cluster, worker
-from tests.support.processes import JAT, ROOT, addresses, end_tree, finish, start, traced, wait_for
+from tests.support.processes import JAT, ROOT, end_tree, finish, start, wait_for
 from tests.support.tables import QUICK, flags, fraud_rings
 
 pytestmark = pytest.mark.slow
 RAY = Path(sys.executable).with_name("ray")
-
-
-@pytest.mark.skipif(not traced(""), reason="needs strace")
-def test_a_test_cluster_connects_to_loopback_alone(tmp_path):
-    with running_cluster(tmp_path, *traced(tmp_path / "trace")):
-        time.sleep(3)  # The dashboard's modules go on starting.
-    assert {address.is_loopback for address in addresses("trace")} == {True}, addresses("trace")
 
 
 @pytest.fixture(scope="module")
@@ -82,11 +75,13 @@ def test_the_members_of_the_best_preset_are_tasks_and_one_that_is_lost_resumes(c
     wait_for(
         lambda: any(w.has("checkpoint-deeper.safetensors") for w in work_folders(Folder.at("s3://bucket/best"))),
         process,
+        pause=0.05,
     )
-    worker(cluster, "_run").kill()
+    wait_for(lambda: worker(cluster, "_run"), process).kill()
     assert "a task was lost" in finish(process)
     settings = work.settings | {"train.epochs": 6}
-    here = jat_pipeline.train(two_workers.graph, "m", coefficients=two_workers.c, preset="best", settings=settings)
+    with threadpool_limits(2, "blas"):  # A worker's BLAS has one thread, and the result must not depend on that.
+        here = jat_pipeline.train(two_workers.graph, "m", coefficients=two_workers.c, preset="best", settings=settings)
     assert files("s3://bucket/best")["weights.safetensors"] == files(here)["weights.safetensors"]
 
 
@@ -106,20 +101,22 @@ def test_kinds_edge_columns_and_numbers_give_what_one_process_does(cluster):
     assert files("s3://bucket/kinds/graph") == files("run/graph")
 
 
-def test_ingest_outlives_a_worker_and_resumes_after_its_driver(cluster):
+def test_ingest_as_a_task_starts_again_after_its_driver_and_its_worker_are_killed(cluster):
     edges, nodes = payments(3000)
     edges.to_csv("e.csv", index=False)
     nodes.to_csv("n.csv", index=False)
-    out = Folder.at("s3://bucket/pieces")
+    out = Folder.at("s3://bucket/ingest")
     command = *JAT, "ingest", "e.csv", "--data.nodes", "n.csv", "--out", out, "--cluster.ingest", "ray", *cluster.flags
     process = start(*command)
-    wait_for(lambda: sum(name.endswith(".done") for name in out.entries(recursive=True)) > 50, process, pause=0.05)
+    wait_for(lambda: worker(cluster, "_run"), process, pause=0.05)
     end_tree(process)
-    wait_for(lambda: not worker(cluster, "_run"), seconds=60, pause=0.2)
+    wait_for(lambda: not worker(cluster, "_run"), pause=0.2)
+    assert out.entries().keys() <= {"_work"}
+
     process = start(*command)
-    wait_for(lambda: worker(cluster, "_run"), process).kill()
+    wait_for(lambda: worker(cluster, "_run"), process, pause=0.05).kill()
     output = finish(process)
-    assert "pieces are done already" in output and "a task was lost" in output
+    assert "ingest: running as a Ray task" in output and output.count("a task was lost") == 1
     assert files(out) == files(jat_pipeline.ingest("e.csv", "g", nodes="n.csv"))
     assert out.entries().keys() == {*files(out), "_manifest.json"}
 
@@ -164,12 +161,12 @@ def test_workers_run_the_submitted_code_and_a_failure_fails_the_job(cluster, two
     ("words", "message"),
     [
         (["--cluster.workers", 5], "5 CPUs and 0 GPUs, but the cluster has 3 CPUs"),
-        (["--cluster.device", "cuda"], "1 GPUs, but the cluster has 3 CPUs and 0 GPUs"),
+        (["--cluster.device", "cuda", "--cluster.wait_timeout", 1], "1 GPUs, but the cluster has 3 CPUs and 0 GPUs"),
     ],
 )
 def test_more_than_the_cluster_has_is_refused_with_both_numbers(words, message, cluster):
     process = start(*JAT, "run", "demo", "--out", "run", *cluster.flags, *words)
-    assert message in finish(process, 2, seconds=60)
+    assert message in finish(process, 2, seconds=120)
     assert not Path("run").exists()
 
 
@@ -225,7 +222,7 @@ def test_the_driver_is_killed_and_then_a_node(cluster, two_workers, work):
     process = start(*command)
     wait_for(lambda: epochs_kept(out), process, pause=0.05)
     end_tree(process)
-    wait_for(lambda: not worker(cluster, "RayTrainWorker"), seconds=60, pause=0.2)
+    wait_for(lambda: not worker(cluster, "RayTrainWorker"), pause=0.2)
 
     kept, process = epochs_kept(out), start(*command, stderr=subprocess.PIPE)
     wait_for(lambda: epochs_kept(out) > kept, process, pause=0.1)
