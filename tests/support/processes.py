@@ -15,7 +15,8 @@ import psutil
 
 ROOT = Path(__file__).parents[2]
 JAT = [sys.executable, "-m", "jat_pipeline"]
-CHECKOUT = {"PYTHONPATH": f"{ROOT}{os.pathsep}{ROOT / 'pipeline'}"}
+STARTUP = ROOT / "tests/support/startup"
+CHECKOUT = {"PYTHONPATH": os.pathsep.join(map(str, [ROOT, ROOT / "pipeline", STARTUP]))}
 _PORTS = range(20_000, 32_000)  # Above those of Ray's workers, and below those that the system hands out.
 _claims = []
 

@@ -1,10 +1,11 @@
+import os
 import shutil
 from types import SimpleNamespace
 
 import pytest
 
 from tests.support.cluster import shared_variables
-from tests.support.processes import S3Server
+from tests.support.processes import STARTUP, S3Server
 from tests.support.tables import flags, user_tables
 
 
@@ -13,6 +14,7 @@ def environment():
     with pytest.MonkeyPatch.context() as patch:
         for name, value in shared_variables().items():
             patch.setenv(name, value)
+        patch.setenv("PYTHONPATH", str(STARTUP), prepend=os.pathsep)
         yield patch
 
 

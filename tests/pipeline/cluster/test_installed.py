@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.processes import ROOT, finish, start
+from tests.support.processes import ROOT, STARTUP, finish, start
 
 pytestmark = pytest.mark.slow
 
@@ -23,7 +23,7 @@ def files_to_install(origin):
 
 @pytest.mark.parametrize(("origin", "workers"), [("wheel", 2), ("git", 1)])
 def test_every_file_is_installed_and_the_demo_runs(origin, workers, tmp_path, monkeypatch):
-    monkeypatch.delenv("PYTHONPATH", raising=False)
+    monkeypatch.setenv("PYTHONPATH", str(STARTUP))
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", "venv"], check=True)
     packages = next(tmp_path.glob("venv/lib/*/site-packages"))
     (packages / "libraries.pth").write_text(site.getsitepackages()[0])
@@ -40,6 +40,8 @@ def test_every_file_is_installed_and_the_demo_runs(origin, workers, tmp_path, mo
     assert str(packages) in finish(start("venv/bin/python", "-c", "import jat, jat_pipeline; print(jat, jat_pipeline)"))
     assert [name for name in files_to_install(origin) if not (packages / name).exists()] == []
     words = f"run demo --out run --train.epochs 4 --cluster.workers {workers} --json"
+    if workers > 1:
+        words += " --model.trees false --predict.baselines false"  # The run in one process has them.
     summary = json.loads(subprocess.check_output(["venv/bin/jat", *words.split()]))
     assert summary["model"]["workers"] == workers and summary["metrics"]["test"]["accuracy"] > 0.6
     assert "The learned balance" in Path(summary["report"]).read_text()

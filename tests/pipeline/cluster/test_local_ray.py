@@ -12,7 +12,7 @@ import pytest
 import jat_pipeline
 from tests.support.cluster import running_cluster
 from tests.support.processes import JAT, addresses, finish, start, traced, wait_for
-from tests.support.tables import NETWORK_ALONE, flags
+from tests.support.tables import NETWORK_ALONE, PAPER_NETWORK, flags
 
 
 @pytest.mark.slow
@@ -86,7 +86,7 @@ def is_alive(process):
 
 @pytest.mark.slow
 def test_a_workers_error_reaches_the_user_in_its_own_words(work, undisturbed):
-    inputs = undisturbed.graph.path, "--coefficients", undisturbed.coefficients.path
+    inputs = undisturbed.graph.path, "--coefficients", undisturbed.coefficients.path, *flags(PAPER_NETWORK)
     command = *JAT, "train", *inputs, "--out", "model", *work.flags, "--cluster.workers", 2, "--train.lr", 1e30
     output = finish(start(*command), 1)
     assert "Training diverged" in output and "Traceback" not in output

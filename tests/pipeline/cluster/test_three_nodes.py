@@ -2,6 +2,7 @@
 
 import io
 import json
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -147,7 +148,8 @@ def test_another_worker_count_continues_a_finished_model(cluster, two_workers, w
 
 
 def test_workers_run_the_submitted_code_and_a_failure_fails_the_job(cluster, two_workers, tmp_path):
-    subprocess.run(["cp", "-r", *(ROOT / name for name in ("jat", "pipeline", "jobs")), tmp_path], check=True)
+    for name in ("jat", "pipeline", "jobs"):
+        shutil.copytree(ROOT / name, tmp_path / name, ignore=shutil.ignore_patterns("__pycache__"))
     stage = tmp_path / "pipeline/jat_pipeline/solving/stage.py"
     stage.write_text(stage.read_text().replace('"nonzeros": len(rows.value)', '"nonzeros": 1'))
     output = submit(cluster, "solve", two_workers.graph, "--out", "s3://bucket/edited", checkout=tmp_path)
@@ -193,41 +195,34 @@ def test_a_busy_cluster_is_waited_for_only_so_long(cluster, two_workers):
         holder.communicate("\n", timeout=60)
 
 
-def test_a_solve_worker_and_a_training_worker_are_killed(cluster, two_workers, work):
-    out = "s3://bucket/workers"
-    process = start(
-        *JAT,
-        "run",
-        work.source,
-        "--out",
-        out,
-        *work.flags,
-        *cluster.flags,
-        "--cluster.workers",
-        2,
-        "--cluster.tasks",
-        2,
-    )
-    wait_for(lambda: worker(cluster, "_run"), process).kill()
-    wait_for(lambda: epochs_kept(f"{out}/model"), process, pause=0.05)
+def test_one_run_loses_a_solve_worker_a_training_worker_its_driver_and_a_node(cluster, two_workers, work):
+    out, words = "s3://bucket/faults", [*work.flags, *cluster.flags, "--cluster.workers", 2, "--cluster.tasks", 2]
+
+    def run(log):
+        with log.open("w") as file:
+            return start(*JAT, "run", work.source, "--out", out, *words, "--json", stderr=file)
+
+    def wait_for_another_epoch(process):
+        kept = epochs_kept(f"{out}/model")
+        wait_for(lambda: epochs_kept(f"{out}/model") > kept, process)
+
+    first_log, second_log = Path("first.log"), Path("second.log")
+    process = run(first_log)
+    wait_for(lambda: "shards to do" in first_log.read_text(), process, pause=0.02)
+    wait_for(lambda: worker(cluster, "_run"), process, pause=0.05).kill()
+    wait_for_another_epoch(process)
+    assert "a task was lost" in first_log.read_text().partition("train:")[0]
     worker(cluster, "RayTrainWorker").kill()
-    output = finish(process)
-    assert "a task was lost" in output and "a worker was lost" in output
-    assert files(f"{out}/predictions") == files(two_workers.predictions)
-
-
-def test_the_driver_is_killed_and_then_a_node(cluster, two_workers, work):
-    out, words = "s3://bucket/node", [*work.flags, *cluster.flags, "--cluster.workers", 2, "--json"]
-    command = *JAT, "train", two_workers.graph, "--coefficients", two_workers.c, "--out", out, *words
-    process = start(*command)
-    wait_for(lambda: epochs_kept(out), process, pause=0.05)
+    wait_for(lambda: "a worker was lost" in first_log.read_text(), process)
+    wait_for_another_epoch(process)
     end_tree(process)
     wait_for(lambda: not worker(cluster, "RayTrainWorker"), pause=0.2)
 
-    kept, process = epochs_kept(out), start(*command, stderr=subprocess.PIPE)
-    wait_for(lambda: epochs_kept(out) > kept, process, pause=0.1)
+    process = run(second_log)
+    wait_for_another_epoch(process)
     kill_node_of(worker(cluster, "RayTrainWorker"))
-    summary, log = process.communicate(timeout=600)
+    summary, log = process.communicate(timeout=600)[0], second_log.read_text()
     assert process.returncode == 0 and "resuming after epoch" in log and "a worker was lost" in log, log
     assert json.loads(summary)["model"]["epochs"] == 60
-    assert files(out)["weights.safetensors"] == files(two_workers.model)["weights.safetensors"]
+    assert files(f"{out}/model")["weights.safetensors"] == files(two_workers.model)["weights.safetensors"]
+    assert files(f"{out}/predictions") == files(two_workers.predictions)
