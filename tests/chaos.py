@@ -1,8 +1,9 @@
 """python -m tests.chaos [KILLS [SEED]]: kill drivers, workers, nodes and the S3 server while `jat run` works.
 
-The run is on three Ray nodes, with its folder on SeaweedFS. Whenever the driver is dead or has given up, the same
-command starts again. A run that ends must have stored the files of an undisturbed one, and then another begins.
-The seed fixes the victims and the pauses, but not what the machine is doing at that moment.
+The run is on three Ray nodes, with its folder on SeaweedFS. Ingest is one Ray task, which a kill sends back to its
+start. Whenever the driver is dead or has given up, the same command starts again. A run that ends must have stored
+the files of an undisturbed one, and then another begins. The seed fixes the victims and the pauses, but not what the
+machine is doing at that moment.
 """
 
 import json
@@ -86,6 +87,11 @@ def kill(victim, run, cluster, s3):
     return True
 
 
+def longest_pause(stage, seconds):
+    """Ingest starts again from nothing, so one pause must span it. The others resume, and take several kills each."""
+    return seconds.get(stage, 0) / (1 if stage == "ingest" else 6)
+
+
 def disturb(run, plans, seconds, cluster, s3, luck, tally):
     """Until the run ends. `plans` are the victims still to come in each stage, and `seconds` the stages' lengths."""
     due, failures = (None, 0.0), 0
@@ -98,7 +104,7 @@ def disturb(run, plans, seconds, cluster, s3, luck, tally):
             assert failures <= MOST_FAILURES_IN_A_ROW, run.log
             run.start()
         elif stage != due[0]:
-            due = stage, time.monotonic() + luck.random() * seconds.get(stage, 0) / 6
+            due = stage, time.monotonic() + luck.random() * longest_pause(stage, seconds)
         elif plans.get(stage) and time.monotonic() > due[1] and kill(plans[stage][-1], run, cluster, s3):
             victim, due, failures = plans[stage].pop(), (None, 0.0), 0
             tally[stage, victim] += 1
