@@ -3,10 +3,12 @@
 import sys
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import sparse
 
 import jat_pipeline
+from benchmarks import ingest
 from benchmarks.accuracy.plan import Run
 from benchmarks.accuracy.tables import render
 from benchmarks.gpu import __main__ as gpu
@@ -36,6 +38,27 @@ def test_a_row_gives_the_ratio_of_medians_only_for_equal_work_and_answers():
         cells(row, our_side, Outcome([7], [0.8], work=3300))
     with pytest.raises(AssertionError, match="answers"):
         cells(row, our_side, Outcome([7], [0.5], work=1000))
+
+
+def test_ingests_summary_ignores_the_numbering_and_notices_another_edge_or_id(tmp_path):
+    def summary(name, ids, pairs):
+        edges = pd.DataFrame(map(list, pairs.split()), columns=["source", "target"])
+        jat_pipeline.ingest(edges, tmp_path / name, nodes=pd.DataFrame({"id": list(ids)}))
+        return ingest.graph_summary(tmp_path / name)
+
+    expected = summary("first", "abcde", "ab bc cd")
+    assert summary("reordered", "edcba", "cd ab bc") == expected
+    assert summary("rewired", "abcde", "ac cb bd") != expected
+    assert summary("renamed", "abcdf", "ab bc cd") != expected
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("release", "trees"), [("HEAD", 2), ("no-such-revision", 1)])
+def test_the_ingest_benchmark_compares_with_a_release_that_git_has(release, trees):
+    words = "--release", release, "--cases", "small", "--small", 500, "--small-repeats", 1
+    header, _, row = finish(start(sys.executable, "-m", "benchmarks.ingest", *words, cwd=ROOT)).splitlines()[-3:]
+    assert row.startswith("| A small file of payments | 500 | 50 |") and row.count(" GB") == trees
+    assert ("Ratio of time" in header) == (trees == 2)
 
 
 @pytest.fixture(scope="module")
