@@ -44,6 +44,10 @@ def files(folder):
     return json.loads(Folder.at(folder).read("_manifest.json"))["files"]
 
 
+def ingested_on_ray(output):
+    return "ingest: running as a Ray task" in output and "ingest: running on the driver" not in output
+
+
 def epochs_kept(out):
     found = map(Checkpoint.load, work_folders(Folder.at(out)))
     return max((len(checkpoint.history.epochs) for checkpoint in found if checkpoint), default=0)
@@ -95,7 +99,7 @@ def test_kinds_edge_columns_and_numbers_give_what_one_process_does(cluster):
     data |= {"label_column": "spend", "time_column": "year", "valid_from": 2022, "test_from": 2023}
     settings = QUICK | {f"data.{name}": value for name, value in data.items()} | {"train.inductive": True}
     where = "--out", "s3://bucket/kinds", *cluster.flags, "--cluster.workers", 2, "--cluster.ingest", "ray"
-    finish(start(*JAT, "run", "e.csv", *flags(settings), *where))
+    assert ingested_on_ray(finish(start(*JAT, "run", "e.csv", *flags(settings), *where)))
     here = jat_pipeline.run("e.csv", "run", settings=settings).predictions.metrics["test"]
     there = json.loads(Folder.at("s3://bucket/kinds/predictions").read("_metrics.json"))["test"]
     assert there == pytest.approx(here, rel=0.02) and here["nodes"] == 100
@@ -117,7 +121,7 @@ def test_ingest_as_a_task_starts_again_after_its_driver_and_its_worker_are_kille
     process = start(*command)
     wait_for(lambda: worker(cluster, "_run"), process, pause=0.05).kill()
     output = finish(process)
-    assert "ingest: running as a Ray task" in output and output.count("a task was lost") == 1
+    assert ingested_on_ray(output) and output.count("a task was lost") == 1
     assert files(out) == files(jat_pipeline.ingest("e.csv", "g", nodes="n.csv"))
     assert out.entries().keys() == {*files(out), "_manifest.json"}
 
