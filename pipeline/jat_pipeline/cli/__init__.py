@@ -28,7 +28,10 @@ def main(words: Sequence[str] | None = None, defaults: Values | None = None) -> 
             return 0
         progress.verbosity = 2 if arguments.verbose else 0 if arguments.quiet else 1
         atexit.register(gc.freeze)  # Searching torch's objects for cycles at exit takes most of a second.
+        gc.disable()  # Imports make many objects and no garbage.
         from jat_pipeline.cli.commands import dispatch
+
+        gc.enable()
 
         with redirect_stdout(sys.stderr):  # Ray prints some warnings there, and stdout is for the summary.
             content, text = dispatch(arguments, defaults or {})

@@ -19,31 +19,45 @@ _SAMPLE_ROWS = 50_000
 
 
 class EdgeRows:
-    """The table `name` has these `columns` of the file as c0, c1 and so on, and its `rowid` is the file's row."""
+    """The table `name` has these `columns` of the file as c0, c1 and so on, and its `rowid` is the file's row.
+
+    The table `sample` has the same for a seeded choice of rows, and their numbers as `row`.
+    """
 
     def __init__(self, table: Table, columns: Sequence[str]) -> None:
         self.table = table
         self.engine = table.context.engine
         self.cells = {column: f"c{number}" for number, column in enumerate(columns)}
+        self.count = 0
+        self.is_small = table.height <= _SAMPLE_ROWS  # The sample is then all of it.
+        self._sampled: list[pa.Table] = []
         self.name = self.engine.load(self._batches())
-        self.count: int = self.engine.value(f"SELECT count(*) FROM {self.name}")
-        check_limit("edges", self.count, table.path)
-        self.spacing = 1 + self.count // _SAMPLE_ROWS
-        self.in_sample = f"hash(rowid) % {self.spacing} = 0"
+        self.sample = self.engine.load([pa.concat_tables(self._sampled)])
 
     def _batches(self) -> Iterator[pa.Table]:
+        """Yield at least one batch, and take the sample from each on its way to the engine."""
         names = list(self.cells.values())
-        is_empty = True
+        chosen = np.unique(np.random.default_rng(0).integers(max(self.table.height, 1), size=_SAMPLE_ROWS))
         for batch in self.table.batches(list(self.cells)) if self.table.names and names else ():
-            is_empty = False
-            yield pa.table([_loadable(plain(column)) for column in batch.columns], names)
-        if is_empty:
-            yield pa.table({name: pa.array([], TEXT) for name in names or ["c0"]})
+            cells = pa.table([_loadable(plain(column)) for column in batch.columns], names)
+            start, stop = self.count, self.count + len(cells)
+            rows = np.arange(start, stop) if self.is_small else chosen[(chosen >= start) & (chosen < stop)]
+            self._sampled.append(cells.take(rows - start).append_column("row", [rows]))
+            self.count = stop
+            check_limit("edges", self.count, self.table.path)
+            yield cells
+        if not self._sampled:
+            empty = pa.table({name: pa.array([], TEXT) for name in names or ["c0"]})
+            self._sampled.append(empty.append_column("row", [np.arange(0)]))
+            yield empty
 
-    def columns(self, names: Sequence[str], where: str = "true") -> dict[str, Column]:
-        """The cells of the rows that meet an SQL condition, in the file's order."""
-        cells = ", ".join(["rowid", *(self.cells[name] for name in names)])
-        rows, *found = map(plain, self.engine.query(f"SELECT {cells} FROM {self.name} WHERE {where}").columns)
+    def columns(self, names: Sequence[str], where: str | None = None) -> dict[str, Column]:
+        """The cells of the rows that meet an SQL condition, or else of the sample, in the file's order."""
+        cells = "".join(f", {self.cells[name]}" for name in names)
+        query = (
+            f"SELECT rowid{cells} FROM {self.name} WHERE {where}" if where else f"SELECT row{cells} FROM {self.sample}"
+        )
+        rows, *found = map(plain, self.engine.query(query).columns)
         return {name: Column(name, values, self.table, rows) for name, values in zip(names, found, strict=True)}
 
 
@@ -61,16 +75,17 @@ class End:
         self.rows = rows
         self.name = name
         self._cell = rows.cells[name]
+        self._every_row = f"SELECT {self._cell}, rowid AS row FROM {rows.name}"
         if is_list(self.sampled_ids.values):
             raise InputError(f"{self.sampled_ids.at(0)} holds lists. Give one row for each edge.")
 
     @cached_property
     def sampled_ids(self) -> Column:
-        return self._distinct(self.rows.in_sample)
+        return self._distinct(f"SELECT {self._cell}, row FROM {self.rows.sample}")
 
     @cached_property
     def all_ids(self) -> Column:
-        return self.sampled_ids if self.rows.spacing == 1 else self._distinct("true")
+        return self.sampled_ids if self.rows.is_small else self._distinct(self._every_row)
 
     @cached_property
     def nodes(self) -> np.ndarray:
@@ -78,12 +93,10 @@ class End:
         blocks = blocks_of(np.broadcast_to(np.int32(-1), self.rows.count))
         return self.rows.engine.mapped((block for (block,) in blocks), np.int32)
 
-    def _distinct(self, where: str, **tables: pa.Table) -> Column:
-        """Each different cell once, at the row where it first stands."""
-        values, rows = self.rows.engine.query(
-            f"SELECT {self._cell}, min(rowid) AS row FROM {self.rows.name} WHERE {where} GROUP BY ALL ORDER BY row",
-            **tables,
-        ).columns
+    def _distinct(self, cells: str, **tables: pa.Table) -> Column:
+        """Each different cell of a query once, at the row where it first stands."""
+        query = f"SELECT {self._cell}, min(row) AS first FROM ({cells}) GROUP BY ALL ORDER BY first"
+        values, rows = self.rows.engine.query(query, **tables).columns
         return Column(self.name, plain(values), self.rows.table, plain(rows))
 
     def unmatched_ids(self, nodes: NodeList) -> Column:
@@ -91,12 +104,15 @@ class End:
 
         A sample of all the ids comes with them, since it shows how the column was written.
         """
-        if nodes.listed_in is None or self.rows.spacing == 1:
+        if nodes.listed_in is None or self.rows.is_small:
             return self.all_ids
         if self.assign(nodes.ids, np.arange(len(nodes), dtype=np.int32), f"{self._cell}::VARCHAR") == self.rows.count:
             return self.sampled_ids.take(np.arange(0))
         is_known = f"coalesce({self._cell}::VARCHAR IN (FROM known), false)"
-        return self._distinct(f"{self.rows.in_sample} OR NOT {is_known}", known=pa.table({"id": nodes.ids}))
+        return self._distinct(
+            f"{self._every_row} WHERE NOT {is_known} UNION ALL SELECT {self._cell}, row FROM {self.rows.sample}",
+            known=pa.table({"id": nodes.ids}),
+        )
 
     def assign(self, ids: pa.Array, nodes: np.ndarray, cell: str | None = None) -> int:
         """Give the rows that have these ids their nodes. Returns the number of those rows."""

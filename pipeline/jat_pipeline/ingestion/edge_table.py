@@ -39,7 +39,7 @@ class EdgeTable:
         self.context = rows.table.context
         self.title = self.context.title
         self.engine = rows.engine
-        self.samples = rows.columns(attributes, rows.in_sample)
+        self.samples = rows.columns(attributes)
         self.declared: Mapping[str, TypeName] = declared or {}
         self.directed: bool | None = None  # As the format says.
         self.is_adjacency = False
@@ -93,7 +93,7 @@ class EdgeTable:
             if (cell := self.rows.cells[name]) in present:
                 continue
             if kind.type == "vector":  # Arrow reads their many prints, so such a column passes through memory.
-                vectors[cell] = as_vectors(self.rows.columns([name])[name])
+                vectors[cell] = as_vectors(self.rows.columns([name], "true")[name])
             elif kind.type == "category":
                 values.append(cell)
             else:

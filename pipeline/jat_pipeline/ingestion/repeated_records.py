@@ -37,12 +37,16 @@ def originals(source: Source, nodes: np.ndarray) -> np.ndarray:
     ascending = np.sort(nodes)
     classes = np.zeros(len(nodes), int) if labels.multilabel else labels.as_classes(nodes).values[ascending]
     by_class = np.argsort(classes, kind="stable")
-    (hashes, shuffled) = np.zeros((2, len(nodes)), np.uint64)
+    class_ends = np.cumsum(np.bincount(classes))
+    hashes, shuffled = np.zeros((2, len(nodes)), np.uint64)
     for codes, is_distinctive in _cells(source, ascending):
         hashes += codes.astype(np.uint64) * _odd_numbers(random, 1)
-        others = np.arange(len(nodes)) if is_distinctive else codes[np.lexsort((random.random(len(nodes)), classes))]
+        others = np.arange(len(nodes)) if is_distinctive else codes[by_class]
+        for of_one_class in np.split(others, class_ends):
+            random.shuffle(of_one_class)
         shuffled[by_class] += others.astype(np.uint64) * _odd_numbers(random, 1)
-    found, by_chance = (_firsts(each[np.searchsorted(ascending, nodes)], nodes) for each in (hashes, shuffled))
+    ranks = np.cumsum(np.bincount(nodes))[nodes] - 1  # Each node's index in `ascending`.
+    found, by_chance = (_firsts(each[ranks], nodes) for each in (hashes, shuffled))
     is_copy = found != nodes
     if is_copy.sum() <= 3 * np.count_nonzero(by_chance != nodes):
         return nodes
