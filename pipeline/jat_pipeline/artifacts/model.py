@@ -23,8 +23,8 @@ from jat_pipeline.artifacts.profile import LANDMARKS, PROFILE, Landmarks, Profil
 from jat_pipeline.artifacts.schema import Schema, edge_table
 from jat_pipeline.artifacts.survey import SURVEY, Survey
 from jat_pipeline.errors import InputError
-from jat_pipeline.runtime.arrow import as_array, places_in
-from jat_pipeline.runtime.spelling import places_however_spelled
+from jat_pipeline.runtime.arrow import as_array, indices_in
+from jat_pipeline.runtime.spelling import indices_however_spelled
 from jat_pipeline.settings.schema import Settings, Values
 from jat_pipeline.storage.bundle import Arrays, under
 from jat_pipeline.storage.folder import Folder
@@ -275,12 +275,12 @@ class StoredModel(Artifact[ModelManifest]):
         ids = self.nodes["id"].combine_chunks()
         return joined_keys(self.nodes["kind"].combine_chunks(), ids) if "kind" in self.nodes.column_names else ids
 
-    def places_of(self, keys: pa.Array) -> np.ndarray:
+    def rows_of_keys(self, keys: pa.Array) -> np.ndarray:
         """Returns each key's row in `nodes`, or -1."""
-        return places_however_spelled(keys, self.keys)[0]
+        return indices_however_spelled(keys, self.keys)[0]
 
     def split_at(self, rows: np.ndarray) -> np.ndarray:
-        saved = places_in(self.nodes["split"].combine_chunks(), pa.array(SPLITS))
+        saved = indices_in(self.nodes["split"].combine_chunks(), pa.array(SPLITS))
         return np.where(rows >= 0, saved[rows], NO_SPLIT).astype(np.int8)
 
     def had_labels(self, rows: np.ndarray) -> np.ndarray:

@@ -14,7 +14,7 @@ from jat_pipeline.artifacts import upgrade
 from jat_pipeline.artifacts.artifact import Artifact
 from jat_pipeline.artifacts.graph import StoredGraph, label_column, split_column
 from jat_pipeline.artifacts.kinds import kind_columns
-from jat_pipeline.runtime.arrow import as_column, places_in
+from jat_pipeline.runtime.arrow import as_column, indices_in
 from jat_pipeline.storage.manifest import Manifest
 from jat_pipeline.storage.records import Record
 
@@ -149,7 +149,7 @@ class StoredPredictions(Artifact[PredictionsManifest]):
         cells = rows["prediction"].combine_chunks()
         names = pa.array(classes)
         if not pa.types.is_list(cells.type):
-            return Decisions(places_in(cells, names), rows["score"].to_numpy() if "score" in wanted else None)
+            return Decisions(indices_in(cells, names), rows["score"].to_numpy() if "score" in wanted else None)
         matrix = np.zeros((len(nodes), len(names)), np.int8)
-        matrix[pc.list_parent_indices(cells).to_numpy(), places_in(cells.flatten(), names)] = 1
+        matrix[pc.list_parent_indices(cells).to_numpy(), indices_in(cells.flatten(), names)] = 1
         return Decisions(matrix)

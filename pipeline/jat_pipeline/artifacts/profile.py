@@ -58,9 +58,9 @@ class ColumnProfile(Record):
         return cls(rows=len(numbers), blank=len(numbers) - len(filled), values=values, sizes=sizes, measure=measure)
 
     @classmethod
-    def of_names(cls, levels: list[str], places: np.ndarray, rows: int, blank: int) -> Self:
-        """`places` are among the `levels`, or -1, for each name that occurs."""
-        tallies = (np.bincount(block.astype(int) + 1, minlength=len(levels) + 1) for block in in_blocks(places))
+    def of_names(cls, levels: list[str], indices: np.ndarray, rows: int, blank: int) -> Self:
+        """`indices` are among the `levels`, or -1, for each name that occurs."""
+        tallies = (np.bincount(block.astype(int) + 1, minlength=len(levels) + 1) for block in in_blocks(indices))
         others, *counts = sum(tallies, np.zeros(len(levels) + 1, int)).tolist()
         return cls(rows=rows, blank=blank, counts=dict(zip(levels, counts, strict=True)), others=others)
 

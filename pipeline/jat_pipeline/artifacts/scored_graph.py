@@ -17,7 +17,7 @@ from jat_pipeline.artifacts.coefficients import StoredCoefficients
 from jat_pipeline.artifacts.graph import StoredGraph
 from jat_pipeline.artifacts.model import StoredModel, label_digests
 from jat_pipeline.runtime.arrow import TEXT
-from jat_pipeline.runtime.spelling import in_one_spelling, places_however_spelled
+from jat_pipeline.runtime.spelling import in_one_spelling, indices_however_spelled
 
 NEW = "new"  # Beside the splits: the nodes whose labels arrived since training.
 _LATER_PERIOD = 0.2  # A share of the changes that shuffled labels would show.
@@ -50,7 +50,7 @@ class ScoredGraph(StoredGraph):
         """Each node's row in the model's `nodes` or -1, and the nodes whose ids are now spelled another way."""
         if self.is_own:
             return np.arange(self.facts.nodes, dtype=np.int32), np.empty(0, int)
-        return places_however_spelled(self.keys, self.model.keys)
+        return indices_however_spelled(self.keys, self.model.keys)
 
     @property
     def model_rows(self) -> np.ndarray:
@@ -74,7 +74,7 @@ class ScoredGraph(StoredGraph):
             return labels
         known = [str(name) for name in classes]
         spelled = pc.dictionary_encode(in_one_spelling(pa.array(map(str, labels.names), TEXT), known))
-        indices = places_however_spelled(spelled.dictionary, pa.array(known, TEXT))[0][spelled.indices.to_numpy()]
+        indices = indices_however_spelled(spelled.dictionary, pa.array(known, TEXT))[0][spelled.indices.to_numpy()]
         names = [classes[index] if index >= 0 else name for index, name in zip(indices, labels.names, strict=True)]
         return Labels(list[ClassName](map(str, names)) if len(set(map(type, names))) > 1 else names, labels.values)
 

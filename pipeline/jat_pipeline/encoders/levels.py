@@ -1,5 +1,6 @@
 """Columns of names: one feature for each of the commonest."""
 
+from collections.abc import Sequence
 from typing import ClassVar, Self
 
 import numpy as np
@@ -14,8 +15,14 @@ from jat_pipeline.encoders.profiles import Profiles
 from jat_pipeline.encoders.titles import Title
 from jat_pipeline.runtime.arrow import TEXT
 from jat_pipeline.runtime.matrices import Matrix
-from jat_pipeline.runtime.spelling import in_one_spelling, lookalikes, places_however_spelled
+from jat_pipeline.runtime.spelling import in_one_spelling, indices_however_spelled, lookalikes
 from jat_pipeline.tables.cells import flags, is_list, matches, without_missing_words
+
+
+def lookalike_warning(levels: Sequence[str]) -> str:
+    """A clause for a column's description, if only a full stop or a space tells two of its levels apart."""
+    pair = lookalikes(list(levels))
+    return f"; {pair[0]!r} and {pair[1]!r} count as two: if they are one, spell them alike" if pair else ""
 
 
 class Category(Encoder):
@@ -58,26 +65,25 @@ class Category(Encoder):
 
     def transform(self, cells: Cells) -> tuple[Matrix, str]:
         text, rows = self.text(cells)
-        places = self.places(text)
-        known = places >= 0
+        indices = self.indices(text)
+        known = indices >= 0
         words = [f"{self.kind}, {len(self.levels):,} values"]
         if text.null_count:
             words.append(f"{text.null_count:,} empty")
         if others := len(text) - text.null_count - known.sum():
             words.append(f"{others:,} unseen or rare, left at zero")
-        if pair := lookalikes(self.levels):
-            words.append(f"{pair[0]!r} and {pair[1]!r} count as two: if they are one, spell them alike")
-        return indicators(rows[known], places[known], (len(cells.values), len(self.levels))), "; ".join(words)
+        matrix = indicators(rows[known], indices[known], (len(cells.values), len(self.levels)))
+        return matrix, "; ".join(words) + lookalike_warning(self.levels)
 
-    def places(self, text: pa.Array) -> np.ndarray:
+    def indices(self, text: pa.Array) -> np.ndarray:
         """A level is known in any spelling and, if it is gone, without its leading zeros."""
         encoded = pc.dictionary_encode(in_one_spelling(text, self.levels))
-        places, _ = places_however_spelled(encoded.dictionary, pa.array(self.levels, TEXT))
-        return np.append(places, -1)[pc.fill_null(encoded.indices, -1).to_numpy()]
+        indices, _ = indices_however_spelled(encoded.dictionary, pa.array(self.levels, TEXT))
+        return np.append(indices, -1)[pc.fill_null(encoded.indices, -1).to_numpy()]
 
     def copies_labels(self, cells: Cells, check: LeakCheck) -> bool:
         text = self.text(cells)[0].take(check.nodes)
-        return check.copied_by_names(np.where(flags(without_missing_words(text).is_null()), np.nan, self.places(text)))
+        return check.copied_by_names(np.where(flags(without_missing_words(text).is_null()), np.nan, self.indices(text)))
 
     def titles(self) -> list[Title]:
         return [Title(self.column, f"{self.column} = {level}") for level in self.levels]
@@ -86,7 +92,7 @@ class Category(Encoder):
         (text, rows) = self.text(cells)
         count = len(cells.values)
         blank = count - np.count_nonzero(np.bincount(rows[flags(text.is_valid())]))
-        return {title: ColumnProfile.of_names(self.levels, self.places(text.drop_null()), count, int(blank))}
+        return {title: ColumnProfile.of_names(self.levels, self.indices(text.drop_null()), count, int(blank))}
 
 
 class Tags(Category):

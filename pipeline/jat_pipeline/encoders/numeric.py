@@ -76,8 +76,8 @@ class Boolean(_Numeric):
     def profiles(self, title: str, cells: Cells, transformed: Matrix) -> Profiles:
         numbers = cells.numbers[:, 0]
         filled = numbers[~np.isnan(numbers)]
-        places = np.select([filled == 0, filled == 1], [0, 1], -1)
-        return {title: ColumnProfile.of_names(["false", "true"], places, len(numbers), len(numbers) - len(filled))}
+        indices = np.select([filled == 0, filled == 1], [0, 1], -1)
+        return {title: ColumnProfile.of_names(["false", "true"], indices, len(numbers), len(numbers) - len(filled))}
 
 
 class Number(_Numeric):

@@ -10,10 +10,10 @@ from jat_pipeline.artifacts.edges import EdgeColumn
 from jat_pipeline.artifacts.schema import ColumnType
 from jat_pipeline.encoders import encoder_for
 from jat_pipeline.encoders.encoder import Cells, common_objection
-from jat_pipeline.encoders.levels import Category
+from jat_pipeline.encoders.levels import Category, lookalike_warning
 from jat_pipeline.errors import InputError
 from jat_pipeline.ingestion.edge_table import SEEN, EdgeTable
-from jat_pipeline.runtime.arrow import TEXT, places_in
+from jat_pipeline.runtime.arrow import TEXT, indices_in
 from jat_pipeline.runtime.spelling import in_one_spelling
 from jat_pipeline.tables.casting import note_misfits
 from jat_pipeline.tables.cells import as_text, plain
@@ -106,12 +106,13 @@ def _read_levels(table: EdgeTable, cell: str, fitted: EdgeColumn) -> ReadColumn:
     query = f"SELECT {cell}, hash({cell}), count(*) FROM {table.name} GROUP BY ALL"
     names, hashes, counts = table.engine.query(query).columns
     text = _folded(plain(names))
-    indices = places_in(in_one_spelling(text, fitted.levels), pa.array(fitted.levels, TEXT))
+    indices = indices_in(in_one_spelling(text, fitted.levels), pa.array(fitted.levels, TEXT))
     known = indices >= 0
     # The query knows the names by their hashes, so that it holds no text of the user's.
     position = f"list_position({hashes.filter(known).to_pylist()}::UBIGINT[], hash({cell}))"
     level = f"coalesce(list_extract({indices[known].tolist()}::DOUBLE[], {position}), -1)"
     words = f"category, {len(fitted.levels)} values"
+    words += lookalike_warning(fitted.levels)
     is_filled = text.is_valid().to_numpy(zero_copy_only=False)
     if others := counts.to_numpy()[is_filled & ~known].sum():
         words += f"; {others:,} unseen or rare, left at zero"

@@ -5,7 +5,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from jat_pipeline.errors import InputError, listed
-from jat_pipeline.runtime.arrow import TEXT, places_in
+from jat_pipeline.runtime.arrow import TEXT, indices_in
 from jat_pipeline.runtime.spelling import fold, words_of
 from jat_pipeline.tables.cells import all_match, as_text, is_text
 from jat_pipeline.tables.header import END_WORDS, NUMBERED_NAMES
@@ -100,7 +100,7 @@ def _guess_ends(table: Table, nodes: Table | None, chosen: list[str]) -> list[st
         possible = [name for name in possible if name in chosen or fold(name) != "id"]
     if len(possible) > 2 and nodes is not None:
         known = pa.chunked_array([as_text(column) for batch in nodes.every_cell() for column in batch], TEXT)
-        are_known = {name: places_in(as_text(table.sample[name]), known) >= 0 for name in possible}
+        are_known = {name: indices_in(as_text(table.sample[name]), known) >= 0 for name in possible}
         matching = [name for name, cells in are_known.items() if cells.sum() > 0.6 * len(cells)]
         possible = matching if len(matching) >= 2 else possible
     if len(possible) > 2 and len(ids := [name for name in possible if is_named_like_id(name)]) == 2:

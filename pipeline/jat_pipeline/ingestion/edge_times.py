@@ -31,7 +31,12 @@ def drop_later_edges(source: Source, context: Context) -> None:
         if dated := _cast_times(table, source):
             name, kind, cell = dated
             present = read_present(table.samples[name], kind, is_required=True)
-            if later := table.count(f"{cell} > {present}"):
+            later = table.count(f"{cell} > {present}")
+            if later and later == table.count():
+                raise InputError(
+                    f"By column {name!r} of {table.rows.table.path}, every edge comes after data.as_of. Correct that."
+                )
+            if later:
                 context.note(f"Left out {later:,} edge(s) of {table.rows.table.path.name} that come after data.as_of.")
                 table.rebuild(f"FROM {table.name} WHERE {cell} <= {present}")
 
@@ -144,13 +149,17 @@ def _likelihood(table: EdgeTable, name: str) -> int:
     if kind.type != "number":  # Times in a spelling that nothing here reads must not let training see the future.
         return _POSSIBLE if names.is_a_time_name(name) or names.is_a_date_name(name) else _UNLIKELY
     numbers = cast_numbers(column, kind)[0]
-    if names.rules_out_a_time(name) or np.isnan(numbers).all():
+    if np.isnan(numbers).all() or (names.rules_out_a_time(name) and not names.may_name_a_time(name)):
         return _UNLIKELY
     if infer_unit(column, kind):
         return _POSSIBLE
     if data.valid_from is None or data.test_from is None:
         return _UNLIKELY
-    if are_years(numbers) and read_moment(data.valid_from, column.table.context) is not None:
+    if (
+        are_years(numbers)
+        and not names.rules_out_a_time(name)
+        and read_moment(data.valid_from, column.table.context) is not None
+    ):
         return _LIKELY
     first, second = (read_moment(cutoff, column.table.context, "plain") for cutoff in (data.valid_from, data.test_from))
     if first is None or second is None:

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from jat_pipeline.errors import InputError, listed
-from jat_pipeline.runtime.arrow import places_in
+from jat_pipeline.runtime.arrow import indices_in
 from jat_pipeline.runtime.spelling import fold
 from jat_pipeline.tables.cells import as_integers, as_plain_numbers, as_text, flags, is_list, is_text, matches
 from jat_pipeline.tables.names import is_named_like_id, is_row_counter
@@ -133,7 +133,7 @@ def _coverage(column: Column, ends: pa.Array) -> int:
     except pa.ArrowException:
         return 0
     held = np.zeros(len(ends) + 1, bool)
-    held[places_in(unguarded(comparable(text.drop_null()), ends), ends)] = True
+    held[indices_in(unguarded(comparable(text.drop_null()), ends), ends)] = True
     return int(np.count_nonzero(held[:-1]))
 
 
@@ -182,7 +182,7 @@ def drop_total_row(table: Table, id_column: str, known: pa.Array) -> None:
     if table.typed:
         return
     last = as_text(table.columns[id_column].values[-1:])
-    if fold(last[0].as_py() or "").rstrip(":") in _TOTALS and places_in(last, known)[0] < 0:
+    if fold(last[0].as_py() or "").rstrip(":") in _TOTALS and indices_in(last, known)[0] < 0:
         table.context.note(f"{table.path.name}: skipped the last row, {last[0].as_py()!r}.")
         for column in table.columns.values():
             column.values = column.values[:-1]

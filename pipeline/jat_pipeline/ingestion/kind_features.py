@@ -15,7 +15,7 @@ from jat_pipeline.errors import InputError, listed
 from jat_pipeline.ingestion.features import Features, apply_transforms, fit_transforms, is_sparse
 from jat_pipeline.ingestion.screening import Screened, screen
 from jat_pipeline.ingestion.source import Source
-from jat_pipeline.runtime.arrow import TEXT, places_in
+from jat_pipeline.runtime.arrow import TEXT, indices_in
 from jat_pipeline.runtime.matrices import Matrix, as_dense
 from jat_pipeline.tables.context import Context
 from jat_pipeline.tables.times import read_moment
@@ -104,7 +104,7 @@ def _side_by_side(
     numbers = kind_numbers(source.kinds or {})
     features.add(indicators(np.arange(count), numbers, (count, len(by_kind))))
     if transforms.links:
-        linked = places_in(pa.array(transforms.links, TEXT), source.keys)
+        linked = indices_in(pa.array(transforms.links, TEXT), source.keys)
         links = {view: _links(topology, linked, numbers) for view, topology in graph.views.items()}
         features.add(links.pop(WHOLE), True, links)
         names = sorted({key.partition(":")[0] for key in transforms.links})

@@ -8,7 +8,7 @@ from jat_pipeline.errors import InputError, listed
 from jat_pipeline.ingestion.edge_rows import End, ids_of
 from jat_pipeline.ingestion.inputs import Input
 from jat_pipeline.ingestion.keyed import array_in, open_keyed
-from jat_pipeline.runtime.arrow import TEXT, places_in
+from jat_pipeline.runtime.arrow import TEXT, indices_in
 from jat_pipeline.runtime.spelling import fold
 from jat_pipeline.tables.cells import as_text
 from jat_pipeline.tables.context import Context
@@ -45,7 +45,7 @@ def check_one_kind(sources: End, targets: End) -> None:
     if not (None not in lines or (is_named_like_id(sources.name) and is_named_like_id(targets.name))):
         return
     ids = ids_of([sources.all_ids])
-    shared = ids.filter(places_in(ids, ids_of([targets.all_ids])) >= 0)
+    shared = ids.filter(indices_in(ids, ids_of([targets.all_ids])) >= 0)
     looks = f"{sources.name!r} and {targets.name!r} look like different kinds of node"
     fix = f"Set --data.source_kind {first[0]} --data.target_kind {second[0]}, or give both one kind if they are one."
     if surely_differ and len(shared):
@@ -86,6 +86,6 @@ def kind_of_file(path: Input, ids: dict[str, pa.Array], headings: dict[str, set[
 
 def _by_ids(listed_ids: pa.Array, ids: dict[str, pa.Array]) -> list[str]:
     """The kinds that have nearly all of these ids or, of several such, those that have few others."""
-    shared = {kind: np.count_nonzero(places_in(listed_ids, known) >= 0) for kind, known in ids.items()}
+    shared = {kind: np.count_nonzero(indices_in(listed_ids, known) >= 0) for kind, known in ids.items()}
     found = [kind for kind in ids if shared[kind] > 0.9 * max(shared.values())]
     return found if len(found) < 2 else [kind for kind in found if shared[kind] >= 0.9 * len(ids[kind])]

@@ -7,7 +7,7 @@ import pyarrow.compute as pc
 from jat.tasks.labels import ClassName, Labels
 from jat_pipeline.errors import InputError
 from jat_pipeline.ingestion import missing_labels, quantities
-from jat_pipeline.runtime.arrow import TEXT, places_in
+from jat_pipeline.runtime.arrow import TEXT, indices_in
 from jat_pipeline.runtime.limits import check_limit, check_memory
 from jat_pipeline.runtime.spelling import in_one_spelling, lookalikes
 from jat_pipeline.tables.cells import (
@@ -19,6 +19,7 @@ from jat_pipeline.tables.cells import (
     is_text,
     matches,
     plain,
+    without_missing_words,
 )
 from jat_pipeline.tables.context import Context
 from jat_pipeline.tables.list_cells import as_list_cells
@@ -44,7 +45,7 @@ def from_array(values: np.ndarray, num_nodes: int, where: object, context: Conte
         text = missing_labels.in_names(_in_one_spelling(text, context), context)
         names = sorted(pc.unique(text).drop_null().to_pylist())
         check_limit("classes", len(names), where)
-        return Labels(names, places_in(text, pa.array(names, TEXT)))
+        return Labels(names, indices_in(text, pa.array(names, TEXT)))
     if values.dtype.kind not in "biuf":
         raise InputError(f"{where} has labels of type {values.dtype}. Save them as integers.")
     if values.ndim == 2:
@@ -54,10 +55,10 @@ def from_array(values: np.ndarray, num_nodes: int, where: object, context: Conte
         raise InputError(
             f"{where}: label {values[wrong][0]} of row {wrong.argmax()} is no class number. {_NOT_CLASSES}"
         )
-    found, places = np.unique(values[present].astype(np.int64), return_inverse=True)
+    found, indices = np.unique(values[present].astype(np.int64), return_inverse=True)
     check_limit("classes", len(found), where, _NOT_CLASSES)
     numbers = np.full(num_nodes, -1, np.int32)
-    numbers[present] = places
+    numbers[present] = indices
     return Labels(found.tolist(), numbers)
 
 
@@ -85,6 +86,9 @@ def from_cells(column: Column, nodes: np.ndarray, num_nodes: int, context: Conte
         return numbers
     are_names = is_text(values) and among(values, map(str, context.classes)).any()
     lists = None if are_names else as_list_cells(values, column.at, bare=False)
+    if lists is not None and is_text(values):  # An input may lose a few odd cells, and a label may not.
+        is_odd = flags(without_missing_words(values).is_valid()) & flags(lists.is_null())
+        column.refuse_value(is_odd, "is not a list like the others. Correct or empty the cell.")
     if lists is None and data.label_separator not in (None, "none"):
         parts = pc.split_pattern(as_text(values), str(data.label_separator))
         lists = with_items(parts, pc.utf8_trim_whitespace(parts.flatten()))
@@ -103,7 +107,7 @@ def from_cells(column: Column, nodes: np.ndarray, num_nodes: int, context: Conte
     names = _typed_names(found, values, column.table.typed)
     _check_names(found, text, rows, column, context, is_single=lists is None)
     order = sorted(range(len(names)), key=names.__getitem__)
-    classes = places_in(text, found.take(pa.array(order, pa.int64())))
+    classes = indices_in(text, found.take(pa.array(order, pa.int64())))
     kept = (classes >= 0) & (nodes[rows] >= 0)
     owners = nodes[rows][kept]
     classes = classes[kept]

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from jat_pipeline.errors import InputError, listed
 from jat_pipeline.ingestion.ids import as_stored, comparable, id_text
-from jat_pipeline.runtime.arrow import places_in
+from jat_pipeline.runtime.arrow import indices_in
 from jat_pipeline.runtime.limits import check_limit
 from jat_pipeline.tables.cells import flags
 from jat_pipeline.tables.context import Context
@@ -56,7 +56,7 @@ class NodeList:
 
     def _respelled(self, ids: pa.Array, exact: np.ndarray, path: Path) -> pa.Array:
         """The ids as the nodes spell them, and each new one in one way. `exact` are the plain matches."""
-        nodes = np.where(exact >= 0, exact, places_in(comparable(ids), comparable(self.ids)))
+        nodes = np.where(exact >= 0, exact, indices_in(comparable(ids), comparable(self.ids)))
         spelled = pc.coalesce(self.ids.take(pa.array(nodes, mask=nodes < 0)), in_one_form(ids))
         changed = spelled.filter(pc.and_not(pc.not_equal(spelled, ids), pc.string_is_ascii(ids)))
         note_merged(changed, f"id(s) of {path.name}", self.context)

@@ -70,10 +70,10 @@ def check_known(graph: Graph, known: np.ndarray, model: StoredModel) -> list[str
 
 
 def extend_spectrum(graph: GraphContent, spectrum: Spectrum, model: StoredModel, context: Context) -> np.ndarray:
-    places = model.places_of(graph.keys)
-    known = places >= 0
+    rows = model.rows_of_keys(graph.keys)
+    known = rows >= 0
     for note in check_known(graph.views[WHOLE], known, model) if model.reads_features else ():
         context.note(note)
     values = np.array(spectrum.values, np.float32)
-    vectors = model.per_node("spectral", places)
+    vectors = model.per_node("spectral", rows)
     return spectral.extend(graph.views[WHOLE], values, vectors, known, spectrum.regularizer)

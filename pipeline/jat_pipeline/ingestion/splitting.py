@@ -59,7 +59,7 @@ def _assign(
         return periods.copy(), "time", f"split by time (valid from {data.valid_from}, test from {data.test_from})"
     if model is not None and given is None:
         # A fresh random split would call nodes "test" that the model was trained on.
-        return model.split_at(model.places_of(source.keys)), "model", "the model's split, by id"
+        return model.split_at(model.rows_of_keys(source.keys)), "model", "the model's split, by id"
     if given is None or data.train_per_class:
         if not len(nodes):
             return np.full(len(source.ids), NO_SPLIT, np.int8), "none", "no labels"

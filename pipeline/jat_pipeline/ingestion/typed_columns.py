@@ -30,6 +30,8 @@ def typed(column: Column, kind: ColumnType) -> Cells:
         values = as_vectors(column)
     elif kind.type == "tags":
         lists = _lists(column)
+        misfits = _is_filled(column) & flags(lists.is_null())
+        note_misfits(_first(column, misfits), int(misfits.sum()), kind)
         values = lists_of(as_text(plain(lists.flatten())), lengths_of(lists), lists.is_null())
     elif kind.type in ("category", "text"):
         if pa.types.is_nested(column.values.type):
@@ -51,6 +53,10 @@ def _first(column: Column, marked: np.ndarray) -> Column:
     return column.take(np.flatnonzero(marked)[:NAMED_MISFITS])
 
 
+def _is_filled(column: Column) -> np.ndarray:
+    return flags((without_missing_words(column.values) if is_text(column.values) else column.values).is_valid())
+
+
 def _lists(column: Column) -> pa.Array:
     if column.values.null_count == len(column.values):
         return pa.nulls(len(column.values), pa.large_list(TEXT))
@@ -69,8 +75,7 @@ def as_vectors(column: Column) -> pa.Array:
     numbers, odd_items = cast_numbers(Column(column.name, items, column.table), kind)
     vectors = np.full((len(lengths), width), np.nan)
     vectors[lengths == width] = numbers.reshape(-1, width)
-    written = without_missing_words(column.values) if is_text(column.values) else column.values
-    misfits = flags(written.is_valid()) & (lengths != width) & ((lengths > 0) | flags(lists.is_null()))
+    misfits = _is_filled(column) & (lengths != width) & ((lengths > 0) | flags(lists.is_null()))
     misfits[lengths == width] |= odd_items.reshape(-1, width).any(1)
     note_misfits(_first(column, misfits), int(misfits.sum()), ColumnType(type="vector"))
     return pa.FixedSizeListArray.from_arrays(vectors.ravel(), width)

@@ -13,7 +13,7 @@ from jat_pipeline.model.networks import build_predictor
 from jat_pipeline.model.setup import SavedSetup
 from jat_pipeline.prediction.occluding import OccludedNetwork, occluded_members
 from jat_pipeline.prediction.reasons import Reasons, effects_on
-from jat_pipeline.runtime.arrow import TEXT, places_in
+from jat_pipeline.runtime.arrow import TEXT, indices_in
 from jat_pipeline.settings.resolve import needs_coefficients
 from jat_pipeline.storage.folder import Folder
 from jat_pipeline.storage.records import Record
@@ -106,7 +106,7 @@ def _find(run: StoredRun, node_id: str, root: Folder) -> int:
         [node_id],
         *([f"{kind}:{node_id}" for kind in some] for some in (kinds, run.graph.labelled_kinds() or ())),
     ):
-        found = places_in(pa.array(tried, TEXT), keys)
+        found = indices_in(pa.array(tried, TEXT), keys)
         if np.count_nonzero(found >= 0) == 1:
             return int(found.max())
     raise InputError(f"{root} has no node {node_id!r}. Its ids look like {listed(run.graph.keys[:3].to_pylist())}.")

@@ -21,7 +21,7 @@ from jat_pipeline.artifacts.scored_graph import ScoredGraph
 from jat_pipeline.model.inputs import channel_count, edge_values, input_blocks, network_inputs
 from jat_pipeline.model.setup import SavedSetup, Setup
 from jat_pipeline.model.view import GraphView
-from jat_pipeline.runtime.arrow import TEXT, places_in
+from jat_pipeline.runtime.arrow import TEXT, indices_in
 from jat_pipeline.settings.networks import SHARED_OPTIONS, Sizes, networks_in
 from jat_pipeline.settings.resolve import LOW_RANK
 from jat_pipeline.storage.bundle import Arrays
@@ -132,7 +132,7 @@ def _with_learned_c(graph: ScoredGraph, solved: np.ndarray) -> np.ndarray:
         return learned.overlay_factors(graph.topology(), solved, factors, has_factors)
     if model.has("structure.parquet"):
         pairs = model.load("structure.parquet")
-        ends = (places_in(pairs[end].combine_chunks().cast(TEXT), model.keys) for end in ("target", "source"))
+        ends = (indices_in(pairs[end].combine_chunks().cast(TEXT), model.keys) for end in ("target", "source"))
         row, col = (graph.nodes_now[rows] for rows in ends)
         return learned.overlay_pairs(graph.topology(), solved, row, col, pairs["value"].to_numpy())
     return solved

@@ -40,7 +40,7 @@ def check_fits(model: StoredModel, graph: StoredGraph, coefficients: StoredCoeff
             "tables differ. Give `jat predict` the source in place of the graph folder."
         )
     if ours.spectral and model.reads_features:
-        rows = model.places_of(graph.keys)
+        rows = model.rows_of_keys(graph.keys)
         if not np.array_equal(graph.array("spectral")[rows >= 0], model.per_node("spectral", rows[rows >= 0])):
             raise InputError(f"{graph.folder} has eigenvectors of its own. Give `jat predict` the source in its place.")
     if coefficients is not None:
@@ -52,7 +52,7 @@ def check_fits(model: StoredModel, graph: StoredGraph, coefficients: StoredCoeff
                     f"{show(coefficients.structure.get(key))}. Leave out --coefficients, and jat solves it afresh."
                 )
     if model.survey and model.survey.findings.spectrum:
-        return check_known(graph.topology(), model.places_of(graph.keys) >= 0, model)
+        return check_known(graph.topology(), model.rows_of_keys(graph.keys) >= 0, model)
     return []
 
 

@@ -10,8 +10,8 @@ _MOST_ITEMS_A_CHUNK = 2**30  # A list column's offsets have 32 bits.
 TEXT = pa.large_string()
 
 
-def places_in(values: pa.Array, options: pa.Array) -> np.ndarray:
-    """int32 places of `values` among `options`; -1 for a null or an unknown value."""
+def indices_in(values: pa.Array, options: pa.Array) -> np.ndarray:
+    """int32 indices of `values` among `options`; -1 for a null or an unknown value."""
     found = pc.index_in(values, value_set=options.cast(values.type), skip_nulls=True)
     return np.array(pc.fill_null(found, -1).to_numpy())
 

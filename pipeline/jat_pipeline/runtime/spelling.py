@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from jat_pipeline.runtime.arrow import TEXT, places_in
+from jat_pipeline.runtime.arrow import TEXT, indices_in
 
 
 @lru_cache(2**14)
@@ -50,7 +50,7 @@ def lookalikes(names: list[str]) -> tuple[str, str] | None:
     return None
 
 
-def places_however_spelled(names: pa.Array, known: pa.Array) -> tuple[np.ndarray, np.ndarray]:
+def indices_however_spelled(names: pa.Array, known: pa.Array) -> tuple[np.ndarray, np.ndarray]:
     """Return each of the distinct `names`' index among the `known` ones or -1, and those spelled another way.
 
     A name may take the place of one that is gone, if no third is like the two. Where most of the gone ones stay gone
@@ -58,23 +58,23 @@ def places_however_spelled(names: pa.Array, known: pa.Array) -> tuple[np.ndarray
     """
     names = names.cast(TEXT)
     known = known.cast(TEXT)
-    places = places_in(names, known)
+    indices = indices_in(names, known)
     is_gone = np.ones(len(known), bool)
-    is_gone[places[places >= 0]] = False
-    new = np.flatnonzero(places < 0)
+    is_gone[indices[indices >= 0]] = False
+    new = np.flatnonzero(indices < 0)
     gone = np.flatnonzero(is_gone)
     if not (len(new) and len(gone)):
-        return places, new[:0]
-    found = places_in(_loosely(names.take(new)), _loosely(known.take(gone)))
+        return indices, new[:0]
+    found = indices_in(_loosely(names.take(new)), _loosely(known.take(gone)))
     if 2 * np.count_nonzero(found >= 0) < min(len(new), len(gone)):
-        return places, new[:0]
-    places[new[found >= 0]] = gone[found[found >= 0]]
-    return places, new[found >= 0]
+        return indices, new[:0]
+    indices[new[found >= 0]] = gone[found[found >= 0]]
+    return indices, new[found >= 0]
 
 
 def _loosely(text: pa.Array) -> pa.Array:
     """Without letter case, Unicode form, or a whole number's padding. Null where two then look alike."""
     folded = pc.utf8_lower(pc.utf8_normalize(text, "NFC"))
     loose = pc.replace_substring_regex(folded, r"(^|:)0*(\d+)(\.0+)?$", r"\1\2")
-    firsts = places_in(loose, loose)
+    firsts = indices_in(loose, loose)
     return pc.if_else(np.bincount(firsts)[firsts] == 1, loose, pa.scalar(None, TEXT))

@@ -15,7 +15,13 @@ _BLANKS = (*MISSING_WORDS, "", "nat", "#div/0!", "#value!", "#ref!", "#num!", "#
 _NAMED_MONTHS = ["%d-%b-%Y", "%b-%d-%Y"]
 _DAY_FORMATS = {"day first": ["%d-%m-%Y"], "month first": ["%m-%d-%Y"], "year first": []}
 _UNIT_MACROS = {"unix": "unix_time", "compact": "compact_time", "spreadsheet": "spreadsheet_time", "plain": ""}
-TYPE_NOUNS = {"number": "numbers", "boolean": "true or false", "time": "times", "vector": "vectors like the others"}
+TYPE_NOUNS = {
+    "number": "numbers",
+    "boolean": "true or false",
+    "time": "times",
+    "vector": "vectors like the others",
+    "tags": "lists",
+}
 NAMED_MISFITS = 3  # A note names this many.
 
 
@@ -23,7 +29,7 @@ def cast_sql(cell: str, stored_as: pa.DataType, kind: ColumnType) -> str:
     """The SQL that casts `cell` to a DOUBLE: NULL for an empty cell, and not finite for one that does not fit."""
     text = f"{cell}::VARCHAR"
     if is_dated(stored_as):
-        value = f"epoch({cell})" if kind.type == "time" else "NULL"
+        value = f"epoch({cell}::TIMESTAMP)" if kind.type == "time" else "NULL"
     elif kind.type == "boolean":
         value = f"as_boolean({text})"
     elif kind.unit == "date":

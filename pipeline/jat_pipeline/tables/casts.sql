@@ -9,7 +9,7 @@ SET enable_progress_bar = false;
 
 -- Without its currency or per cent sign, and with an accountant's (12.50) or 12.50- as -12.50.
 CREATE MACRO undressed(cell) AS
-    replace(cell, '−', '-')
+    translate(cell, '−－．，０１２３４５６７８９', '--.,0123456789')
     .regexp_replace('[\pZ\s]+', ' ', 'g')
     .regexp_replace(
         ' ?(?:[A-Z]{0,2}\p{Sc}|%|zł|Kč|\b(?:[kK]r|Rs|Fr|Rp|Ft|lei)\b\.?|' ||

@@ -10,6 +10,7 @@ from jat_pipeline.runtime.arrow import TEXT
 
 _MISSING_MARKS = ("-", "--", "?", ".", "\u2013", "\u2014")
 MISSING_WORDS = ("na", "n/a", "nan", "null", "none", "nil", "<na>", "#n/a", "\\n", *_MISSING_MARKS)
+MOSTLY = 0.8  # A column is of a type if this share of its filled cells are.
 WHOLE_NUMBER = r"^[-+]?\d+([.,]0+)?$"
 _LIST_TYPES = pa.ListType, pa.LargeListType, pa.FixedSizeListType, pa.ListViewType, pa.LargeListViewType
 
@@ -34,7 +35,8 @@ def is_numeric(kind: pa.DataType) -> bool:
 def plain(values: pa.Array | pa.ChunkedArray) -> pa.Array:
     """One array, with text in one type, and with Arrow's rarer types as the common ones that they stand for."""
     if pa.types.is_dictionary(values.type):
-        values = values.cast(values.type.value_type)
+        chunks = getattr(values, "chunks", [values])
+        values = pa.chunked_array([chunk.dictionary.take(chunk.indices) for chunk in chunks], values.type.value_type)
     if values.type == pa.uuid():
         values = pa.array([cell and str(cell) for cell in values.to_pylist()], TEXT)
     if isinstance(values.type, pa.BaseExtensionType):
@@ -69,6 +71,15 @@ def all_match(text: pa.Array, pattern: str) -> bool:
     """Whether there are cells and every one fits. Most columns fail within their first few."""
     text = text.drop_null()
     return len(text) > 0 and all(matches(part, pattern).all() for part in (text[:64], text))
+
+
+def only_matching(text: pa.Array, pattern: str) -> pa.Array | None:
+    """The text with nulls for the few cells that do not fit a pattern, or None if over a fifth of them do not."""
+    for part in (text.drop_null()[:64], text):  # Most columns fail within their first few.
+        fitting = matches(part, pattern)
+        if not fitting.any() or fitting.sum() < MOSTLY * (len(part) - part.null_count):
+            return None
+    return blanked(text, ~fitting)
 
 
 def among(text: pa.Array, words: Iterable[str]) -> np.ndarray:

@@ -12,6 +12,7 @@ from jat_pipeline.tables import names
 from jat_pipeline.tables.casting import TYPE_NOUNS, cast_numbers
 from jat_pipeline.tables.cells import all_match, as_plain_numbers, as_text, is_text, matches, plain
 from jat_pipeline.tables.list_cells import as_list_cells
+from jat_pipeline.tables.lists import have_one_length
 from jat_pipeline.tables.numbers import infer_number
 from jat_pipeline.tables.table import Column
 from jat_pipeline.tables.times import fits, infer_dates, infer_unit
@@ -130,6 +131,8 @@ def _number_or_time(column: Column, number: ColumnType) -> ColumnType:
     """An amount may be as large as a Unix time, so the name decides. Only edges are dated in units of the user's."""
     table = column.table
     name = column.name
+    if names.rules_out_a_time(name):
+        return number
     if names.may_name_a_time(name):
         if dates := infer_unit(column, number):
             return dates
@@ -137,7 +140,7 @@ def _number_or_time(column: Column, number: ColumnType) -> ColumnType:
             names.is_a_time_name(name) or are_years(cast_numbers(column, number)[0])
         )
         return _plain_time(number) if is_time else number
-    if names.rules_out_a_time(name) or table.context.data.edge_time_column is not None:
+    if table.context.data.edge_time_column is not None:
         return number
     numbers = cast_numbers(column, number)[0]
     if table.context.holds_edges and np.nanmax(numbers, initial=0) >= 1e8 and (dates := infer_unit(column, number)):
@@ -186,8 +189,7 @@ def _are_tags(lists: pa.Array) -> bool:
     items = plain(lists.flatten())[:100_000]
     if is_text(items) and not all_match(items, r"(?i)^[-+\d.e]+$|^-?(nan|inf)$"):
         return True
-    same_length = len(pc.unique(pc.list_value_length(lists).drop_null())) == 1
-    return not same_length and all_match(as_text(items), r"^-?\d+$")
+    return not have_one_length(lists) and all_match(as_text(items), r"^-?\d+$")
 
 
 def _is_free_text(column: Column, seen: np.ndarray | None) -> bool:

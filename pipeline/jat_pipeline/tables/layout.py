@@ -179,7 +179,9 @@ def _first_row(
     for n, record in enumerate(records[:_MOST_TITLE_LINES]):
         after_gap = n > 0 and record.line > records[n - 1].end
         fits = len(record.cells) == width or (record.filled > 1 and abs(len(record.cells) - width) == 1)
-        if (n <= start or after_gap) and fits and names_columns(record.cells, rows[n + 1 :], named):
+        # A spreadsheet may head groups of columns in a row above their names.
+        under_groups = n == start + 1 and 2 * records[start].filled <= record.filled == width
+        if (n <= start or after_gap or under_groups) and fits and names_columns(record.cells, rows[n + 1 :], named):
             if n < start and (record.filled < 2 or names_columns(rows[start], rows[start + 1 :], named)):
                 continue
             if not any(all(map(is_number, filter(None, title.cells))) for title in records[:n]):

@@ -6,7 +6,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from jat_pipeline.tables import spark_vectors
-from jat_pipeline.tables.cells import all_match, blanked, flags, is_list, is_text, matches, without_missing_words
+from jat_pipeline.tables.cells import all_match, is_list, is_text, only_matching, without_missing_words
 from jat_pipeline.tables.lists import as_large_lists, with_items
 from jat_pipeline.tables.printed_vectors import VECTOR_START, printed_vectors
 
@@ -15,19 +15,15 @@ def as_list_cells(values: pa.Array, where: Callable[[int], str], bare: bool = Tr
     """A list column, also from vectors and from text such as `['a', 'b']`. It is None for any other column.
 
     `where` names a row in a message, and `bare` allows vectors without brackets, such as `0.1, 0.2`. Among text, a
-    few cells that do not start as a list does are null.
+    few cells that are no such list are null.
     """
     if is_list(values):
         return as_large_lists(values)
     if pa.types.is_struct(values.type):
         return spark_vectors.from_struct(values, where)
-    if not (is_text(values) and pc.any(pc.match_substring_regex(values.drop_null()[:64], r"[\[({,;\s]")).as_py()):
+    text = only_matching(without_missing_words(values), VECTOR_START) if is_text(values) else None
+    if text is None:
         return None
-    text = without_missing_words(values)
-    starts = matches(text, VECTOR_START)
-    if not starts.any() or starts.sum() < 0.8 * flags(text.is_valid()).sum():
-        return None
-    text = blanked(text, ~starts)
     if (vectors := spark_vectors.from_text(text, where)) is not None:
         return vectors
     vectors = printed_vectors(text, where, bare)
@@ -35,9 +31,9 @@ def as_list_cells(values: pa.Array, where: Callable[[int], str], bare: bool = Tr
 
 
 def _bracketed_names(text: pa.Array) -> pa.Array | None:
-    if not all_match(text, r"(?s)^(\[.*\]|\{[^:]*\})$"):
+    if (lists := only_matching(text, r"(?s)^(\[.*\]|\{[^:]*\})$")) is None:
         return None
-    inner = pc.utf8_trim_whitespace(pc.utf8_slice_codeunits(text, 1, -1))
+    inner = pc.utf8_trim_whitespace(pc.utf8_slice_codeunits(lists, 1, -1))
     spaced = all_match(inner, r"^[-+\d.eE\snaif]*$")
     parts = pc.split_pattern_regex(inner, r"\s+" if spaced else r"""\s*,\s*|['"]\s+['"]""")
     return with_items(parts, pc.utf8_trim(parts.flatten(), "'\" "))

@@ -9,6 +9,12 @@ def lengths_of(lists: pa.Array) -> np.ndarray:
     return pc.fill_null(pc.list_value_length(lists), 0).to_numpy()
 
 
+def have_one_length(lists: pa.Array, share: float = 0.99) -> bool:
+    """Whether this share of the lists are equally long. A vector may have a few damaged cells, but tags vary."""
+    lengths = lengths_of(lists.drop_null())
+    return bool(np.bincount(lengths).max(initial=0) >= share * len(lengths))
+
+
 def lists_of(items: pa.Array, lengths: np.ndarray, missing: pa.Array) -> pa.Array:
     return pa.LargeListArray.from_arrays(np.concatenate([[0], np.cumsum(lengths)]), items, mask=missing)
 

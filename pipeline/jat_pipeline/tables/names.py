@@ -11,7 +11,7 @@ _MONEY_WORDS = "value|balance|sum|volume|fee|salary|paid|payment|cents|bytes|wei
 _DATE_WORDS = "date|timestamp|datetime"
 _TIME_WORDS = "time|ts|year|at|when|epoch"
 _EVENT_WORDS = "day|created|updated|modified|booked|joined|opened|closed|posted|sent|received|ordered|shipped"
-_EVENT_WORDS += "|delivered|settled|registered|started|ended|seen|born|dob"
+_EVENT_WORDS += "|delivered|settled|registered|started|ended|seen|born|dob|hired|login|signup"
 _TIME_NAMES = "(edge)?(time|timestamp|date|datetime|day|week|year|ts|t|step|timestep|when)"
 
 
@@ -38,22 +38,29 @@ def names_a_quantity(name: str) -> bool:
 
 
 def rules_out_a_time(name: str) -> bool:
-    """Whether the name is that of an amount or an id, whose numbers may be as large as Unix times by chance."""
-    return names_a_quantity(name) or has_word(name, _MONEY_WORDS) or is_named_like_id(name)
+    """Whether the name is that of an amount or an id, whose numbers may be as large as Unix times by chance.
 
-
-def names_a_date(name: str) -> bool:
-    """Whether it is like `order_date` or `booked`, and not like `amount_booked` or `amount_per_day`."""
-    return is_a_date_name(name) or (has_word(name, _EVENT_WORDS) and not rules_out_a_time(name))
+    The last word has the say, so `price_date` and `paid_at` are times. `sales_to_date` and `total_time` are not.
+    """
+    words = " ".join(words_of(name))
+    if names_a_quantity(name):
+        return re.search(f"(?<!to) ({_DATE_WORDS}|ts|at)$", words) is None
+    is_amount_or_id = has_word(name, _MONEY_WORDS) or is_named_like_id(name)
+    return is_amount_or_id and not (is_a_date_name(name) or re.search(" (time|ts|at|epoch)$", words))
 
 
 def is_a_date_name(name: str) -> bool:
     return has_word(name, _DATE_WORDS)
 
 
+def names_a_day(name: str) -> bool:
+    """Whether it is like `order_date` or `booked`, under which a spreadsheet's day numbers are dates."""
+    return is_a_date_name(name) or has_word(name, _EVENT_WORDS)
+
+
 def may_name_a_time(name: str) -> bool:
     """Whether it has a word of time. `call_time` does, and is a length of time unless its values say otherwise."""
-    return names_a_date(name) or is_a_time_name(name) or has_word(name, _TIME_WORDS)
+    return names_a_day(name) or is_a_time_name(name) or has_word(name, _TIME_WORDS)
 
 
 def is_a_time_name(name: str) -> bool:

@@ -8,10 +8,9 @@ import pyarrow as pa
 from jat_pipeline.artifacts.schema import ColumnType, DecimalMark
 from jat_pipeline.errors import InputError
 from jat_pipeline.tables.casting import is_blank_sql
-from jat_pipeline.tables.cells import as_plain_numbers, is_numeric, is_text, matches
+from jat_pipeline.tables.cells import MOSTLY, as_plain_numbers, is_numeric, is_text, matches
 from jat_pipeline.tables.table import Column
 
-_MOSTLY = 0.8
 _MANY = 20
 
 _EVIDENCE = rf"""
@@ -45,7 +44,7 @@ def mostly_fit(fitting: int, odd: int, distinct_fitting: int, distinct_odd: int)
 
     Beside many different values, one word such as "pending" may fill any number of cells.
     """
-    return fitting > 0 and (fitting >= _MOSTLY * (fitting + odd) or (distinct_fitting >= _MANY and distinct_odd == 1))
+    return fitting > 0 and (fitting >= MOSTLY * (fitting + odd) or (distinct_fitting >= _MANY and distinct_odd == 1))
 
 
 def infer_number(column: Column, insisted: bool = False) -> ColumnType | None:
@@ -59,7 +58,7 @@ def infer_number(column: Column, insisted: bool = False) -> ColumnType | None:
     may_have_commas = given == "comma" or table.delimiter == ";" or (stored and stored.decimal == "comma")
     if not may_have_commas and (numbers := as_plain_numbers(values)) is not None:
         return ColumnType(type="number", decimal="point" if (np.floor(numbers) < numbers).any() else None)
-    if not (insisted or matches(values, r"^\D{0,6}\d").any()):
+    if not (insisted or matches(values, r"^\D{0,6}\pN").any()):
         return None
     found = _evidence(column)
     if not (insisted or mostly_fit(found["fitting"], found["odd"], found["distinct_fitting"], found["distinct_odd"])):

@@ -7,7 +7,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from jat_pipeline.errors import InputError
-from jat_pipeline.tables.lists import lengths_of, with_items
+from jat_pipeline.tables.cells import only_matching
+from jat_pipeline.tables.lists import have_one_length, lengths_of, with_items
 
 _WORDS = {"True": "1", "true": "1", "False": "0", "false": "0", "None": "nan", "null": "nan", "NA": "nan"}
 _ITEM = rf"([-+]?((\d+\.?\d*|\.\d+)([eE][-+]?\d+)?|(?i:inf|nan))|{'|'.join(_WORDS)})"
@@ -36,18 +37,18 @@ def _has(text: pa.Array, part: str) -> bool:
 
 
 def printed_vectors(text: pa.Array, where: Callable[[int], str], bare: bool) -> pa.Array | None:
-    """Lists of numbers as text, or None unless every cell is one. `bare` allows them without brackets."""
+    """Lists of numbers as text, or None unless nearly every cell is one. `bare` allows them without brackets."""
     inner = text
     if _has(text, "("):
         inner = pc.replace_substring_regex(pc.replace_substring_regex(text, _CALL, r"\1\2"), _SCALAR, r"\1")
     if _has(inner, "..."):
         _refuse_cut_prints(inner, where)
-    if _share(inner, r"(?s)^(\[.*\]|\((.*, .*|.*,|)\))$") < 1:
+    if (bracketed := only_matching(inner, r"(?s)^(\[.*\]|\((.*, .*|.*,|)\))$")) is None:
         return _bare_vectors(pc.replace_substring_regex(inner, r"^\((.*)\)$", r"\1")) if bare else None
     is_nested = _has(inner, "[[")
-    inner = pc.utf8_slice_codeunits(inner, 1, -1)
+    inner = pc.utf8_slice_codeunits(bracketed, 1, -1)
     lists = _split(pc.replace_substring_regex(inner, r"[\[\]]", "") if is_nested else inner)
-    if lists is None or _share_of_usual_length(lists) == 1:
+    if lists is None or have_one_length(lists):
         return lists
     are_tags = _share(text, r"^\[") == 1 and (is_nested or not _share(inner, r"\.\d"))
     return None if are_tags else lists
@@ -64,23 +65,18 @@ def _refuse_cut_prints(text: pa.Array, where: Callable[[int], str]) -> None:
 
 
 def _split(inner: pa.Array) -> pa.Array | None:
-    """Split each cell into its numbers. Returns None unless all cells hold numbers, with one separator throughout."""
-    mark = next((mark for mark in ",;" if _has(inner, mark)), None)
+    """Split each cell into its numbers. Returns None unless nearly all hold numbers, with one separator."""
+    mark = next((mark for mark in ",;" if _share(inner, mark) > 0.2), None)
     between = rf"\s*{mark}\s*" if mark else r"\s+"
     pattern = rf"^\s*({_ITEM}({between}{_ITEM})*,?)?\s*$"
-    if any(_share(part, pattern) < 1 for part in (inner.drop_null()[:64], inner)):
+    if (numbers := only_matching(inner, pattern)) is None:
         return None
-    parts = pc.split_pattern(inner, mark) if mark else pc.ascii_split_whitespace(inner)
+    parts = pc.split_pattern(numbers, mark) if mark else pc.ascii_split_whitespace(numbers)
     items = pc.ascii_rtrim(pc.ascii_trim_whitespace(parts.flatten()), ".")  # NumPy prints 1.0 as `1.`.
     words = pc.index_in(items, pa.array(list(_WORDS), items.type))
     if words.null_count < len(words):
         items = pc.coalesce(pa.array(list(_WORDS.values()), items.type).take(words), items)
     return with_items(parts, items)
-
-
-def _share_of_usual_length(lists: pa.Array) -> float:
-    lengths = lengths_of(lists.drop_null())
-    return np.bincount(lengths).max() / len(lengths)
 
 
 def _bare_vectors(text: pa.Array) -> pa.Array | None:
@@ -95,4 +91,4 @@ def _bare_vectors(text: pa.Array) -> pa.Array | None:
     if width < (2 if has_commas else 3) or not (has_commas or has_fractions):
         return None
     # Whole numbers of several lengths are names. Fractions with a few odd lengths are a damaged vector.
-    return lists if _share_of_usual_length(lists) >= (0.9 if has_fractions else 1) else None
+    return lists if have_one_length(lists, 0.9 if has_fractions else 0.99) else None

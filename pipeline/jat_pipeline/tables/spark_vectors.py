@@ -48,16 +48,16 @@ def _filled_in(sizes: pa.Array, indices: pa.Array, values: pa.Array, where: Call
     lengths = np.where(is_sparse, pc.fill_null(sizes.cast(pa.int64()), 0).to_numpy(), counts)
     check_memory(_BYTES_A_NUMBER * int(lengths.sum()), f"{where(0)}: vectors of {lengths.max(initial=0):,} numbers")
     rows = np.repeat(np.arange(len(counts)), counts)
-    places = np.arange(len(rows)) - (np.cumsum(counts) - counts)[rows]
+    positions = np.arange(len(rows)) - (np.cumsum(counts) - counts)[rows]
     wrong = (lengths_of(indices) != counts * is_sparse) | (lengths < 0)
     if not wrong.any():
-        places[is_sparse[rows]] = indices.flatten().cast(pa.float64()).to_numpy(zero_copy_only=False).clip(-1, 2**31)
-        wrong[rows[(places < 0) | (places >= lengths[rows])]] = True
+        positions[is_sparse[rows]] = indices.flatten().cast(pa.float64()).to_numpy(zero_copy_only=False).clip(-1, 2**31)
+        wrong[rows[(positions < 0) | (positions >= lengths[rows])]] = True
     if wrong.any():
         raise InputError(
             f"{where(int(wrong.argmax()))} holds a sparse vector whose indices do not fit its size or its values. "
             "Export it again."
         )
     numbers = np.zeros(lengths.sum())
-    numbers[(np.cumsum(lengths) - lengths)[rows] + places] = values.flatten().cast(pa.float64()).to_numpy(False)
+    numbers[(np.cumsum(lengths) - lengths)[rows] + positions] = values.flatten().cast(pa.float64()).to_numpy(False)
     return lists_of(pa.array(numbers), lengths, values.is_null())

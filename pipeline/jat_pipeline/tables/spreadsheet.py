@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
-from jat_pipeline.runtime.arrow import places_in
+from jat_pipeline.runtime.arrow import indices_in
 from jat_pipeline.tables.cells import matches
 
 MOST_ROWS = 1_048_575
@@ -32,7 +32,7 @@ def unguarded(text: pa.Array, known: pa.Array) -> pa.Array:
     if not pc.any(pc.starts_with(text, "'")).as_py():
         return text
     bare = pc.replace_substring_regex(text, "^'", "")
-    return pc.if_else((places_in(text, known) < 0) & (places_in(bare, known) >= 0), bare, text)
+    return pc.if_else((indices_in(text, known) < 0) & (indices_in(bare, known) >= 0), bare, text)
 
 
 def write_csv(tables: Iterable[pa.Table], stream: BinaryIO, list_names: dict[str, list[str]]) -> int:

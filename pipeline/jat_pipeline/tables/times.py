@@ -13,7 +13,7 @@ from jat_pipeline.errors import InputError
 from jat_pipeline.tables.casting import cast_numbers
 from jat_pipeline.tables.cells import flags, is_dated, is_text, matches, without_missing_words
 from jat_pipeline.tables.context import Context
-from jat_pipeline.tables.names import names_a_date
+from jat_pipeline.tables.names import names_a_day
 from jat_pipeline.tables.numbers import mostly_fit
 from jat_pipeline.tables.table import ArrowTable, Column
 
@@ -32,10 +32,8 @@ def infer_dates(column: Column) -> ColumnType | None:
     if is_dated(column.values.type):
         return ColumnType(type="time", unit="date")
     stored = column.stored_type or ColumnType(type="time")
-    for date_format in filter(None, (_given_format(column), stored.date_format)):
-        kind = ColumnType(type="time", unit="date", date_format=date_format)
-        if fits(column, kind):
-            return _with_century(column, kind) if "%y" in date_format else kind
+    if kind := _by_format(column, stored.date_format):
+        return kind
     if not is_text(column.values):
         return None
     distinct = without_missing_words(column.values.unique()).drop_null()
@@ -57,9 +55,20 @@ def infer_dates(column: Column) -> ColumnType | None:
     return _with_century(column, kinds[order])
 
 
-def _given_format(column: Column) -> str | None:
-    given = column.table.context.data.date_format
-    return column.chosen_in(given) if isinstance(given, dict) else given
+def _by_format(column: Column, stored: str | None) -> ColumnType | None:
+    """The spelling that `data.date_format` or the model gives, unless that is meant for other columns."""
+    setting = column.table.context.data.date_format
+    given = column.chosen_in(setting) if isinstance(setting, dict) else setting
+    if not (date_format := given or stored):
+        return None
+    kind = ColumnType(type="time", unit="date", date_format=date_format)
+    seconds, misfits = cast_numbers(column, kind)
+    if _mostly_fit(column, seconds, misfits):
+        return _with_century(column, kind) if "%y" in date_format else kind
+    # A format for all columns also meets those that hold no dates, of which it reads few cells or none.
+    if given and (isinstance(setting, dict) or np.count_nonzero(~np.isnan(seconds)) > 0.2 * len(seconds)):
+        column.refuse_value(misfits, f"is not written as data.date_format says, {given!r}. Correct that.")
+    return None
 
 
 def _most_likely(column: Column, readings: dict[DateOrder, np.ndarray]) -> DateOrder:
@@ -102,7 +111,7 @@ def _with_century(column: Column, kind: ColumnType) -> ColumnType:
 def infer_unit(column: Column, number: ColumnType, may_be_days: bool = False) -> ColumnType | None:
     """The unit in which a column's numbers are dates, if there is one."""
     units: list[TimeUnit] = ["compact", "unix"]
-    if may_be_days or names_a_date(column.name):
+    if may_be_days or names_a_day(column.name):
         units.append("spreadsheet")
     kinds = (number.model_copy(update={"type": "time", "unit": unit}) for unit in units)
     return next((kind for kind in kinds if fits(column, kind)), None)

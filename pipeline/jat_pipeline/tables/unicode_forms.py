@@ -3,7 +3,7 @@
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from jat_pipeline.runtime.arrow import places_in
+from jat_pipeline.runtime.arrow import indices_in
 from jat_pipeline.tables.context import Context
 
 
@@ -22,7 +22,7 @@ def in_one_form(text: pa.Array) -> pa.Array:
     cells = pc.dictionary_encode(text)
     names = pa.table({"name": cells.dictionary, "bytes": pc.binary_length(cells.dictionary)})
     preferred = names.sort_by([("bytes", "ascending"), ("name", "ascending")])["name"].combine_chunks()
-    return preferred.take(places_in(decomposed(cells.dictionary), decomposed(preferred))).take(cells.indices)
+    return preferred.take(indices_in(decomposed(cells.dictionary), decomposed(preferred))).take(cells.indices)
 
 
 def note_merged(names: pa.Array, what: str, context: Context) -> None:

@@ -133,6 +133,10 @@ def test_other_spellings_of_ids_outside_the_sample(ingest, as_if_large):
         (["yes", "no"], "5", 1, np.nan),
         (["[1.5, 2]", "[2.5, 3]"], "lots", 1.5, np.nan),
         (["[1.5, 2]", "[2.5, 3]"], "[1.5]", 1.5, np.nan),
+        (["[1.5, 2]", "[2.5, 3]"], "[1.5, x]", 1.5, np.nan),
+        (["[1 2 4]", "[2 3 5]"], "[1 2", 1, np.nan),
+        (["[1, 2]", "[2, 3]"], "[1]", 1, np.nan),
+        (["3.5", "4.5"], "\uff11\uff12\uff0e\uff15", 3.5, 12.5),
     ],
 )
 def test_one_late_cell_shows_a_spelling_or_counts_as_empty(ingest, usual, odd, first, last):

@@ -101,6 +101,11 @@ def test_edge_files(edges, read):
     assert read(edges, csv(NODES)) == read(csv(EDGES), csv(NODES))
 
 
+def test_a_row_that_heads_groups_of_columns_is_a_title(read):
+    nodes = "Details,,,Values,,,\n" + csv(NODES.rename(columns={"paper": "id"}))
+    assert read(csv(EDGES), nodes) == read(csv(EDGES), csv(NODES))
+
+
 def test_a_node_file_without_a_header(read):
     ordered = NODES[["paper", "citations", "novelty", "open", "venue", "topic", "split"]]
     assert read(csv(EDGES), csv(ordered, header=False), label_column="5") == read(csv(EDGES), csv(NODES))

@@ -85,6 +85,44 @@ def test_data_types_overrules_every_guess(ingest):
     assert columns["noise"] == "left out: by the settings" and columns["serial"].startswith("date: age on 2024-01-08")
 
 
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    {
+        "paid_at": "time",
+        "payment_date": "time",
+        "price_timestamp": "time",
+        "last_login": "time",
+        "amount_at_close": "number",
+        "revenue_last_year": "number",
+        "sales_to_date": "number",
+        "balance": "number",
+    }.items(),
+)
+def test_the_name_decides_between_an_amount_and_a_unix_time(name, expected, ingest):
+    values = np.random.default_rng(0).permutation(SECONDS) + np.arange(300) ** 2
+    result = ingest(ENDS.assign(**{name: values}), nodes=LABELS.assign(**{name: values}))
+    assert types_of(result, "edges")[name] == types_of(result, "nodes")[name] == expected
+
+
+@pytest.mark.parametrize("given", ["%m/%d/%Y", {"seen": "%m/%d/%Y"}, {"seen": "%Y|%j"}])
+def test_a_date_format_that_the_cells_contradict_is_refused(given, ingest):
+    with pytest.raises(InputError, match=r"column 'seen': .* is not written as data\.date_format says"):
+        ingest(ENDS, nodes=LABELS.assign(seen=STAMPS.dt.strftime("%d/%m/%Y")), date_format=given)
+
+
+def test_the_rarer_types_of_a_data_frame(ingest):
+    stamps = STAMPS.dt.tz_localize(None).to_numpy().astype("M8[s]")
+    stamps[1] = np.datetime64("9999-12-31")
+    waits = pd.to_timedelta(np.arange(300) % 7, "D")
+    nodes = LABELS.assign(wait=waits, band=pd.cut(NODES.noise, 3), half=NODES.noise.astype("f2"))
+    result = ingest(ENDS.assign(when=stamps), nodes=nodes)
+    np.testing.assert_array_equal(edge_values(result)[:3], [SECONDS[0], np.nan, SECONDS[2]])
+    assert types_of(result, "nodes") == {"wait": "number", "band": "ignore", "half": "number"} | {
+        "noise": "number",
+        "label": "number",
+    }
+
+
 def test_the_labels_type_decides_the_task(ingest):
     nodes = NODES[["id", "noise"]].assign(label=np.arange(300) % 5)
     assert ingest(ENDS, nodes=nodes).facts["task"] == "classification"
@@ -146,6 +184,8 @@ def test_as_of_leaves_out_later_edges_and_is_where_ages_start(ingest):
     assert f"{np.sum(~known)} empty" in result.facts["columns"]["seen"]
     with pytest.raises(InputError, match=r"data\.as_of must be too, not 'soon'"):
         ingest(edges, nodes=LABELS, as_of="soon")
+    with pytest.raises(InputError, match=r"every edge comes after data\.as_of"):
+        ingest(edges, nodes=LABELS, as_of="2020")
 
 
 @pytest.mark.parametrize("seed", range(20))
