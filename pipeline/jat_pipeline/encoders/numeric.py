@@ -13,8 +13,9 @@ from jat_pipeline.encoders.profiles import Profiles, of_matrix
 from jat_pipeline.encoders.titles import Title
 from jat_pipeline.errors import InputError
 from jat_pipeline.runtime.matrices import Matrix
-from jat_pipeline.tables.names import is_named_like_id
+from jat_pipeline.tables.names import is_named_like_id, is_named_like_serial
 
+_FEWEST_SERIALS = 100  # Fewer different values may well be a rank, as a week's number is.
 _CLIP = 10.0
 _WIDEST_CHECKED = 64  # A longer vector is an embedding, of which no one number is a label.
 
@@ -104,6 +105,8 @@ class Number(_Numeric):
         if len(numbers) >= ENOUGH_ROWS and not np.any(numbers % 1):
             steps = np.diff(np.sort(numbers))
             if steps.min() > 0 and (steps.min() == steps.max() or np.abs(numbers).min() > 1e14):
+                return "looks like an id"
+            if is_named_like_serial(name) and np.count_nonzero(steps) > _FEWEST_SERIALS:
                 return "looks like an id"
         return "looks like an id (data.categorical_columns would use it)" if is_named_like_id(name) else None
 

@@ -27,6 +27,11 @@ def is_named_like_id(name: str) -> bool:
     return fold(name) in ("node", "nodeid", "vertex") or has_word(name, "id|uuid|guid|key")
 
 
+def is_named_like_serial(name: str) -> bool:
+    """Whether it is like `InvoiceNo` or `account_number`, and not like `number_of_rooms`."""
+    return re.search(r" (no|nr|number)$", " ".join(words_of(name))) is not None
+
+
 def noun_of(name: str) -> list[str]:
     """What a column of ids is about: ["movie"] for `movieId`, `movie_ids` and `movies`."""
     words = [word for word in words_of(name) if word not in ("id", "ids", "idx", "key", "name") and word.isalpha()]

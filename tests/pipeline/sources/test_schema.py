@@ -123,6 +123,12 @@ def test_the_rarer_types_of_a_data_frame(ingest):
     }
 
 
+def test_serial_numbers_are_left_out_though_a_few_have_a_letter(ingest):
+    invoices = [f"{'C' if n % 50 == 0 else ''}{536_000 + n // 2}" for n in range(300)]
+    result = ingest(ENDS.assign(InvoiceNo=invoices, week_no=np.arange(300) % 52), nodes=LABELS)
+    assert result.facts["edge_tables"][0]["columns"] == {"InvoiceNo": "left out: looks like an id", "week_no": "number"}
+
+
 def test_the_labels_type_decides_the_task(ingest):
     nodes = NODES[["id", "noise"]].assign(label=np.arange(300) % 5)
     assert ingest(ENDS, nodes=nodes).facts["task"] == "classification"
