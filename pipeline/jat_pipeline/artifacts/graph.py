@@ -123,7 +123,7 @@ class StoredGraph(Artifact[GraphManifest]):
 
     @property
     def is_inductive(self) -> bool:
-        return self.cases.periods is not None
+        return self.has(view_files(INDUCTIVE_VIEWS[0], *TOPOLOGY)[0])  # The manifest says so, without a download.
 
     @property
     def is_sparse(self) -> bool:
