@@ -22,6 +22,7 @@ def test_validation_and_prediction_go_piece_by_piece_and_agree(network, monkeypa
     heights, real = [], Multiclass.probabilities
     monkeypatch.setattr(Multiclass, "probabilities", lambda task, z: heights.append(len(z)) or real(task, z))
     monkeypatch.setattr("jat.inference.layerwise.FLOATS_A_CHUNK", 2**18)
+    monkeypatch.setattr("jat_pipeline.training.members._MOST_CELLS", 2**20)
     settings = SETTINGS | network | NETWORK_ALONE | {"model.eigenvectors": False, "predict.probabilities": True}
     result = jat_pipeline.run(EDGES, "run", nodes=NODES, settings=settings)
     valid = result.predictions.table().to_pandas().query("split == 'valid'")
