@@ -83,6 +83,8 @@ def serve(nodes, port, dashboard, agent):
 
     small = {"object_store_memory": 80 * 2**20, "node_ip_address": "127.0.0.1"}
     with loopback_only(), tempfile.TemporaryDirectory(prefix="jat") as disks:
+        # A submitted job finds its cluster through a file in this folder, which another test's head would overwrite.
+        os.environ["RAY_TMPDIR"] = disks
         cluster = Cluster()
         head = {"gcs_server_port": port, "dashboard_port": dashboard, "dashboard_agent_listen_port": agent}
         cluster.add_node(num_cpus=0, include_dashboard=True, **head, **small)
