@@ -70,6 +70,11 @@ class GraphContent:
     def keys(self) -> pa.Array:
         return node_keys(self.ids, self.kinds)
 
+    @property
+    def training_topology(self) -> Graph:
+        """The graph that training sees, which is the whole one unless training is inductive."""
+        return self.views.get("train", self.views[WHOLE])
+
     def ids_fingerprint(self) -> str:
         text = self.keys.cast(TEXT)
         _, offsets, characters = text.buffers()

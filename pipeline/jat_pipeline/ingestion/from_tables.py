@@ -7,12 +7,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from jat_pipeline.artifacts.schema import node_table
 from jat_pipeline.errors import InputError, listed, nearest
 from jat_pipeline.ingestion.edge_ends import attribute_columns, choose_ends
 from jat_pipeline.ingestion.edge_rows import EdgeRows, End, ids_of, join_ends
 from jat_pipeline.ingestion.edge_table import EdgeTable
 from jat_pipeline.ingestion.ids import drop_total_row, find_id_column, require_ids
-from jat_pipeline.ingestion.inputs import SIDE_FILES, Input, edges_part, nodes_part
+from jat_pipeline.ingestion.inputs import SIDE_FILES, Input, edges_part
 from jat_pipeline.ingestion.keyed import Keyed
 from jat_pipeline.ingestion.kind_names import check_one_kind, kind_of_file
 from jat_pipeline.ingestion.node_files import CLAIMS, NodeFiles, open_node_table
@@ -36,7 +37,7 @@ def read_tables(files: Mapping[str, Input], context: Context) -> Source:
     _check_kinds(kinds, context)
     contexts = {kind: context.for_nodes(kind) for kind in kinds}
     tables = {
-        kind: open_node_table(files[part], contexts[kind]) for kind in kinds if (part := nodes_part(kind)) in files
+        kind: open_node_table(files[part], contexts[kind]) for kind in kinds if (part := node_table(kind)) in files
     }
     opened = [_open_edges(files[edges_part(number)], each, tables, context) for number, each in enumerate(settings)]
     for kind, table in tables.items():

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+from jat_pipeline.artifacts.schema import node_table
 from jat_pipeline.errors import InputError, nearest
 from jat_pipeline.importers import catalog, demo
 from jat_pipeline.importers.formats import find_graph
@@ -29,10 +30,6 @@ def edges_part(number: int) -> str:
     return f"edges {number + 1}" if number else "edges"
 
 
-def nodes_part(kind: str) -> str:
-    return f"nodes of {kind}" if kind else "nodes"
-
-
 @dataclass(frozen=True)
 class Inputs:
     path: Path  # Of the source, for messages.
@@ -45,7 +42,7 @@ class Inputs:
 def locate(source: str, data: Data, objects: Objects, scratch: Path) -> Inputs:
     """A name is taken for a name unless a file is called that; write `./cora` for a folder."""
     side = {part: location for part in SIDE_FILES if (location := getattr(data, part))}
-    tables = {nodes_part(kind): location for kind, location in (data.node_tables or {}).items()}
+    tables = {node_table(kind): location for kind, location in (data.node_tables or {}).items()}
     if data.edge_tables:
         tables |= {edges_part(number): each.path for number, each in enumerate(edge_settings(data)) if each.path}
     files = {part: find_input(location, f"data.{part}", objects, data, scratch) for part, location in side.items()}

@@ -75,7 +75,7 @@ def _commonest_bare(source: Source, graph: GraphContent, transforms: dict[str, T
     for kind, rows in source.rows.items():
         is_trained_on = ((graph.cases.train >= rows.start) & (graph.cases.train < rows.stop)).any()
         is_bare[rows] = not (is_trained_on or transforms[kind].matrix_width or transforms[kind].columns)
-    degrees = graph.views.get("train", graph.views[WHOLE]).degrees()
+    degrees = graph.training_topology.degrees()
     shared = np.flatnonzero(is_bare & (degrees > 1))
     return source.keys.take(np.sort(shared[np.argsort(-degrees[shared], kind="stable")[:_MOST_LINKS]])).to_pylist()
 

@@ -75,7 +75,6 @@ class PreparedGraph:
         views = {WHOLE: adjacency(context.engine, source.edges, len(source.ids))}
         for period, view in enumerate(INDUCTIVE_VIEWS if inductive else ()):
             views[view] = adjacency(context.engine, source.edges, len(source.ids), period)
-        self.training_graph = views.get("train", views[WHOLE])
         self.content = GraphContent(source.ids, views, self.cases, kinds=source.kinds)
         self.edge_tables = self._edge_tables(inductive)
         self.content.edges = [table.arrays for table in self.edge_tables if table.arrays]
@@ -100,7 +99,7 @@ class PreparedGraph:
             return apply_transforms(self.source, transforms) if transforms else []
         degrees = self.content.views[WHOLE].degrees()
         evidence = EdgeEvidence(self.cases.labels, self.split.distinct_train, self.cases.valid, degrees)
-        fitter = EdgeFitter(self.source, evidence, self.training_graph.num_edges, inductive)
+        fitter = EdgeFitter(self.source, evidence, self.content.training_topology.num_edges, inductive)
         return [fitter.fit(table) for table in self.source.edges if not table.is_adjacency]
 
     def _note_what_may_surprise(self, inductive: bool) -> None:
@@ -193,7 +192,7 @@ class PreparedGraph:
         labelled = [rows for kind, rows in self.source.rows.items() if kind and labels.present[rows].any()]
         return GraphTraits(
             nodes=int(seen.sum()),
-            edges=self.training_graph.num_edges,
+            edges=self.content.training_topology.num_edges,
             features=self.features.width + self.vectors_to_come,
             classes=len(counts),
             train_nodes=len(train),

@@ -46,7 +46,7 @@ def fit_spectrum(graph: GraphContent, width: int, stands_alone: bool) -> tuple[S
     """Compute the eigenvectors of the graph that training sees, and extend them to each later period in turn."""
     check_memory(16 * len(graph.ids) * width, "The spectral features (see data.spectral)")
     log(f"computing {width} Laplacian eigenvectors")
-    values, vectors, tau = spectral.eigenvectors(graph.views.get("train", graph.views[WHOLE]), width)
+    values, vectors, tau = spectral.eigenvectors(graph.training_topology, width)
     if graph.cases.periods is not None:
         vectors = spectral.extend(graph.views["valid"], values, vectors, graph.cases.periods == TRAIN, tau)
         vectors = spectral.extend(graph.views[WHOLE], values, vectors, graph.cases.periods <= VALID, tau)
