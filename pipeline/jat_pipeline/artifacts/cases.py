@@ -1,4 +1,4 @@
-"""Cases: the things that get a score, each with its label, its split and its moment."""
+"""Cases: the things that get a score, each with its label, its split and any period."""
 
 from dataclasses import dataclass
 

@@ -66,7 +66,7 @@ class EdgeFitter:
             treatments |= dict.fromkeys(copies, f"left out: {COPIES_LABELS}")
             stored = arrays()
         return PreparedTable(
-            transform, _facts(transform, table, direction, treatments), stored, _presents(columns), copies
+            transform, _facts(transform, table, direction, treatments), stored, _as_of_by_column(columns), copies
         )
 
     def _with_direction(self, directed: EdgeTransform, listing: Listing, pairs: int) -> tuple[EdgeTransform, str]:
@@ -181,7 +181,7 @@ def _apply(table: EdgeTable, transform: EdgeTransform, ids: pa.Array) -> Prepare
     ours, theirs = ([fold(name) for name in ends or ()] for ends in (table.ends, transform.ends))
     arrays = listing.arrays(transform.directed, False, turned=reads_direction and bool(ours) and ours == theirs[::-1])
     direction = f"{'directed' if transform.directed else 'undirected'}, as in training"
-    return PreparedTable(transform, _facts(transform, table, direction, treatments), arrays, _presents(columns))
+    return PreparedTable(transform, _facts(transform, table, direction, treatments), arrays, _as_of_by_column(columns))
 
 
 def _has_lost_its_direction(listing: Listing, transform: EdgeTransform, ids: pa.Array) -> bool:
@@ -194,7 +194,7 @@ def _listing(table: EdgeTable, columns: list[ReadColumn]) -> Listing:
     return Listing(table, [value for column in columns for value in column.values])
 
 
-def _presents(columns: list[ReadColumn]) -> dict[str, float]:
+def _as_of_by_column(columns: list[ReadColumn]) -> dict[str, float]:
     return {column.fitted.column: column.as_of for column in columns if column.as_of is not None}
 
 

@@ -30,9 +30,8 @@ class NodeSet:
     matrix_is_indices: bool = False  # Its width is just the largest index that occurs.
     columns: list[Column] = field(default_factory=list)  # Those that may become features.
     roles: dict[str, str] = field(default_factory=dict)  # What each other column was used as, in words.
-    claimed: dict[str, str] = field(
-        default_factory=dict
-    )  # The column that was found for a setting such as label_column.
+    # The column that was found for a setting such as label_column.
+    claimed: dict[str, str] = field(default_factory=dict)
     labels: Labels | None = None
     split: np.ndarray | None = None  # int8 indices into `SPLITS`.
     periods: np.ndarray | None = None  # int8 indices into `SPLITS`, by each node's own time.

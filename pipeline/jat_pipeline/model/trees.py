@@ -100,9 +100,8 @@ def fit_trees(setup: Setup, effort: int = 1, like: Forest | None = None) -> tupl
     scaling = setup.view(train_view).fit_aggregate_scaling() if model.edges else None
     # Where a row's solution is not unique, C depends on the nodes' order, and a tree would magnify that.
     table = node_table(setup, train_view, projection, scaling, with_c=False)
-    cells = (
-        _CELLS * effort * (5 if setup.task.target.num_classes <= 2 else 1)
-    )  # Two classes or a number need few trees.
+    # Two classes or a number need few trees, which leaves time for more nodes.
+    cells = _CELLS * effort * (5 if setup.task.target.num_classes <= 2 else 1)
     most = max(cells // table.width, _FEWEST_NODES)
     nodes = sample(graph.cases.train, most)
     train = Rows(table.rows(nodes), graph.labels.values[nodes])

@@ -45,7 +45,7 @@ def is_blank_sql(text: str) -> str:
 
 
 def _number_sql(text: str, kind: ColumnType) -> str:
-    bare = f"regexp_replace(undressed({text}), '^-$', '0')" if kind.dash_is_zero else f"undressed({text})"
+    bare = f"regexp_replace(bare_number({text}), '^-$', '0')" if kind.dash_is_zero else f"bare_number({text})"
     if kind.decimal == "comma":
         return f"with_comma({bare})"
     return f"coalesce(nullif(try_cast({text} AS DOUBLE), 'nan'), with_point({bare}))"

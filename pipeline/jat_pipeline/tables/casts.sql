@@ -8,7 +8,7 @@ SET enable_progress_bar = false;
 -- Numbers
 
 -- Without its currency or per cent sign, and with an accountant's (12.50) or 12.50- as -12.50.
-CREATE MACRO undressed(cell) AS
+CREATE MACRO bare_number(cell) AS
     translate(cell, '−－．，０１２３４５６７８９', '--.,0123456789')
     .regexp_replace('[\pZ\s]+', ' ', 'g')
     .regexp_replace(

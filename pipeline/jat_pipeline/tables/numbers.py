@@ -15,7 +15,7 @@ _MANY = 20
 
 _EVIDENCE = rf"""
     WITH distinct_cells AS (
-        SELECT cell, count(*) AS times, min(index) AS index, undressed(cell) AS bare FROM cells GROUP BY cell
+        SELECT cell, count(*) AS times, min(index) AS index, bare_number(cell) AS bare FROM cells GROUP BY cell
     ), readings AS (
         SELECT *, with_point(bare) AS point, with_comma(bare) AS comma, coalesce(point, comma) AS either,
             either IS NULL AND bare <> '-' AND NOT {is_blank_sql("cell")} AS is_odd
