@@ -123,6 +123,8 @@ def ingest(tree: Path, folder: Path, out: Path, flags: str) -> Cost:
     environment = os.environ | {"PYTHONPATH": f"{tree}{os.pathsep}{tree / 'pipeline'}"}
     environment.pop("PYTHONDONTWRITEBYTECODE", None)  # An installed package has its bytecode.
     words = ["ingest", "edges.csv", "--out", str(out), "--quiet", *flags.split()]
+    if tree == ROOT and "--data.valid_from" in words:
+        words += ["--data.wait", "period"]  # The release knows no other way to treat dated nodes.
     command = [sys.executable, "-P", "-m", "jat_pipeline", *words]
     started = time.perf_counter()
     with subprocess.Popen(command, cwd=folder, env=environment, stdout=subprocess.DEVNULL) as process:
@@ -143,11 +145,13 @@ def graph_summary(graph: Path) -> dict[str, int]:
     source_keys, target_keys = keys = np.empty((2, len(ids)), np.uint64)
     keys[:, order] = np.random.default_rng(0).integers(2**64, size=keys.shape, dtype=np.uint64)
     indptr, indices = (np.load(graph / f"{name}.npy", mmap_mode="r") for name in ("indptr", "indices"))
+    first_row = len(indptr) - 1 - len(ids)  # The whole graph is the last snapshot.
+    indptr = indptr[first_row:]
     pairs, rows_at_once = 0, 100_000
     for start in range(0, len(ids), rows_at_once):
         bounds = indptr[start : start + rows_at_once + 1]
         sources = np.repeat(source_keys[start : start + rows_at_once], np.diff(bounds))
-        pairs += int(sources @ target_keys[indices[bounds[0] : bounds[-1]]])
+        pairs += int(sources @ target_keys[indices[bounds[0] : bounds[-1]] - first_row])
     return {"nodes": facts["nodes"], "edges": facts["edges"], "ids": names, "pairs": pairs % 2**64}
 
 

@@ -12,7 +12,6 @@ import mmap
 import os
 import statistics
 import tempfile
-from dataclasses import replace
 from itertools import count
 from pathlib import Path
 from typing import Any, cast
@@ -79,8 +78,8 @@ def trainer_on(size: Size, steps: int, path: Path) -> Trainer:
         os.fsync(file.fileno())
     c = random.random(len(graph.indices) + size.nodes, np.float32)
     train = View(graph, c, np.sort(random.permutation(size.nodes)[: _BATCH * steps]))
-    views = train, replace(train, nodes=train.nodes[:1])
-    data = TrainingData(task_for(Target(size.classes)), Forgetful(path), papers.labels, *views, train.nodes)
+    valid = train.nodes[:1]
+    data = TrainingData(task_for(Target(size.classes)), Forgetful(path), papers.labels, train, valid, train.nodes)
     torch.manual_seed(0)
     network = Paper(size.features, 256, size.classes, heads=3, epsilon="learned", dropout=0.05)
     return Trainer(network, data, Hyperparameters((15, 10), batch_size=_BATCH), Evaluation)

@@ -38,9 +38,8 @@ class Pair:
         if self.has_channels_and_labels:
             c = edge_channels(work.graph, c)
             known = indicators(work.train, work.labels[work.train], (work.graph.num_nodes, work.classes))
-        inputs, views = Inputs(work.features, known_labels=known), [View(work.graph, c, work.train)]
-        views.append(View(work.graph, c, work.valid))
-        data = TrainingData(task_for(Target(work.classes)), inputs, work.labels, views[0], views[1], work.train)
+        inputs, train = Inputs(work.features, known_labels=known), View(work.graph, c, work.train)
+        data = TrainingData(task_for(Target(work.classes)), inputs, work.labels, train, work.valid, work.train)
         torch.manual_seed(0)
         trainer = Trainer(self.ours(inputs.width, work.classes), data, self.hyper, Evaluation, device=device, **where)
         trainer.batches.in_place = False  # In a trial on the CPU too, the peer is fed from these batches.

@@ -36,7 +36,7 @@ def trainer_for(case: Case) -> Trainer:
 
 
 def _checked_nodes(trainer: Trainer) -> np.ndarray:
-    return trainer.data.valid.nodes[:16]
+    return trainer.data.valid[:16]
 
 
 def _timed_epochs(case: Case, trainer: Trainer, epoch: Callable[[], Any]) -> tuple[list[float], Any, int]:

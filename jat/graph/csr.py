@@ -24,10 +24,12 @@ class Graph:
     """A symmetric 0/1 adjacency matrix A: node i's neighbours are `indices[indptr[i]:indptr[i + 1]]`.
 
     indptr: int64 [N + 1]. indices: int32 [2 * edges], ascending within each row.
+    one_way: marks any rows that are exceptions to the symmetry. They list neighbours, and no row lists them.
     """
 
     indptr: np.ndarray
     indices: np.ndarray
+    one_way: np.ndarray | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "indptr", read_only(self.indptr, np.int64))
@@ -57,6 +59,18 @@ class Graph:
         """Undirected pairs; `indices` holds each twice."""
         return len(self.indices) // 2
 
+    @property
+    def is_mutual(self) -> np.ndarray:
+        """Marks the nodes that their neighbours list in turn."""
+        return read_only(np.ones(self.num_nodes, bool) if self.one_way is None else ~self.one_way)
+
+    def part(self, start: int, stop: int) -> "Graph":
+        """The graph of nodes [start, stop), numbered from 0. No edge may leave them."""
+        indices = self.indices[self.indptr[start] : self.indptr[stop]]
+        one_way = None if self.one_way is None else self.one_way[start:stop]
+        indptr = self.indptr[start : stop + 1]
+        return Graph(indptr - indptr[0], indices - start, one_way) if start else Graph(indptr, indices, one_way)
+
     def degrees(self) -> np.ndarray:
         return np.diff(self.indptr)
 
@@ -71,7 +85,8 @@ class Graph:
 
     def with_diagonal(self) -> "Graph":
         """A + I."""
-        return Graph(*_add_diagonal(self.indptr, self.indices))
+        indptr, indices = _add_diagonal(self.indptr, self.indices)
+        return Graph(indptr, indices, self.one_way)
 
     def matrix(self, dtype: type = np.float32) -> "csr_array":
         from scipy.sparse import csr_array

@@ -47,6 +47,7 @@ class JointAttention(nn.Module):
     gate: nn.Parameter | None
     node_gate: nn.Parameter | None
     epsilon_logit: nn.Parameter | None
+    gate_of_node: Tensor | None  # Where several nodes of the graph share a node gate: each one's index in it.
 
     def __init__(
         self,
@@ -84,6 +85,7 @@ class JointAttention(nn.Module):
             ("epsilon_logit", epsilon == "learned", (1,)),
         ]:
             self.register_parameter(name, nn.Parameter(torch.empty(shape)) if used else None)
+        self.register_buffer("gate_of_node", None, persistent=False)
 
     def reset_parameters(self) -> None:
         for name, parameter in self.named_parameters(recurse=False):
@@ -126,6 +128,8 @@ class JointAttention(nn.Module):
         node_scores = at_least_float32(node_scores)
         mix, bonus = self.feature_share(), None
         if self.node_gate is not None and self.gate is not None:
+            if self.gate_of_node is not None:
+                nodes = self.gate_of_node[nodes.clamp(0, len(self.gate_of_node) - 1)]
             seen = (nodes >= 0) & (nodes < len(self.node_gate))
             mix = torch.sigmoid(self.gate[0] - self.gate[1] + self.node_gate[nodes * seen] * seen)
         if self.epsilon_logit is not None:

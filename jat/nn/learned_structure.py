@@ -20,7 +20,7 @@ class LearnedStructure(nn.Module):
         raise NotImplementedError
 
     def overlay(self, graph: Graph, solved: np.ndarray) -> np.ndarray:
-        """`solved`, for a graph on the same nodes, with learned values wherever there are some."""
+        """`solved` with learned values wherever there are some. The graph has the same nodes, once or in copies."""
         raise NotImplementedError
 
 
@@ -48,7 +48,7 @@ class LearnedEdges(LearnedStructure):
         values = self.values.detach().cpu().numpy()
         if graph is self.graph:
             return np.concatenate([values, solved[len(values) :]])
-        return overlay_pairs(graph, solved, self.graph.rows(), self.graph.indices, values)
+        return overlay_pairs(graph, solved, self.graph.rows(), self.graph.indices, values, self.graph.num_nodes)
 
 
 class LearnedFactors(LearnedStructure):
@@ -84,16 +84,21 @@ class LearnedFactors(LearnedStructure):
         return overlay_factors(graph, solved, self.factors.detach().cpu().numpy(), self.known)
 
 
-def overlay_pairs(graph: Graph, solved: np.ndarray, row: np.ndarray, col: np.ndarray, values: np.ndarray) -> np.ndarray:
-    positions, result = graph.positions(row, col), np.array(solved)
-    result[positions[positions >= 0]] = values[positions >= 0]
+def overlay_pairs(
+    graph: Graph, solved: np.ndarray, row: np.ndarray, col: np.ndarray, values: np.ndarray, num_nodes: int
+) -> np.ndarray:
+    """The pairs are among `num_nodes` nodes, of which the graph holds one copy or several. -1 is no node."""
+    result = np.array(solved)
+    for start in range(0, graph.num_nodes, num_nodes):
+        positions = graph.positions(np.where(np.minimum(row, col) < 0, -1, start + row), start + col)
+        result[positions[positions >= 0]] = values[positions >= 0]
     return result
 
 
 def overlay_factors(graph: Graph, solved: np.ndarray, factors: np.ndarray, known: np.ndarray) -> np.ndarray:
     """<V_i, V_j> where both ends are `known`. A fresh V lies in another basis, so the two never mix."""
     nodes = np.arange(graph.num_nodes, dtype=np.int32)
-    row, col = np.concatenate([graph.rows(), nodes]), np.concatenate([graph.indices, nodes])
+    row, col = (np.concatenate([ends, nodes]) % len(factors) for ends in (graph.rows(), graph.indices))
     return np.where(known[row] & known[col], pair_products(factors, row, col), solved)
 
 

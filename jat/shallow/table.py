@@ -15,24 +15,30 @@ _MOST_CELLS = 2**26  # Of the narrowed features, which are held for all nodes.
 _CELLS_A_BLOCK, _CELLS_TO_FIT = 2**22, 2**24
 
 
-def fit_projection(inputs: Inputs, visible: np.ndarray, named: np.ndarray | None = None) -> np.ndarray | None:
+def fit_projection(
+    inputs: Inputs, visible: np.ndarray, named: np.ndarray | None = None, always: np.ndarray | None = None
+) -> np.ndarray | None:
     """float32 [F, k]: the features' leading singular vectors. None if they are few enough as they are.
 
     Of the `named` columns, which each mean something alone, the fullest are kept as they are beside those vectors.
+    The columns in `always` are kept too, however many they are.
     """
     from sklearn.utils.extmath import randomized_svd
 
-    room = max(_MOST_CELLS // inputs.num_nodes, _FEWEST_COMPONENTS)
-    if inputs.width <= min(_MOST_KEPT, room):
+    room = max(_MOST_CELLS // len(visible), _FEWEST_COMPONENTS)
+    always = np.empty(0, int) if always is None else always
+    if inputs.width - len(always) <= min(_MOST_KEPT, room):
         return None
     rows = inputs.matrix(sample(visible, int(np.clip(_CELLS_TO_FIT // inputs.floats_a_node, 1000, 20_000))))
     kept = np.empty(0, int)
-    if named is not None and len(named):
+    if named is not None and len(named := np.setdiff1d(named, always)):
         filled = np.asarray((rows[:, named] != 0).sum(0))
         kept = np.sort(named[np.argsort(-filled, kind="stable")[: min(_MOST_KEPT, room) // 2]])
+    components = min(_COMPONENTS, room - len(kept))
+    kept = np.union1d(kept, always)
     others = np.setdiff1d(np.arange(inputs.width), kept)
     rows = rows[:, others] if len(kept) else rows
-    vectors = randomized_svd(rows, min(_COMPONENTS, room - len(kept)), n_iter=3, random_state=0)[2]
+    vectors = randomized_svd(rows, components, n_iter=3, random_state=0)[2]
     projection = np.zeros((inputs.width, len(kept) + len(vectors)), np.float32)
     projection[kept, np.arange(len(kept))] = 1
     projection[others, len(kept) :] = vectors.T

@@ -21,16 +21,17 @@ class Measures:
     def __init__(self, graph: Graph, c: np.ndarray | None) -> None:
         self.graph, self.degrees = graph, graph.degrees().astype(np.float32)
         self.c = read_only(np.zeros(len(graph.indices) + graph.num_nodes, np.float32) if c is None else c)
-        self.common = read_only(_common_neighbors(graph.indptr, graph.indices))
+        self.common = read_only(_common_neighbors(graph.indptr, graph.indices, graph.is_mutual))
 
-    def edges(self, looped: np.ndarray | slice = slice(None)) -> Iterator[np.ndarray]:
+    def edges(self, looped: np.ndarray | slice = slice(None), rows: int | None = None) -> Iterator[np.ndarray]:
         """Blocks of float32 [2 * edges + N, len(CHANNELS)], laid out like `c`, with the `looped` nodes' self-loops.
 
+        With a number of `rows`, only the edges of that many first nodes are given.
         C enters by its signed square root, and counts by log(1 + count). A self-loop overlaps with nothing.
         """
         graph, degrees, entries = self.graph, self.degrees, len(self.graph.indices)
-        reversed_c = _transposed(graph.indptr, graph.indices, self.c)
-        for start, stop in cut_by_cost(degrees, _ENTRIES_A_BLOCK):
+        reversed_c = _transposed(graph.indptr, graph.indices, graph.is_mutual, self.c)
+        for start, stop in cut_by_cost(degrees[:rows], _ENTRIES_A_BLOCK):
             part = slice(graph.indptr[start], graph.indptr[stop])
             common, of_source = self.common[part], degrees[graph.indices[part]]
             jaccard = common / (degrees[graph.rows(start, stop)] + of_source - common)
@@ -46,7 +47,9 @@ class Measures:
         2t / (d (d - 1)), log(1 + the sum of |C|) along the row and the column, and the row's share of non-zeros.
         """
         graph, degrees, divisor = self.graph, self.degrees, np.maximum(self.degrees, 1)
-        twice_triangles, row, column, nonzeros = _sums(graph.indptr, graph.indices, self.common, self.c)
+        twice_triangles, row, column, nonzeros = _sums(
+            graph.indptr, graph.indices, graph.is_mutual, self.common, self.c
+        )
         columns = (
             np.log1p(degrees),
             graph.neighbor_sums(np.log1p(degrees)) / divisor,
@@ -88,7 +91,7 @@ def _signed_root(values: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _common_neighbors(indptr: np.ndarray, indices: np.ndarray) -> np.ndarray:
+def _common_neighbors(indptr: np.ndarray, indices: np.ndarray, is_mutual: np.ndarray) -> np.ndarray:
     """Each edge is counted once, from its larger end, so that only the shorter row is read."""
     counts, marked = np.zeros(len(indices), np.float32), np.zeros(len(indptr) - 1, np.uint8)
     reverse = indptr[:-1].copy()  # Rows ascend, so row j meets its neighbours in the order of this loop.
@@ -98,33 +101,39 @@ def _common_neighbors(indptr: np.ndarray, indices: np.ndarray) -> np.ndarray:
         for entry in range(indptr[i], indptr[i + 1]):
             j = indices[entry]
             excess = (indptr[i + 1] - indptr[i]) - (indptr[j + 1] - indptr[j])
-            if excess > 0 or (excess == 0 and i < j):
+            if excess > 0 or (excess == 0 and i < j) or not is_mutual[i]:
                 count = 0
                 for other in range(np.uint64(indptr[j]), np.uint64(indptr[j + 1])):
                     count += marked[np.uint64(indices[other])]
-                counts[entry] = counts[reverse[j]] = count
-            reverse[j] += 1
+                counts[entry] = count
+                if is_mutual[i]:
+                    counts[reverse[j]] = count
+            reverse[j] += is_mutual[i]
         for entry in range(indptr[i], indptr[i + 1]):
             marked[indices[entry]] = 0
     return counts
 
 
 @kernel
-def _transposed(indptr: np.ndarray, indices: np.ndarray, values: np.ndarray) -> np.ndarray:
-    out, reverse = np.empty(len(indices), np.float32), indptr[:-1].copy()
-    for entry, j in enumerate(indices):
-        out[reverse[j]] = values[entry]
-        reverse[j] += 1
+def _transposed(indptr: np.ndarray, indices: np.ndarray, is_mutual: np.ndarray, values: np.ndarray) -> np.ndarray:
+    out, reverse = np.zeros(len(indices), np.float32), indptr[:-1].copy()
+    for i in range(len(is_mutual)):
+        if is_mutual[i]:
+            for entry in range(indptr[i], indptr[i + 1]):
+                out[reverse[indices[entry]]] = values[entry]
+                reverse[indices[entry]] += 1
     return out
 
 
 @kernel
-def _sums(indptr: np.ndarray, indices: np.ndarray, common: np.ndarray, c: np.ndarray) -> np.ndarray:
+def _sums(
+    indptr: np.ndarray, indices: np.ndarray, is_mutual: np.ndarray, common: np.ndarray, c: np.ndarray
+) -> np.ndarray:
     sums = np.zeros((4, len(indptr) - 1))
     for i in range(len(indptr) - 1):
         for entry in range(indptr[i], indptr[i + 1]):
             sums[0, i] += common[entry]
             sums[1, i] += abs(c[entry])
-            sums[2, indices[entry]] += abs(c[entry])
+            sums[2, indices[entry]] += abs(c[entry]) * is_mutual[i]
             sums[3, i] += c[entry] != 0
     return sums

@@ -31,7 +31,7 @@ class Templates(NamedTuple):
 def find_templates(matrix: Graph) -> Templates:
     template, added = np.full((2, matrix.num_nodes), -1, np.int32)
     votes, lists = np.zeros(matrix.num_nodes, np.int32), [np.empty(0, np.int32)]
-    long_rows = np.flatnonzero(matrix.degrees() >= _LEAST_DEGREE)
+    long_rows = np.flatnonzero((matrix.degrees() >= _LEAST_DEGREE) & matrix.is_mutual)
     for keys in _min_hashes(matrix.indptr, matrix.indices, long_rows):
         free = np.flatnonzero(template[long_rows] < 0)
         order = free[np.argsort(keys[free], kind="stable")]

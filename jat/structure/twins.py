@@ -25,7 +25,9 @@ class Twins(NamedTuple):
 def find_twins(graph: Graph, self_loops: bool) -> Twins:
     open_twin, closed_twin = (_first_alike(graph, hashes) for hashes in _hashes(graph.indptr, graph.indices))
     twin, kin = (closed_twin, open_twin) if self_loops else (open_twin, closed_twin)
-    has_kin = np.bincount(kin)[kin] >= FEWEST_KIN
+    # Which nodes are merged must not depend on one-way rows, nor on the empty rows that only those list.
+    is_counted = graph.is_mutual & (graph.degrees() > 0)
+    has_kin = np.bincount(kin, is_counted)[kin] >= FEWEST_KIN
     return Twins(twin, np.where(has_kin, kin, twin), has_kin)
 
 

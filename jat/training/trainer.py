@@ -34,11 +34,11 @@ class DivergedError(ArithmeticError):
 
 @dataclass(frozen=True)
 class View:
-    """The graph as training, or validation, may see it."""
+    """The graph with its C, and the nodes that are trained on."""
 
     graph: Graph
     coefficients: np.ndarray | None
-    nodes: np.ndarray  # The labelled nodes of this split, ascending.
+    nodes: np.ndarray  # Ascending.
 
     @property
     def nbytes(self) -> int:
@@ -53,9 +53,8 @@ class TrainingData:
     inputs: Inputs
     labels: np.ndarray
     train: View
-    valid: View
+    valid: np.ndarray  # The labelled nodes that choose the epoch, ascending.
     visible: np.ndarray  # Every node that training may see.
-    valid_inputs: Inputs | None = None  # If they differ, because the graph does.
 
 
 class Validation(Protocol):
@@ -84,22 +83,18 @@ class Trainer:
         placement: str = "auto",
     ) -> None:
         self.data, self.hyper, self.device, self.ranks = data, hyper, device, ranks or Ranks()
-        train, valid = data.train, data.valid
-        is_one_graph = valid.graph is train.graph and valid.coefficients is train.coefficients
-        graph_bytes = train.nbytes + (0 if is_one_graph else valid.nbytes)
-        valid_inputs = data.valid_inputs or data.inputs
-        graph_bytes += 0 if valid_inputs is data.inputs else valid_inputs.nbytes
-        self.placement = choose_placement(placement, sampler, device, data.inputs, graph_bytes)
+        train = data.train
+        self.placement = choose_placement(placement, sampler, device, data.inputs, train.nbytes)
         loader = GraphLoader(train.graph, data.inputs, train.coefficients, device, self.placement, sampler)
         self.batches = Batches(
             loader, data.labels, train.nodes, data.visible, hyper, device, self.ranks, network.reads_in_place
         )
         self.objective = Objective(network, structure, data.task, self.batches).to(device)
-        if is_one_graph and self.placement != "host":
+        if self.placement != "host":
             valid_loader = copy(loader)  # Shares the card's graph and C, until a learned C takes the place of that.
         else:
-            valid_loader = GraphLoader(valid.graph, valid_inputs, valid.coefficients, device, self.placement)
-        self.validation = evaluation(network, valid_loader, valid.nodes, device, self.ranks)
+            valid_loader = GraphLoader(train.graph, data.inputs, train.coefficients, device, self.placement)
+        self.validation = evaluation(network, valid_loader, data.valid, device, self.ranks)
         self.optimizer = Optimizer(self.objective, hyper)
         with tf32_products(device):
             self.steps, self.why_eager = choose_steps(self.objective, self.optimizer, sampler)
@@ -134,11 +129,11 @@ class Trainer:
             return self.steps.run(epoch, on_step) / self.batches.num_steps
 
     def validate(self) -> tuple[Metrics, float | None]:
-        valid = self.data.valid
-        if self.objective.structure is not None and valid.coefficients is not None:
-            learned = self.objective.structure.overlay(valid.graph, valid.coefficients)
+        view = self.data.train
+        if self.objective.structure is not None and view.coefficients is not None:
+            learned = self.objective.structure.overlay(view.graph, view.coefficients)
             self.validation.loader.use_coefficients(learned)
-        task, labels = self.data.task, self.data.labels[self.data.valid.nodes]
+        task, labels = self.data.task, self.data.labels[self.data.valid]
         return task.judge(self.validation.digests(task, labels), labels)
 
     def state(self) -> tuple[dict[str, Tensor], History]:

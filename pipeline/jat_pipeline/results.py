@@ -62,7 +62,7 @@ class PredictionsResult(StageResult):
         return self.facts["metrics"]
 
     def table(self) -> pa.Table:
-        """Returns one row for each node, or the ranked list if one was asked for. `.to_pandas()` makes a data frame."""
+        """Returns one row for each case, or the ranked list if one was asked for. `.to_pandas()` makes a data frame."""
         stored = StoredPredictions(Folder.at(self.path))
         return stored.table() if (ranked := stored.ranked()) is None else ranked
 

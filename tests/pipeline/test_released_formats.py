@@ -33,22 +33,27 @@ def predictions(folder):
     return pd.concat(map(pd.read_parquet, sorted(Path(folder).glob("*part-*.parquet"))))
 
 
-def assert_same_predictions(folder, old_folder):
+def assert_same_predictions(folder, old_folder, has_trees=False):
+    """Another processor rounds otherwise, which takes a few nodes across a tree's threshold, also in the release."""
     found, expected = predictions(folder), predictions(old_folder)
     assert found.dtypes.equals(expected.dtypes)
     for name in expected:
         if name in ("confidence", "score", "probabilities", "embedding") or expected[name].dtype == float:
-            np.testing.assert_allclose(np.hstack(list(found[name])), np.hstack(list(expected[name])), 1e-3, 5e-3)
+            ours, theirs = (np.hstack(list(table[name])) for table in (found, expected))
+            np.testing.assert_allclose(ours, theirs, 1e-3, 0.03 if has_trees else 5e-3)
+            assert np.isclose(ours, theirs, 1e-3, 5e-3, equal_nan=True).mean() > 0.97
         else:
             assert found[name].astype(str).tolist() == expected[name].astype(str).tolist()
 
 
-def assert_trained_as_the_release_did(model, run):
+def assert_trained_as_the_release_did(model, run, epochs=None):
     """The release recorded its heaviest network, which need not be today's heaviest."""
     members = [path.stem.partition("-")[2] for path in Path(model).glob("checkpoint*.safetensors")]
     histories = [[epoch.row() for epoch in Checkpoint.load(Folder.at(model), name).history.epochs] for name in members]
     for name, expected in json.loads(Path("four-epochs.json").read_text())[str(run)].items():
-        assert pytest.approx(expected, rel=1e-3) in [[row[name] for row in history] for history in histories]
+        assert pytest.approx(expected[:epochs], rel=1e-3) in [
+            [row[name] for row in each[:epochs]] for each in histories
+        ]
 
 
 def longer(run):
@@ -110,10 +115,10 @@ def test_an_old_model_has_the_schema_of_its_files(run, nodes, edges):
 def test_an_old_model_gives_its_old_predictions(old):
     for out, source, options in (("a", old / "graph", {"coefficients": old / "coefficients"}), ("b", "edges.csv", {})):
         result = jat_pipeline.predict(old / "model", source, out, config=f"{old}.yaml", **options)
-        assert_same_predictions(out, old / "predictions")
+        assert_same_predictions(out, old / "predictions", has_trees=old.name == "blend")
         for split, expected in json.loads((old / "predictions/_metrics.json").read_text()).items():
             found = {name: result.metrics[split][name] for name in expected}
-            assert found == pytest.approx(expected, rel=1e-3 if "mae" in expected else None)
+            assert found == pytest.approx(expected, rel=1e-3 if "mae" in expected or old.name == "blend" else None)
 
 
 @pytest.mark.slow
@@ -140,7 +145,8 @@ def test_an_old_graph_trains_the_network_of_its_day_as_the_release_did(old):
     if stored["format_version"] == 1 and "model.attention" not in stored["facts"]["chosen"]:
         settings["model.attention"] = "implicit"
     options = {"coefficients": old / "coefficients", "config": f"{old}.yaml", "settings": settings}
-    assert_trained_as_the_release_did(jat_pipeline.train(old / "graph", "new", **options), old)
+    # After that many epochs from the start, another processor's rounding has grown too large, also in the release.
+    assert_trained_as_the_release_did(jat_pipeline.train(old / "graph", "new", **options), old, epochs=8)
 
 
 @pytest.mark.slow

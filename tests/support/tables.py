@@ -49,7 +49,7 @@ def stored(folder):
 def understood(folder):
     """The graph by id, whatever the order of its files' rows."""
     graph = stored(folder)
-    ids, topology, features = graph.ids.to_pylist(), graph.topology(), graph.features()
+    ids, topology, features = graph.ids.to_pylist(), graph.topology(graph.latest), graph.features()[graph.latest.rows]
     features = features if isinstance(features, np.ndarray) else features.toarray()
     nodes = pd.read_parquet(graph.file("nodes.parquet")).astype(object)
     nodes = nodes.where(nodes.notna(), None)

@@ -45,7 +45,7 @@ def make_trainer(
         (kind, depth), c = (MultiHop, model.pop("hops")) if "hops" in model else (JAT, 2), C
         c = EDGE_CHANNELS if "channels" in model else c
         network = kind(inputs.width, 4, 3, depth, **{"heads": 2, "epsilon": "learned", "num_nodes": NODES} | model)
-    views = View(GRAPH, c, np.arange(train)), View(GRAPH, c, np.arange(train, train + valid))
+    views = View(GRAPH, c, np.arange(train)), np.arange(train, train + valid)
     labels = PAPERS.labels if labels is None else labels
     target = Target(1, scale=LabelScale.fit(labels)) if labels.dtype.kind == "f" else Target(3, labels.ndim == 2)
     data = TrainingData(task_for(target, weights), inputs, labels, *views, np.arange(NODES))

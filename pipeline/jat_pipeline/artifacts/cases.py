@@ -1,41 +1,77 @@
-"""Cases: the things that get a score, each with its label, its split and any period."""
+"""Cases: the things that get a score, each with its label, its split and any moment."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
 
 from jat.tasks.labels import ClassName, Labels, Quantities
-from jat.tasks.splits import SPLITS, TRAIN
+from jat.tasks.splits import SPLITS, TRAIN, VALID
 
 CASES = "cases.arrow"
+ABSENT = -1  # The period of a row whose node does not exist yet.
+# By field, the columns that only a graph of several snapshots has.
+_OPTIONAL = {"periods": "period", "nodes": "node", "scored": "scored", "moments": "moment", "one_way": "one_way"}
 
 
 @dataclass(frozen=True)
 class Cases:
-    """Case i is node i of the graph."""
+    """Each array has an entry for each row of the graph, which is one node in one snapshot.
+
+    In a graph of one snapshot, row i is node i, every row is a case, and the optional arrays are None.
+    """
 
     labels: Labels
     split: np.ndarray  # int8 indices into `SPLITS`, or `NO_SPLIT`.
-    periods: np.ndarray | None = None  # int8: the period in which each case first exists, if training is inductive.
+    periods: np.ndarray | None = None  # int8: the first split that may see the row, or `ABSENT`.
+    nodes: np.ndarray | None = None
+    scored: np.ndarray | None = None  # Marks the rows that are cases. The others only serve as neighbours.
+    moments: np.ndarray | None = None
+    one_way: np.ndarray | None = None  # See `Graph.one_way`.
 
     @property
     def seen(self) -> np.ndarray:
-        """Marks the cases that training may see."""
+        """Marks the rows that training may see."""
         return np.ones(len(self.split), bool) if self.periods is None else self.periods == TRAIN
 
     @property
+    def is_scored(self) -> np.ndarray:
+        return np.ones(len(self.split), bool) if self.scored is None else self.scored
+
+    @property
     def train(self) -> np.ndarray:
-        return self.labelled("train")
+        """The rows that are trained on."""
+        return self._fitted_on(TRAIN)
 
     @property
     def valid(self) -> np.ndarray:
-        return self.labelled("valid")
+        """The rows that choose the epoch, the blend and the threshold."""
+        return self._fitted_on(VALID)
+
+    def _fitted_on(self, split: int) -> np.ndarray:
+        in_time = True if self.periods is None else (self.periods != ABSENT) & (self.periods <= split)
+        return np.flatnonzero(self.labels.present & (self.split == split) & in_time)
 
     def labelled(self, split: str) -> np.ndarray:
         """Returns the labelled cases of a split, or of "all"."""
         inside = True if split == "all" else self.split == SPLITS.index(split)
-        return np.flatnonzero(self.labels.present & inside)
+        return np.flatnonzero(self.labels.present & self.is_scored & inside)
+
+    def node_of(self, rows: np.ndarray) -> np.ndarray:
+        return rows if self.nodes is None else self.nodes[rows]
+
+    def by_row(self, of_nodes: np.ndarray) -> np.ndarray:
+        """Spreads an array with an entry for each node over the rows."""
+        return of_nodes if self.nodes is None else of_nodes[self.nodes]
+
+    @cached_property
+    def scored_rows(self) -> np.ndarray:
+        return np.flatnonzero(self.is_scored)
+
+    def positions(self, rows: np.ndarray) -> np.ndarray:
+        """Where these scored rows stand among the predictions."""
+        return rows if self.scored is None else np.searchsorted(self.scored_rows, rows)
 
     def table(self) -> pa.Table:
         """Returns the content of `cases.arrow`, which shares its memory with these arrays."""
@@ -43,17 +79,28 @@ class Cases:
         if self.labels.multilabel:
             label = pa.FixedSizeListArray.from_arrays(label, self.labels.values.shape[1])
         columns = {"label": label, "split": self.split}
-        if self.periods is not None:
-            columns["period"] = self.periods
+        for name, title in _OPTIONAL.items():
+            if (values := getattr(self, name)) is not None:
+                columns[title] = values
         return pa.table(columns)
 
     @classmethod
     def from_table(cls, table: pa.Table, classes: list[ClassName]) -> "Cases":
-        """The arrays are views of the table's memory."""
-        label, split, *period = (column.chunk(0) for column in table.columns)
+        """The arrays of numbers are views of the table's memory."""
+        label = table["label"].chunk(0)
         if pa.types.is_fixed_size_list(label.type):
             values = label.values.to_numpy().reshape(len(label), -1)
         else:
             values = label.to_numpy()
         labels = Quantities([], values) if values.dtype.kind == "f" else Labels(classes, values)
-        return cls(labels, split.to_numpy(), period[0].to_numpy() if period else None)
+        optional = {name: table[title].to_numpy() for name, title in _OPTIONAL.items() if title in table.column_names}
+        return cls(labels, table["split"].to_numpy(), **optional)
+
+    def in_each_period(self, first_periods: np.ndarray, scored_in: np.ndarray | int) -> "Cases":
+        """Repeats the cases of one snapshot for the end of each period. Each node exists from its first period on."""
+        count = len(self.split)
+        nodes = np.tile(np.arange(count, dtype=np.int32), len(SPLITS))
+        periods = np.repeat(np.arange(len(SPLITS), dtype=np.int8), count)
+        scored = periods == np.broadcast_to(scored_in, count)[nodes]
+        periods[periods < first_periods[nodes]] = ABSENT
+        return Cases(self.labels.of(nodes), self.split[nodes], periods, nodes, scored)

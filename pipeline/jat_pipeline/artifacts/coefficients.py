@@ -1,6 +1,6 @@
 """`coefficients/`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -9,14 +9,14 @@ from jat.graph.csr import Graph
 from jat.structure.rows import Rows, align
 from jat_pipeline.artifacts.artifact import Artifact
 from jat_pipeline.artifacts.graph import StoredGraph
-from jat_pipeline.artifacts.graph_records import WHOLE
+from jat_pipeline.artifacts.snapshots import LATEST, Snapshot
 from jat_pipeline.errors import InputError
 from jat_pipeline.settings.choices import Choices
 from jat_pipeline.settings.schema import Values
 from jat_pipeline.storage.encoding import table_bytes
 from jat_pipeline.storage.manifest import Manifest
 from jat_pipeline.storage.pieces import Receipt
-from jat_pipeline.storage.records import Record
+from jat_pipeline.storage.records import Record, fingerprint
 
 
 class PartReceipt(Receipt):
@@ -42,13 +42,13 @@ class CoefficientsManifest(Manifest):
     facts: CoefficientFacts
 
 
-def part_prefix(view: str) -> str:
-    """Parquet readers skip names that start with `_`, so the folder reads as the whole graph's C."""
-    return f"_{view}-part-" if view else "part-"
+def part_prefix(snapshot: str) -> str:
+    """Parquet readers skip names that start with `_`, so the folder reads as the latest snapshot's C."""
+    return "part-" if snapshot == LATEST else f"_{snapshot}-part-"
 
 
-def factors_name(view: str) -> str:
-    return f"_{view}-factors" if view else "_factors"
+def factors_name(snapshot: str) -> str:
+    return "_factors" if snapshot == LATEST else f"_{snapshot}-factors"
 
 
 def part_bytes(rows: Rows) -> bytes:
@@ -80,15 +80,19 @@ class StoredCoefficients(Artifact[CoefficientsManifest]):
         self.refuse_other("solved", self.structure, choices.section(*self.structure, "structure.max_neighbors"))
         return choices.over(self.manifest.settings)
 
-    def parts(self, view: str = WHOLE) -> Iterator[Rows]:
+    def parts(self, snapshot: str = LATEST, start: int = 0) -> Iterator[Rows]:
+        """A snapshot's rows are stored as numbered from 0, and are given as numbered from `start`."""
         for name in self.manifest.files:
-            if name.startswith(part_prefix(view)):
-                table = self.load(name)
-                yield Rows(*(table[column].to_numpy() for column in ("row", "col", "value")))
+            if name.startswith(part_prefix(snapshot)):
+                row, col, value = (column.to_numpy() for column in self.load(name).select(["row", "col", "value"]))
+                yield Rows(row + start, col + start, value)
 
-    def aligned(self, graph: Graph, view: str = WHOLE) -> np.ndarray:
-        key = f"c-{self.manifest.identity['input.topology']}-{view}-{self.manifest.content()}".replace("/", "")
-        return self.cache.derive(key, (len(graph.indices) + graph.num_nodes,), lambda: [align(graph, self.parts(view))])
+    def aligned(self, graph: Graph, snapshots: Sequence[Snapshot] = ()) -> np.ndarray:
+        """The `graph` holds the first few `snapshots` side by side, or else just the latest."""
+        starts = {each.name: each.start for each in snapshots} or {LATEST: 0}
+        parts = (part for name, start in starts.items() for part in self.parts(name, start))
+        key = f"c-{fingerprint([self.manifest.identity['input.topology'], starts, self.manifest.content()])}"
+        return self.cache.derive(key, (len(graph.indices) + graph.num_nodes,), lambda: [align(graph, parts)])
 
-    def factors(self, view: str = WHOLE) -> np.ndarray:
-        return self.array(factors_name(view))
+    def factors(self, snapshot: str = LATEST) -> np.ndarray:
+        return self.array(factors_name(snapshot))

@@ -1,10 +1,11 @@
 """The edges as the user gave them. `graph/` keeps these when they say more than the adjacency does."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from jat.structure.attributes import ATTRIBUTES, Attribute, EdgeTable
+from jat.structure.attributes import ATTRIBUTES, Attribute, EdgeTable, Time
 from jat_pipeline.storage.records import Record
 
 
@@ -42,6 +43,17 @@ class EdgeTransform(Record):
         presents = as_of or {}
         attributes = [each for column in self.columns for each in column.attributes(presents.get(column.column))]
         return EdgeTable(self.name, self.directed, self.parallel, attributes, ends, values)
+
+    def stacked_table(self, parts: Sequence[EdgeTable], starts: Sequence[int]) -> EdgeTable:
+        """Joins the tables of snapshots that begin at these rows. Ages count from each snapshot's own present."""
+        ends = np.hstack([part.ends + start for part, start in zip(parts, starts, strict=True)])
+        values = np.hstack([part.values for part in parts])
+        for index, attribute in enumerate(parts[0].attributes):
+            if isinstance(attribute, Time):
+                values[index] = -np.concatenate(
+                    [part.attributes[index].at_present(part.values[index]) for part in parts]
+                )
+        return self.table(ends, values, {column.column: 0.0 for column in self.columns})
 
 
 class EdgeTableFacts(Record):

@@ -14,22 +14,15 @@ from scipy import sparse
 from jat.graph.csr import Graph
 from jat.structure.attributes import EdgeTable
 from jat.tasks.labels import Labels, Quantities
-from jat.tasks.splits import SPLITS
+from jat.tasks.splits import SPLITS, TRAIN
 from jat.tasks.task import Target
 from jat_pipeline.artifacts.artifact import Artifact
 from jat_pipeline.artifacts.cases import CASES, Cases
 from jat_pipeline.artifacts.edges import EdgeArrays, EdgeTransform, edge_array_name
-from jat_pipeline.artifacts.graph_records import (
-    INDUCTIVE_VIEWS,
-    TOPOLOGY,
-    WHOLE,
-    GraphDescription,
-    GraphFacts,
-    GraphManifest,
-    view_files,
-)
+from jat_pipeline.artifacts.graph_records import TOPOLOGY, GraphDescription, GraphFacts, GraphManifest
 from jat_pipeline.artifacts.kinds import Kinds, kind_columns, kind_rows, node_keys
 from jat_pipeline.artifacts.profile import PROFILE, Profile
+from jat_pipeline.artifacts.snapshots import Snapshot, Timeline
 from jat_pipeline.runtime.arrow import TEXT, as_lists
 from jat_pipeline.runtime.memory import in_blocks
 from jat_pipeline.settings.choices import Choices
@@ -38,7 +31,7 @@ from jat_pipeline.storage.encoding import save_rows, save_table
 from jat_pipeline.storage.folder import checksum_file
 from jat_pipeline.storage.records import Checksum, json_bytes
 
-_SPARSE_PARTS = ("features_values", "features_indices", "features_indptr")
+_SPARSE_PARTS = ("features_values.npy", "features_indices.npy", "features_indptr.npy")
 
 
 def label_column(labels: Labels) -> pa.Array | pa.ChunkedArray:
@@ -60,8 +53,8 @@ class GraphContent:
     """All of a graph folder but its features."""
 
     ids: pa.Array
-    views: dict[str, Graph]
     cases: Cases
+    topology: Graph | None = None  # With moments, tasks make it and the edges later.
     spectral: np.ndarray | None = None
     kinds: Kinds | None = None
     edges: list[EdgeArrays] = field(default_factory=list)
@@ -69,11 +62,6 @@ class GraphContent:
     @property
     def keys(self) -> pa.Array:
         return node_keys(self.ids, self.kinds)
-
-    @property
-    def training_topology(self) -> Graph:
-        """The graph that training sees, which is the whole one unless training is inductive."""
-        return self.views.get("train", self.views[WHOLE])
 
     def ids_fingerprint(self) -> str:
         text = self.keys.cast(TEXT)
@@ -87,31 +75,33 @@ class GraphContent:
         self,
         directory: Path,
         description: GraphDescription,
-        features: Iterable[tuple[str, sparse.csr_array | Iterable[np.ndarray]]],
+        features: sparse.csr_array | Iterable[np.ndarray],
         scaling: np.ndarray,
         profile: Profile,
     ) -> dict[str, Checksum]:
-        """`features` are the whole graph's, and those of each view in which they differ. Dense ones come in blocks."""
+        """Dense `features` come in blocks of rows."""
         for leftover in directory.glob("[!_]*"):
             leftover.unlink()
         arrays = {"spectral.npy": self.spectral, "scaling.npy": scaling}
-        for view, graph in self.views.items():
-            arrays |= zip(view_files(view, *TOPOLOGY), (graph.indptr, graph.indices), strict=True)
+        if self.topology is not None:
+            arrays |= zip(TOPOLOGY, (self.topology.indptr, self.topology.indices), strict=True)
         for number, table in enumerate(self.edges):
             arrays |= {f"{edge_array_name(number, part)}.npy": array for part, array in vars(table).items()}
-        for view, matrix in features:
-            if isinstance(matrix, sparse.csr_array):
-                parts = matrix.data, matrix.indices, matrix.indptr
-                arrays |= zip(view_files(view, *_SPARSE_PARTS), parts, strict=True)
-            else:
-                (name,) = view_files(view, "features")
-                save_rows(directory / name, (len(self.ids), scaling.shape[1]), np.float32, matrix)
+        if isinstance(features, sparse.csr_array):
+            arrays |= zip(_SPARSE_PARTS, (features.data, features.indices, features.indptr), strict=True)
+        else:
+            save_rows(directory / "features.npy", (len(self.cases.split), scaling.shape[1]), np.float32, features)
         for name, array in arrays.items():
             if array is not None:
                 save_rows(directory / name, array.shape, array.dtype, in_blocks(array.reshape(-1)))
         save_table(directory / CASES, self.cases.table())
         columns = {"index": np.arange(len(self.ids)), "id": self.ids} | kind_columns(self.kinds)
-        columns |= {"label": label_column(self.cases.labels), "split": split_column(self.cases.split)}
+        if self.cases.moments is None:
+            last = slice(-len(self.ids), None)
+            columns |= {
+                "label": label_column(self.cases.labels.of(last)),
+                "split": split_column(self.cases.split[last]),
+            }
         with (directory / "nodes.parquet").open("wb") as stream:
             pq.write_table(pa.table(columns), stream)
         (directory / "graph.json").write_bytes(json_bytes(description))
@@ -127,21 +117,34 @@ class StoredGraph(Artifact[GraphManifest]):
         return self.manifest.facts
 
     @property
+    def has_moments(self) -> bool:
+        return self.facts.traits.has_moments
+
+    @property
     def is_inductive(self) -> bool:
-        return self.has(view_files(INDUCTIVE_VIEWS[0], *TOPOLOGY)[0])  # The manifest says so, without a download.
+        return self.has_moments or len(self.facts.snapshots) > 1
 
     @property
     def is_sparse(self) -> bool:
         return not self.has("features.npy")
 
     @property
-    def views(self) -> tuple[str, ...]:
-        return (WHOLE, *INDUCTIVE_VIEWS) if self.is_inductive else (WHOLE,)
+    def timeline(self) -> Timeline | None:
+        return self.description.timeline
 
     @property
-    def training_views(self) -> tuple[str, str]:
-        """The names of the views that training and validation may see."""
-        return INDUCTIVE_VIEWS if self.is_inductive else (WHOLE, WHOLE)
+    def latest(self) -> Snapshot:
+        """Unless the cases have moments, it is the whole graph, with its nodes in order."""
+        return self.facts.snapshots[-1]
+
+    @property
+    def training_rows(self) -> int:
+        """The snapshots that training may see come first, and have so many rows."""
+        return max((each.stop for each in self.facts.snapshots if each.period == TRAIN), default=0)
+
+    def snapshot_of(self, rows: np.ndarray) -> np.ndarray:
+        """Returns each row's index in `facts.snapshots`."""
+        return np.searchsorted([each.stop for each in self.facts.snapshots], rows, "right")
 
     @cached_property
     def description(self) -> GraphDescription:
@@ -163,6 +166,14 @@ class StoredGraph(Artifact[GraphManifest]):
     def cases(self) -> Cases:
         return Cases.from_table(self.load(CASES), self.description.classes)
 
+    def case_columns(self, rows: np.ndarray) -> dict[str, pa.Array]:
+        """Returns the columns that tell which cases these rows are: `id`, any `kind` and any `time`."""
+        nodes = self.cases.node_of(rows)
+        columns = {"id": self.ids.take(nodes)} | kind_columns(self.facts.kinds, nodes)
+        if self.timeline and self.cases.moments is not None:
+            columns["time"] = self.timeline.column(self.cases.moments[rows])
+        return columns
+
     @property
     def labels(self) -> Labels:
         return self.cases.labels
@@ -175,7 +186,7 @@ class StoredGraph(Artifact[GraphManifest]):
         return self.cases.labelled(split)
 
     def visible(self) -> np.ndarray:
-        """Returns the nodes that training may see."""
+        """Returns the rows that training may see."""
         return np.flatnonzero(self.cases.seen)
 
     @property
@@ -188,29 +199,34 @@ class StoredGraph(Artifact[GraphManifest]):
         """Each kind's nodes. A graph without kinds has the one kind ""."""
         return kind_rows(self.facts.kinds or {"": self.facts.nodes})
 
+    def scored_by_kind(self) -> dict[str, np.ndarray]:
+        """Each kind's rows that are cases."""
+        rows = self.cases.scored_rows
+        nodes = self.cases.node_of(rows)
+        return {kind: rows[(nodes >= own.start) & (nodes < own.stop)] for kind, own in self.kind_rows.items()}
+
     def labelled_kinds(self) -> list[str] | None:
         if not self.facts.kinds:
             return None
-        return [kind for kind, rows in self.kind_rows.items() if self.labels.present[rows].any()]
+        return [kind for kind, rows in self.scored_by_kind().items() if self.labels.present[rows].any()]
 
-    def topology(self, view: str = WHOLE) -> Graph:
-        return Graph(*map(self.load, view_files(view, *TOPOLOGY)))
+    def topology(self, snapshot: Snapshot | None = None) -> Graph:
+        """The graph of all rows, or of one snapshot with its rows numbered from 0."""
+        one_way = self.cases.one_way if self.has_moments else None
+        indptr, indices = map(self.load, TOPOLOGY)
+        graph = Graph(indptr, indices, one_way)
+        return graph if snapshot is None else graph.part(snapshot.start, snapshot.stop)
 
-    def content(self) -> GraphContent:
-        views = {view: self.topology(view) for view in self.views}
-        return GraphContent(self.ids, views, self.cases, kinds=self.facts.kinds)
-
-    @property
-    def features_differ_by_view(self) -> bool:
-        return any(name.startswith("train_features") for name in self.manifest.files)
-
-    def features(self, view: str = WHOLE) -> np.ndarray | sparse.csr_array:
-        if not self.features_differ_by_view:
-            view = WHOLE
+    def features(self) -> np.ndarray | sparse.csr_array:
         if not self.is_sparse:
-            return self.load(*view_files(view, "features"))
-        parts = tuple(map(self.load, view_files(view, *_SPARSE_PARTS)))
-        return sparse.csr_array(parts, shape=(self.facts.nodes, self.facts.features))
+            return self.array("features")
+        return sparse.csr_array(tuple(map(self.load, _SPARSE_PARTS)), shape=(self.facts.rows, self.facts.features))
+
+    def history_columns(self, of_labels: bool = False) -> np.ndarray:
+        """Returns the features that are histories, or just those of known labels."""
+        histories = self.description.transforms.histories
+        columns = enumerate(histories.columns, self.facts.features - len(histories.columns)) if histories else ()
+        return np.array([index for index, column in columns if column.reads_labels or not of_labels], int)
 
     def given_columns(self) -> np.ndarray:
         """Marks the features that come from the source. The others are eigenvectors."""
@@ -229,16 +245,18 @@ class StoredGraph(Artifact[GraphManifest]):
         is_named[: self.description.transforms.matrix_width] = False
         return np.flatnonzero(is_named)
 
-    def edge_tables(self, view: str = WHOLE, transforms: list[EdgeTransform] | None = None) -> list[EdgeTable]:
+    def edge_tables(self, transforms: list[EdgeTransform] | None = None) -> list[EdgeTable]:
         """A model's `transforms` may ask for other summaries of the same columns than the graph's own do."""
         tables = []
         for number, transform in enumerate(transforms or self.description.edges or ()):
             ends, values = (self.array(edge_array_name(number, part)) for part in ("ends", "values"))
-            if view == WHOLE:
-                tables.append(transform.table(ends, values, self.description.as_of.get(transform.name)))
-            else:
-                known = self.array(edge_array_name(number, "periods")) <= INDUCTIVE_VIEWS.index(view)
-                tables.append(transform.table(ends[:, known], values[:, known]))
+            table = transform.table(ends, values, self.description.as_of.get(transform.name))
+            if self.has(f"{edge_array_name(number, 'periods')}.npy"):  # Its edges are stored once for all snapshots.
+                periods = self.array(edge_array_name(number, "periods"))
+                known = [periods <= snapshot.period for snapshot in self.facts.snapshots[:-1]]
+                earlier = [transform.table(ends[:, each], values[:, each]) for each in known]
+                table = transform.stacked_table([*earlier, table], [each.start for each in self.facts.snapshots])
+            tables.append(table)
         return tables
 
     def settle(self, choices: Choices) -> Choices:

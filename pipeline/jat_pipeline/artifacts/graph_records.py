@@ -10,19 +10,14 @@ from jat_pipeline.artifacts import upgrade
 from jat_pipeline.artifacts.edges import EdgeTableFacts, EdgeTransform
 from jat_pipeline.artifacts.kinds import Kinds
 from jat_pipeline.artifacts.schema import Schema
+from jat_pipeline.artifacts.snapshots import HistoryTransform, Snapshot, Timeline
 from jat_pipeline.settings.presets import GraphTraits
 from jat_pipeline.settings.schema import Values
 from jat_pipeline.storage.manifest import Manifest
 from jat_pipeline.storage.records import Record
 
 SplitOrigin = Literal["time", "source", "random", "model", "none"]
-WHOLE = ""
-INDUCTIVE_VIEWS = ("train", "valid")  # The graph as it stood by the end of each period.
-TOPOLOGY = ("indptr", "indices")
-
-
-def view_files(view: str, *arrays: str) -> list[str]:
-    return [f"{view}_{name}.npy" if view else f"{name}.npy" for name in arrays]
+TOPOLOGY = ("indptr.npy", "indices.npy")
 
 
 class GraphSummary(Record):
@@ -49,12 +44,24 @@ class GraphSummary(Record):
     kinds: Kinds | None = None
     edge_tables: list[EdgeTableFacts] | None = None
     period_edges: dict[str, int] | None = None  # The pairs that each period sees, when training is inductive.
+    cases: int | None = None  # If they have moments. `labelled_nodes` and `split` then count cases too.
+    about_time: list[str] | None = None  # How the cases and their moments were found, in words.
+
+    @property
+    def unlabelled(self) -> int:
+        return (self.nodes if self.cases is None else self.cases) - self.labelled_nodes
 
 
 class GraphFacts(GraphSummary):
     traits: GraphTraits
+    snapshots: list[Snapshot]
     ids_fingerprint: str
     from_python: bool = False  # Some input was a Python object, so no command can name it.
+
+    @property
+    def rows(self) -> int:
+        """Each node has a row in each snapshot that it is part of."""
+        return self.snapshots[-1].stop
 
 
 class GraphManifest(Manifest):
@@ -65,8 +72,8 @@ class GraphManifest(Manifest):
     facts: GraphFacts
 
     def topology(self) -> str:
-        """Returns a fingerprint of the adjacency of every view."""
-        return self.content(*(name for view in (WHOLE, *INDUCTIVE_VIEWS) for name in view_files(view, *TOPOLOGY)))
+        """Returns a fingerprint of the adjacency of every snapshot."""
+        return self.content(*TOPOLOGY, *upgrade.TOPOLOGY_OF_VIEWS)
 
 
 class ColumnTransform(Record):
@@ -83,6 +90,7 @@ class Transforms(Record):
     kinds: "dict[str, Transforms] | None" = None  # Each kind's own, in place of those two.
     links: list[str] | None = None  # With kinds: the nodes, by key, that have a column each.
     matrix_scaling: list[list[float]] | None = None  # Of one kind's dense matrix: shifts and scales.
+    histories: HistoryTransform | None = None  # These features come last.
 
 
 class Spectrum(Record):
@@ -105,3 +113,4 @@ class GraphDescription(Record):
     label_scale: LabelScale | None = None  # For regression.
     edges: list[EdgeTransform] | None = None
     wide_columns: list[tuple[int, int]] | None = None  # Ranges of features that get no bins.
+    timeline: Timeline | None = None

@@ -18,7 +18,7 @@ def kind_numbers(kinds: Kinds) -> np.ndarray:
     return np.repeat(np.arange(len(kinds), dtype=np.int32), list(kinds.values()))
 
 
-def kind_columns(kinds: Kinds | None, nodes: slice = slice(None)) -> dict[str, pa.Array]:
+def kind_columns(kinds: Kinds | None, nodes: slice | np.ndarray = slice(None)) -> dict[str, pa.Array]:
     """Returns the columns that a table of nodes has beside `id`."""
     return {"kind": pa.array(list(kinds)).take(kind_numbers(kinds)[nodes])} if kinds else {}
 

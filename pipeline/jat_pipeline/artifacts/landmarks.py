@@ -11,8 +11,10 @@ _MOST_CELLS = 2**24
 
 
 def landmarks_of(graph: StoredGraph) -> Landmarks:
-    topology = graph.topology()
-    labels = graph.labels
+    if graph.has_moments:  # Its edges and labels are new in each snapshot, so they would tell nothing of the ids.
+        return Landmarks(degrees=degrees_of(graph), edges=([], []), nodes=[], classes=[], traits=[])
+    topology = graph.topology(graph.latest)
+    labels = graph.labels.of(graph.latest.rows)
     random = np.random.default_rng(0)
 
     def sample(count: int, most: int = _SAMPLE) -> np.ndarray:
@@ -25,7 +27,7 @@ def landmarks_of(graph: StoredGraph) -> Landmarks:
     nodes = sample(graph.facts.nodes, _SAMPLE if graph.is_sparse else min(_SAMPLE, _MOST_CELLS // graph.facts.features))
     classes = np.full(len(nodes), -1)
     if labels.names and not labels.multilabel:
-        classes = np.where(graph.split[nodes] == TRAIN, labels.values[nodes], -1)
+        classes = np.where(graph.split[graph.latest.rows][nodes] == TRAIN, labels.values[nodes], -1)
     return Landmarks(
         degrees=degrees_of(graph),
         edges=(first.tolist(), second.tolist()),
@@ -36,10 +38,12 @@ def landmarks_of(graph: StoredGraph) -> Landmarks:
 
 
 def degrees_of(graph: StoredGraph) -> dict[str, Degrees]:
-    degrees = graph.topology().degrees()
+    """Describes the latest snapshot, by kind."""
+    degrees = graph.topology(graph.latest).degrees()
+    nodes = graph.cases.node_of(np.r_[graph.latest.rows])
     found = {}
     for kind, rows in graph.kind_rows.items():
-        if len(own := degrees[rows]):
+        if len(own := degrees[(nodes >= rows.start) & (nodes < rows.stop)]):
             profile = ColumnProfile.of_numbers(np.where(own, own, np.nan))
             found[kind] = Degrees(mean=float(own.mean()), profile=profile)
     return found
@@ -49,4 +53,5 @@ def traits_of(graph: StoredGraph, nodes: np.ndarray) -> np.ndarray:
     """Returns each node's degree and a fixed mixture of its features, as [2, nodes]."""
     # Eigenvectors follow the id, so they would prove nothing.
     weights = np.sin(np.arange(1.0, graph.facts.features + 1) ** 2) * graph.given_columns()
-    return np.stack([graph.topology().degrees()[nodes], graph.features()[nodes] @ weights])
+    rows = graph.latest.start + nodes
+    return np.stack([graph.topology().degrees()[rows], graph.features()[rows] @ weights])

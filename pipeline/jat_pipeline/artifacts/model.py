@@ -21,6 +21,7 @@ from jat_pipeline.artifacts.graph_records import Spectrum, Transforms
 from jat_pipeline.artifacts.kinds import joined_keys
 from jat_pipeline.artifacts.profile import LANDMARKS, PROFILE, Landmarks, Profile
 from jat_pipeline.artifacts.schema import Schema, edge_table
+from jat_pipeline.artifacts.snapshots import Timeline
 from jat_pipeline.artifacts.survey import SURVEY, Survey
 from jat_pipeline.errors import InputError
 from jat_pipeline.runtime.arrow import as_array, indices_in
@@ -34,6 +35,7 @@ from jat_pipeline.storage.records import Record
 
 TREES = "trees"
 WEIGHTS = "weights.safetensors"
+PAST_CASES = "cases.parquet"
 InputRanges = list[tuple[float, float] | None]  # The least and most of each number among the inputs, if it had any.
 
 
@@ -81,7 +83,7 @@ class ModelManifest(Manifest):
 
     def fingerprint(self) -> str:
         """Covers only the files that predictions depend on."""
-        return self.content(WEIGHTS, "model.json", "nodes.parquet", "structure.parquet", SURVEY, PROFILE)
+        return self.content(WEIGHTS, "model.json", "nodes.parquet", PAST_CASES, "structure.parquet", SURVEY, PROFILE)
 
 
 class Member(Record):
@@ -111,6 +113,7 @@ class ModelDescription(Record):
     spectral: Spectrum | None
     norm_width: int
     edges: list[EdgeTransform] | None = None
+    timeline: Timeline | None = None
     data_settings: Values  # A later graph is read with these.
     fitted_with: Values  # These `data` settings cannot be changed for a later graph.
 
@@ -138,7 +141,7 @@ def label_digests(labels: Labels, classes: int) -> np.ndarray:
 
 
 class StoredModel(Artifact[ModelManifest]):
-    """Methods that take `rows` take rows of `nodes`, in which -1 stands for a node that training never had."""
+    """`rows` are rows of `nodes`, and `cases` are rows of `past_cases`. In both, -1 is one that training never had."""
 
     manifest_type = ModelManifest
 
@@ -232,8 +235,9 @@ class StoredModel(Artifact[ModelManifest]):
 
     @property
     def reads_labels(self) -> bool:
+        """Whether labels are inputs by themselves. With moments, they are part of the histories instead."""
         networks = (member.settings for member in self.description.members if member.weight and member.settings)
-        return any(settings["model.label_inputs"] for settings in networks)
+        return not self.description.timeline and any(settings["model.label_inputs"] for settings in networks)
 
     @property
     def reads_edges(self) -> bool:
@@ -242,6 +246,11 @@ class StoredModel(Artifact[ModelManifest]):
     @cached_property
     def nodes(self) -> pa.Table:
         return self.load("nodes.parquet")
+
+    @cached_property
+    def past_cases(self) -> pa.Table:
+        """The split and the label of each case that training had. Without moments, those are the nodes."""
+        return self.load(PAST_CASES) if self.description.timeline else self.nodes
 
     def history(self) -> pa.Table:
         return self.load("history.parquet")
@@ -279,12 +288,30 @@ class StoredModel(Artifact[ModelManifest]):
         """Returns each key's row in `nodes`, or -1."""
         return indices_however_spelled(keys, self.keys)[0]
 
-    def split_at(self, rows: np.ndarray) -> np.ndarray:
-        saved = indices_in(self.nodes["split"].combine_chunks(), pa.array(SPLITS))
-        return np.where(rows >= 0, saved[rows], NO_SPLIT).astype(np.int8)
+    def cases_at(self, rows: np.ndarray, moments: np.ndarray | None) -> np.ndarray:
+        """Returns the row in `past_cases` of each of these nodes at its moment, or -1."""
+        timeline = self.description.timeline
+        if timeline is None or moments is None:
+            return rows
+        known = self.past_cases.select(["node", "moment"]).append_column("case", [np.arange(len(self.past_cases))])
+        sought = pa.table({"node": rows.astype(np.int32), "moment": moments, "index": np.arange(len(rows))})
+        # A dated node is one case, whose moment moves while it is waiting.
+        keys = ["node"] if timeline.cases == "nodes" else ["node", "moment"]
+        pairs = sought.join(known, keys, join_type="inner", right_suffix=" then")
+        cases = np.full(len(rows), -1)
+        cases[pairs["index"].to_numpy()] = pairs["case"].to_numpy()
+        return cases
 
-    def had_labels(self, rows: np.ndarray) -> np.ndarray:
-        return (rows >= 0) & self.nodes["labelled"].to_numpy()[rows]
+    def split_at(self, cases: np.ndarray) -> np.ndarray:
+        saved = indices_in(self.past_cases["split"].combine_chunks(), pa.array(SPLITS))
+        return np.where(cases >= 0, saved[cases], NO_SPLIT).astype(np.int8)
+
+    def had_labels(self, cases: np.ndarray) -> np.ndarray:
+        return (cases >= 0) & self.past_cases["labelled"].to_numpy()[cases]
+
+    def digests_at(self, cases: np.ndarray) -> np.ndarray:
+        """Returns the `label_digests` of training. They are NaN where they are not known."""
+        return np.where(cases >= 0, self.past_cases["label_digest"].to_numpy()[cases], np.nan)
 
     def per_node(self, column: str, rows: np.ndarray) -> np.ndarray:
         """Returns a column of numbers or vectors, with zeros for new nodes."""

@@ -13,7 +13,6 @@ from jat.tasks.task import LOWER_IS_BETTER, Decisions
 from jat_pipeline.artifacts import upgrade
 from jat_pipeline.artifacts.artifact import Artifact
 from jat_pipeline.artifacts.graph import StoredGraph, label_column, split_column
-from jat_pipeline.artifacts.kinds import kind_columns
 from jat_pipeline.runtime.arrow import as_column, indices_in
 from jat_pipeline.storage.manifest import Manifest
 from jat_pipeline.storage.records import Record
@@ -82,14 +81,34 @@ class RankingFacts(Record):
         return f"ranked by {self.by}: the first {self.rows:,} of {self.among:,} {nodes}"
 
 
+class CutoffScore(Record):
+    """The model's score on the cases of one snapshot."""
+
+    time: str
+    split: str
+    cases: int
+    score: float | None
+    interval: tuple[float, float] | None  # 95%.
+
+    @property
+    def interval_in_words(self) -> str:
+        return " to ".join(map(shown, self.interval)) if self.interval else "-"
+
+
+class Backtest(Record):
+    metric: str
+    cutoffs: list[CutoffScore]
+
+
 class PredictionFacts(Record):
-    nodes: int
+    nodes: int  # The rows of the predictions.
     metrics: dict[str, dict[str, int | float | None]]  # By split and then by name; `nodes` counts those scored.
     device: str
     gpu: str | None = None
     backend: str
     baselines: BaselineFacts | None = None  # Only on the graph that the model was trained on.
     ranking: RankingFacts | None = None
+    backtest: Backtest | None = None
     about_confidence: str | None = None  # Why it is under 0.5 for some nodes, if it is.
     drift: list[str]  # Those of the manifest's notes that warn of drift.
     inputs: dict[str, list[str]]  # By stage: where it was, seen from this folder and in full.
@@ -109,20 +128,20 @@ def part_name(number: int, hidden: bool) -> str:
 
 
 def prediction_table(
-    graph: StoredGraph, nodes: slice, predictions: Labels, outputs: dict[str, np.ndarray], kinds: list[str] | None
+    graph: StoredGraph, cases: np.ndarray, predictions: Labels, outputs: dict[str, np.ndarray], kinds: list[str] | None
 ) -> pa.Table:
     """`outputs` follow the split, but for `confidence`. With kinds, only those that had labels are predicted."""
-    kind = kind_columns(graph.facts.kinds, nodes)
-    labels = graph.labels.of(nodes)
+    columns = graph.case_columns(cases)
+    labels = graph.labels.of(cases)
     made = {"prediction": label_column(predictions)} | {name: as_column(values) for name, values in outputs.items()}
-    if kind:
-        wanted = pc.is_in(kind["kind"], pa.array(kinds, pa.string())).to_numpy(zero_copy_only=False)
+    if "kind" in columns:
+        wanted = pc.is_in(columns["kind"], pa.array(kinds, pa.string())).to_numpy(zero_copy_only=False)
         rows = pa.array(np.arange(len(wanted)), mask=~wanted)
         made |= {name: column.take(rows) for name, column in made.items() if name != "embedding"}
     has_labels = labels.names or isinstance(labels, Quantities)
     known = label_column(labels) if has_labels else pa.nulls(len(labels.values), made["prediction"].type)
-    columns = {"id": graph.ids[nodes], **kind, "prediction": None, "confidence": None, "label": known}
-    columns |= {"split": split_column(graph.split[nodes])} | made
+    columns |= {"prediction": None, "confidence": None, "label": known}
+    columns |= {"split": split_column(graph.split[cases])} | made
     return pa.table({name: column for name, column in columns.items() if column is not None})
 
 
@@ -137,19 +156,19 @@ class StoredPredictions(Artifact[PredictionsManifest]):
         return self.load(name) if name else None
 
     def table(self, columns: list[str] | None = None) -> pa.Table:
-        """Returns one row for each node, in the graph's order."""
+        """Returns one row for each case, in the graph's order."""
         return pa.concat_tables(pq.read_table(part, columns=columns, partitioning=None) for part in self._parts())
 
-    def decisions(self, nodes: np.ndarray, classes: list[ClassName]) -> Decisions:
-        """Returns what was written for these nodes, in class numbers again."""
+    def decisions(self, positions: np.ndarray, classes: list[ClassName]) -> Decisions:
+        """Returns what was written in these rows, in class numbers again."""
         wanted = [name for name in pq.read_schema(next(self._parts())).names if name in ("prediction", "score")]
-        rows = self.table(wanted).take(nodes)
+        rows = self.table(wanted).take(positions)
         if not classes:
             return Decisions(rows["prediction"].to_numpy())
         cells = rows["prediction"].combine_chunks()
         names = pa.array(classes)
         if not pa.types.is_list(cells.type):
             return Decisions(indices_in(cells, names), rows["score"].to_numpy() if "score" in wanted else None)
-        matrix = np.zeros((len(nodes), len(names)), np.int8)
+        matrix = np.zeros((len(positions), len(names)), np.int8)
         matrix[pc.list_parent_indices(cells).to_numpy(), indices_in(cells.flatten(), names)] = 1
         return Decisions(matrix)

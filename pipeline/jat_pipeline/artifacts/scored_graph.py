@@ -53,14 +53,24 @@ class ScoredGraph(StoredGraph):
         return indices_however_spelled(self.keys, self.model.keys)
 
     @property
-    def model_rows(self) -> np.ndarray:
+    def model_nodes(self) -> np.ndarray:
         return self.matched[0]
+
+    @cached_property
+    def model_rows(self) -> np.ndarray:
+        """The same for each row of this graph."""
+        return self.stored.cases.by_row(self.model_nodes)
+
+    @cached_property
+    def model_cases(self) -> np.ndarray:
+        """For each row of this graph, its row in the model's `past_cases` or -1."""
+        return self.model.cases_at(self.model_rows, self.stored.cases.moments)
 
     @cached_property
     def nodes_now(self) -> np.ndarray:
         """For each row of the model's `nodes`, its node in this graph or -1."""
         nodes = np.full(len(self.model.nodes), -1)
-        nodes[self.model_rows[self.model_rows >= 0]] = np.flatnonzero(self.model_rows >= 0)
+        nodes[self.model_nodes[self.model_nodes >= 0]] = np.flatnonzero(self.model_nodes >= 0)
         return nodes
 
     @cached_property
@@ -85,11 +95,11 @@ class ScoredGraph(StoredGraph):
 
     def _split_for_the_model(self) -> np.ndarray:
         """No node that was trained on, or that chose the epoch, is a test node."""
-        had = self.model.split_at(self.model_rows)
+        had = self.model.split_at(self.model_cases)
         if self.facts.split_origin == "random":  # It is not the user's, and means nothing to another graph's model.
             return had
         split = np.array(self.stored.split)
-        used = self.model.had_labels(self.model_rows)
+        used = self.model.had_labels(self.model_cases)
         split[used & (had == TRAIN)] = TRAIN
         split[used & (had == VALID) & (split == TEST)] = VALID
         return split
@@ -101,12 +111,12 @@ class ScoredGraph(StoredGraph):
         Where many known nodes have another label now, the labels are of a later period. Those that came out the same
         are then as new as the others. A few changes are corrections.
         """
-        known = self.labels.present & self.model.had_labels(self.model_rows)
+        known = self.labels.present & self.model.had_labels(self.model_cases)
         arrived = self.labels.present & ~known
         if self.is_own or self.comparable is None:
             return arrived
-        known &= ~np.isnan(self.model.per_node("label_digest", self.model_rows))
-        then = self.model.per_node("label_digest", self.model_rows[known])
+        known &= ~np.isnan(self.model.digests_at(self.model_cases))
+        then = self.model.digests_at(self.model_cases[known])
         now = label_digests(self.comparable.of(np.flatnonzero(known)), len(self.model.description.classes))
         changed = ~np.isclose(then, now, rtol=1e-6, atol=0)
         by_chance = np.count_nonzero(np.random.default_rng(0).permutation(then) != now)
@@ -117,7 +127,7 @@ class ScoredGraph(StoredGraph):
     def offered(self) -> np.ndarray:
         """Marks the nodes whose labels in this graph are inputs."""
         if not (self.use_new_labels and self.model.reads_labels and self.comparable):
-            return np.zeros(self.facts.nodes, bool)
+            return np.zeros(self.facts.rows, bool)
         labels = self.comparable
         count = len(self.model.description.classes)
         return labels.present if labels.multilabel or not count else labels.present & (labels.values < count)
@@ -125,7 +135,7 @@ class ScoredGraph(StoredGraph):
     @cached_property
     def newly_shown(self) -> np.ndarray:
         """Marks the nodes whose labels are inputs now, and were not in training."""
-        was_shown = self.model.had_labels(self.model_rows) & (self.model.split_at(self.model_rows) == TRAIN)
+        was_shown = self.model.had_labels(self.model_cases) & (self.model.split_at(self.model_cases) == TRAIN)
         return self.offered & (self.arrived | ~was_shown)
 
     def shown_labels(self) -> tuple[np.ndarray, np.ndarray]:
@@ -145,7 +155,7 @@ class ScoredGraph(StoredGraph):
         model = self.model
         reached = self.model_rows >= 0
         if reached.all() or not (model.reads_labels or model.reads_eigenvectors):
-            return np.zeros(self.facts.nodes, bool)
+            return np.zeros(self.facts.rows, bool)
         if model.reads_eigenvectors:
             return ~within_reach(self.topology(), reached)
         return ~within_reach(self.topology(), reached | self.offered, _REACH_OF_LABELS)
@@ -166,7 +176,7 @@ class ScoredGraph(StoredGraph):
     def blend_of(self, node: int) -> Blend:
         return self._far_blend if self.out_of_reach[node] else self.model.description.blend
 
-    def blended(self, outputs: Outputs, nodes: slice) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+    def blended(self, outputs: Outputs, nodes: np.ndarray) -> tuple[np.ndarray, dict[str, np.ndarray]]:
         """Returns the model's outputs and its further columns, from its `members`' outputs for these nodes."""
         task = self.model.task
         blend = self.model.description.blend
@@ -179,10 +189,10 @@ class ScoredGraph(StoredGraph):
         return blended, columns
 
     def inside(self, group: str) -> np.ndarray:
-        """Marks the nodes of a split, or those that are "all", "unlabelled" or `NEW`."""
+        """Marks the cases of a split, or those that are "all", "unlabelled" or `NEW`."""
         if group in SPLITS:
-            return self.split == SPLITS.index(group)
-        return {"all": np.ones(self.facts.nodes, bool), "unlabelled": ~self.labels.present, NEW: self.arrived}[group]
+            return self.cases.is_scored & (self.split == SPLITS.index(group))
+        return self.cases.is_scored & {"all": True, "unlabelled": ~self.labels.present, NEW: self.arrived}[group]
 
     def labelled(self, split: str) -> np.ndarray:
         """Returns the nodes of a group that count in a metric."""

@@ -13,15 +13,19 @@ import numpy as np
 import pyarrow as pa
 
 from jat.tasks.labels import Labels
+from jat.tasks.splits import TEST
 from jat_pipeline.artifacts.cases import CASES, Cases
 from jat_pipeline.artifacts.profile import LANDMARKS, PROFILE
 from jat_pipeline.artifacts.schema import edge_table, node_table
+from jat_pipeline.artifacts.snapshots import stacked_indptr, whole_graph_snapshots
 from jat_pipeline.settings.schema import DURATION_KEYS
 from jat_pipeline.storage.records import fingerprint
 
 Json = dict[str, Any]
 Read = Callable[[str], Any]  # Gives a file's content as it was stored, or None if the folder does not list it.
 
+_VIEWS = ("train_", "valid_", "")  # The prefixes of the files of what are now snapshots.
+TOPOLOGY_OF_VIEWS = tuple(f"{view}{name}.npy" for view in _VIEWS[:-1] for name in ("indptr", "indices"))
 _UNRECORDED = "unrecorded"
 _SPLIT_ORIGINS = {"split by time": "time", "random split": "random", "model's split": "model", "no labels": "none"}
 _DATE_ORDERS = {True: "day first", False: "month first"}
@@ -36,6 +40,7 @@ def manifest(old: Json) -> Json:
         facts["split_origin"] = next(origins, "source")
         facts["from_python"] = "(from Python)" in str(old["settings"])
         facts["traits"]["valid_nodes"] = facts["split"]["valid"]
+        facts["snapshots"] = whole_graph_snapshots(facts["nodes"], inductive=TOPOLOGY_OF_VIEWS[0] in old["files"])
         added: Json = {"task": "classification"}
     elif old["stage"] == "model":
         if "model.network" not in old["identity"]:  # Naming an attention is what selects those networks today.
@@ -70,7 +75,11 @@ def training_settings(old: Json) -> Json:
 def file(stage: str, name: str, read: Read) -> Any:
     """Returns the content that a file of this name has today. The old folder need not have such a file."""
     if name == CASES:
-        return Cases(Labels([], read("labels.npy")), read("split.npy"), read("periods.npy")).table()
+        cases = Cases(Labels([], read("labels.npy")), read("split.npy"))
+        periods = read("periods.npy")
+        return (cases if periods is None else cases.in_each_period(periods, scored_in=TEST)).table()
+    if stage == "graph" and name.startswith(("ind", "features")) and read(TOPOLOGY_OF_VIEWS[0]) is not None:
+        return _stacked_views(name, read)
     content = read(name)
     if name == "graph.json":
         return _with_schema(content, content["carried_settings"], read)
@@ -85,6 +94,17 @@ def file(stage: str, name: str, read: Read) -> Any:
             content = content.append_column("labelled", content["split"].is_valid())
         return content.append_column("label_digest", pa.array(np.full(len(content), np.nan)))
     return content
+
+
+def _stacked_views(name: str, read: Read) -> np.ndarray:
+    """Puts the three views' adjacencies or features side by side. Features that were the same in all stand once."""
+    parts = [read(name) if (own := read(view + name)) is None else own for view in _VIEWS]
+    if name.endswith("indptr.npy"):
+        return stacked_indptr(parts)
+    if name == "indices.npy":
+        num_nodes = len(read("indptr.npy")) - 1
+        parts = [part + number * num_nodes for number, part in enumerate(parts)]
+    return np.concatenate(parts)
 
 
 def _with_members(model: Json) -> Json:

@@ -99,7 +99,7 @@ def _report(arguments: Namespace, folder: Folder) -> Summary:
 def _explain(arguments: Namespace, folder: Folder) -> Summary:
     from jat_pipeline.inspection.explain import explain
 
-    content = explain(folder, arguments.node_id, arguments.top, _moved_model(arguments))
+    content = explain(folder, arguments.node_id, arguments.top, _moved_model(arguments), arguments.time)
     return content, summary.explanation_text(content)
 
 

@@ -112,6 +112,7 @@ def _add_options(command: argparse.ArgumentParser, name: str, takes_settings: bo
         add("--model", metavar="DIR", help="for a scored folder: where its model is, if that has moved")
     if name == "explain":
         add("--top", type=int, default=10, help="neighbours to show (default: %(default)s)")
+        add("--time", help="the moment of the node's case, such as 2024-02-01 (default: its latest)")
     add("--json", action="store_true", help="print the summary as JSON")
     add("--quiet", action="store_true", help="show no progress")
     add("--verbose", action="store_true", help="show Ray's own output, and tracebacks")

@@ -21,7 +21,17 @@ if TYPE_CHECKING:
 
 _INDENT = " " * 9
 _MOST_CHANNELS = 8
-_BOOKKEEPING = ("pieces", "traits", "chosen", "ids_fingerprint", "from_python", "lineage", "drift", "inputs")
+_BOOKKEEPING = (
+    "pieces",
+    "traits",
+    "snapshots",
+    "chosen",
+    "ids_fingerprint",
+    "from_python",
+    "lineage",
+    "drift",
+    "inputs",
+)
 _STEPS = {"cuda-graph": "steps replayed as a CUDA graph", "eager": "eager steps"}
 _PLACEMENTS = {"device": "data on the card", "split": "features on the host", "host": "data on the host"}
 
@@ -68,8 +78,8 @@ def graph_lines(facts: GraphSummary, every_column: bool = False) -> list[str]:
         *in_sentences(facts),
         f"{facts.protocol}: " + ", ".join(f"{count:,} {name}" for name, count in facts.split.items()),
     ]
-    if facts.labelled_nodes < facts.nodes:
-        lines.append(f"{facts.nodes - facts.labelled_nodes:,} nodes have no label")
+    if facts.unlabelled:
+        lines.append(f"{facts.unlabelled:,} {'nodes' if facts.cases is None else 'cases'} have no label")
     columns = all_columns(facts)
     if every_column and columns:
         return [*lines, *table([["column", "treatment"], *columns.items()], "ll").split("\n")]
@@ -117,6 +127,14 @@ def _prediction_lines(facts: PredictionFacts) -> list[str]:
         return [*lines, f"{facts.nodes:,} nodes predicted; none has a label to score against"]
     rows = [[split, *map(number, metrics.values())] for split, metrics in scored.items()]
     lines += table([["", *scored["all"]], *rows]).split("\n")
+    if facts.backtest:
+        rows = [
+            [c.time, c.split, number(c.cases), number(c.score), c.interval_in_words] for c in facts.backtest.cutoffs
+        ]
+        lines += [
+            "",
+            *table([["cut-off", "", "cases", facts.backtest.metric, "95% interval"], *rows], "ll").split("\n"),
+        ]
     return lines + (_baseline_lines(facts.baselines) if facts.baselines else [])
 
 
@@ -144,7 +162,7 @@ def explanation_text(node: "Explanation") -> str:
     predicted = (
         "its kind is not predicted" if node.prediction is None else f"predicted {_answer(node.prediction, repr)}"
     )
-    lines = [f"{node.kind or 'node'} {node.id!r}: {predicted} ({known})"]
+    lines = [f"{node.kind or 'node'} {node.id!r}{f' at {node.time}' if node.time else ''}: {predicted} ({known})"]
     if node.likeliest:
         lines.append("likeliest: " + ", ".join(f"{entry.name!r} {entry.probability:.3f}" for entry in node.likeliest))
     if node.threshold is not None:

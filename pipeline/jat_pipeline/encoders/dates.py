@@ -38,7 +38,11 @@ class Age(Encoder):
     @classmethod
     def objection(cls, cells: Cells, seen: np.ndarray) -> str | None:
         seconds = cells.numbers[seen, 0]
-        if cells.moment and cells.moment.cutoff is not None and (seconds >= cells.moment.cutoff).any():
+        if (
+            cells.moment
+            and cells.moment.cutoff is not None
+            and (cells.numbers[:, 0] >= cells.moment.cutoff)[seen].any()
+        ):
             return "training nodes have dates after the cut-off (data.feature_columns would use it up to there)"
         return common_objection("", pa.array(seconds, from_pandas=True).drop_null(), len(seconds))
 
@@ -59,13 +63,15 @@ class Age(Encoder):
 
     def transform(self, cells: Cells) -> tuple[Matrix, str]:
         seconds = _up_to_the_cutoff(cells)
-        now = self._now(cells)
+        now = self._now(cells) if cells.moments is None else cells.moments
+        if cells.moments is not None:
+            seconds = np.where(seconds > now, np.nan, seconds)  # It had not happened yet.
         empty = np.isnan(seconds)
         parts = [squeezed((now - seconds) / DAY, np.array(self.scaling))]
         for name in self.cycles:
             angle = 2 * np.pi * (seconds / _CYCLES[name] % 1)
             parts += [np.nan_to_num(np.sin(angle)), np.nan_to_num(np.cos(angle))]
-        words = ", ".join([f"date: age on {np.datetime64(int(now // DAY), 'D')}", *self.cycles])
+        words = ", ".join([f"date: age on {np.datetime64(int(np.max(now) // DAY), 'D')}", *self.cycles])
         words += f"; {empty.sum():,} empty, filled" if empty.any() else ""
         if self.marks_empty:
             parts.append(empty)

@@ -22,10 +22,10 @@ ENOUGH_ROWS = 20  # With fewer, all values differ and any column separates the c
 
 @dataclass(frozen=True)
 class Moment:
-    """The end of a period."""
+    """The end of a period, or the first moment at which training meets each node."""
 
     seen: np.ndarray  # Marks the nodes that there were by then.
-    cutoff: float | None  # In seconds since 1970, if the split is by dates.
+    cutoff: float | np.ndarray | None  # In seconds since 1970, if the times are dates. It may be one for each node.
 
 
 @dataclass(frozen=True)
@@ -41,6 +41,7 @@ class Cells:
     text_model: str | None = None
     present: float | None = None  # In seconds since 1970, if `data.as_of` gives it.
     moment: Moment | None = None  # It is None for the present.
+    moments: np.ndarray | None = None  # Each cell's own present, where its node is a row of a snapshot.
 
     @cached_property
     def numbers(self) -> np.ndarray:

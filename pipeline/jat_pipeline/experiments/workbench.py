@@ -1,5 +1,6 @@
 """One ingested graph, one C for each structure setting, and a record of each finished run."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Generic, TypeVar
 
@@ -8,7 +9,7 @@ import numpy as np
 from jat.graph.csr import Graph
 from jat_pipeline.artifacts.coefficients import StoredCoefficients
 from jat_pipeline.artifacts.graph import StoredGraph
-from jat_pipeline.artifacts.graph_records import WHOLE
+from jat_pipeline.artifacts.snapshots import Snapshot
 from jat_pipeline.artifacts.survey import Survey, needs_survey
 from jat_pipeline.cluster.runner import Runner
 from jat_pipeline.errors import InputError
@@ -30,7 +31,7 @@ _FORMAT_VERSION = 1
 
 
 class _Zeroed(StoredCoefficients):
-    def aligned(self, graph: Graph, view: str = WHOLE) -> np.ndarray:
+    def aligned(self, graph: Graph, snapshots: Sequence[Snapshot] = ()) -> np.ndarray:
         return np.zeros(len(graph.indices) + graph.num_nodes, np.float32)
 
 

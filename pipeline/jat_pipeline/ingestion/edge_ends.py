@@ -9,7 +9,7 @@ from jat_pipeline.runtime.arrow import TEXT, indices_in
 from jat_pipeline.runtime.spelling import fold, words_of
 from jat_pipeline.tables.cells import all_match, as_text, is_text
 from jat_pipeline.tables.header import END_WORDS, NUMBERED_NAMES
-from jat_pipeline.tables.names import is_named_like_id, is_row_counter, noun_of
+from jat_pipeline.tables.names import has_word, is_named_like_id, is_named_like_serial, is_row_counter, noun_of
 from jat_pipeline.tables.table import Table
 
 # Fractions and dates.
@@ -18,6 +18,7 @@ _NO_IDS = (
 )
 _NEVER_ENDS = {"weight", "time", "timestamp", "date", "year", "type", "edge", "score", "amount", "count", "rating"}
 _NEVER_ENDS |= {"relation", "label", "value", "index"}
+_SHARED = 1.05  # Nodes of one end for each id of the other, as a mean.
 
 
 def attribute_columns(table: Table, ends: tuple[str, str]) -> list[str]:
@@ -29,11 +30,12 @@ def attribute_columns(table: Table, ends: tuple[str, str]) -> list[str]:
             f"Column {clash[0]!r} of {table.path} holds an end of the edges, and cannot describe them too."
         )
     names = [name for name in table.names if name in wanted or not (name in ends or is_row_counter(name))]
-    if data.edge_columns is None or data.valid_from or data.as_of:
+    needs_times = data.valid_from or data.as_of or data.outcome or data.time_column or table.context.stored.time
+    if data.edge_columns is None or needs_times:
         return names
     if ignored := [name for name in names if name not in wanted]:
         table.context.note(f"Edge columns ignored: {listed(ignored)}.")
-    return [name for name in names if name in wanted]
+    return names if data.labels else [name for name in names if name in wanted]  # Labels may have times.
 
 
 def named_columns(table: Table, setting: str) -> list[str]:
@@ -81,7 +83,26 @@ def _named_as_kinds(table: Table) -> list[str]:
         return []
     if len(table.names) == 2 and any(found):
         found = [names or [name for name in table.names if [name] not in found] for names in found]
+    elif named := [*found[0], *found[1]]:
+        shared = _shared_ids(table, named[0])
+        found = [names or shared for names in found] if len(shared) == 1 else found
     return [*found[0], *found[1]] if all(found) else []
+
+
+def _shared_ids(table: Table, end: str) -> list[str]:
+    """The columns that could name the other end: those of ids that several of this end's nodes share.
+
+    An invoice's number belongs to one customer, and a product's code does not.
+    """
+    found = []
+    for name in table.names:
+        cells = table.sample[name]
+        looks_like_ids = is_named_like_id(name) or is_named_like_serial(name) or has_word(name, "code|sku")
+        if name != end and looks_like_ids and _may_be_end(name, set(words_of(name)), cells):
+            pairs = pa.table({"own": cells, "end": table.sample[end]}).group_by(["own", "end"]).aggregate([])
+            if len(pairs) > _SHARED * len(pc.unique(cells)):
+                found.append(name)
+    return found
 
 
 def _guess_ends(table: Table, nodes: Table | None, chosen: list[str]) -> list[str]:

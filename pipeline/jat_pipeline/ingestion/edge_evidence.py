@@ -1,6 +1,8 @@
 """What an edge table says about the labels: whether a column copies them, and whether direction helps."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 
@@ -18,6 +20,12 @@ _EDGES_AT_ONCE = 2**22
 _MOST_EDGES = 2**21
 _LEAST_GAIN = 0.02
 _FEWEST_NODES = 50  # With edges at one end. Among fewer, one of the many aggregates could match by chance.
+
+
+class Evidence(Protocol):
+    def copying_columns(self, transform: EdgeTransform, arrays: EdgeArrays) -> list[str]: ...
+
+    def direction_helps(self, transform: EdgeTransform, make_arrays: Callable[[], EdgeArrays]) -> bool: ...
 
 
 @dataclass(frozen=True)
@@ -64,11 +72,14 @@ class EdgeEvidence:
                     break
         return found
 
-    def direction_helps(self, transform: EdgeTransform, arrays: EdgeArrays) -> bool:
+    def direction_helps(self, transform: EdgeTransform, make_arrays: Callable[[], EdgeArrays]) -> bool:
         """Whether a linear model clearly gains by summarising a node's edges in and out apart."""
+        if not len(self.valid):
+            return False
         judge = LinearJudge(self.labels, self._affordable(self.train), self._affordable(self.valid))
         if not judge.can_judge:
             return False
+        arrays = make_arrays()
         sides = [self._edges_of(nodes, arrays, last) for nodes, last in ((judge.train, TRAIN), (judge.valid, VALID))]
         groups = []
         for directed in (False, True):

@@ -44,6 +44,7 @@ class EdgeTable:
         self.directed: bool | None = None  # As the format says.
         self.is_adjacency = False
         self.time_column: str | None = None  # The one that dates each edge, if a setting needed it.
+        self.is_log = False  # Its edges are events, and the engine's table has their `time`.
         self.name = ""
 
     def join(self, sources: np.ndarray, targets: np.ndarray, kinds: Mapping[str, slice]) -> None:

@@ -28,7 +28,7 @@ def drop_later_edges(source: Source, context: Context) -> None:
     if context.data.as_of is None:
         return
     for table in source.edges:
-        if dated := _cast_times(table, source):
+        if dated := cast_times(table, source):
             name, kind, cell = dated
             present = read_present(table.samples[name], kind, is_required=True)
             later = table.count(f"{cell} > {present}")
@@ -46,13 +46,13 @@ def node_periods(source: Source, context: Context, inductive: bool) -> np.ndarra
     data = context.data
     if data.valid_from is None:
         return None
-    periods = source.stacked(lambda nodes: nodes.periods)
+    periods = source.stacked(lambda nodes: nodes.times.periods() if nodes.times else None)
     periods = np.full(len(source.ids), -1, np.int8) if periods is None else periods
     undated = periods < 0
     if not (inductive or undated.any()):
         return periods
     for table in source.edges:
-        if dated := _cast_times(table, source):
+        if dated := cast_times(table, source):
             name, kind, cell = dated
             valid_from, test_from = cutoffs_of(table.samples[name], kind)
             period = f"({cell} >= {valid_from})::TINYINT + ({cell} >= {test_from})::TINYINT"
@@ -98,7 +98,13 @@ def _first_edge_periods(tables: Sequence[EdgeTable], num_nodes: int) -> np.ndarr
     return first
 
 
-def _cast_times(table: EdgeTable, source: Source) -> tuple[str, ColumnType, str] | None:
+def has_timed_edges(source: Source) -> bool:
+    for table in source.edges:
+        table.time_column = table.time_column or _time_column(table, source)
+    return any(table.time_column for table in source.edges)
+
+
+def cast_times(table: EdgeTable, source: Source) -> tuple[str, ColumnType, str] | None:
     """Return the name, the type and the SQL of the column that dates the edges. Every cell of it must be read."""
     table.time_column = name = table.time_column or _time_column(table, source)
     if name is None:
@@ -116,7 +122,7 @@ def _time_column(table: EdgeTable, source: Source) -> str | None:
     path = table.rows.table.path
     if context.data.edge_time_column is not None:
         return next(iter(named_columns(table.rows.table, "edge_time_column")), None)
-    as_the_nodes = source.claimed.get("time_column") or context.data.time_column or context.stored.time or ""
+    as_the_nodes = context.stored.time or source.claimed.get("time_column") or context.data.time_column or ""
     if same := [name for name in table.samples if fold(name) == fold(as_the_nodes) and table.rows.table.has_header]:
         return same[0]
     likelihoods = {name: _likelihood(table, name) for name in table.samples}
@@ -124,7 +130,7 @@ def _time_column(table: EdgeTable, source: Source) -> str | None:
     found = [name for name, likelihood in likelihoods.items() if likelihood == best != _UNLIKELY]
     if len(found) > 1 or best == _POSSIBLE:
         raise InputError(f"{path}: {listed(found)} may hold the edges' times, which training must obey. {_FIX}")
-    if table.samples and not found:
+    if table.samples and not found and context.data.time_column:
         context.note(
             f"No column of {path.name} looks like a time, so an edge gets the later of its two nodes' times. "
             "data.edge_time_column names one."

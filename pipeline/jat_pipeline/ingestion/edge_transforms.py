@@ -12,7 +12,7 @@ from jat_pipeline.errors import InputError, listed, nearest
 from jat_pipeline.ingestion.direction import Listing
 from jat_pipeline.ingestion.edge_columns import MOST_VALUES, ReadColumn, clean_value, fit_column, read_column
 from jat_pipeline.ingestion.edge_ends import named_columns
-from jat_pipeline.ingestion.edge_evidence import EdgeEvidence
+from jat_pipeline.ingestion.edge_evidence import Evidence
 from jat_pipeline.ingestion.edge_table import EdgeTable
 from jat_pipeline.ingestion.screening import COPIES_LABELS
 from jat_pipeline.ingestion.source import Source
@@ -20,6 +20,7 @@ from jat_pipeline.runtime.spelling import fold
 from jat_pipeline.tables.inference import declared_type
 
 _NO_ROOM = f"an edge has room for {MOST_VALUES} values (data.edge_columns chooses them)"
+_DATES_EVENTS = "the time of each event"
 _USABLE_TYPES = ("number", "boolean", "time", "category", "vector")
 
 
@@ -35,15 +36,15 @@ class PreparedTable:
 @dataclass(frozen=True)
 class EdgeFitter:
     source: Source
-    evidence: EdgeEvidence
-    pairs: int  # In the graph that training sees.
+    evidence: Evidence
+    pairs: int | None  # In the graph that training sees, if they have been counted.
     inductive: bool
 
     def fit(self, table: EdgeTable) -> PreparedTable:
         columns, treatments = self._fit_columns(table)
         listing = _listing(table, columns)
         is_alone = len(self.source.edges) == 1
-        pairs = self.pairs if is_alone else listing.pairs()
+        pairs = self.pairs if is_alone and self.pairs is not None else listing.pairs()
         fitted = [column.fitted for column in columns]
         transform = EdgeTransform(
             name=table.title, kinds=table.kinds, ends=table.ends, directed=True, parallel=False, columns=fitted
@@ -52,7 +53,7 @@ class EdgeFitter:
         transform = transform.model_copy(update={"parallel": listing.repeats_an_edge(transform.directed, pairs)})
 
         def arrays() -> EdgeArrays | None:
-            is_plain = is_alone and not (transform.directed or transform.parallel or transform.columns)
+            is_plain = is_alone and not (table.is_log or transform.directed or transform.parallel or transform.columns)
             return None if is_plain else listing.arrays(transform.directed, self.inductive)
 
         stored = arrays()
@@ -83,9 +84,7 @@ class EdgeFitter:
             return undirected, "undirected, as there are no edges"
         if listing.has_ends_in_order(self.source.ids):
             # An export may have sorted each pair, or ids may rise with time, as they do in citations.
-            if len(self.evidence.valid) and self.evidence.direction_helps(
-                directed, listing.arrays(True, self.inductive)
-            ):
+            if self.evidence.direction_helps(directed, lambda: listing.arrays(True, self.inductive)):
                 kept = directed.model_copy(update={"ends_in_order": True})
                 return kept, "directed, as that helps on validation data, though the ends are always in order"
             return undirected, "undirected, as the ends are always in order"
@@ -126,6 +125,8 @@ class EdgeFitter:
             return "by the settings"
         if fold(name) in taken and table.rows.table.has_header and not insisted:
             return "named as the label or the split"
+        if table.is_log and name == table.time_column:
+            return _DATES_EVENTS
         is_time = name in (table.time_column, *named_columns(table.rows.table, "edge_time_column"))
         try:
             kind = table.type_of(name, "time" if is_time else None)
@@ -134,6 +135,8 @@ class EdgeFitter:
                 raise
             table.context.note(f"The edge column {name!r} was NOT used. {error}")
             return "it cannot be read as it is"
+        if table.is_log and kind.type == "time":
+            return _unless_insisted(name, "an event's second time may lie after a case's moment", insisted)
         if kind.type in _USABLE_TYPES:
             return kind
         return _unless_insisted(name, "edges take numbers, times, categories and vectors", insisted)
@@ -191,7 +194,9 @@ def _has_lost_its_direction(listing: Listing, transform: EdgeTransform, ids: pa.
 
 
 def _listing(table: EdgeTable, columns: list[ReadColumn]) -> Listing:
-    return Listing(table, [value for column in columns for value in column.values])
+    """A log's last value is the time."""
+    values = [value for column in columns for value in column.values]
+    return Listing(table, [*values, "time"] if table.is_log else values)
 
 
 def _as_of_by_column(columns: list[ReadColumn]) -> dict[str, float]:
@@ -203,5 +208,7 @@ def _title(name: str, kinds: tuple[str, str]) -> str:
 
 
 def _facts(transform: EdgeTransform, table: EdgeTable, direction: str, columns: dict[str, str]) -> EdgeTableFacts:
+    if table.is_log and table.time_column:
+        columns = columns | {table.time_column: _DATES_EVENTS}
     shared = transform.model_dump(include={"name", "directed", "parallel"})
     return EdgeTableFacts(**shared, rows=table.count(), direction=direction, columns=columns)

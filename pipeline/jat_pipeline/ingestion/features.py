@@ -1,14 +1,15 @@
-"""The whole feature matrix: [the source's matrix | its columns | spectral features]."""
+"""The whole feature matrix: [the source's matrix | its columns | spectral features or histories]."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
 
 import numpy as np
 from scipy import sparse
 
+from jat_pipeline.artifacts.cases import Cases
 from jat_pipeline.artifacts.graph_records import ColumnTransform, Transforms
 from jat_pipeline.encoders import restored
-from jat_pipeline.encoders.encoder import Moment
+from jat_pipeline.encoders.encoder import Cells, Encoder, Moment
 from jat_pipeline.encoders.profiles import Profiles, of_matrix
 from jat_pipeline.errors import InputError, nearest
 from jat_pipeline.ingestion.screening import Screened
@@ -34,19 +35,17 @@ class Features:
     transforms: Transforms
     treatments: dict[str, str]  # By column, in words.
     wide: set[int] = field(default_factory=set)  # Indices into `parts`; see `Encoder.IS_WIDE`.
-    earlier: dict[str, dict[int, Matrix]] = field(default_factory=dict)  # By view: the parts that differed then.
+    # The parts that change with time, and so have a row for each row of the graph. The others have one for each node.
+    changing: set[int] = field(default_factory=set)
     profiles: Profiles = field(default_factory=dict)
     copies: list[str] = field(default_factory=list)  # The columns that were left out as copies of the label.
 
-    def add(self, part: Matrix, is_wide: bool = False, earlier: dict[str, Matrix] | None = None) -> None:
-        for view, matrix in (earlier or {}).items():
-            self.earlier.setdefault(view, {})[len(self.parts)] = matrix
+    def add(self, part: Matrix, is_wide: bool = False, changes: bool = False) -> None:
+        if changes:
+            self.changing.add(len(self.parts))
         if is_wide and part.shape[1]:
             self.wide.add(len(self.parts))
         self.parts.append(part)
-
-    def in_view(self, view: str) -> "Features":
-        return replace(self, parts=[self.earlier.get(view, {}).get(n, part) for n, part in enumerate(self.parts)])
 
     def wide_columns(self) -> list[tuple[int, int]]:
         starts = np.cumsum([0, *(part.shape[1] for part in self.parts)]).tolist()
@@ -62,22 +61,27 @@ class Features:
     def kind(self) -> str:
         if self.transforms.matrix_width:
             return "sparse" if is_sparse(self.parts[:1]) else "dense"
-        if self.wide or self.transforms.kinds:
+        if self.wide or self.transforms.kinds or self.transforms.histories:
             return "words" if self.wide else "columns"
         if not self.transforms.columns:
             return "none"
         are_marks = all(restored(transform).MARKS_PRESENCE for transform in self.transforms.columns)
         return "sparse" if are_marks and self.is_sparse() else "columns"
 
-    def dense_blocks(self, count: int) -> Iterator[np.ndarray]:
+    def _rows(self, cases: Cases, rows: slice) -> Iterator[Matrix]:
+        for number, part in enumerate(self.parts):
+            yield part[rows] if number in self.changing or cases.nodes is None else part[cases.nodes[rows]]
+
+    def dense_blocks(self, cases: Cases) -> Iterator[np.ndarray]:
         step = max(1, _CELLS_A_BLOCK // max(self.width, 1))
-        for start in range(0, count, step):
-            yield np.hstack([as_dense(part[start : start + step]) for part in self.parts], dtype=np.float32)
+        for start in range(0, len(cases.split), step):
+            yield np.hstack(list(map(as_dense, self._rows(cases, slice(start, start + step)))), dtype=np.float32)
             for part in self.parts:
                 let_go(part)
 
-    def as_sparse(self) -> sparse.csr_array:
-        parts = [part.astype(np.float32) if part.dtype == np.float16 else part for part in self.parts]
+    def as_sparse(self, cases: Cases) -> sparse.csr_array:
+        parts = self.parts if cases.nodes is None else self._rows(cases, slice(None))
+        parts = [part.astype(np.float32) if part.dtype == np.float16 else part for part in parts]
         matrix = sparse.hstack([sparse.csr_array(part) for part in parts], format="csr", dtype=np.float32)
         matrix.sum_duplicates()
         matrix.eliminate_zeros()
@@ -86,8 +90,10 @@ class Features:
 
 def is_sparse(parts: list[Matrix]) -> bool:
     width = sum(part.shape[1] for part in parts)
-    spaced = np.arange(0, parts[0].shape[0], max(1, parts[0].shape[0] // 5000)) if parts else np.empty(0, int)
-    samples = [rows_of(part, spaced) if isinstance(part, np.ndarray) else part for part in parts]
+    samples = [
+        rows_of(part, np.arange(0, len(part), max(1, len(part) // 5000))) if isinstance(part, np.ndarray) else part
+        for part in parts
+    ]
     filled = sum((np.count_nonzero(s) if isinstance(s, np.ndarray) else s.nnz) / s.shape[0] for s in samples)
     return width >= _SPARSE_FROM_WIDTH and filled < _SPARSE_BELOW * width
 
@@ -102,9 +108,9 @@ def fit_transforms(nodes: NodeSet, screened: Screened, moment: Moment | None) ->
 
 
 def apply_transforms(
-    nodes: NodeSet, transforms: Transforms, screened: Screened, moments: dict[str, Moment]
+    nodes: NodeSet, transforms: Transforms, screened: Screened, by_row: Callable[[Encoder, Cells], Matrix]
 ) -> Features:
-    """Encode one kind's matrix and columns. `moments` are the ends of the earlier views, if training is inductive."""
+    """Encode one kind's matrix and columns. `by_row` encodes a column as it stood for each row of the graph."""
     matrix = nodes.matrix
     width = transforms.matrix_width
     treatments = nodes.roles | {column.name: "left out: not used in training" for column in nodes.columns}
@@ -132,9 +138,8 @@ def apply_transforms(
         cells = screened.cells.pop(column.name, None) or typed(column, type_of(column))
         part, treatments[column.name] = encoder.transform(cells)
         features.profiles |= encoder.profiles(f"column {encoder.column!r}", cells, part)
-        views = moments if encoder.DEPENDS_ON_MOMENT else {}
-        earlier = {view: encoder.transform(replace(cells, moment=moment))[0] for view, moment in views.items()}
-        features.add(part, encoder.IS_WIDE, earlier)
+        changes = encoder.DEPENDS_ON_MOMENT
+        features.add(by_row(encoder, cells) if changes else part, encoder.IS_WIDE, changes)
     treatments |= {name: f"left out: {reason}" for name, reason in screened.left_out.items()}
     features.copies = screened.copies
     check_limit("feature columns", features.width, "The source", "Leave some columns out.")

@@ -144,7 +144,7 @@ def _read_kinds(
         )
         for kind, own in ends.items()
     }
-    labelled = [kind for kind, each in nodes.items() if each.labels]
+    labelled = [kind for kind, each in nodes.items() if each.labels or each.cases]
     return Source(nodes, [], labelled[0] if len(labelled) == 1 and owner in (None, labelled[0]) else None)
 
 

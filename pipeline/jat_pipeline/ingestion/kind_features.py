@@ -1,5 +1,7 @@
 """The features of all nodes. With several kinds they are [each kind's own columns | the kind | links]."""
 
+from functools import partial
+
 import numpy as np
 import pyarrow as pa
 from scipy import sparse
@@ -7,25 +9,21 @@ from scipy import sparse
 from jat.graph.csr import Graph
 from jat.graph.indicators import indicators
 from jat.training.scaling import column_scaling
-from jat_pipeline.artifacts.graph import GraphContent
-from jat_pipeline.artifacts.graph_records import INDUCTIVE_VIEWS, WHOLE, Transforms
+from jat_pipeline.artifacts.graph_records import Transforms
 from jat_pipeline.artifacts.kinds import kind_numbers
-from jat_pipeline.encoders.encoder import Moment
 from jat_pipeline.errors import InputError, listed
 from jat_pipeline.ingestion.features import Features, apply_transforms, fit_transforms, is_sparse
+from jat_pipeline.ingestion.layout import Layout
 from jat_pipeline.ingestion.screening import Screened, screen
 from jat_pipeline.ingestion.source import Source
 from jat_pipeline.runtime.arrow import TEXT, indices_in
 from jat_pipeline.runtime.matrices import Matrix, as_dense
 from jat_pipeline.tables.context import Context
-from jat_pipeline.tables.times import read_moment
 
 _MOST_LINKS = 20_000
 
 
-def node_features(
-    source: Source, graph: GraphContent, distinct_train: np.ndarray, stored: Transforms | None, context: Context
-) -> Features:
+def node_features(source: Source, layout: Layout, stored: Transforms | None, context: Context) -> Features:
     """Encode every kind's columns by a model's `stored` transforms, or by new ones that are fitted here."""
     if stored and list(stored.kinds or [""]) != list(source.nodes):
         raise InputError(
@@ -35,54 +33,45 @@ def node_features(
     by_kind = {}
     for kind, rows in source.rows.items():
         nodes = source.nodes[kind]
-        moments = _moments(graph, rows, context)
         if stored:
             screened = Screened()
             transforms = stored.kinds[kind] if stored.kinds else stored
         else:
-            train = distinct_train[(distinct_train >= rows.start) & (distinct_train < rows.stop)] - rows.start
-            screened = screen(nodes, graph.cases.labels.of(rows), train, moments.get("train"))
-            transforms = fit_transforms(nodes, screened, moments.get("train"))
+            labels, train = layout.training_labels()
+            train = train[(train >= rows.start) & (train < rows.stop)] - rows.start
+            moment = layout.training_moment(rows)
+            screened = screen(nodes, labels.of(rows), train, moment)
+            transforms = fit_transforms(nodes, screened, moment)
             if kind and nodes.matrix is not None and transforms.matrix_width and not is_sparse([nodes.matrix]):
                 blocks = iter([as_dense(nodes.matrix).astype(np.float32)])
-                scaling = column_scaling(blocks, graph.cases.seen[rows], transforms.matrix_width)
+                seen = moment.seen if moment else np.ones(len(nodes.ids), bool)
+                scaling = column_scaling(blocks, seen, transforms.matrix_width)
                 transforms = transforms.model_copy(update={"matrix_scaling": scaling.tolist()})
-        by_kind[kind] = apply_transforms(nodes, transforms, screened, moments)
+        by_kind[kind] = apply_transforms(nodes, transforms, screened, partial(layout.encoded_by_row, rows))
     has_text = any(kind.type == "text" for nodes in source.nodes.values() for kind in nodes.context.types.values())
     if context.data.text_model and not has_text:
         context.note("data.text_model had no effect: no column is read as text. data.text_columns names some.")
     if "" in by_kind:
         return by_kind[""]
     own = {kind: features.transforms for kind, features in by_kind.items()}
-    transforms = stored or Transforms(matrix_width=0, columns=[], kinds=own, links=_commonest_bare(source, graph, own))
-    return _side_by_side(by_kind, transforms, source, graph)
+    transforms = stored or Transforms(matrix_width=0, columns=[], kinds=own, links=_commonest_bare(source, layout, own))
+    return _side_by_side(by_kind, transforms, source, layout)
 
 
-def _moments(graph: GraphContent, rows: slice, context: Context) -> dict[str, Moment]:
-    """The end of each earlier view, for the nodes in these rows."""
-    if (periods := graph.cases.periods) is None:
-        return {}
-    cutoffs = context.data.valid_from, context.data.test_from
-    return {
-        view: Moment(periods[rows] <= period, read_moment(cutoff, context) if cutoff else None)
-        for period, (view, cutoff) in enumerate(zip(INDUCTIVE_VIEWS, cutoffs, strict=True))
-    }
-
-
-def _commonest_bare(source: Source, graph: GraphContent, transforms: dict[str, Transforms]) -> list[str]:
+def _commonest_bare(source: Source, layout: Layout, transforms: dict[str, Transforms]) -> list[str]:
     """The keys of the best-linked nodes among those of the kinds that have neither labels nor columns."""
+    if not layout.whole_graphs:
+        return []
     is_bare = np.zeros(len(source.ids), bool)
     for kind, rows in source.rows.items():
-        is_trained_on = ((graph.cases.train >= rows.start) & (graph.cases.train < rows.stop)).any()
+        is_trained_on = ((layout.cases.train >= rows.start) & (layout.cases.train < rows.stop)).any()
         is_bare[rows] = not (is_trained_on or transforms[kind].matrix_width or transforms[kind].columns)
-    degrees = graph.training_topology.degrees()
+    degrees = layout.whole_graphs[0].degrees()
     shared = np.flatnonzero(is_bare & (degrees > 1))
     return source.keys.take(np.sort(shared[np.argsort(-degrees[shared], kind="stable")[:_MOST_LINKS]])).to_pylist()
 
 
-def _side_by_side(
-    by_kind: dict[str, Features], transforms: Transforms, source: Source, graph: GraphContent
-) -> Features:
+def _side_by_side(by_kind: dict[str, Features], transforms: Transforms, source: Source, layout: Layout) -> Features:
     features = Features([], transforms, {})
     count = len(source.ids)
     for kind, rows in source.rows.items():
@@ -94,10 +83,8 @@ def _side_by_side(
             own.parts[0] = _unit_rows(sparse.csr_array(own.parts[0].astype(np.float32)))
             own.wide.add(0)
         for number, part in enumerate(own.parts):
-            earlier = {
-                view: _padded(parts[number], rows, count) for view, parts in own.earlier.items() if number in parts
-            }
-            features.add(_padded(part, rows, count), number in own.wide, earlier)
+            changes = number in own.changing
+            features.add(part if changes else _padded(part, rows, count), number in own.wide, changes)
         features.treatments |= {f"{kind}.{name}": words for name, words in own.treatments.items()}
         features.profiles |= {f"{kind}'s {title.removeprefix('the ')}": each for title, each in own.profiles.items()}
         features.copies += [f"{kind}.{name}" for name in own.copies]
@@ -105,8 +92,8 @@ def _side_by_side(
     features.add(indicators(np.arange(count), numbers, (count, len(by_kind))))
     if transforms.links:
         linked = indices_in(pa.array(transforms.links, TEXT), source.keys)
-        links = {view: _links(topology, linked, numbers) for view, topology in graph.views.items()}
-        features.add(links.pop(WHOLE), True, links)
+        links = [_links(graph, linked, numbers) for graph in layout.whole_graphs]
+        features.add(sparse.vstack(links, format="csr"), is_wide=True, changes=True)
         names = sorted({key.partition(":")[0] for key in transforms.links})
         features.treatments["(links)"] = f"which of {len(linked):,} nodes of the kind {listed(names)} a node links to"
     return features

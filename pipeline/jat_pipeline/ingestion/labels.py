@@ -163,7 +163,7 @@ def _in_one_spelling(text: pa.Array, context: Context) -> pa.Array:
 
 def _typed_names(found: pa.Array, values: pa.Array, typed: bool) -> list[ClassName]:
     if pa.types.is_boolean(values.type):
-        return [name == "true" for name in found.to_pylist()]
+        return [name.lower() == "true" for name in found.to_pylist()]
     integers = None if typed and is_text(values) else as_integers(found)
     return (found if integers is None else integers).to_pylist()
 

@@ -12,16 +12,16 @@ from jat.tasks.splits import SPLITS
 from jat_pipeline.artifacts.schema import ColumnType
 from jat_pipeline.errors import InputError, listed
 from jat_pipeline.importers.arrays import checked_features
-from jat_pipeline.ingestion import given_splits, labels
+from jat_pipeline.ingestion import given_splits, label_times, labels
 from jat_pipeline.ingestion.inputs import Input
 from jat_pipeline.ingestion.keyed import JsonTable, Keyed, array_in, join_table, open_keyed
 from jat_pipeline.ingestion.node_list import NodeList
-from jat_pipeline.ingestion.source import NodeSet
-from jat_pipeline.ingestion.typed_columns import periods_of
+from jat_pipeline.ingestion.source import CaseTable, NodeSet
+from jat_pipeline.ingestion.typed_columns import Times
 from jat_pipeline.runtime.matrices import Matrix, as_dense
 from jat_pipeline.runtime.spelling import fold
 from jat_pipeline.tables.casting import cast_numbers
-from jat_pipeline.tables.cells import as_integers, is_text
+from jat_pipeline.tables.cells import as_integers, flags, is_text
 from jat_pipeline.tables.context import Context
 from jat_pipeline.tables.header import LABEL_NAMES
 from jat_pipeline.tables.inference import declared_type
@@ -48,6 +48,18 @@ def _holds_captions(column: Column) -> bool:
     """Whether nearly every node has a name of its own here. Graph editors call a node's caption its label."""
     filled = column.values.drop_null()
     return is_text(filled) and len(filled.unique()) > max(2, 0.9 * len(filled))
+
+
+def _one_case_a_node(nodes: NodeSet, own: Keyed, times: list[Column]) -> CaseTable:
+    """Its nodes are those whose rows have a label or a time."""
+    rows = np.flatnonzero(own.nodes >= 0)
+    matters = np.any([flags(column.values.is_valid())[rows] for column in times], axis=0)
+    if nodes.labels:
+        matters |= nodes.labels.present[own.nodes[rows]]
+    found, firsts = np.unique(own.nodes[rows[matters]], return_index=True)
+    split = None if nodes.split is None else nodes.split[found]
+    cells = [column.take(rows[matters][firsts]) for column in times]
+    return CaseTable(found, cells, nodes.labels and nodes.labels.of(found), split, repeats=False)
 
 
 @dataclass
@@ -83,12 +95,50 @@ class NodeFiles:
         """`has_own_order` says that an array's rows may follow the order of the nodes."""
         for keyed in self._tables():
             self._roles[keyed.table.path, keyed.id_column] = "id"
-        self._fill_split(nodes)
-        if labelled:
-            self._fill_labels(nodes, has_own_order)
+        times = self._claim_label_times()
+        own = self.label_table
+        if own and any(label_times.has_repeats(own, column) for column in times):
+            self._fill_cases(nodes, own, times)
+        else:
+            if found := self._claim("time_column", "time", lambda keyed, column: False):
+                nodes.times = Times.read(found[0].by_node(found[1].name, len(nodes.ids)))
+            self._fill_split(nodes)
+            if labelled:
+                self._fill_labels(nodes, has_own_order)
+            if own and times and not nodes.times:
+                nodes.cases = _one_case_a_node(nodes, own, times)
         self._fill_features(nodes, has_own_order)
         nodes.roles = {name: role for (_, name), role in self._roles.items()}
         nodes.claimed |= self._claimed
+
+    def _claim_label_times(self) -> list[Column]:
+        """The columns of the table of labels that could hold each label's moment."""
+        if (own := self.label_table) is None:
+            return []
+        data = self.context.data
+        named = {setting: own.table.lookup(name) for setting in CLAIMS if (name := getattr(data, setting))}
+        times = label_times.time_columns(own, set(named.values()))
+        if (name := named.get("time_column")) and not data.label_time_column:
+            if not label_times.has_repeats(own, own.table.columns[name]):
+                return []
+            times = [own.table.columns[name]]
+            self._claimed["time_column"] = name
+        self._roles |= {(own.table.path, column.name): "label's time" for column in times}
+        return times
+
+    def _fill_cases(self, nodes: NodeSet, own: Keyed, times: list[Column]) -> None:
+        """Reads the labels and the split for each node at each of its moments, as if those cases were the nodes."""
+        of_rows, firsts = label_times.cases_of_rows(own, label_times.read_moments(times).values)
+        cases = NodeSet(nodes.ids.take(own.nodes[firsts]), self.context)
+        by_case = Keyed(own.table, own.id_column, of_rows)
+        alone = NodeFiles(self.context, label_table=by_case, _roles=self._roles, _claimed=self._claimed)
+        alone._fill_split(cases)
+        alone._fill_labels(cases, has_own_order=False)
+        nodes.cases = CaseTable(own.nodes[firsts], [times[0].take(firsts)], cases.labels, cases.split, repeats=True)
+        roles = {fold(self._claimed.get(f"{role}_column", "")): role for role in ("label", "split")}
+        for keyed, column in self._free():  # The same column in another file must not become a feature.
+            if fold(column.name) in roles:
+                self._roles[keyed.table.path, column.name] = roles[fold(column.name)]
 
     def _tables(self) -> list[Keyed]:
         return list(filter(None, (self.label_table, self.node_table, self.attributes, self.feature_table)))
@@ -134,8 +184,6 @@ class NodeFiles:
     def _fill_split(self, nodes: NodeSet) -> None:
         data = self.context.data
         count = len(nodes.ids)
-        if found := self._claim("time_column", "time", lambda keyed, column: False):
-            nodes.periods = periods_of(found[0].by_node(found[1].name, count))
 
         def is_split(keyed: Keyed, column: Column) -> bool:
             is_label = data.label_column is not None and keyed.table.lookup(data.label_column) == column.name

@@ -1,33 +1,35 @@
 """From a source as it was read to a graph as it will be stored: its cases, adjacency, features and edge values."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
+from scipy import sparse
 
 from jat.graph import spectral
 from jat.tasks.labels import Quantities
-from jat.tasks.splits import SPLITS, TRAIN
+from jat.tasks.splits import SPLITS
 from jat.tasks.task import LabelScale
 from jat.training.scaling import column_scaling, sparse_scaling
-from jat_pipeline.artifacts.cases import Cases
 from jat_pipeline.artifacts.graph import GraphContent
-from jat_pipeline.artifacts.graph_records import INDUCTIVE_VIEWS, WHOLE, GraphDescription, GraphSummary, Spectrum
+from jat_pipeline.artifacts.graph_records import GraphDescription, GraphSummary, Spectrum
 from jat_pipeline.artifacts.model import StoredModel
 from jat_pipeline.artifacts.profile import Profile
-from jat_pipeline.encoders import profiles
+from jat_pipeline.artifacts.snapshots import side_by_side
 from jat_pipeline.errors import InputError, listed
 from jat_pipeline.ingestion import edge_times
-from jat_pipeline.ingestion.adjacency import adjacency
-from jat_pipeline.ingestion.edge_evidence import EdgeEvidence
-from jat_pipeline.ingestion.edge_transforms import EdgeFitter, PreparedTable, apply_transforms
 from jat_pipeline.ingestion.kind_features import node_features
+from jat_pipeline.ingestion.layout import Layout
+from jat_pipeline.ingestion.period_layout import PeriodLayout
 from jat_pipeline.ingestion.positive_class import Positive, positive_class
 from jat_pipeline.ingestion.quantities import task_reason
 from jat_pipeline.ingestion.screening import check_named_columns
 from jat_pipeline.ingestion.source import Source
 from jat_pipeline.ingestion.spectral import extend_spectrum, fit_spectrum, spectral_width
-from jat_pipeline.ingestion.splitting import split_nodes
+from jat_pipeline.ingestion.timed.cases import case_source
+from jat_pipeline.ingestion.timed.layout import TimedLayout
 from jat_pipeline.settings.presets import GraphTraits
+from jat_pipeline.settings.schema import Data
 from jat_pipeline.storage.records import Checksum
 from jat_pipeline.tables.context import Context
 
@@ -48,69 +50,59 @@ _CARRIED = (
 )
 
 
+def is_inductive(data: Data, wanted: bool | None) -> bool:
+    """Cut-offs hide the future, unless the user says otherwise."""
+    return data.valid_from is not None if wanted is None else wanted
+
+
 class PreparedGraph:
     """With a `model`, its stored transforms are applied and none are fitted. Only `save` writes anything."""
 
-    def __init__(self, source: Source, context: Context, inductive: bool, model: StoredModel | None) -> None:
+    def __init__(self, source: Source, context: Context, inductive: bool | None, model: StoredModel | None) -> None:
+        """`inductive` is the user's `train.inductive`."""
         self.source = source
         self.context = context
         self.model = model
         data = context.data
-        labels = source.labels
         if not len(source.ids):
             raise InputError("The source has no nodes. Check that it is the right file.")
-        if labels.multilabel and data.task == "regression":
+        if source.labels.multilabel and data.task == "regression":
             raise InputError("data.task is regression, and these nodes have several labels. Remove the setting.")
         if model is None:
             check_named_columns(source, data)
 
         edge_times.drop_later_edges(source, context)
-        periods = edge_times.node_periods(source, context, inductive)
-        self.split = split_nodes(source, periods, context, model)
-        if inductive:
-            periods = np.maximum(self.split.of_nodes, TRAIN) if periods is None else periods
-            edge_times.delay_until_both_ends(source.edges, periods)
-        self.cases = Cases(labels, self.split.of_nodes, periods if inductive else None)
-
-        views = {WHOLE: adjacency(context.engine, source.edges, len(source.ids))}
-        for period, view in enumerate(INDUCTIVE_VIEWS if inductive else ()):
-            views[view] = adjacency(context.engine, source.edges, len(source.ids), period)
-        self.content = GraphContent(source.ids, views, self.cases, kinds=source.kinds)
-        self.edge_tables = self._edge_tables(inductive)
-        self.content.edges = [table.arrays for table in self.edge_tables if table.arrays]
+        self._made_by = case_source(source, context, inductive, model)
+        self.layout: Layout
+        if self._made_by:
+            self.layout = TimedLayout(self._made_by)
+        else:
+            self.layout = PeriodLayout(source, context, is_inductive(data, inductive) and model is None, model)
+        layout = self.layout
+        self.cases = layout.cases
+        topology = side_by_side(layout.whole_graphs) if layout.whole_graphs else None
+        self.content = GraphContent(source.ids, self.cases, topology, kinds=source.kinds, edges=layout.edge_arrays)
         self.self_loops = sum(table.count("source = target") for table in source.edges)
         self.edge_rows = sum(table.count() for table in source.edges)
         for table in source.edges:  # The features need the memory more.
             table.drop()
 
-        transforms = model.description.transforms if model else None
-        self.features = node_features(source, self.content, self.split.distinct_train, transforms, context)
+        self.features = node_features(source, layout, model.description.transforms if model else None, context)
+        layout.add_histories(self.features)
         self.spectrum: Spectrum | None = None
-        self.vectors_to_come = 0 if model else spectral_width(context, self.features.width, views[WHOLE])
+        self.vectors_to_come = (
+            0 if model or not topology else spectral_width(context, self.features.width, layout.whole)
+        )
         self.positive = Positive(None)
         if model is None:
             column = source.claimed.get("label_column", "")
-            self.positive = positive_class(labels.of(self.cases.train), data.positive_label, column)
-        self._note_what_may_surprise(inductive)
+            self.positive = positive_class(self.cases.labels.of(self.cases.train), data.positive_label, column)
+        self._note_what_may_surprise()
 
-    def _edge_tables(self, inductive: bool) -> list[PreparedTable]:
-        if self.model:
-            transforms = self.model.description.edges if self.model.reads_edges else None
-            return apply_transforms(self.source, transforms) if transforms else []
-        degrees = self.content.views[WHOLE].degrees()
-        evidence = EdgeEvidence(self.cases.labels, self.split.distinct_train, self.cases.valid, degrees)
-        fitter = EdgeFitter(self.source, evidence, self.content.training_topology.num_edges, inductive)
-        return [fitter.fit(table) for table in self.source.edges if not table.is_adjacency]
-
-    def _note_what_may_surprise(self, inductive: bool) -> None:
+    def _note_what_may_surprise(self) -> None:
         note = self.context.note
-        data = self.context.data
         labels = self.cases.labels
-        has_times = any(column.kind == "time" for table in self.edge_tables for column in table.transform.columns)
-        if has_times and self.model is None and inductive != bool(data.valid_from):
-            fix = "leave out train.inductive false" if data.valid_from else "give data.valid_from and data.test_from"
-            note(f"Training sees edges of all times. To hide later ones, {fix}.")
-        of_edges = [name for table in self.edge_tables for name in table.copies]
+        of_edges = [name for table in self.layout.tables for name in table.copies]
         for copies, setting in ((self.features.copies, "feature_columns"), (of_edges, "edge_columns")):
             if copies:
                 note(
@@ -121,7 +113,7 @@ class PreparedGraph:
         if counts.any() and not counts.all():
             absent = [labels.names[number] for number in np.flatnonzero(counts == 0)]
             note(f"No training node has the class {listed(absent)}, so it cannot be learned.")
-        degrees = self.content.views[WHOLE].degrees()
+        degrees = self.layout.whole.degrees()
         if not self.edge_rows:
             note("The source has no edges, so each node is classified alone.")
         elif 2 * (isolated := np.count_nonzero(degrees == 0)) > len(degrees):
@@ -135,9 +127,12 @@ class PreparedGraph:
         """This is the slow part, which waits until the graph has passed its checks."""
         spectrum = self.model.description.spectral if self.model else None
         if self.model and spectrum:
-            vectors = extend_spectrum(self.content, spectrum, self.model, self.context)
-        elif self.vectors_to_come:
-            spectrum, vectors = fit_spectrum(self.content, self.vectors_to_come, stands_alone=not self.features.width)
+            vectors = extend_spectrum(self.layout.whole, self.content.keys, spectrum, self.model, self.context)
+        elif self.vectors_to_come and (topology := self.content.topology):
+            snapshots = self.layout.snapshots
+            spectrum, vectors = fit_spectrum(
+                topology, self.cases, snapshots, self.vectors_to_come, not self.features.width
+            )
         self.vectors_to_come = 0
         if spectrum and spectrum.values:
             self.spectrum = spectrum
@@ -151,35 +146,38 @@ class PreparedGraph:
         return len(self.spectrum.values) if self.spectrum else self.vectors_to_come
 
     def summary(self) -> GraphSummary:
-        views = self.content.views
+        layout = self.layout
         cases = self.cases
         labels = self.cases.labels
-        degrees = views[WHOLE].degrees()
+        degrees = layout.whole.degrees()
+        column = self.source.claimed.get("label_column", "")
         period_edges = None
-        if cases.periods is not None:
-            period_edges = {name: views.get(name, views[WHOLE]).num_edges for name in SPLITS}
+        if len(layout.whole_graphs) > 1:
+            period_edges = {name: graph.num_edges for name, graph in zip(SPLITS, layout.whole_graphs, strict=True)}
         return GraphSummary(
             nodes=len(degrees),
-            edges=views[WHOLE].num_edges,
+            edges=layout.whole.num_edges,
             self_loops_dropped=self.self_loops,
-            duplicates_dropped=self.edge_rows - self.self_loops - views[WHOLE].num_edges,
+            duplicates_dropped=self.edge_rows - self.self_loops - layout.whole.num_edges,
             isolated_nodes=int(np.count_nonzero(degrees == 0)),
             largest_degree=int(degrees.max()),
             classes=len(labels.names),
-            labelled_nodes=int(labels.present.sum()),
-            split={name: int(np.sum(cases.split[labels.present] == number)) for number, name in enumerate(SPLITS)},
-            split_origin=self.split.origin,
-            protocol=f"{'transductive' if cases.periods is None else 'inductive'}, {self.split.words}",
+            labelled_nodes=len(cases.labelled("all")),
+            split={name: len(cases.labelled(name)) for name in SPLITS},
+            split_origin=layout.split_origin,
+            protocol=layout.protocol,
             columns=self.features.treatments,
             features=self.features.width + self.vectors_to_come,
             spectral_features=self.spectral_features,
             multilabel=labels.multilabel,
             positive_label=None if self.positive.number is None else labels.names[self.positive.number],
             task="regression" if isinstance(labels, Quantities) else self.context.data.task or "classification",
-            task_reason=task_reason(labels, self.source.claimed.get("label_column", ""), self.context),
+            task_reason=None if self.context.data.outcome else task_reason(labels, column, self.context),
             kinds=self.source.kinds,
-            edge_tables=[table.facts for table in self.edge_tables],
+            edge_tables=[table.facts for table in layout.tables],
             period_edges=period_edges,
+            cases=len(cases.scored_rows) if layout.timeline else None,
+            about_time=layout.about_time,
         )
 
     def traits(self) -> GraphTraits:
@@ -189,10 +187,15 @@ class PreparedGraph:
         seen = self.cases.seen
         counts = labels.of(train).counts()
         regression = isinstance(labels, Quantities)
-        labelled = [rows for kind, rows in self.source.rows.items() if kind and labels.present[rows].any()]
+        candidates = None
+        if self.layout.timeline:
+            candidates = int((seen & self.cases.is_scored).sum())
+        elif self.source.kinds:
+            kinds = [rows for rows in self.source.rows.values() if labels.present[rows].any()]
+            candidates = sum(int(seen[rows].sum()) for rows in kinds)
         return GraphTraits(
             nodes=int(seen.sum()),
-            edges=self.content.training_topology.num_edges,
+            edges=self.layout.training_edges,
             features=self.features.width + self.vectors_to_come,
             classes=len(counts),
             train_nodes=len(train),
@@ -201,20 +204,23 @@ class PreparedGraph:
             multilabel=labels.multilabel,
             rarest_share=float(counts.min() / len(train)) if len(train) and len(counts) else 0.0,
             regression=regression,
-            edge_attributes=bool(self.content.edges),
-            edge_columns=any(table.transform.columns for table in self.edge_tables),
+            edge_attributes=bool(self.layout.edges),
+            edge_columns=any(transform.columns for transform in self.layout.edges),
             kinds=len(self.source.nodes),
-            candidates=sum(int(seen[rows].sum()) for rows in labelled) or None,
+            candidates=candidates or None,
             valid_nodes=len(self.cases.valid),
             positive_is_unclear=self.positive.is_unclear,
+            has_moments=self.layout.timeline is not None,
         )
 
     def _description(self) -> GraphDescription:
         features = self.features
         labels = self.cases.labels
         train = self.cases.train
-        carried = {name: getattr(self.context.data, name) for name in _CARRIED} | self.source.claimed
-        carried.pop("time_column", None)
+        names = _CARRIED + (self._made_by.CARRIED if self._made_by else ())
+        carried = {name: getattr(self.context.data, name) for name in names} | self.source.claimed
+        if "time_column" not in names:
+            carried.pop("time_column", None)
         label_scale = None
         if isinstance(labels, Quantities) and self.model is None:
             label_scale = LabelScale.fit(labels.values[train]) if len(train) else LabelScale()
@@ -226,26 +232,23 @@ class PreparedGraph:
             norm_width=features.transforms.matrix_width or features.width - self.spectral_features or features.width,
             carried_settings={f"data.{name}": value for name, value in carried.items() if value is not None},
             source_schema=self.source.schema(),
-            as_of={table.transform.name: table.as_of for table in self.edge_tables if table.as_of},
+            as_of={table.transform.name: table.as_of for table in self.layout.tables if table.as_of},
             label_scale=label_scale,
-            edges=[table.transform for table in self.edge_tables if table.arrays],
+            edges=self.layout.edges,
             wide_columns=features.wide_columns(),
+            timeline=self.layout.timeline,
         )
 
     def save(self, directory: Path) -> dict[str, Checksum]:
         features = self.features
         seen = self.cases.seen
-        count = len(self.source.ids)
-        columns = dict(features.profiles)
-        for table in self.edge_tables:
-            if table.arrays:
-                columns |= profiles.of_edges(table.transform, table.arrays.values)
-        profile = Profile(columns=columns)
-        views = {view: features.in_view(view) for view in (WHOLE, *features.earlier)}
+        matrix: sparse.csr_array | Iterator[np.ndarray]
         if features.is_sparse():
-            matrices = {view: each.as_sparse() for view, each in views.items()}
-            scaling = sparse_scaling(matrices.get("train", matrices[WHOLE]), seen)
-            return self.content.save(directory, self._description(), matrices.items(), scaling, profile)
-        scaling = column_scaling(views.get("train", features).dense_blocks(count), seen, features.width)
-        blocks = ((view, each.dense_blocks(count)) for view, each in views.items())
-        return self.content.save(directory, self._description(), blocks, scaling, profile)
+            matrix = features.as_sparse(self.cases)
+            scaling = sparse_scaling(matrix, seen)
+        else:
+            matrix = features.dense_blocks(self.cases)
+            scaling = column_scaling(features.dense_blocks(self.cases), seen, features.width)
+        profile = Profile(columns=features.profiles | self.layout.edge_profiles())
+        files = self.content.save(directory, self._description(), matrix, scaling, profile)
+        return files | self.layout.save_events(directory)

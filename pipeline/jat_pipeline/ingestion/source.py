@@ -13,10 +13,22 @@ from jat_pipeline.artifacts.schema import Dialect, Schema, TableSchema
 from jat_pipeline.errors import InputError, listed
 from jat_pipeline.ingestion.edge_table import EdgeTable
 from jat_pipeline.ingestion.ids import as_stored
+from jat_pipeline.ingestion.typed_columns import Times
 from jat_pipeline.runtime.arrow import TEXT
 from jat_pipeline.runtime.matrices import Matrix
 from jat_pipeline.tables.context import Context
 from jat_pipeline.tables.table import Column
+
+
+@dataclass(frozen=True)
+class CaseTable:
+    """A table of labels with times. Case c is the node `nodes[c]` of its kind."""
+
+    nodes: np.ndarray
+    times: list[Column]  # Those that could hold the moments, with a cell for each case.
+    labels: Labels | None
+    split: np.ndarray | None
+    repeats: bool  # Whether any node is a case at several moments.
 
 
 @dataclass
@@ -34,7 +46,8 @@ class NodeSet:
     claimed: dict[str, str] = field(default_factory=dict)
     labels: Labels | None = None
     split: np.ndarray | None = None  # int8 indices into `SPLITS`.
-    periods: np.ndarray | None = None  # int8 indices into `SPLITS`, by each node's own time.
+    times: Times | None = None  # Each node's own.
+    cases: CaseTable | None = None  # If the table of labels has times.
 
     def schema(self) -> TableSchema:
         key = self.claimed.get("id_column")

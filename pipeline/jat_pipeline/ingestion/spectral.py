@@ -1,13 +1,16 @@
 """Laplacian eigenvectors as features: computed for a new graph, or extended from a model's."""
 
+from itertools import pairwise
+
 import numpy as np
+import pyarrow as pa
 
 from jat.graph import spectral
 from jat.graph.csr import Graph
-from jat.tasks.splits import TRAIN, VALID
-from jat_pipeline.artifacts.graph import GraphContent
-from jat_pipeline.artifacts.graph_records import WHOLE, Spectrum
+from jat_pipeline.artifacts.cases import ABSENT, Cases
+from jat_pipeline.artifacts.graph_records import Spectrum
 from jat_pipeline.artifacts.model import StoredModel
+from jat_pipeline.artifacts.snapshots import Snapshot
 from jat_pipeline.errors import InputError
 from jat_pipeline.runtime.limits import check_memory
 from jat_pipeline.runtime.progress import log
@@ -42,14 +45,18 @@ def usual_width(num_nodes: int) -> int:
     return min(_MOST_WIDTH, max(2, num_nodes // 20))
 
 
-def fit_spectrum(graph: GraphContent, width: int, stands_alone: bool) -> tuple[Spectrum, np.ndarray]:
+def fit_spectrum(
+    graph: Graph, cases: Cases, snapshots: list[Snapshot], width: int, stands_alone: bool
+) -> tuple[Spectrum, np.ndarray]:
     """Compute the eigenvectors of the graph that training sees, and extend them to each later period in turn."""
-    check_memory(16 * len(graph.ids) * width, "The spectral features (see data.spectral)")
+    first = snapshots[0]
+    check_memory(16 * first.stop * width, "The spectral features (see data.spectral)")
     log(f"computing {width} Laplacian eigenvectors")
-    values, vectors, tau = spectral.eigenvectors(graph.training_topology, width)
-    if graph.cases.periods is not None:
-        vectors = spectral.extend(graph.views["valid"], values, vectors, graph.cases.periods == TRAIN, tau)
-        vectors = spectral.extend(graph.views[WHOLE], values, vectors, graph.cases.periods <= VALID, tau)
+    values, vectors, tau = spectral.eigenvectors(graph.part(first.start, first.stop), width)
+    for earlier, later in pairwise(snapshots):
+        assert cases.periods is not None
+        known = cases.periods[earlier.rows] != ABSENT
+        vectors = spectral.extend(graph.part(later.start, later.stop), values, vectors, known, tau)
     # Alone, unit variance; beside other features, a row of unit length.
     scale = 1.0 if stands_alone else max(len(values), 1) ** -0.5
     return Spectrum(values=values.tolist(), regularizer=tau, scale=scale), vectors
@@ -69,11 +76,13 @@ def check_known(graph: Graph, known: np.ndarray, model: StoredModel) -> list[str
     return [f"The model's eigenvectors were extended to {extended:,} new nodes."] if extended else []
 
 
-def extend_spectrum(graph: GraphContent, spectrum: Spectrum, model: StoredModel, context: Context) -> np.ndarray:
-    rows = model.rows_of_keys(graph.keys)
+def extend_spectrum(
+    graph: Graph, keys: pa.Array, spectrum: Spectrum, model: StoredModel, context: Context
+) -> np.ndarray:
+    rows = model.rows_of_keys(keys)
     known = rows >= 0
-    for note in check_known(graph.views[WHOLE], known, model) if model.reads_features else ():
+    for note in check_known(graph, known, model) if model.reads_features else ():
         context.note(note)
     values = np.array(spectrum.values, np.float32)
     vectors = model.per_node("spectral", rows)
-    return spectral.extend(graph.views[WHOLE], values, vectors, known, spectrum.regularizer)
+    return spectral.extend(graph, values, vectors, known, spectrum.regularizer)

@@ -1,4 +1,4 @@
-"""The ingest stage: a source in, graph/ out. It runs in this process, or as one Ray task."""
+"""The ingest stage: a source in, graph/ out. The source is read in this process or as one Ray task."""
 
 import os
 import tempfile
@@ -19,8 +19,9 @@ from jat_pipeline.ingestion.from_imported import read_imported
 from jat_pipeline.ingestion.from_tables import read_tables
 from jat_pipeline.ingestion.inputs import Inputs, locate
 from jat_pipeline.ingestion.objects import Objects
-from jat_pipeline.ingestion.preparation import PreparedGraph
+from jat_pipeline.ingestion.preparation import PreparedGraph, is_inductive
 from jat_pipeline.ingestion.source import Source
+from jat_pipeline.ingestion.timed.building import build_snapshots
 from jat_pipeline.runtime.memory import PeakMemory
 from jat_pipeline.runtime.progress import log
 from jat_pipeline.settings.choices import Choices
@@ -29,11 +30,12 @@ from jat_pipeline.settings.schema import FIELDS, PATH_KEYS, TABLE_KEYS, Settings
 from jat_pipeline.storage.folder import Folder
 from jat_pipeline.storage.manifest import Identity, changes
 from jat_pipeline.storage.output import Finished, Output, identity_to_continue
-from jat_pipeline.storage.records import Checksum
+from jat_pipeline.storage.pieces import Receipt
 from jat_pipeline.tables.context import Context
 from jat_pipeline.tables.engine import Engine
 
 _BYTES_WORTH_A_TASK = 256_000_000
+_READ = "_read.done"
 
 
 @dataclass(frozen=True)
@@ -49,12 +51,11 @@ class _Job:
     directory: str  # The driver's, against which the paths are meant.
 
 
-@dataclass(frozen=True)
-class _Result:
-    files: dict[str, Checksum]
+class _Result(Receipt):
+    """What reading the source gives."""
+
     facts: GraphFacts
     notes: list[str]
-    worker_memory: int = 0
 
 
 def read_source(inputs: Inputs, context: Context) -> Source:
@@ -68,7 +69,7 @@ def preview(source: str, settings: Settings) -> tuple[GraphSummary, list[str], G
     with Engine(settings.cluster) as engine:
         context = Context(settings.data, engine)
         inputs = locate(source, settings.data, Objects(), engine.scratch)
-        graph = PreparedGraph(read_source(inputs, context), context, _is_inductive(settings), None)
+        graph = PreparedGraph(read_source(inputs, context), context, settings.train.inductive, None)
         return graph.summary(), context.notes, graph.traits()
 
 
@@ -100,22 +101,48 @@ def ingest(
             if output.finished:
                 check(output.finished.manifest.facts.traits)
                 return output.finished
-            log(f"ingest: reading {source}")
             job = _Job(output.work, source, objects, settings, optional, model, check, inputs.fingerprints, os.getcwd())
-            with output.progress(1):
-                result = _run_on_ray(job, inputs, runner) or _run(job, inputs)
-            pa.default_memory_pool().release_unused()
+            result = _read(job, inputs, runner, output)
+            if result.facts.traits.has_moments:
+                result = _with_snapshots(result, runner, output)
             shown: Values = {"source": source, "train.inductive": bool(identity["train.inductive"])}
-            return output.commit(
-                result.files, shown | settings.flat("data"), result.facts, result.notes, result.worker_memory
-            )
+            return output.commit(result.files, shown | settings.flat("data"), result.facts, result.notes, result.memory)
+
+
+def _read(job: _Job, inputs: Inputs, runner: Runner, output: Output) -> _Result:
+    """Where snapshots are still to be built, the result is kept, so that a run that is stopped need not read again."""
+    if (earlier := job.work.read_json(_READ, _Result)) and not job.work.damaged(earlier.files):
+        job.check(earlier.facts.traits)
+        return earlier
+    log(f"ingest: reading {job.source}")
+    with output.progress(1):
+        result = _run_on_ray(job, inputs, runner) or _run(job, inputs)
+    pa.default_memory_pool().release_unused()
+    if result.facts.traits.has_moments:
+        job.work.write_json(_READ, result)
+    return result
+
+
+def _with_snapshots(result: _Result, runner: Runner, output: Output) -> _Result:
+    if runner.settings.ingest == "driver" or not _can_use_ray(output.work, runner):
+        runner = LocalRunner(runner.settings)
+    snapshots = result.facts.snapshots
+    try:
+        with output.progress(len(snapshots)) as progress:
+            files, memory = build_snapshots(output.work, result.files, snapshots, runner, progress)
+    finally:
+        runner.everywhere(runner.cache.trim)
+    return result.model_copy(update={"files": files, "memory": max(memory, result.memory)})
 
 
 def _settings_to_continue(out: Folder) -> Values:
     """What a command leaves unset comes from the folder that it continues. Files must be named each time."""
     earlier = identity_to_continue(out, GraphManifest)
     values = {key: value for key, value in earlier.items() if key in FIELDS and key not in TABLE_KEYS}
-    return values | {"train.inductive": bool(earlier.get("train.inductive"))} if earlier else {}
+    # Only beside cut-offs does it say anything that training was not inductive.
+    return values | (
+        {"train.inductive": bool(earlier.get("train.inductive"))} if earlier.get("data.valid_from") else {}
+    )
 
 
 def _identity(inputs: Inputs, settings: Settings, model: StoredModel | None) -> Identity:
@@ -123,15 +150,23 @@ def _identity(inputs: Inputs, settings: Settings, model: StoredModel | None) -> 
     identity |= {key: value for key, value in settings.flat("data").items() if key not in PATH_KEYS + TABLE_KEYS}
     if tables := settings.data.edge_tables:
         identity["data.edge_tables"] = [{key: value for key, value in each.items() if key != "path"} for each in tables]
-    identity["train.inductive"] = (_is_inductive(settings) and model is None) or None
+    identity["train.inductive"] = (is_inductive(settings.data, settings.train.inductive) and model is None) or None
     if model:
         identity["input.model"] = model.fingerprint()
     return identity
 
 
-def _is_inductive(settings: Settings) -> bool:
-    """Cut-offs hide the future, unless the user says otherwise."""
-    return settings.data.valid_from is not None if settings.train.inductive is None else settings.train.inductive
+def _can_use_ray(work: Folder, runner: Runner) -> bool:
+    if isinstance(runner, LocalRunner):
+        return False
+    try:
+        runner.check([work])
+    except SetupError as error:
+        if runner.settings.ingest == "ray":
+            raise
+        log(f"ingest: running on the driver, since Ray cannot. {error}")
+        return False
+    return True
 
 
 def _run_on_ray(job: _Job, inputs: Inputs, runner: Runner) -> _Result | None:
@@ -139,12 +174,7 @@ def _run_on_ray(job: _Job, inputs: Inputs, runner: Runner) -> _Result | None:
     asked = runner.settings.ingest
     if isinstance(runner, LocalRunner) or asked == "driver" or (asked == "auto" and inputs.size < _BYTES_WORTH_A_TASK):
         return None
-    try:
-        runner.check([job.work])
-    except SetupError as error:
-        if asked == "ray":
-            raise
-        log(f"ingest: running on the driver, since Ray cannot. {error}")
+    if not _can_use_ray(job.work, runner):
         return None
     log("ingest: running as a Ray task")
     ((_, result),) = runner.map(_task, [job])
@@ -166,7 +196,7 @@ def _task(job: _Job) -> _Result | None:
             inputs = None
         result = _run(job, inputs) if inputs and inputs.fingerprints == job.fingerprints else None
     peak = memory.stop()
-    return result and replace(result, worker_memory=peak)
+    return result and result.model_copy(update={"memory": peak})
 
 
 def _run(job: _Job, inputs: Inputs) -> _Result:
@@ -175,17 +205,17 @@ def _run(job: _Job, inputs: Inputs) -> _Result:
     # The engine's files lie beside the unfinished output, so that the next run clears what a killed one left.
     with job.work.staging() as directory, Engine(job.settings.cluster, directory) as engine:
         context = _context(job, engine)
-        inductive = _is_inductive(job.settings) and job.model is None
-        graph = PreparedGraph(read_source(inputs, context), context, inductive, job.model)
+        graph = PreparedGraph(read_source(inputs, context), context, job.settings.train.inductive, job.model)
         job.check(graph.traits())
         graph.add_spectral_features()
         facts = GraphFacts(
             **dict(graph.summary()),
             traits=graph.traits(),
+            snapshots=graph.layout.snapshots,
             ids_fingerprint=graph.content.ids_fingerprint(),
             from_python=bool(job.objects),
         )
-        return _Result(graph.save(directory), facts, context.notes)
+        return _Result(files=graph.save(directory), facts=facts, notes=context.notes)
 
 
 def _context(job: _Job, engine: Engine) -> Context:
@@ -194,7 +224,7 @@ def _context(job: _Job, engine: Engine) -> Context:
         return Context(data, engine)
     stored = job.model.description
     data = replace(data, task="regression" if stored.label_scale else "classification")
-    data = replace(data, edge_columns=None if job.model.reads_edges else ())
+    data = replace(data, edge_columns=None if job.model.reads_edges or stored.timeline else ())
     if stored.multilabel and data.multilabel is None:
         data = replace(data, multilabel=True)
     return Context(data, engine, model_schema=stored.source_schema, classes=stored.classes, optional=job.optional)

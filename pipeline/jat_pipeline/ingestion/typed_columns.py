@@ -1,9 +1,12 @@
 """A column in memory, cast by the schema. The few cells that do not fit count as empty, and are named."""
 
+from typing import NamedTuple
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from jat.tasks.chronology import split_at
 from jat_pipeline.artifacts.schema import ColumnType
 from jat_pipeline.encoders.encoder import Cells
 from jat_pipeline.errors import InputError
@@ -96,9 +99,20 @@ def exact_numbers(column: Column) -> np.ndarray:
     return numbers
 
 
-def periods_of(column: Column) -> np.ndarray:
-    """Each row's period by its time: 0 before the first cut-off, 1 before the second, and 2 from there on."""
-    kind = type_of(column, "time")
-    times = cast_numbers(column, kind)[0]
-    refuse_undated(column, ~(times >= EARLIEST_DATE))
-    return np.searchsorted(cutoffs_of(column, kind), times, side="right").astype(np.int8)
+class Times(NamedTuple):
+    """A column that dates its rows, so that every cell of it has been read."""
+
+    column: Column
+    kind: ColumnType
+    values: np.ndarray
+
+    @classmethod
+    def read(cls, column: Column) -> "Times":
+        kind = type_of(column, "time")
+        values = cast_numbers(column, kind)[0]
+        refuse_undated(column, ~(values >= EARLIEST_DATE))
+        return cls(column, kind, values)
+
+    def periods(self) -> np.ndarray:
+        """Each row's period: 0 before the first cut-off, 1 before the second, and 2 from there on."""
+        return split_at(self.values, cutoffs_of(self.column, self.kind))

@@ -1,5 +1,8 @@
 """One node's prediction, its reasons, and the attention that its neighbours got in each layer."""
 
+import re
+from typing import Any
+
 import numpy as np
 import pyarrow as pa
 from pydantic import Field
@@ -52,6 +55,7 @@ class Likely(Record):
 
 
 class Explanation(_Node):
+    time: str | None = None
     split: str | None
     degree: int
     likeliest: list[Likely]
@@ -62,11 +66,14 @@ class Explanation(_Node):
     threshold: float | None  # Of two classes, the score from which it is predicted.
 
 
-def explain(root: Folder, node_id: str, top: int = 10, model: Folder | None = None) -> Explanation:
+def explain(
+    root: Folder, node_id: str, top: int = 10, model: Folder | None = None, time: str | None = None
+) -> Explanation:
+    """Of a node with several cases, it explains the latest whose moment starts with `time`."""
     if top < 1:
         raise InputError(f"--top must be at least 1, not {top}.")
     run = StoredRun.open(root, model=model)
-    node = _find(run, node_id, root)
+    node = _case_of(run, _find(run, node_id, root), time)
     setup = SavedSetup.of(run.graph, run.model.lead)
     members = occluded_members(run.graph, np.array([node]))
     lead = members.get(run.model.lead)
@@ -76,20 +83,20 @@ def explain(root: Folder, node_id: str, top: int = 10, model: Folder | None = No
     c = loader.coefficients  # As trained, if it was.
     if setup.settings.model.reads_channels:
         c = setup.view().c() if needs_coefficients(setup.settings) else None
-    kind = ["kind"] if run.graph.facts.kinds else []
-    table = run.predictions.table(["id", *kind, "label", "prediction", "split"])
+    table = run.predictions.table(["label", "prediction", "split"])
+    (described,) = _described(run, table, np.array([node]))
     channels = channel_names(setup)
     effects = effects_on(run.graph, members, node)
     probabilities = effects.outputs
     names = run.model.description.classes
     positive = run.model.description.positive
-    is_predicted = table["prediction"][node].is_valid
+    is_predicted = described["prediction"] is not None
     likeliest = np.argsort(-probabilities, kind="stable")[: _LIKELIEST if names and is_predicted else 0]
     return Explanation(
-        **table.slice(node, 1).to_pylist()[0],
+        **described,
         degree=int(loader.graph.degrees()[node]),
         likeliest=[Likely(name=names[k], probability=probabilities[k]) for k in likeliest],
-        layers=[_layer(found, c, table, channels, top) for found in neighborhoods(network, loader, node)],
+        layers=[_layer(run, found, c, table, channels, top) for found in neighborhoods(network, loader, node)],
         member=run.model.lead or None,
         reasons=effects.reasons(run.graph) if is_predicted else None,
         positive=None if positive is None else names[positive],
@@ -112,10 +119,46 @@ def _find(run: StoredRun, node_id: str, root: Folder) -> int:
     raise InputError(f"{root} has no node {node_id!r}. Its ids look like {listed(run.graph.keys[:3].to_pylist())}.")
 
 
-def _layer(found: Neighborhood, c: np.ndarray | None, table: pa.Table, channels: list[str], top: int) -> Layer:
+def _case_of(run: StoredRun, node: int, time: str | None) -> int:
+    """Returns the row of one of the node's cases."""
+    cases = run.graph.cases
+    rows = cases.scored_rows[cases.node_of(cases.scored_rows) == node]
+    name = run.graph.keys[node].as_py()
+    if not len(rows):
+        raise InputError(f"{name!r} is not a case at any moment, so it has no prediction. Choose one that has.")
+    if time is None:
+        return int(rows[-1])
+    times = _times(run, rows)
+    wanted = time.strip().replace(" ", "T")
+    matching = [row for row, own in zip(rows, times, strict=True) if re.match(rf"{re.escape(wanted)}(\D|$)", own or "")]
+    if not matching:
+        known = f"Its moments are {listed(times[::-1], 12)}" if times[0] else "These cases have no moments"
+        raise InputError(f"{name!r} is not a case at {time!r}. {known}. Correct --time, or leave it out.")
+    return int(matching[-1])
+
+
+def _times(run: StoredRun, rows: np.ndarray) -> list[str | None]:
+    timeline = run.graph.timeline
+    moments = run.graph.cases.moments
+    return [timeline.in_words(moments[row]) if timeline and moments is not None else None for row in rows]
+
+
+def _described(run: StoredRun, predictions: pa.Table, rows: np.ndarray) -> list[dict[str, Any]]:
+    """Gives the id, the label and the prediction of each row. One that is no case has only its id."""
+    graph = run.graph
+    positions = pa.array(graph.cases.positions(rows), mask=~graph.cases.is_scored[rows])
+    described = pa.table(graph.case_columns(rows)).to_pylist()
+    for row, predicted, time in zip(described, predictions.take(positions).to_pylist(), _times(run, rows), strict=True):
+        row |= predicted | ({"time": time} if time else {})
+    return described
+
+
+def _layer(
+    run: StoredRun, found: Neighborhood, c: np.ndarray | None, table: pa.Table, channels: list[str], top: int
+) -> Layer:
     heaviest = np.argsort(-found.attention, kind="stable")[:top]
     neighbors = []
-    for entry, row in zip(heaviest, table.take(found.nodes[heaviest]).to_pylist(), strict=True):
+    for entry, row in zip(heaviest, _described(run, table, found.nodes[heaviest]), strict=True):
         for name in ("feature_score", "structural_score", "attention"):
             row[name] = None if (values := getattr(found, name)) is None else values[entry]
         row["c"] = None if c is None else c[found.entries[entry]]

@@ -29,6 +29,7 @@ def in_sentences(facts: GraphSummary) -> list[str]:
         lines.append(
             "edges that each period sees: " + ", ".join(f"{n:,} {name}" for name, n in facts.period_edges.items())
         )
+    lines += facts.about_time or []
     if facts.task_reason or facts.task == "regression":
         lines.append(f"data.task is {facts.task}" + (f", as {facts.task_reason}" if facts.task_reason else ""))
     return lines

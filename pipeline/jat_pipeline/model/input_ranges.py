@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from jat_pipeline.artifacts.graph_records import WHOLE
 from jat_pipeline.artifacts.model import InputRanges
 from jat_pipeline.artifacts.scored_graph import ScoredGraph
 from jat_pipeline.model.setup import SavedSetup, Setup
@@ -17,7 +16,7 @@ _NODES_AT_ONCE = 2**15
 
 
 def training_ranges(setup: Setup) -> InputRanges:
-    _, blocks = _numbers(setup, setup.graph.training_views[0], setup.graph.cases.train)
+    _, blocks = _numbers(setup, setup.graph.cases.train)
     extremes = np.array([(np.fmin.reduce(block), np.fmax.reduce(block)) for block in blocks])
     least = np.fmin.reduce(extremes[:, 0])
     most = np.fmax.reduce(extremes[:, 1])
@@ -29,8 +28,9 @@ def outside_range(graph: ScoredGraph) -> str | None:
     stored = graph.model.description
     if not stored.input_ranges:
         return None
-    nodes = np.r_[tuple(graph.kind_rows[kind] for kind in stored.labelled_kinds or [""])]
-    names, blocks = _numbers(SavedSetup.of(graph, graph.model.lead), WHOLE, nodes)
+    by_kind = graph.scored_by_kind()
+    nodes = np.concatenate([by_kind[kind] for kind in stored.labelled_kinds or [""]])
+    names, blocks = _numbers(SavedSetup.of(graph, graph.model.lead), nodes)
     least, most = np.array([each or (-np.inf, np.inf) for each in stored.input_ranges]).T
     count = 0
     by_input = np.zeros(len(names), int)
@@ -48,15 +48,16 @@ def outside_range(graph: ScoredGraph) -> str | None:
     )
 
 
-def _numbers(setup: Setup, view: str, nodes: np.ndarray) -> tuple[list[str], Iterator[np.ndarray]]:
+def _numbers(setup: Setup, nodes: np.ndarray) -> tuple[list[str], Iterator[np.ndarray]]:
     """Returns the names of the inputs that can be high or low, and their values for a block of nodes at a time."""
-    titles = feature_titles(setup.graph)
+    # Histories of all time grow past their range every day.
+    titles = feature_titles(setup.graph)[: setup.graph.facts.features - len(setup.graph.history_columns())]
     columns = [k for k, title in enumerate(titles) if title.below not in ("", title.above)][:_MOST_COLUMNS]
     names = [titles[k].group for k in columns]
-    features = setup.features(view)
-    aggregates = np.empty((setup.graph.facts.nodes, 0), np.float32)
+    features = setup.features()
+    aggregates = np.empty((setup.graph.facts.rows, 0), np.float32)
     if setup.settings.model.edges:
-        aggregates = setup.view(view).aggregates()
+        aggregates = setup.view().aggregates()
         names += [title.group for title in aggregate_titles(setup)]
     parts = np.array_split(nodes, 1 + len(nodes) // _NODES_AT_ONCE)
     return names, (np.hstack([as_dense(features[part][:, columns]), aggregates[part]]) for part in parts)

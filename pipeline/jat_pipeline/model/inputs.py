@@ -36,11 +36,9 @@ def input_blocks(setup: Setup) -> dict[str, InputBlock]:
     survey = setup.survey
     model = setup.settings.model
     blocks = {
-        "features": InputBlock(
-            graph.facts.features, lambda: feature_titles(graph), lambda view: setup.features(view.name)
-        )
+        "features": InputBlock(graph.facts.features, lambda: feature_titles(graph), lambda view: setup.features())
     }
-    if survey and model.edges:
+    if survey and model.edges and not graph.has_moments:
         blocks["aggregates"] = InputBlock(
             survey.aggregate_scaling.shape[1],
             lambda: aggregate_titles(setup),
@@ -54,7 +52,7 @@ def input_blocks(setup: Setup) -> dict[str, InputBlock]:
         blocks["eigenvectors"] = InputBlock(
             len(spectrum.values),
             lambda: [POSITION] * len(spectrum.values),
-            lambda view: spectral.as_features(setup.eigenvectors(survey)) * spectrum.scale,
+            lambda view: graph.cases.by_row(spectral.as_features(setup.eigenvectors(survey)) * spectrum.scale),
         )
     if survey and model.bins and len(survey.bin_columns):
         blocks["bins"] = InputBlock(
@@ -62,12 +60,12 @@ def input_blocks(setup: Setup) -> dict[str, InputBlock]:
             lambda: list(map(feature_titles(graph).__getitem__, survey.bin_columns)),
             lambda view: Bins(survey.bin_columns, survey.bin_lows, survey.bin_widths),
         )
-    if model.label_inputs:
+    if setup.shows_labels:
         classes = setup.task.input_width
         blocks["labels"] = InputBlock(
             classes,
             lambda: [Title.of_mark("its own label")] * classes,
-            lambda view: indicators(*setup.shown_labels(), (graph.facts.nodes, classes)),
+            lambda view: indicators(*setup.shown_labels(), (graph.facts.rows, classes)),
         )
     return blocks
 
@@ -90,7 +88,7 @@ def network_inputs(setup: Setup, view: GraphView) -> Inputs:
 
 
 def has_sparse_inputs(setup: Setup) -> bool:
-    has_many_labels = bool(setup.settings.model.label_inputs) and setup.task.input_width > MANY_CLASSES
+    has_many_labels = setup.shows_labels and setup.task.input_width > MANY_CLASSES
     return setup.graph.is_sparse or has_many_labels
 
 

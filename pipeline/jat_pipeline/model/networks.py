@@ -1,7 +1,7 @@
 """Building a member's network, and what trains it or runs it."""
 
 import pkgutil
-from dataclasses import asdict, fields, replace
+from dataclasses import asdict, fields
 from typing import TypeVar
 
 import numpy as np
@@ -10,13 +10,13 @@ import torch
 from jat.inference.evaluation import Evaluation
 from jat.inference.layerwise import Layerwise
 from jat.nn import learned_structure as learned
+from jat.nn.attention import JointAttention
 from jat.nn.network import Network
 from jat.training.hyperparameters import Hyperparameters
 from jat.training.loader import CPU, GraphLoader
 from jat.training.placement import choose_placement
 from jat.training.ranks import Ranks
 from jat.training.trainer import Trainer, TrainingData, View
-from jat_pipeline.artifacts.graph_records import WHOLE
 from jat_pipeline.artifacts.scored_graph import ScoredGraph
 from jat_pipeline.model.inputs import channel_count, edge_values, input_blocks, network_inputs
 from jat_pipeline.model.setup import SavedSetup, Setup
@@ -45,7 +45,11 @@ def build_network(setup: Setup) -> Network:
     classes = setup.task.target.num_classes
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(setup.settings.train.seed)
-        return network(sum(widths.values()), model.hidden, classes, getattr(model, kind.depth), **options)
+        built = network(sum(widths.values()), model.hidden, classes, getattr(model, kind.depth), **options)
+    for module in built.modules():
+        if isinstance(module, JointAttention) and module.node_gate is not None and setup.graph.cases.nodes is not None:
+            module.gate_of_node = torch.tensor(setup.graph.cases.nodes, dtype=torch.long)
+    return built
 
 
 def build_structure(setup: Setup) -> learned.LearnedStructure | None:
@@ -53,31 +57,26 @@ def build_structure(setup: Setup) -> learned.LearnedStructure | None:
     if not (setup.settings.train.joint_structure and setup.coefficients):
         return None
     how = setup.settings.structure
-    view = setup.graph.training_views[0]
-    topology = setup.graph.topology(view)
+    first = setup.graph.facts.snapshots[0]
+    topology = setup.graph.topology(first)
     if how.method in LOW_RANK:
-        return learned.LearnedFactors(topology, setup.coefficients.factors(view), how.method, setup.graph.visible())
-    return learned.LearnedEdges(topology, setup.coefficients.aligned(topology, view), how.beta, how.self_loops)
+        factors = setup.coefficients.factors(first.name)
+        return learned.LearnedFactors(topology, factors, how.method, setup.graph.visible())
+    return learned.LearnedEdges(topology, setup.coefficients.aligned(topology, [first]), how.beta, how.self_loops)
 
 
 def build_trainer(setup: Setup, device: torch.device = CPU, ranks: Ranks | None = None) -> Trainer:
     graph = setup.graph
     settings = setup.settings
     structure = build_structure(setup)
-    view = setup.view(graph.training_views[0])
-    # A learned C knows its own graph by identity.
-    topology = structure.graph if isinstance(structure, learned.LearnedEdges) else view.topology
+    view = setup.view()
+    topology = view.topology
+    if isinstance(structure, learned.LearnedEdges) and not graph.is_inductive:
+        topology = structure.graph  # A learned C knows its own graph by identity.
     train = View(topology, edge_values(setup, view), graph.cases.train)
     inputs = network_inputs(setup, view)
-    valid = replace(train, nodes=graph.cases.valid)
-    valid_inputs = None
-    if graph.is_inductive:
-        view = setup.view(graph.training_views[1])
-        valid = View(view.topology, edge_values(setup, view), valid.nodes)
-        if settings.model.reads_channels or graph.features_differ_by_view:
-            valid_inputs = network_inputs(setup, view)
     del view
-    data = TrainingData(setup.task, inputs, graph.labels.values, train, valid, graph.visible(), valid_inputs)
+    data = TrainingData(setup.task, inputs, graph.labels.values, train, graph.cases.valid, graph.visible())
 
     given = asdict(settings.train)
     given["fanouts"] = given["fanout"]
@@ -97,10 +96,9 @@ def build_evaluation(
     structure: learned.LearnedStructure | None,
     nodes: np.ndarray,
     device: torch.device,
-    view_name: str = WHOLE,
 ) -> Evaluation:
     """Prepares to run a network that has just been trained on these nodes of its own graph."""
-    view = setup.view(view_name)
+    view = setup.view()
     values = edge_values(setup, view)
     if structure is not None and values is not None:
         values = structure.overlay(view.topology, values)
@@ -108,7 +106,7 @@ def build_evaluation(
 
 
 def saved_network(graph: ScoredGraph, member: str, backend: str = "auto") -> Network:
-    weights = graph.model.weights(member) | graph.model.node_gates(graph.model_rows)
+    weights = graph.model.weights(member) | graph.model.node_gates(graph.model_nodes)
     return with_weights(build_network(SavedSetup.of(graph, member, backend)), weights)
 
 
@@ -128,13 +126,13 @@ def _with_learned_c(graph: ScoredGraph, solved: np.ndarray) -> np.ndarray:
     """Puts what joint training learned in place of the solved C, wherever the model knows both ends."""
     model = graph.model
     if "factors" in model.nodes.column_names:
-        factors, has_factors = (model.per_node(name, graph.model_rows) for name in ("factors", "has_factors"))
+        factors, has_factors = (model.per_node(name, graph.model_nodes) for name in ("factors", "has_factors"))
         return learned.overlay_factors(graph.topology(), solved, factors, has_factors)
     if model.has("structure.parquet"):
         pairs = model.load("structure.parquet")
         ends = (indices_in(pairs[end].combine_chunks().cast(TEXT), model.keys) for end in ("target", "source"))
         row, col = (graph.nodes_now[rows] for rows in ends)
-        return learned.overlay_pairs(graph.topology(), solved, row, col, pairs["value"].to_numpy())
+        return learned.overlay_pairs(graph.topology(), solved, row, col, pairs["value"].to_numpy(), graph.facts.nodes)
     return solved
 
 

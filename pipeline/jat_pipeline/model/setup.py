@@ -9,15 +9,23 @@ from scipy import sparse
 
 from jat.graph import spectral
 from jat.tasks import task_for
+from jat.tasks.splits import TRAIN
 from jat.tasks.task import Task
 from jat.training.inputs import Inputs
 from jat_pipeline.artifacts.coefficients import StoredCoefficients
 from jat_pipeline.artifacts.graph import StoredGraph
-from jat_pipeline.artifacts.graph_records import WHOLE
 from jat_pipeline.artifacts.scored_graph import ScoredGraph
 from jat_pipeline.artifacts.survey import Survey
 from jat_pipeline.model.view import GraphView
 from jat_pipeline.settings.schema import Settings
+
+
+def _without(features: np.ndarray | sparse.csr_array, columns: np.ndarray | list[int]) -> np.ndarray | sparse.csr_array:
+    """Returns the features with zeros in these columns."""
+    if not len(columns):
+        return features
+    kept = features * np.isin(np.arange(features.shape[1]), columns, invert=True).astype(np.float32)
+    return kept if isinstance(features, np.ndarray) else sparse.csr_array(kept)
 
 
 @dataclass(frozen=True)
@@ -36,21 +44,28 @@ class Setup:
             return task
         return replace(task, class_weights=task.balanced_weights(self.graph.labels.values[self.graph.cases.train]))
 
-    def view(self, name: str = WHOLE) -> GraphView:
-        return GraphView(self.graph, self.coefficients, name, None, np.zeros(self.graph.facts.nodes, bool))
+    @property
+    def shows_labels(self) -> bool:
+        """Whether labels are inputs by themselves. With moments, they are part of the histories instead."""
+        return bool(self.settings.model.label_inputs) and not self.graph.has_moments
 
-    def features(self, view: str) -> np.ndarray | sparse.csr_array:
-        return self.graph.features(view)
+    def view(self) -> GraphView:
+        return GraphView(self.graph, self.coefficients, None, np.zeros(self.graph.facts.rows, bool))
+
+    def features(self) -> np.ndarray | sparse.csr_array:
+        hides_labels = self.settings.model.label_inputs is False
+        return _without(self.graph.features(), self.graph.history_columns(of_labels=True) if hides_labels else [])
 
     def feature_scaling(self) -> np.ndarray:
         return self.graph.array("scaling")
 
     def eigenvectors(self, survey: Survey) -> np.ndarray:
+        """Returns a row for each node."""
         return survey.vectors
 
     def shown_labels(self) -> tuple[np.ndarray, np.ndarray]:
-        """Returns the node and class of each label that is an input."""
-        train = self.graph.cases.train
+        """Returns the row and class of each label that is an input."""
+        train = np.flatnonzero(self.graph.labels.present & (self.graph.split == TRAIN))
         rows, classes = self.task.as_inputs(self.graph.labels.of(train)).pairs()
         return train[rows], classes
 
@@ -66,9 +81,9 @@ class Setup:
         row_norm = {"l1": 1, "l2": 2}.get(normalize or "")
         return {"row_norm": row_norm, "shift": shift, "scale": scale, "norm_width": self.graph.description.norm_width}
 
-    def plain_inputs(self, view: str = WHOLE) -> Inputs:
+    def plain_inputs(self) -> Inputs:
         """Returns the stored features alone, normalised."""
-        return Inputs(self.features(view), **self.normalizing())
+        return Inputs(self.features(), **self.normalizing())
 
 
 class OutOfReachSetup(Setup):
@@ -78,15 +93,11 @@ class OutOfReachSetup(Setup):
     it tells the communities apart, so a new community would pass for the one of its size.
     """
 
-    def view(self, name: str = WHOLE) -> GraphView:
-        return replace(super().view(name), out_of_reach=np.ones(self.graph.facts.nodes, bool))
+    def view(self) -> GraphView:
+        return replace(super().view(), out_of_reach=np.ones(self.graph.facts.rows, bool))
 
-    def features(self, view: str) -> np.ndarray | sparse.csr_array:
-        features = super().features(view)
-        if not self.graph.facts.spectral_features:
-            return features
-        kept = features * self.graph.given_columns().astype(np.float32)
-        return sparse.csr_array(kept) if self.graph.is_sparse else kept
+    def features(self) -> np.ndarray | sparse.csr_array:
+        return _without(super().features(), np.flatnonzero(~self.graph.given_columns()))
 
     def eigenvectors(self, survey: Survey) -> np.ndarray:
         return np.zeros_like(survey.vectors)
@@ -109,21 +120,22 @@ class SavedSetup(Setup):
     def task(self) -> Task:
         return self.graph.model.task
 
-    def view(self, name: str = WHOLE) -> GraphView:
+    def view(self) -> GraphView:
         stored = self.graph.model.description
         # A model that was not calibrated for nodes out of reach reads them as it does all others.
         out_of_reach = self.graph.out_of_reach & (stored.out_of_reach is not None)
-        return GraphView(self.graph, self.coefficients, name, stored.edges, out_of_reach)
+        return GraphView(self.graph, self.coefficients, stored.edges, out_of_reach)
 
     def feature_scaling(self) -> np.ndarray:
         return self.graph.model.scaling()
 
     def eigenvectors(self, survey: Survey) -> np.ndarray:
-        rows = self.graph.model_rows
+        rows = self.graph.model_nodes
         spectrum = survey.findings.spectrum
         assert spectrum is not None
         values = np.array(spectrum.values, np.float32)
-        return spectral.extend(self.graph.topology(), values, survey.vectors[rows], rows >= 0, spectrum.regularizer)
+        topology = self.graph.topology(self.graph.latest)
+        return spectral.extend(topology, values, survey.vectors[rows], rows >= 0, spectrum.regularizer)
 
     def shown_labels(self) -> tuple[np.ndarray, np.ndarray]:
         return self.graph.shown_labels()

@@ -12,7 +12,7 @@ STRUCTURE_TITLES = [Title.of_number(name) for name in NODE_MEASURES]
 
 
 def aggregate_titles(setup: Setup) -> list[Title]:
-    return [Title.of_number(f"edges ({name})") for name in setup.view().summaries.aggregate_names()]
+    return [Title.of_number(f"edges ({name})") for name in setup.view().aggregate_names()]
 
 
 def feature_titles(graph: StoredGraph) -> list[Title]:
@@ -22,6 +22,8 @@ def feature_titles(graph: StoredGraph) -> list[Title]:
         titles = [title for own in transforms.kinds.values() for title in _of_columns(own, not own.matrix_scaling)]
         titles += [Title("its kind", "")] * len(transforms.kinds)
         titles += [Title.of_mark(f"linked to {key}") for key in transforms.links or ()]
+    if transforms.histories:
+        titles += [Title.of_number(column.title) for column in transforms.histories.columns]
     width = graph.facts.features - graph.facts.spectral_features
     if len(titles) != width:  # The only feature is a constant, or an encoder gives no titles.
         titles = [Title.of_number(f"feature {number}") for number in range(width)]

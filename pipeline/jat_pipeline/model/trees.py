@@ -10,7 +10,6 @@ from jat.structure.channels import FROM_C, NODE_MEASURES
 from jat.tasks.splits import sample
 from jat.tasks.task import Task
 from jat.training.scaling import squeezed
-from jat_pipeline.artifacts.graph_records import WHOLE
 from jat_pipeline.artifacts.model import TREES
 from jat_pipeline.artifacts.scored_graph import ScoredGraph
 from jat_pipeline.encoders.titles import Title
@@ -28,22 +27,22 @@ _NODES_A_BLOCK = 2**15
 
 def feature_projection(setup: Setup) -> np.ndarray | None:
     graph = setup.graph
-    return fit_projection(setup.plain_inputs(graph.training_views[0]), graph.visible(), graph.named_columns())
+    return fit_projection(setup.plain_inputs(), graph.visible(), graph.named_columns(), graph.history_columns())
 
 
 def node_table(
-    setup: Setup, view_name: str, projection: np.ndarray | None, scaling: np.ndarray | None, with_c: bool = True
+    setup: Setup, projection: np.ndarray | None, scaling: np.ndarray | None, with_c: bool = True
 ) -> NodeTable:
     """It has the edges' aggregates if they have a `scaling`. Without C, the columns that come from it are zero."""
-    view = setup.view(view_name)
+    view = setup.view()
     if setup.settings.model.structure == "none":
-        structure = np.empty((setup.graph.facts.nodes, 0), np.float32)
+        structure = np.empty((setup.graph.facts.rows, 0), np.float32)
     elif with_c:
         structure = view.node_measures()
     else:
         structure = view.node_measures() * np.isin(NODE_MEASURES, FROM_C, invert=True)
     aggregates = None if scaling is None else squeezed(view.aggregates(), scaling)
-    return NodeTable(view.topology, setup.plain_inputs(view_name), projection, structure, aggregates)
+    return NodeTable(view.topology, setup.plain_inputs(), projection, structure, aggregates)
 
 
 def table_titles(setup: Setup) -> list[Title]:
@@ -70,8 +69,8 @@ class Trees:
     def arrays(self) -> Arrays:
         return vars(self.forest) | {name: value for name, value in vars(self).items() if isinstance(value, np.ndarray)}
 
-    def table(self, setup: Setup, view: str = WHOLE) -> NodeTable:
-        return node_table(setup, view, self.projection, self.aggregate_scaling)
+    def table(self, setup: Setup) -> NodeTable:
+        return node_table(setup, self.projection, self.aggregate_scaling)
 
     def probabilities(self, task: Task, table: NodeTable, nodes: np.ndarray) -> np.ndarray:
         parts = np.array_split(nodes, 1 + len(nodes) // _NODES_A_BLOCK)
@@ -88,25 +87,22 @@ def saved_trees(graph: ScoredGraph) -> tuple[Trees, NodeTable]:
 
 
 def fit_trees(setup: Setup, effort: int = 1, like: Forest | None = None) -> tuple[Trees, int, NodeTable]:
-    """Returns the trees, how many nodes they were fitted on, and the table of the graph that validation sees."""
+    """Returns the trees, how many nodes they were fitted on, and the table that they read."""
     graph = setup.graph
     model = setup.settings.model
-    train_view, valid_view = graph.training_views
     # Eigenvectors that do not help must not tie the model to these nodes.
     if model.feature_weight == 0 and (model.structure != "none" or model.edges):
         projection: np.ndarray | None = np.empty((graph.facts.features, 0), np.float32)
     else:
         projection = feature_projection(setup)
-    scaling = setup.view(train_view).fit_aggregate_scaling() if model.edges else None
+    scaling = setup.view().fit_aggregate_scaling() if model.edges else None
     # Where a row's solution is not unique, C depends on the nodes' order, and a tree would magnify that.
-    table = node_table(setup, train_view, projection, scaling, with_c=False)
+    table = node_table(setup, projection, scaling, with_c=False)
     # Two classes or a number need few trees, which leaves time for more nodes.
     cells = _CELLS * effort * (5 if setup.task.target.num_classes <= 2 else 1)
     most = max(cells // table.width, _FEWEST_NODES)
     nodes = sample(graph.cases.train, most)
     train = Rows(table.rows(nodes), graph.labels.values[nodes])
-    if graph.is_inductive:
-        table = node_table(setup, valid_view, projection, scaling)
     nodes = sample(graph.cases.valid, most // 3)
     valid = Rows(table.rows(nodes), graph.labels.values[nodes])
     forest = fit_on_grid(setup.task, train, valid, _TREES * effort, like)

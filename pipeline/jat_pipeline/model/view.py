@@ -1,4 +1,4 @@
-"""What is derived from one view of a stored graph and its C: measures of structure, and summaries of the edges."""
+"""What is derived from a stored graph and its C: measures of structure, and summaries of the edges."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -26,16 +26,15 @@ class GraphView:
 
     graph: StoredGraph
     coefficients: StoredCoefficients | None
-    name: str
     edge_transforms: list[EdgeTransform] | None
     out_of_reach: np.ndarray  # Marks the nodes whose degrees and structure are hidden.
 
     @cached_property
     def topology(self) -> Graph:
-        return self.graph.topology(self.name)
+        return self.graph.topology()
 
     def c(self) -> np.ndarray | None:
-        return self.coefficients.aligned(self.topology, self.name) if self.coefficients else None
+        return self.coefficients.aligned(self.topology, self.graph.facts.snapshots) if self.coefficients else None
 
     @cached_property
     def measures(self) -> Measures:
@@ -43,7 +42,7 @@ class GraphView:
 
     @cached_property
     def summaries(self) -> EdgeSummaries:
-        return EdgeSummaries(self.topology, self.graph.edge_tables(self.name, self.edge_transforms))
+        return EdgeSummaries(self.topology, self.graph.edge_tables(self.edge_transforms))
 
     def node_measures(self) -> np.ndarray:
         """They are zero for nodes that are out of reach."""
@@ -53,9 +52,15 @@ class GraphView:
         measures = self.graph.cache.derive(self._key("nodes"), shape, lambda: [self.measures.nodes()])
         return measures * ~self.out_of_reach[:, None] if self.out_of_reach.any() else measures
 
+    def aggregate_names(self) -> list[str]:
+        """With moments there are none: histories take their place, and later cases must not count at earlier rows."""
+        return [] if self.graph.has_moments else self.summaries.aggregate_names()
+
     def aggregates(self) -> np.ndarray:
         """Returns each node's unscaled summaries of its edges. Nodes that are out of reach have no counts."""
-        shape = self.topology.num_nodes, len(self.summaries.aggregate_names())
+        shape = self.topology.num_nodes, len(self.aggregate_names())
+        if not shape[1]:
+            return np.empty(shape, np.float32)
         key = self._key("aggregates", self.graph.manifest.content())
         found = self.graph.cache.derive(key, shape, lambda: [np.ascontiguousarray(self.summaries.aggregates())])
         if not self.out_of_reach.any():
@@ -84,7 +89,7 @@ class GraphView:
         return squeezing(self.aggregates()[sample(self.graph.visible(), _ROWS_TO_FIT)])
 
     def fit_channel_scaling(self) -> np.ndarray:
-        entries = len(self.topology.indices)
+        entries = int(self.topology.indptr[self.graph.training_rows])
         stride = 1 + entries // _ROWS_TO_FIT
         rows = [
             self.summaries.channels(start, min(start + _ENTRIES_A_BLOCK, entries))[::stride].copy()
@@ -94,4 +99,4 @@ class GraphView:
 
     def _key(self, name: str, *more: object) -> str:
         solved = self.coefficients and self.coefficients.manifest.content()
-        return f"{name}-{fingerprint([self.graph.manifest.topology(), self.name, solved, self.edge_transforms, *more])}"
+        return f"{name}-{fingerprint([self.graph.manifest.topology(), solved, self.edge_transforms, *more])}"

@@ -17,7 +17,7 @@ from jat_pipeline.model.hardware import shallow_conditions
 from jat_pipeline.model.setup import SavedSetup
 from jat_pipeline.model.trees import fit_trees, saved_trees
 from jat_pipeline.prediction.job import PredictJob
-from jat_pipeline.prediction.passes import RowFiles, read_rows_of
+from jat_pipeline.prediction.passes import RowFiles, first_row, read_rows_of
 from jat_pipeline.storage.bundle import under
 from jat_pipeline.storage.pieces import Receipt, make_piece
 
@@ -62,7 +62,7 @@ class Baselines:
         _, nodes = scored_nodes(job.graph)
         for title, name in ((NETWORK, model.lead), (TREES, stored.TREES)):
             if name in outputs:
-                found = read_rows_of(job.work, outputs[name], nodes)
+                found = read_rows_of(job.work, outputs[name], nodes - first_row(job.graph))
             else:  # The trees have no weight.
                 trees, table = saved_trees(job.graph)
                 found = trees.probabilities(model.task, table, nodes)
@@ -80,8 +80,6 @@ class Baselines:
         trees, self.fitted_on[TREES], table = fit_trees(setup)
         some = sample(graph.cases.valid, len(nodes) + 10_000)
         threshold = task.choose_threshold(trees.probabilities(task, table, some), labels[some])
-        if graph.is_inductive:
-            table = trees.table(setup)
         self.decisions[TREES] = task.decide_against(trees.probabilities(task, table, nodes), threshold, labels[nodes])
 
     def to_bytes(self) -> bytes:

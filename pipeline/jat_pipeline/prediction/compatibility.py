@@ -52,7 +52,7 @@ def check_fits(model: StoredModel, graph: StoredGraph, coefficients: StoredCoeff
                     f"{show(coefficients.structure.get(key))}. Leave out --coefficients, and jat solves it afresh."
                 )
     if model.survey and model.survey.findings.spectrum:
-        return check_known(graph.topology(), model.rows_of_keys(graph.keys) >= 0, model)
+        return check_known(graph.topology(graph.latest), model.rows_of_keys(graph.keys) >= 0, model)
     return []
 
 

@@ -1,4 +1,4 @@
-"""Notes on where a graph has moved far from the one that a model was trained on. docs/weekly.md states the rules."""
+"""Notes on where a graph has moved far from the one that a model was trained on. docs/future.md states the rules."""
 
 import numpy as np
 

@@ -11,6 +11,8 @@ _FEWEST = 20  # Edges or nodes to judge by.
 
 def doubt_about_ids(graph: ScoredGraph, landmarks: Landmarks) -> str | None:
     """Edges or labels may all be new in a week, so that counts only where nothing else knows the nodes again."""
+    if not landmarks.nodes:
+        return None
     kept, edges, by_chance = _edges_kept(graph, graph.nodes_now[np.array(landmarks.edges, int)])
     nodes = graph.nodes_now[landmarks.nodes]
     same, labels, agreement = _labels_kept(graph, nodes, np.array(landmarks.classes))
@@ -35,7 +37,7 @@ def doubt_about_ids(graph: ScoredGraph, landmarks: Landmarks) -> str | None:
 
 def _edges_kept(graph: ScoredGraph, ends: np.ndarray) -> tuple[int, int, float]:
     """Counts the edges that are still there, those whose two ends are, and those that chance would keep."""
-    topology = graph.topology()
+    topology = graph.topology(graph.latest)
     first, second = ends[:, (ends >= 0).all(0)]
     kept = np.count_nonzero(topology.positions(first, second) >= 0) if len(first) and topology.num_edges else 0
     return int(kept), len(first), len(first) * len(topology.indices) / topology.num_nodes**2
@@ -46,6 +48,7 @@ def _labels_kept(graph: ScoredGraph, nodes: np.ndarray, classes: np.ndarray) -> 
     labels = graph.comparable
     if labels is None or labels.multilabel or not labels.names:
         return 0, 0, 1.0
+    labels = labels.of(graph.latest.rows)
     both = (nodes >= 0) & (classes >= 0) & labels.present[nodes]
     then = classes[both]
     now = labels.values[nodes[both]]

@@ -6,7 +6,7 @@ import numpy as np
 
 from jat.tasks.splits import TEST, TRAIN
 from jat.tasks.task import Decisions, Metrics
-from jat_pipeline.artifacts.scored_graph import ScoredGraph
+from jat_pipeline.artifacts.scored_graph import NEW, ScoredGraph
 from jat_pipeline.cluster.runner import Runner
 from jat_pipeline.errors import listed
 from jat_pipeline.model.input_ranges import outside_range
@@ -56,7 +56,7 @@ def _unprofiled(graph: ScoredGraph) -> str | None:
 
 
 def _out_of_reach(graph: ScoredGraph) -> str | None:
-    if not (count := np.count_nonzero(graph.out_of_reach)):
+    if not (count := np.count_nonzero(graph.out_of_reach & graph.cases.is_scored)):
         return None
     start = f"{count:,} new nodes are out of reach of every known node, so no label or eigenvector tells of them."
     if graph.model.description.out_of_reach is None:
@@ -68,7 +68,7 @@ def _respelled(graph: ScoredGraph) -> str | None:
     if not len(nodes := graph.matched[1]):
         return None
     now = graph.keys[nodes[0]].as_py()
-    then = graph.model.keys[graph.model_rows[nodes[0]]].as_py()
+    then = graph.model.keys[graph.model_nodes[nodes[0]]].as_py()
     return (
         f"{len(nodes):,} ids are spelled otherwise than in training, such as {str(now)!r} for {str(then)!r}, "
         "and were taken for the same nodes."
@@ -89,7 +89,7 @@ def _unscored(graph: ScoredGraph) -> str | None:
 def _moved(graph: ScoredGraph) -> str | None:
     if graph.model.manifest.facts.refitted_on:
         return "The model was refitted on all its labels, so only labels that arrived since then can test it."
-    moved = (graph.stored.split == TEST) & (graph.split != TEST) & graph.labels.present
+    moved = (graph.stored.split == TEST) & ~graph.inside("test") & graph.labels.present & graph.cases.is_scored
     if graph.facts.split_origin == "random" and not np.array_equal(graph.stored.split, graph.split):
         return "The model's split is used, by id, and not the random one that this graph was given."
     if not moved.any():
@@ -102,7 +102,10 @@ def _moved(graph: ScoredGraph) -> str | None:
 
 
 def _new_labels(graph: ScoredGraph) -> str | None:
-    arrived = np.count_nonzero(graph.arrived)
+    if graph.has_moments:
+        reason = "with moments, a label is an input from when it would have been known"
+        return f"predict.use_new_labels had no effect: {reason}." if graph.use_new_labels else None
+    arrived = np.count_nonzero(graph.inside(NEW))
     reads_labels = graph.model.reads_labels
     retrain = "To learn from them, train on this graph"
     if not graph.use_new_labels:
@@ -113,9 +116,9 @@ def _new_labels(graph: ScoredGraph) -> str | None:
             f"predict.use_new_labels had no effect: this model reads no labels, so {arrived:,} new ones were not used. "
             f"{retrain}, or with model.label_inputs."
         )
-    shown = np.count_nonzero(graph.newly_shown)
+    shown = np.count_nonzero(graph.newly_shown & graph.cases.is_scored)
     return (
-        f"{shown:,} more labels were used as inputs, of which {np.count_nonzero(graph.arrived & graph.offered):,} "
+        f"{shown:,} more labels were used as inputs, of which {np.count_nonzero(graph.inside(NEW) & graph.offered):,} "
         f"arrived since training.{' Those nodes count in no metric.' if shown else ''}"
     )
 

@@ -30,8 +30,8 @@ class Occluded(ABC):
         self._numbers: dict[str, int] = {}
         self._groups = np.array([self._numbers.setdefault(title.group, len(self._numbers)) for title in titles])
         self._has_words = np.array([[bool(title.below), bool(title.above)] for title in titles])
-        self._kinds = graph.kind_rows.values()
-        self._means: dict[int, np.ndarray] = {}
+        self._graph = graph
+        self._means: dict[str, np.ndarray] = {}
 
     @abstractmethod
     def neighbors(self, node: int) -> np.ndarray:
@@ -70,11 +70,12 @@ class Occluded(ABC):
     def _row(self, node: int) -> tuple[sparse.csr_array, np.ndarray]:
         """Returns the node's row, and its difference from the mean of the node's kind."""
         row = sparse.csr_array(self._rows_of(np.array([node])))
-        kind = next(rows for rows in self._kinds if node < rows.stop)
-        if kind.start not in self._means:
-            some = sample(np.arange(kind.start, kind.stop), 1 + _CELLS_FOR_THE_MEAN // max(row.nnz, 256))
-            self._means[kind.start] = np.asarray(self._rows_of(some).mean(0, dtype=np.float64), np.float32)
-        return row, row.toarray()[0] - self._means[kind.start]
+        owner = self._graph.cases.node_of(np.array(node))
+        kind = next(name for name, nodes in self._graph.kind_rows.items() if owner < nodes.stop)
+        if kind not in self._means:
+            some = sample(self._graph.scored_by_kind()[kind], 1 + _CELLS_FOR_THE_MEAN // max(row.nnz, 256))
+            self._means[kind] = np.asarray(self._rows_of(some).mean(0, dtype=np.float64), np.float32)
+        return row, row.toarray()[0] - self._means[kind]
 
 
 class OccludedNetwork(Occluded):

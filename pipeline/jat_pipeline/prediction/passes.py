@@ -1,7 +1,7 @@
 """Running a model over all nodes. Each task is one pass of one member over one range of them."""
 
 import io
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -84,7 +84,8 @@ def run_passes(
     passes = [(member, number) for member in members for number in range(_count_passes(graph, member))]
     if len(graph.model.members) > 1:
         passes.append((_BLEND, 0))
-    costs = graph.topology().degrees() + _ENTRIES_A_NODE
+    start = first_row(graph)
+    costs = graph.topology().degrees()[start:] + _ENTRIES_A_NODE
     if (classes := len(graph.model.description.classes)) > MANY_CLASSES:
         costs += classes // _CLASSES_AN_ENTRY
     ranges = cut_by_cost(costs, np.clip(costs.sum() / _FEWEST_SHARDS, _LEAST_COST, _MOST_COST))
@@ -96,16 +97,21 @@ def run_passes(
         for member, pass_number in passes:
             shards = []
             earlier = row_files(latest.get(member, []))
-            for number, ends in enumerate(ranges):
+            for number, (first, stop) in enumerate(ranges):
                 if member == _BLEND:
                     earlier = row_files(latest[name][number] for name in graph.members)
-                shards.append(Shard(job, member, pass_number, number, slice(*ends), earlier))
+                shards.append(Shard(job, member, pass_number, number, slice(start + first, start + stop), earlier))
             waiting = [shard for shard in shards if shard.name not in done]
             for shard, receipt in runner.map(predict_shard, waiting, uses_torch=True):
                 done[shard.name] = receipt
                 progress.advance(1)
             latest[member] = [done[shard.name] for shard in shards]
     return latest, max(receipt.memory for receipt in done.values())
+
+
+def first_row(graph: ScoredGraph) -> int:
+    """The passes begin here, since the snapshots before it have no case."""
+    return graph.facts.snapshots[int(graph.snapshot_of(graph.cases.scored_rows[0]))].start
 
 
 def _count_passes(graph: ScoredGraph, member: str) -> int:
@@ -177,18 +183,21 @@ class _Worker:
         task = graph.model.task
         stored = graph.model.description
         wanted = shard.job.settings.predict
-        blended, further = graph.blended(outputs, shard.nodes)
+        is_case = graph.cases.is_scored[shard.nodes]
+        cases = np.r_[shard.nodes][is_case]
+        blended, further = graph.blended({name: rows[is_case] for name, rows in outputs.items()}, cases)
         if graph.comparable is None:
             decisions = task.decide(blended, stored.threshold)
         else:
-            decisions = task.decide_against(blended, stored.threshold, graph.comparable.values[shard.nodes])
+            decisions = task.decide_against(blended, stored.threshold, graph.comparable.values[cases])
         columns = task.output_columns(blended, decisions) | further
         if wanted.probabilities and stored.classes:
             columns["probabilities"] = blended
         if wanted.embeddings:
-            columns["embedding"] = _read_rows(shard.work, shard.embedding_name) if embedding is None else embedding
+            embedding = _read_rows(shard.work, shard.embedding_name) if embedding is None else embedding
+            columns["embedding"] = embedding[is_case]
         predictions = (Quantities if stored.label_scale else Labels)(stored.classes, decisions.predictions)
-        table = prediction_table(graph, shard.nodes, predictions, columns, stored.labelled_kinds)
+        table = prediction_table(graph, cases, predictions, columns, stored.labelled_kinds)
         arrays = {name: array for name, array in vars(decisions).items() if array is not None}
         return {
             part_name(shard.number, hidden=wanted.format == "csv" or wanted.ranks): table_bytes(table),
@@ -263,5 +272,10 @@ class _NetworkWorker(_Worker):
 def _earlier_rows(shard: Shard) -> np.ndarray:
     shard.job.graph.cache.drop(f"{_cache_prefix(shard.job)}-{shard.pass_number - 1}-")
     key = f"{_cache_prefix(shard.job)}-{shard.pass_number}-{fingerprint(shard.earlier)}"
-    shape = (shard.job.graph.facts.nodes, _read_rows(shard.work, *shard.earlier[0]).shape[1])
-    return shard.job.graph.cache.derive(key, shape, lambda: (_read_rows(shard.work, *part) for part in shard.earlier))
+    width = _read_rows(shard.work, *shard.earlier[0]).shape[1]
+
+    def blocks() -> Iterator[np.ndarray]:
+        yield np.zeros((first_row(shard.job.graph), width), np.float32)
+        yield from (_read_rows(shard.work, *part) for part in shard.earlier)
+
+    return shard.job.graph.cache.derive(key, (shard.job.graph.facts.rows, width), blocks)

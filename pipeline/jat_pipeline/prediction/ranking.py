@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from jat_pipeline.artifacts.predictions import RankingFacts
+from jat_pipeline.artifacts.scored_graph import ScoredGraph
 from jat_pipeline.cluster.runner import Runner
 from jat_pipeline.prediction.job import PredictJob
 from jat_pipeline.prediction.reasons import reasons_task
@@ -21,7 +22,7 @@ _REASONS_WITHOUT_TOP = 1000
 
 @dataclass(frozen=True)
 class Parts:
-    """Every node's predictions, in the graph's order."""
+    """Every case's predictions, in the graph's order."""
 
     work: Folder
     names: list[str]
@@ -52,14 +53,26 @@ def _largest(cells: pa.Array) -> np.ndarray:
     return largest
 
 
+def _candidates(graph: ScoredGraph, only: str) -> np.ndarray:
+    """Where a node is a case at many moments, a list of all nodes is about the latest moment."""
+    inside = graph.inside(only)
+    if only == "all" and graph.timeline and graph.timeline.cases != "nodes" and graph.cases.moments is not None:
+        has_repeats = len(np.unique(graph.cases.node_of(graph.cases.scored_rows))) < len(graph.cases.scored_rows)
+        if has_repeats and not np.any(graph.cases.one_way):
+            inside &= graph.cases.moments == graph.latest.moment
+    return inside
+
+
 def ranked_list(
     job: PredictJob, parts: Parts, priority: np.ndarray, runner: Runner, notes: list[str]
 ) -> tuple[pa.Table, RankingFacts]:
     model = job.graph.model
     wanted = job.settings.predict
-    among = np.flatnonzero(job.graph.inside(wanted.only) & ~np.isnan(priority))
-    nodes = among[np.argsort(-priority[among], kind="stable")[: wanted.top]]
-    table = parts.take(nodes)
+    cases = job.graph.cases
+    among = np.flatnonzero(_candidates(job.graph, wanted.only)[cases.scored_rows] & ~np.isnan(priority))
+    positions = among[np.argsort(-priority[among], kind="stable")[: wanted.top]]
+    table = parts.take(positions)
+    nodes = cases.scored_rows[positions]
     explained = nodes[: wanted.top or _REASONS_WITHOUT_TOP]
     reasons: list[str] = []
     if len(nodes):

@@ -107,8 +107,8 @@ def _largest(effects: np.ndarray, least: float) -> list[int]:
 
 
 def _name_of(graph: ScoredGraph, node: int) -> str:
-    """Names a node with the label that the graph gives it, whether or not that was an input."""
+    """Names a node with the label that the graph gives it, whether or not that was an input, unless it lies ahead."""
     label = graph.labels.of(slice(node, node + 1))
-    known = label_column(label)[0].as_py() if label.present[0] else None
+    known = label_column(label)[0].as_py() if label.present[0] and not graph.has_moments else None
     text = ", ".join(map(str, known)) if isinstance(known, list) else f"{known:g}" if type(known) is float else known
-    return f"{graph.keys[node].as_py()}{'' if known is None else f' [{text}]'}"
+    return f"{graph.keys[int(graph.cases.node_of(np.array(node)))].as_py()}{'' if known is None else f' [{text}]'}"

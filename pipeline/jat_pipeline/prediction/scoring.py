@@ -1,14 +1,17 @@
-"""A graph's metrics."""
+"""A graph's metrics, by split and by cut-off."""
 
 import math
 
 import numpy as np
 
-from jat.tasks.splits import SPLITS
+from jat.tasks.intervals import Estimate
+from jat.tasks.splits import SPLITS, sample
 from jat.tasks.task import Decisions, Metrics
+from jat_pipeline.artifacts.predictions import Backtest, CutoffScore
 from jat_pipeline.artifacts.scored_graph import NEW, ScoredGraph
 
 _USUAL_K = 100
+_MOST_CASES = 100_000  # Of one cut-off.
 
 
 def metrics_of(
@@ -23,14 +26,41 @@ def metrics_of(
         if group == NEW and not len(nodes):
             continue
         truth = (labels or graph.labels).values[nodes]
-        said = decisions.of(nodes)
+        positions = graph.cases.positions(nodes)
+        said = decisions.of(positions)
         metrics[group] = task.metrics(truth, said)
         if priority is not None:
             k = top or min(_USUAL_K, math.ceil(len(nodes) / 10))
-            metrics[group] |= task.ranking_metrics(truth, said, priority[nodes], k)
+            metrics[group] |= task.ranking_metrics(truth, said, priority[positions], k)
         metrics[group]["nodes"] = len(nodes)
     as_it_stood = graph.model.manifest.facts.valid
-    if as_it_stood and graph.is_inductive and graph.allows_baselines and not graph.model.has_other_positive:
+    is_scored_later = not graph.cases.is_scored[graph.cases.valid].all()
+    if as_it_stood and is_scored_later and graph.allows_baselines and not graph.model.has_other_positive:
         # The whole graph shows the validation nodes their future, so only what training measured holds for them.
         metrics["valid"] |= {name: as_it_stood.get(name) for name in metrics["valid"].keys() - {"k", "nodes"}}
     return metrics
+
+
+def backtest_of(graph: ScoredGraph, decisions: Decisions) -> Backtest | None:
+    """Scores each snapshot's cases that were not trained on. The decisions are those of all the cases."""
+    labels = graph.comparable
+    if graph.timeline is None or labels is None:
+        return None
+    task = graph.model.task
+    metric = graph.model.manifest.facts.metric
+    if metric not in task.metric_names:
+        metric = task.metric_names[0]
+    groups = {name: graph.labelled(name) for name in ("valid", "test")}
+    groups[NEW] = np.setdiff1d(graph.labelled(NEW), np.concatenate(list(groups.values())))
+    cutoffs = []
+    for split, rows in groups.items():
+        snapshots = graph.snapshot_of(rows)
+        for index in np.unique(snapshots):
+            cases = sample(rows[snapshots == index], _MOST_CASES)
+            truth = labels.values[cases]
+            said = decisions.of(graph.cases.positions(cases))
+            score = task.metric(metric, truth, said)
+            interval = None if score is None else Estimate.of(task, metric, truth, said).interval(metric, len(cases))
+            time = graph.timeline.in_words(graph.facts.snapshots[index].moment or 0.0)
+            cutoffs.append(CutoffScore(time=time, split=split, cases=len(cases), score=score, interval=interval))
+    return Backtest(metric=metric, cutoffs=cutoffs) if cutoffs else None

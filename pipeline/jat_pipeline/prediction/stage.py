@@ -20,7 +20,7 @@ from jat_pipeline.prediction.job import PredictJob
 from jat_pipeline.prediction.notes import about_confidence, about_perfection, notes_on
 from jat_pipeline.prediction.passes import read_decisions, row_files, run_passes, tidy_cache
 from jat_pipeline.prediction.ranking import Parts, ranked_list
-from jat_pipeline.prediction.scoring import metrics_of
+from jat_pipeline.prediction.scoring import backtest_of, metrics_of
 from jat_pipeline.runtime.progress import log
 from jat_pipeline.settings.resolve import needs_coefficients
 from jat_pipeline.settings.schema import Settings
@@ -90,7 +90,7 @@ def predict(
                 files |= fitted.files
                 memory = max(memory, fitted.memory)
                 others = Baselines.from_bytes(output.work.read(BASELINES))
-                baselines = others.beside(scored, decisions.of(scored_nodes(scored)[1]))
+                baselines = others.beside(scored, decisions.of(scored.cases.positions(scored_nodes(scored)[1])))
             metrics = metrics_of(scored, decisions, priority, settings.predict.top)
             notes += about_perfection(job, metrics, runner)
         finally:
@@ -99,13 +99,14 @@ def predict(
         notes += dict.fromkeys(note for receipt in receipts for note in receipt.hardware.notes)
         notes += notes_on(scored)
         facts = PredictionFacts(
-            nodes=graph.facts.nodes,
+            nodes=len(decisions.predictions),
             metrics=metrics,
             device=device,
             gpu=_each_once(receipt.hardware.gpu for receipt in receipts) or None,
             backend=_each_once(receipt.hardware.backend for receipt in receipts),
             baselines=baselines,
             ranking=ranking,
+            backtest=backtest_of(scored, decisions),
             about_confidence=about_confidence(scored, decisions),
             drift=drift,
             inputs={stage.manifest.stage: out.ways_to(stage.folder) for stage in inputs},
@@ -131,6 +132,6 @@ def _write_csv(job: PredictJob, parts: Parts, ranked: pa.Table | None, notes: li
         with (directory / CSV).open("wb") as stream:
             if guarded := spreadsheet.write_csv(parts.tables() if ranked is None else [ranked], stream, titles):
                 notes.append(f"{guarded:,} cells start with an apostrophe, so that a spreadsheet keeps them as text.")
-        if (job.graph.facts.nodes if ranked is None else len(ranked)) > spreadsheet.MOST_ROWS:
+        if len(job.graph.cases.scored_rows if ranked is None else ranked) > spreadsheet.MOST_ROWS:
             notes.append(f"A spreadsheet shows only the first {spreadsheet.MOST_ROWS:,} rows of {CSV}.")
         return checksum_file(directory / CSV)

@@ -26,6 +26,7 @@ class GraphTraits:
     candidates: int | None = None  # The nodes of the kinds that have labels, if not all do.
     valid_nodes: int = 0
     positive_is_unclear: bool = False  # No name or share tells which class a ranked list should look for.
+    has_moments: bool = False  # Each case is scored at a moment of its own. `nodes` then counts rows of snapshots.
 
     @property
     def is_large(self) -> bool:
@@ -168,6 +169,9 @@ def _deep(graph: GraphTraits) -> Values:
     if graph.is_large:
         # Here each further hop multiplies a step's nodes. If it is huge, inference's rows decide the width.
         values |= {"model.blocks": 2, "model.hidden": 16 if graph.is_huge else 32, "train.fanout": (15, 10)}
+    if graph.has_moments:
+        # A neighbour's histories already sum up its own events, so further hops and neighbours add nothing.
+        values |= {"model.blocks": 2, "train.fanout": (10, 5)}
     return values
 
 

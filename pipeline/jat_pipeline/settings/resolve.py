@@ -7,11 +7,14 @@ from typing import cast
 from jat.tasks.task import Task
 from jat_pipeline.errors import InputError
 from jat_pipeline.settings.choices import Choices
+from jat_pipeline.settings.durations import Duration
 from jat_pipeline.settings.networks import DEEP, FIXED_IN_DEEP, NETWORKS, NetworkKind, networks_in
 from jat_pipeline.settings.presets import GraphTraits, preset_values
-from jat_pipeline.settings.schema import Settings, Structure, Values
+from jat_pipeline.settings.schema import Data, Settings, Structure, Values
 
 LOW_RANK = ("low-rank-factorization", "low-rank-self-expression")
+END_OF_PERIOD = "period"  # As `data.wait`.
+SPLIT_BY_TIME = "A split by time needs all of data.time_column, data.valid_from and data.test_from."
 WHICH_CLASS = (
     "A ranked list was asked for, and neither the classes' names nor their shares tell which one it should look for. "
     "Name it as data.positive_label. Among over two classes, none ranks by confidence instead."
@@ -25,6 +28,11 @@ def needs_coefficients(settings: Settings) -> bool:
 def resolve_structure(choices: Choices, graph: GraphTraits) -> Structure:
     # Edges between two kinds close no triangles, so their C would be empty.
     structure = choices.over({"structure.self_loops": graph.kinds > 1}).given.structure
+    if graph.has_moments and (structure.method in (*LOW_RANK, "given") or structure.support == "all"):
+        raise InputError(
+            "With cases at moments, C must come from each node's neighbours at that moment. Leave structure.support at "
+            "neighbors, and structure.method at self-expression, cosine or jaccard."
+        )
     if structure.method in LOW_RANK and structure.rank is None:
         if graph.classes < 2:
             raise InputError("V is as wide as the number of classes, and this graph has none. Set structure.rank.")
@@ -68,11 +76,7 @@ def check_choices(choices: Choices) -> None:
             "The preset best chooses its own networks, and these settings rule out the deep one. Leave out the preset, "
             "or the settings of the paper's and the multi-hop network."
         )
-    has_times = data.time_column is not None or (data.edge_time_column is not None and data.valid_from is not None)
-    if len({not has_times, data.valid_from is None, data.test_from is None}) > 1:
-        raise InputError("A split by time needs all of data.time_column, data.valid_from and data.test_from.")
-    if has_times + (data.split_column is not None) + (data.train_per_class is not None) > 1:
-        raise InputError("Choose one way to split: data.split_column, data.time_column or data.train_per_class.")
+    _check_times(data)
     if data.task == "regression":
         for key in ("positive_label", "multilabel", "label_separator", "train_per_class"):
             if getattr(data, key) not in (None, False, "none"):
@@ -90,6 +94,27 @@ def check_choices(choices: Choices) -> None:
                 "train.joint_structure needs attention that reads C, and a C with a loss to train on: "
                 "self-expression with structure.support neighbors, or a low-rank method."
             )
+
+
+def _check_times(data: Data) -> None:
+    has_cutoffs = data.valid_from is not None
+    may_have_times = data.time_column or data.edge_time_column or data.outcome or data.labels
+    if has_cutoffs != (data.test_from is not None) or (has_cutoffs and not may_have_times):
+        raise InputError(SPLIT_BY_TIME)
+    if has_cutoffs + (data.split_column is not None) + (data.train_per_class is not None) > 1:
+        raise InputError("Choose one way to split: data.split_column, data.time_column or data.train_per_class.")
+    for name in ("horizon", "active", "wait"):
+        if (text := getattr(data, name)) is not None and (name, text) != ("wait", END_OF_PERIOD):
+            Duration.parse(f"data.{name}", text, may_be_zero=name == "wait")
+    if data.wait == END_OF_PERIOD and not has_cutoffs:
+        raise InputError("data.wait period needs the periods. Set data.valid_from and data.test_from.")
+    if data.outcome is None:
+        return
+    if data.horizon is None:
+        raise InputError("data.outcome needs data.horizon, which says how far ahead to look, such as 30d.")
+    for name in ("labels", "label_column", "label_time_column", "split_column", "time_column", "wait"):
+        if getattr(data, name) is not None:
+            raise InputError(f"data.outcome makes the cases and their labels, so data.{name} has no use. Remove one.")
 
 
 def chosen_network(choices: Choices) -> NetworkKind | None:
@@ -156,6 +181,8 @@ def resolve(choices: Choices, graph: GraphTraits) -> Settings:
         values["train.patience"] = min(cast(int, values["train.patience"]), 50)
     values["train.calibrate"] = choices.preset != "paper"
     values["model.trees"] = not is_published
+    if graph.has_moments:
+        values |= _values_with_moments(choices, graph)
     values |= chosen
     values.setdefault("model.input_dropout", values["model.dropout"])
     values.setdefault("train.inductive", False)
@@ -185,6 +212,15 @@ def resolve(choices: Choices, graph: GraphTraits) -> Settings:
     settings = Settings.from_flat(values)
     _check_task(settings, graph.task())
     return settings
+
+
+def _values_with_moments(choices: Choices, graph: GraphTraits) -> Values:
+    """What is learned for a node or a pair at one moment does not hold at another."""
+    resolve_structure(choices, graph)
+    for key in ("model.eigenvectors", "train.joint_structure"):
+        if choices.values.get(key):
+            raise InputError(f"{key} needs one fixed graph, and these cases each have their moment. Leave it out.")
+    return {"model.eigenvectors": False, "model.label_inputs": True}
 
 
 def _edge_values(choices: Choices, graph: GraphTraits, network: NetworkKind) -> Values:

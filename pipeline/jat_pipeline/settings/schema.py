@@ -34,8 +34,29 @@ class Data:
     id_column: str | None = setting(None, "The node's id. Auto: the column that matches the edges' ends.")
     label_column: str | None = setting(None, "What to predict. Auto: a column called label, class, target or y.")
     split_column: str | None = setting(None, "Holds train, valid or test. Auto: a column that holds only those.")
+    outcome: str | None = setting(
+        None,
+        "What to predict, as an SQL aggregate over a node's events within the horizon, such as 'count(*) = 0' or "
+        "'sum(Quantity * UnitPrice)'. It makes the labels.",
+    )
+    horizon: str | None = setting(
+        None, "How far a label looks ahead, such as 30d, 12h or 2w. Auto: the spacing of a label table's moments."
+    )
+    outcome_of: Literal["source", "target"] = setting("source", "Which end of the events the outcome is about.")
+    outcome_table: str | None = setting(None, "The name of the edge table that holds those events. Auto: the first.")
+    active: str | None = setting(
+        None, "A node is a case at a cut-off if it had an event within this long before. Auto: three horizons."
+    )
+    label_time_column: str | None = setting(
+        None, "Each label's moment in data.labels, whose ids may then repeat; or none. Auto: its one time column."
+    )
     time_column: str | None = setting(
-        None, "Splits nodes by time, with valid_from and test_from. An edge column dates each by its first edge."
+        None, "Each node's own time, by which nodes are split. An edge column dates each by its first edge."
+    )
+    wait: str | None = setting(
+        None,
+        "With timed edges, a dated node is scored this long after its own time. period is the end of its period. "
+        "Auto: 0.",
     )
     valid_from: str | None = setting(None, "The first time (a number or ISO date) of the validation period.")
     test_from: str | None = setting(None, "The first time of the test period.")

@@ -37,7 +37,7 @@ def read_given(file: Input, graph: StoredGraph, settings: Settings) -> tuple[np.
     with Engine(settings.cluster) as engine:
         context = Context(data, engine)
         if settings.structure.scores:
-            return _read_scores(file, graph.keys, graph.topology().with_diagonal(), context), context.notes
+            return _read_scores(file, graph.keys, graph.topology(graph.latest).with_diagonal(), context), context.notes
         vectors = _read_embeddings(file, graph.keys, context)
     if not np.isfinite(np.einsum("ij,ij->i", vectors, vectors)).all():
         raise InputError(f"The inner products of {file} overflow. Scale the vectors down.")

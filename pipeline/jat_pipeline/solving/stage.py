@@ -19,7 +19,7 @@ from jat_pipeline.artifacts.coefficients import (
     part_prefix,
 )
 from jat_pipeline.artifacts.graph import StoredGraph
-from jat_pipeline.artifacts.graph_records import WHOLE
+from jat_pipeline.artifacts.snapshots import LATEST, Snapshot
 from jat_pipeline.cluster import per_process
 from jat_pipeline.cluster.runner import Runner
 from jat_pipeline.ingestion.inputs import content_of, find_input
@@ -36,7 +36,8 @@ from jat_pipeline.storage.pieces import finished_pieces, make_piece, save_piece
 from jat_pipeline.storage.records import Checksum
 
 _COST_OF_A_SHARD = 1.5e8  # A fraction of a second.
-_FEWEST_SHARDS = 16
+_FEWEST_SHARDS = 16  # Of each snapshot, unless those are many.
+_FEWEST_SHARDS_IN_ALL = 48
 _MOST_SHARDS = 512
 _LEAST_COST = 2e5
 _GIVEN = "_given"
@@ -49,7 +50,7 @@ class Shard:
     graph: StoredGraph
     structure: Structure
     work: Folder
-    view: str
+    snapshot: Snapshot
     name: str
     start: int
     stop: int
@@ -98,12 +99,13 @@ def solve(
             return output.commit(files, settings, facts, notes, memory)
 
 
-def cut_into_shards(graph: Graph, structure: Structure) -> list[tuple[int, int, float]]:
-    """Returns each shard's start, stop and cost. They do not depend on the number of workers."""
+def cut_into_shards(graph: Graph, structure: Structure, snapshots: int = 1) -> list[tuple[int, int, float]]:
+    """Returns the start, stop and cost of each shard of one snapshot. They do not depend on the number of workers."""
     costs = row_costs(graph) if structure.method == "self-expression" else 20.0 * (graph.degrees() + 1)
     if structure.method == "self-expression" and structure.support == "all":
         costs *= 100
-    budget = max(min(costs.sum() / _FEWEST_SHARDS, _COST_OF_A_SHARD), costs.sum() / _MOST_SHARDS, _LEAST_COST)
+    fewest = min(_FEWEST_SHARDS, max(_FEWEST_SHARDS_IN_ALL // snapshots, 1))
+    budget = max(min(costs.sum() / fewest, _COST_OF_A_SHARD), costs.sum() / _MOST_SHARDS, _LEAST_COST)
     return [(start, stop, float(costs[start:stop].sum())) for start, stop in cut_by_cost(costs, budget)]
 
 
@@ -121,9 +123,9 @@ def _solve_all(
             "far slower than `neighbors`, and attention reads only the neighbours' entries."
         )
     shards = []
-    for view in graph.views:
-        topology = graph.topology(view)
-        piece = factors_name(view) if structure.method in LOW_RANK else _GIVEN
+    for snapshot in graph.facts.snapshots:
+        topology = graph.topology(snapshot)
+        piece = factors_name(snapshot.name) if structure.method in LOW_RANK else _GIVEN
         if structure.method in LOW_RANK and piece not in done:
             from jat.structure.low_rank import factor
 
@@ -131,11 +133,13 @@ def _solve_all(
             factors = factor(topology, structure.method, structure.rank or 1)
             done[piece] = save_piece(work, piece, {f"{piece}.npy": array_bytes(factors)}, PartReceipt())
         array = next(iter(done[piece].files.items())) if piece in done else None
-        for number, cut in enumerate(cut_into_shards(topology, structure)):
-            shards.append(Shard(graph, structure, work, view, f"{part_prefix(view)}{number:05d}", *cut, array))
+        for number, cut in enumerate(cut_into_shards(topology, structure, len(graph.facts.snapshots))):
+            name = f"{part_prefix(snapshot.name)}{number:05d}"
+            shards.append(Shard(graph, structure, work, snapshot, name, *cut, array))
 
     # Largest first, so that no worker ends alone on a hub.
-    waiting = sorted((shard for shard in shards if shard.name not in done), key=lambda shard: (shard.view, -shard.cost))
+    waiting = [shard for shard in shards if shard.name not in done]
+    waiting.sort(key=lambda shard: (-shard.snapshot.start, -shard.cost))
     total = sum(shard.cost for shard in shards)
     log(f"solve: {len(waiting)} of {len(shards)} shards to do")
     if waiting and structure.method == "self-expression":
@@ -149,10 +153,9 @@ def _solve_all(
 
 def _announce_cost(shards: list[Shard], waiting: list[Shard], runner: Runner) -> None:
     """A task makes the estimate, since it needs the solver's tables, which that process then keeps for its shards."""
-    seconds = np.zeros(1 + len(_CAPS))
-    for shard, whole_view in runner.map(estimate_view, list({shard.view: shard for shard in waiting}.values())):
-        left, total = (sum(each.cost for each in some if each.view == shard.view) for some in (waiting, shards))
-        seconds += np.array(whole_view) * left / total
+    ((first, of_its_snapshot),) = runner.map(estimate_snapshot, waiting[:1])
+    its_cost = sum(shard.cost for shard in shards if shard.snapshot == first.snapshot)
+    seconds = np.array(of_its_snapshot) * sum(shard.cost for shard in waiting) / its_cost
     if seconds[0] >= 1:
         log(f"solve: roughly {duration(seconds[0])} of work for one core; more cores share it")
     if seconds[0] >= _HOURS:
@@ -167,8 +170,8 @@ def _announce_cost(shards: list[Shard], waiting: list[Shard], runner: Runner) ->
         )
 
 
-def estimate_view(shard: Shard) -> list[float]:
-    """Returns the core-seconds for all the rows of the shard's view: as asked, and under each of `_CAPS`."""
+def estimate_snapshot(shard: Shard) -> list[float]:
+    """Returns the core-seconds for all the rows of the shard's snapshot: as asked, and under each of `_CAPS`."""
     solver = _solver(shard)
     assert isinstance(solver, SelfExpression)
     seconds = solver.core_seconds()
@@ -176,16 +179,16 @@ def estimate_view(shard: Shard) -> list[float]:
 
 
 def _solver(shard: Shard) -> RowSolver:
-    return per_process.once((shard.work, shard.view), lambda: _new_solver(shard))
+    return per_process.once((shard.work, shard.snapshot.name), lambda: _new_solver(shard))
 
 
 def _new_solver(shard: Shard) -> RowSolver:
     structure = shard.structure
-    graph = shard.graph.topology(shard.view)
+    graph = shard.graph.topology(shard.snapshot)
     if shard.array is not None:
         array = map_array(shard.graph.cache.fetch(shard.work, *shard.array, "Run again to make it afresh."))
         if structure.scores:
-            return similarity.Listed(graph, shard.graph.topology(), array)
+            return similarity.Listed(graph, shard.graph.topology(shard.graph.latest), array)
         return similarity.InnerProducts(graph, array)
     if structure.method == "self-expression":
         return SelfExpression(
@@ -209,10 +212,10 @@ def solve_shard(shard: Shard) -> PartReceipt:
 
 
 def _facts(graph: StoredGraph, pieces: dict[str, PartReceipt]) -> CoefficientFacts:
-    parts = [receipt for name, receipt in pieces.items() if name.startswith(part_prefix(WHOLE))]
+    parts = [receipt for name, receipt in pieces.items() if name.startswith(part_prefix(LATEST))]
     return CoefficientFacts(
         nonzeros=sum(part.nonzeros for part in parts),
-        empty_row_share=1 - sum(part.filled_rows for part in parts) / graph.facts.nodes,
+        empty_row_share=1 - sum(part.filled_rows for part in parts) / (graph.latest.stop - graph.latest.start),
         objective=None if parts[0].objective is None else sum(part.objective or 0.0 for part in parts),
         worst_violation=max(receipt.worst_violation for receipt in pieces.values()),
         unsolved_rows=sum(receipt.unsolved_rows for receipt in pieces.values()),
@@ -222,10 +225,11 @@ def _facts(graph: StoredGraph, pieces: dict[str, PartReceipt]) -> CoefficientFac
 
 def _restriction(graph: StoredGraph, structure: Structure) -> list[str]:
     most = structure.max_neighbors
-    if not most or not (rows := np.count_nonzero(graph.topology().degrees() > most)):
+    degrees = graph.topology(graph.latest).degrees()
+    if not most or not (rows := np.count_nonzero(degrees > most)):
         return []
     return [
-        f"structure.max_neighbors restricted {rows:,} of {graph.facts.nodes:,} rows to {most:,} of their neighbours, "
+        f"structure.max_neighbors restricted {rows:,} of {len(degrees):,} rows to {most:,} of their neighbours, "
         "drawn at random. C is 0 on those rows' other edges."
     ]
 

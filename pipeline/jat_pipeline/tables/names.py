@@ -71,3 +71,8 @@ def may_name_a_time(name: str) -> bool:
 def is_a_time_name(name: str) -> bool:
     """Whether the whole name is like `time` or `step`, under which any numbers are times."""
     return re.fullmatch(_TIME_NAMES, fold(name)) is not None
+
+
+def names_a_cutoff(name: str) -> bool:
+    """Whether it is like `cutoff` or `month`, under which a table of labels numbers its moments."""
+    return re.fullmatch("cutoff|moment|asof|snapshot|period|month|quarter", fold(name)) is not None

@@ -47,6 +47,8 @@ def write_csv(tables: Iterable[pa.Table], stream: BinaryIO, list_names: dict[str
                 columns |= {title: pc.list_element(column, place) for place, title in enumerate(list_names[name])}
             elif pa.types.is_floating(column.type):
                 columns[name] = column
+            elif pa.types.is_timestamp(column.type):
+                columns[name] = pc.replace_substring_regex(column.cast(pa.string()), r"\.0+$", "")
             else:
                 is_list = pa.types.is_list(column.type)
                 text = pc.binary_join(column.cast(pa.list_(pa.string())), "; ") if is_list else column.cast(pa.string())

@@ -99,7 +99,7 @@ def _rests_on_known_nodes(networks: list[TrainJob], survey: Survey | None) -> bo
     models = [job.setup.settings.model for job in networks]
     are_stored = first.graph.facts.spectral_features > 0 and any(model.feature_weight != 0 for model in models)
     are_surveyed = survey is not None and survey.findings.spectrum is not None
-    reads_labels = any(model.label_inputs for model in models)
+    reads_labels = any(job.setup.shows_labels for job in networks)
     can_tell = bool(first.settings.train.calibrate) and len(first.graph.cases.valid) > 0
     return (are_stored or are_surveyed or reads_labels) and can_tell
 
@@ -122,13 +122,12 @@ def _network(job: TrainJob, setups: list[Setup]) -> MemberResult:
     checkpoint = job.checkpoint()
     device = local_device(job.device)
     nodes = validation_nodes(job.setup.graph)
-    view = job.setup.graph.training_views[1]
     with network_conditions(job.threads):
         network = with_weights(build_network(setups[0]), checkpoint.best("network")).to(device)
         structure = build_structure(setups[0])
         if structure is not None:
             with_weights(structure, checkpoint.best("structure"))
-        logits = (build_evaluation(setup, network, structure, nodes, device, view).logits() for setup in setups)
+        logits = (build_evaluation(setup, network, structure, nodes, device).logits() for setup in setups)
         return MemberResult(list(map(job.setup.task.probabilities, logits)), execution)
 
 
@@ -142,7 +141,7 @@ def _trees(job: TrainJob, setups: list[Setup], effort: int) -> MemberResult:
         outputs = [trees.probabilities(setup.task, table, nodes)]
         del table
         for far in setups[1:]:
-            outputs.append(trees.probabilities(setup.task, trees.table(far, setup.graph.training_views[1]), nodes))
+            outputs.append(trees.probabilities(setup.task, trees.table(far), nodes))
     arrays = {f"trees/{name}": array for name, array in trees.arrays().items()}
     job.work.write(_TREES_FILE, bundle_bytes(arrays | {"outputs": np.stack(outputs)}, fitted_on))
     return MemberResult(outputs, fitted_on=fitted_on)

@@ -27,6 +27,11 @@ class Plan(NamedTuple):
     @classmethod
     def of(cls, graph: StoredGraph, coefficients: StoredCoefficients | None, choices: Choices) -> "Plan":
         choices = graph.settle(choices)
+        if graph.is_inductive and choices.given.train.refit and choices.given.train.joint_structure:
+            raise InputError(
+                "train.joint_structure learns C on the training period's graph, and train.refit needs the later ones "
+                "too. Leave one of them out, or ingest with train.inductive false."
+            )
         if not needs_coefficients(choices.given):
             return cls(graph, None, choices)
         if coefficients is None:

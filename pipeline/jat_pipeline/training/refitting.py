@@ -6,7 +6,7 @@ from functools import cached_property, partial
 import numpy as np
 
 from jat.tasks.splits import NO_SPLIT, TRAIN
-from jat_pipeline.artifacts.cases import Cases
+from jat_pipeline.artifacts.cases import ABSENT, Cases
 from jat_pipeline.artifacts.checkpoint import Checkpoint
 from jat_pipeline.artifacts.graph import StoredGraph
 from jat_pipeline.artifacts.survey import Survey
@@ -22,12 +22,15 @@ from jat_pipeline.training.train_loop import TrainJob, training_loop
 
 
 class AllLabels(StoredGraph):
-    """The whole graph, with every labelled node in the train split."""
+    """The graph with every labelled case in the train split."""
 
     @cached_property
     def cases(self) -> Cases:
-        labels = StoredGraph(self.folder, self.cache, self.manifest).labels
-        return Cases(labels, np.where(labels.present, TRAIN, NO_SPLIT).astype(np.int8))
+        cases = StoredGraph(self.folder, self.cache, self.manifest).cases
+        split = np.where(cases.labels.present, TRAIN, NO_SPLIT).astype(np.int8)
+        if cases.periods is None or self.has_moments:
+            return replace(cases, split=split, periods=None)
+        return replace(cases, split=split, periods=np.where(cases.is_scored, TRAIN, ABSENT).astype(np.int8))
 
 
 def refit_networks(

@@ -7,10 +7,10 @@ from safetensors.numpy import save
 from jat.tasks.labels import Labels
 from jat.tasks.splits import TRAIN
 from jat_pipeline.artifacts.checkpoint import Checkpoint
-from jat_pipeline.artifacts.graph import label_column, split_column
+from jat_pipeline.artifacts.graph import StoredGraph, label_column, split_column
 from jat_pipeline.artifacts.kinds import kind_columns
 from jat_pipeline.artifacts.landmarks import landmarks_of
-from jat_pipeline.artifacts.model import TREES, WEIGHTS, ModelDescription, label_digests, lead_of
+from jat_pipeline.artifacts.model import PAST_CASES, TREES, WEIGHTS, ModelDescription, label_digests, lead_of
 from jat_pipeline.artifacts.profile import LANDMARKS, PROFILE
 from jat_pipeline.model.input_ranges import training_ranges
 from jat_pipeline.model.setup import Setup
@@ -37,19 +37,20 @@ def save_model(
     weights["input.shift"], weights["input.scale"] = map(np.array, setup.feature_scaling())
     learned = networks[lead].best("structure")
 
-    nodes = {"id": graph.ids} | kind_columns(graph.facts.kinds) | {"split": split_column(graph.split)}
-    nodes["labelled"] = pa.array(graph.labels.present)
-    nodes["label_digest"] = pa.array(label_digests(graph.labels, graph.facts.classes))
+    latest = graph.latest.rows
+    nodes = {"id": graph.ids} | kind_columns(graph.facts.kinds)
+    if not graph.has_moments:
+        nodes |= _label_columns(graph, latest)
     nodes |= {name: as_column(weights.pop(name)) for name in sorted(weights) if name.endswith("node_gate")}
-    if setup.settings.model.label_inputs or lead:
-        known = np.array(setup.task.as_inputs(graph.labels).values)
-        known[graph.split != TRAIN] = -1
+    if (setup.shows_labels or lead) and not graph.has_moments:
+        known = np.array(setup.task.as_inputs(graph.labels.of(latest)).values)
+        known[graph.split[latest] != TRAIN] = -1
         nodes["train_label"] = label_column(Labels(list(range(setup.task.input_width)), known))
     if graph.description.spectral:
         nodes["spectral"] = as_column(graph.array("spectral"))
     if "factors" in learned:
         nodes["factors"] = as_column(learned["factors"])
-        nodes["has_factors"] = as_column(graph.cases.seen)
+        nodes["has_factors"] = as_column(graph.cases.seen[: graph.facts.nodes])
 
     files = {
         WEIGHTS: save(weights),
@@ -58,11 +59,24 @@ def save_model(
         LANDMARKS: json_bytes(landmarks_of(graph)),
         PROFILE: json_bytes(graph.profile),
     }
+    if graph.cases.moments is not None:
+        rows = graph.cases.scored_rows
+        cases = {"node": graph.cases.node_of(rows), "moment": graph.cases.moments[rows]} | _label_columns(graph, rows)
+        files[PAST_CASES] = table_bytes(pa.table(cases | {"label": as_column(graph.labels.values[rows])}))
     if "values" in learned:
-        edges = graph.topology(graph.training_views[0])
+        edges = graph.topology(graph.facts.snapshots[0])
         pairs = {"source": graph.keys.take(edges.indices), "target": graph.keys.take(edges.rows())}
         files["structure.parquet"] = table_bytes(pa.table(pairs | {"value": learned["values"]}))
     return {name: work.write(name, data) for name, data in files.items()}
+
+
+def _label_columns(graph: StoredGraph, rows: slice | np.ndarray) -> dict[str, pa.Array]:
+    labels = graph.labels.of(rows)
+    return {
+        "split": split_column(graph.split[rows]),
+        "labelled": pa.array(labels.present),
+        "label_digest": pa.array(label_digests(labels, graph.facts.classes)),
+    }
 
 
 def _description(setup: Setup, blended: Blended) -> ModelDescription:

@@ -163,7 +163,7 @@ def _facts(
     execution = results[lead.member].execution
     assert execution is not None
     words = {job.member: network_in_words(replace(job.setup, survey=survey)) for job in jobs}
-    words[TREES] = trees_in_words(jobs[0].setup.settings.model)
+    words[TREES] = trees_in_words(jobs[0].setup)
     members = [
         MemberFacts(
             name=name or "network", weight=weight, valid=blended.valid_by_member[name][metric], about=words[name]
@@ -205,6 +205,6 @@ def _notes(facts: ModelFacts, lead: Setup, result: MemberResult, resumed_at: int
         notes.append(f"The model was then refitted on all {facts.refitted_on:,} labels. The score is from before that.")
     elif facts.stopped_early and resumed_at == facts.epochs:
         notes.append("Training had already stopped early. Raise train.patience as well to go on.")
-    if lead.settings.model.label_inputs or facts.preset == "best":
+    if lead.shows_labels or (facts.preset == "best" and not lead.graph.has_moments):
         notes.append("Training labels are inputs, so scores on the training nodes are no measure of fit.")
     return notes

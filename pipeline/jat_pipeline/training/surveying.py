@@ -37,8 +37,8 @@ def survey_task(job: TrainJob) -> None:
 def make_survey(setup: Setup) -> Survey:
     graph = setup.graph
     model = setup.settings.model
-    view = setup.view(graph.training_views[0])
-    edge_scaling = standardizing(view.measures.edges(graph.visible()))
+    view = setup.view()
+    edge_scaling = standardizing(view.measures.edges(graph.visible(), graph.training_rows))
     node_scaling = standardizing(iter([view.node_measures()[graph.visible()]]))
     channel_scaling = aggregate_scaling = np.empty((4, 0), np.float32)
     if model.edges:
@@ -47,6 +47,8 @@ def make_survey(setup: Setup) -> Survey:
     del view
     probe = _probe(setup, aggregate_scaling if model.edges else None)
     gains = probe.gains() if probe.can_judge else {}
+    if gains and not graph.has_moments:
+        gains["labels"] = probe.gain_of_labels(graph.cases.by_row(np.arange(graph.facts.nodes)))
 
     spectrum = None
     vectors = np.empty((graph.facts.nodes, 0), np.float32)
@@ -68,20 +70,19 @@ def _probe(setup: Setup, aggregate_scaling: np.ndarray | None) -> Probe:
     """The probe reads the structure even where the network will not."""
     graph = setup.graph
     setup = replace(setup, settings=setup.settings.but({"model.structure": "all"}))
-    projection = feature_projection(setup)
-    tables = {view: node_table(setup, view, projection, aggregate_scaling) for view in set(graph.training_views)}
-    train, valid = (tables[view] for view in graph.training_views)
-    return Probe(graph.labels, (train, graph.cases.train), (valid, graph.cases.valid))
+    table = node_table(setup, feature_projection(setup), aggregate_scaling)
+    return Probe(table, graph.labels, graph.cases.train, graph.cases.valid)
 
 
 def _eigenvectors(graph: StoredGraph, probe: Probe) -> tuple[Spectrum, np.ndarray, Gain | None]:
     """Keeps as many of the leading ones as help most. With few labels, the later ones are mostly noise."""
     most = min(usual_width(len(graph.visible())), max(_MOST_CELLS // graph.facts.nodes, 8))
-    spectrum, vectors = fit_spectrum(graph.content(), most, stands_alone=False)
+    spectrum, vectors = fit_spectrum(graph.topology(), graph.cases, graph.facts.snapshots, most, stands_alone=False)
     if not (spectrum.values and probe.can_judge):
         return spectrum, vectors, None
     widths = sorted({min(width, len(spectrum.values)) for width in (8, 32, most)})
-    gain, width = max((probe.gain_of(spectral.as_features(vectors[:, :width])), width) for width in widths)
+    by_row = graph.cases.by_row
+    gain, width = max((probe.gain_of(by_row(spectral.as_features(vectors[:, :width]))), width) for width in widths)
     kept = spectrum.model_copy(update={"values": spectrum.values[:width], "scale": width**-0.5})
     return kept, vectors[:, :width], gain
 
@@ -109,9 +110,9 @@ def _findings(graph: StoredGraph, gains: dict[str, Gain], spectrum: Spectrum | N
         features_help = _is_clear(gains["features"])
     # A linear model sees what degrees say, but may miss what the deep network makes of columns.
     may_help_unseen = graph.facts.traits.edge_columns and not graph.facts.traits.suits_hops
-    labels_fit = graph.facts.nodes * task_for(graph.target).input_width <= _MOST_LABEL_CELLS
+    labels_fit = graph.facts.rows * task_for(graph.target).input_width <= _MOST_LABEL_CELLS
     return Findings(
-        label_inputs=labels_fit and (not gains or _is_clear(gains["labels"])),
+        label_inputs=labels_fit and ("labels" not in gains or _is_clear(gains["labels"])),
         eigenvectors=spectrum is not None,
         feature_weight=1.0 if features_help else 0.0 if are_eigenvectors else _LIGHT,
         structure_weight=_LIGHT if features_help else 1.0,
@@ -125,7 +126,7 @@ def _bins(graph: StoredGraph) -> Bins:
     """Eigenvectors and words get none. Sparse features store their bins, so those must fit in memory."""
     nodes = sample(graph.visible(), max(_CELLS_TO_FIT_BINS // graph.facts.features, 1000))
     columns = np.flatnonzero(graph.narrow_columns())
-    rows = graph.features(graph.training_views[0])[nodes]
-    most = min(_MOST_BINS, _MOST_CELLS // graph.facts.nodes if graph.is_sparse else _MOST_BINS)
+    rows = graph.features()[nodes]
+    most = min(_MOST_BINS, _MOST_CELLS // graph.training_rows if graph.is_sparse else _MOST_BINS)
     bins = fit_bins(rows[:, columns], most)
     return bins._replace(columns=columns[bins.columns])

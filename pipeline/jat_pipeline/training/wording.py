@@ -2,14 +2,18 @@
 
 from jat_pipeline.model.inputs import input_blocks
 from jat_pipeline.model.setup import Setup
-from jat_pipeline.settings.schema import Model
 
 
-def trees_in_words(model: Model) -> str:
+def _features_in_words(setup: Setup) -> str:
+    return "histories and features" if setup.graph.has_moments else "features"
+
+
+def trees_in_words(setup: Setup) -> str:
+    model = setup.settings.model
     parts = {
-        "features": model.feature_weight != 0,
+        _features_in_words(setup): model.feature_weight != 0,
         "structure": model.structure != "none",
-        "the edges' aggregates": model.edges,
+        "the edges' aggregates": model.edges and not setup.graph.has_moments,
     }
     return f"boosted; reads {', '.join(name for name, used in parts.items() if used)}, and their means nearby"
 
@@ -17,7 +21,7 @@ def trees_in_words(model: Model) -> str:
 def network_in_words(setup: Setup) -> str:
     model = setup.settings.model
     inputs = {
-        "features": "features" if model.feature_weight == 1 else f"features x {model.feature_weight:g}",
+        "features": _features_in_words(setup) + ("" if model.feature_weight == 1 else f" x {model.feature_weight:g}"),
         "bins": "bins",
         "aggregates": "edge attributes",
         "labels": "training labels",

@@ -58,7 +58,7 @@ def test_a_step_allocates_nothing_as_large_as_the_graph(sampler):
     count = 500_000
     nodes, labels = np.arange(count), np.arange(count, dtype=np.int32) % 3
     ring = Graph.from_edges(nodes, np.roll(nodes, 1), count)[0]
-    train, valid = (View(ring, np.zeros(3 * count, np.float32), chosen) for chosen in (nodes[::2], nodes[1:9:2]))
+    train, valid = View(ring, np.zeros(3 * count, np.float32), nodes[::2]), nodes[1:9:2]
     inputs = Inputs(np.ones((count, 2), np.float32), known_labels=indicators(nodes[::2], labels[::2], (count, 3)))
     data = TrainingData(task_for(Target(3)), inputs, labels, train, valid, nodes)
     trainer = Trainer(JAT(5, 4, 3), data, Hyperparameters((2, 2), batch_size=64), Evaluation, sampler=sampler)

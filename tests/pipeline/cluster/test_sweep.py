@@ -6,8 +6,9 @@ import pytest
 
 import jat_pipeline
 from jat_pipeline.experiments.space import combinations, read_space
+from tests.support.logs import CHURN, orders
 from tests.support.processes import JAT, finish, start
-from tests.support.tables import NETWORK_ALONE, flags
+from tests.support.tables import NETWORK_ALONE, QUICK, flags
 
 
 def test_a_space_comes_from_a_file_and_flags():
@@ -45,3 +46,14 @@ def test_a_sweep_shares_c_stops_poor_trials_resumes_and_writes_a_config(own, jat
         for seed in (0, 1)
     ]
     assert sum(run.model.facts["best_valid"] for run in runs) / 2 == pytest.approx(best["valid"])
+
+
+@pytest.mark.slow
+def test_a_sweep_on_cases_with_moments_ranks_by_the_validation_cut_off():
+    orders(300).to_csv("log.csv", index=False)
+    finish(start(*JAT, "sweep", "log.csv", *flags(CHURN | QUICK), "--vary", "train.lr=0.03,1e-7", "--out", "s"))
+    run = jat_pipeline.run("log.csv", "run", config="s/best.yaml", settings=NETWORK_ALONE)
+    table = pd.read_csv("s/trials.csv")
+    assert table["train.lr"][0] == 0.03 and table.valid_roc_auc[0] == pytest.approx(
+        run.model.facts["best_valid"], abs=1e-3
+    )

@@ -21,6 +21,7 @@ from jat_pipeline.storage.folder import Folder
 from jat_pipeline.storage.output import work_folders
 from tests.support.attributes import payments, ratings
 from tests.support.cluster import kill_node_of, running_cluster, worker
+from tests.support.logs import CHURN, orders
 from tests.support.processes import JAT, ROOT, end_tree, finish, start, wait_for
 from tests.support.tables import QUICK, flags, fraud_rings
 
@@ -96,7 +97,7 @@ def test_kinds_edge_columns_and_numbers_give_what_one_process_does(cluster):
     users.assign(spend=10.5 * users.taste + users.age).to_csv("u.csv", index=False)
     films.assign(title=[f"the {genre} film number {n}" for n, genre in films.to_numpy()]).to_csv("m.csv", index=False)
     data = {"source_kind": "user", "target_kind": "movie", "node_tables": "user=u.csv,movie=m.csv"}
-    data |= {"label_column": "spend", "time_column": "year", "valid_from": 2022, "test_from": 2023}
+    data |= {"label_column": "spend", "time_column": "year", "valid_from": 2022, "test_from": 2023, "wait": "period"}
     settings = QUICK | {f"data.{name}": value for name, value in data.items()} | {"train.inductive": True}
     where = "--out", "s3://bucket/kinds", *cluster.flags, "--cluster.workers", 2, "--cluster.ingest", "ray"
     assert ingested_on_ray(finish(start(*JAT, "run", "e.csv", *flags(settings), *where)))
@@ -137,6 +138,18 @@ def test_a_refit_and_a_ranked_list_give_what_one_process_does(cluster):
     there = pd.read_parquet(io.BytesIO(Folder.at("s3://bucket/weekly/predictions").read("ranked.parquet")))
     assert there.id.equals(here.id) and there.reasons.str[:16].equals(here.reasons.str[:16]) and len(here) == 10
     assert here.id[0] in finish(start(*JAT, "explain", "p", here.id[0]))
+
+
+def test_snapshots_are_built_solved_and_scored_as_tasks(cluster):
+    orders(300).to_csv("log.csv", index=False)
+    settings = QUICK | CHURN
+    where = "--out", "s3://bucket/future", *cluster.flags, "--cluster.workers", 2, "--cluster.ingest", "ray"
+    output = finish(start(*JAT, "run", "log.csv", *flags(settings), *where))
+    assert ingested_on_ray(output) and "11 of 11 snapshots to build" in output
+    here = jat_pipeline.run("log.csv", "run", settings=settings).predictions.metrics["test"]
+    there = json.loads(Folder.at("s3://bucket/future/predictions").read("_metrics.json"))["test"]
+    assert there["roc_auc"] == pytest.approx(here["roc_auc"], abs=0.01) and there["nodes"] == here["nodes"]
+    assert files("s3://bucket/future/graph") == files("run/graph")
 
 
 def test_another_worker_count_continues_a_finished_model(cluster, two_workers, work):

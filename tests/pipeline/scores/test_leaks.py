@@ -4,7 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from tests.support.runs import brief_run, frame, notes_with
+from jat_pipeline import InputError
+from tests.support.runs import brief_run, notes_with
 from tests.support.tables import stored, understood
 
 COPY = "left out: gives the label away"
@@ -129,8 +130,10 @@ def test_cut_offs_hide_the_future_and_one_validation_score_is_shown(case, jat):
     cut = {"label_column": "fraud", "time_column": "opened", "valid_from": "2022-07-01", "test_from": "2023-01-01"}
     run = brief_run("payments.csv", "accounts.csv", **cut)
     metrics = run.predictions.metrics
-    assert run.graph.facts["protocol"].startswith("inductive") and metrics["test"]["roc_auc"] < 0.7
+    assert run.graph.facts["protocol"].startswith("cases at moments") and metrics["test"]["roc_auc"] < 0.7
     assert metrics["valid"]["roc_auc"] == run.model.facts["best_valid"]
-    seeing = brief_run("payments.csv", "accounts.csv", "seeing", **cut, settings={"train.inductive": False})
-    assert notes_with("Training sees edges of all times", seeing.graph)
-    assert not frame(seeing.predictions).score.equals(frame(run.predictions).score)
+    with pytest.raises(InputError, match=r"'no' just where the node has no edge after 2023-10-14.*data\.as_of"):
+        brief_run("payments.csv", "accounts.csv", "seeing", **cut, settings={"train.inductive": False})
+    by_period = brief_run("payments.csv", "accounts.csv", "periods", **cut, wait="period", edge_columns="amount,booked")
+    assert by_period.predictions.metrics["valid"]["roc_auc"] == pytest.approx(by_period.model.facts["best_valid"])
+    assert notes_with("edges up to the end of its period came before its label", by_period.graph)

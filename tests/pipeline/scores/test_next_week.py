@@ -8,7 +8,7 @@ from sklearn.metrics import roc_auc_score
 import jat_pipeline
 from jat_pipeline import InputError
 from tests.support.runs import brief_run, frame, notes_with
-from tests.support.tables import fraud_rings
+from tests.support.tables import QUICK, fraud_rings
 
 
 def test_a_category_in_another_case_is_the_same_category(case):
@@ -85,3 +85,11 @@ def test_nodes_outside_trainings_range_are_counted(case):
     trained = pd.read_csv("nodes.csv")["size"][frame(run.predictions).split == "train"]
     outside = (~pd.read_csv("next.csv")["size"].between(trained.min(), trained.max())).sum()
     assert outside >= 40 and f"most often in 'size' ({outside})" in note
+
+
+def test_labels_of_true_and_false_are_scored_in_a_later_graph_too():
+    edges, accounts = fraud_rings()
+    accounts["label"] = accounts.label == "fraud"
+    run = jat_pipeline.run(edges, "run", nodes=accounts, settings=QUICK)
+    later = jat_pipeline.predict(run.model, edges, "later", nodes=accounts[::-1])
+    assert later.metrics["test"]["roc_auc"] == pytest.approx(run.predictions.metrics["test"]["roc_auc"], abs=0.01)

@@ -12,7 +12,7 @@ from tests.support.tables import AWKWARD, both_ways, understood
 
 PLAIN = {"nodes": 60, "edges": 150}
 NODES, EDGES = "--data.nodes ../plain/nodes.csv", "../plain/edges.csv"
-BY_TIME = "edges.csv --data.nodes nodes.csv --data.valid_from 2022 --data.test_from 2023 --train.inductive"
+BY_TIME = "edges.csv --data.nodes nodes.csv --data.valid_from 2022 --data.test_from 2023 --data.wait period"
 PERIODS = {"period_edges": {"train": 38, "valid": 63, "test": 150}}
 
 READ = [

@@ -22,7 +22,7 @@ PAIRS = (
     .drop_duplicates()
 )
 MIRRORED = PAIRS.rename(columns={"source": "target", "target": "source"})
-BY_TIME = {"data.time_column": "opened", "data.valid_from": "2022", "data.test_from": "2023", "train.inductive": True}
+BY_TIME = {"data.time_column": "opened", "data.valid_from": "2022", "data.test_from": "2023", "data.wait": "period"}
 
 
 def table_of(result):
@@ -160,7 +160,7 @@ def test_a_doubtful_time_column_is_asked_for(jat):
     EDGES.assign(settled=EDGES.booked + pd.Timedelta(days=400)).to_csv("e.csv", index=False)
     NODES.assign(opened=NODES.opened.dt.year).to_csv("n.csv", index=False)
     words = "ingest e.csv --data.nodes n.csv --data.time_column 3 --data.valid_from 2022 --data.test_from 2023"
-    words += " --train.inductive --dry-run"
+    words += " --data.wait period --dry-run"
     assert "'booked', 'settled' may hold" in jat(*words.split(), status=2).err
     said = f"each period sees: {pairs_before('2022'):,} train, {pairs_before('2023'):,} valid"
     assert said in jat(*words.split(), "--data.edge_time_column", "booked").out
@@ -178,7 +178,7 @@ def test_a_node_without_a_time_counts_from_its_first_edge():
     settings = BY_TIME | {"data.time_column": "booked"}
     graph = jat_pipeline.ingest(EDGES, "g", nodes=NODES.drop(columns="opened"), settings=settings)
     first = EDGES.melt("booked", ["source", "target"]).groupby("value").booked.min()
-    assert stored(graph).split.tolist() == (first.dt.year - 2021).clip(0, 2).tolist()
+    assert stored(graph).split[: len(first)].tolist() == (first.dt.year - 2021).clip(0, 2).tolist()
 
 
 def test_an_impossible_date_is_named():

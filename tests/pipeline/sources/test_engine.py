@@ -63,9 +63,8 @@ def test_direction_mirrors_and_periods_are_as_pandas_finds_them(ingest, as_if_la
         edges = pd.concat([edges, mirrored[: 300 if seed % 4 == 2 else 200]]).sample(frac=1, random_state=seed)
     nodes = pd.DataFrame({"id": range(51), "label": random.integers(2, size=51), "year": np.arange(51) % 6 + 2018})
     directed = False if seed in (3, 4, 7) else None
-    graph = stored(
-        ingest(csv(edges), nodes=nodes, directed=directed, time_column="year", valid_from="2021", test_from="2022")
-    )
+    by_time = {"time_column": "year", "valid_from": "2021", "test_from": "2022", "wait": "period"}
+    graph = stored(ingest(csv(edges), nodes=nodes, directed=directed, **by_time))
 
     assert graph.facts.edge_tables[0].directed == (seed in (0, 5))
     kept = edges.query("source != target").reset_index(drop=True)
@@ -198,9 +197,9 @@ def test_ogbs_binary_layout_is_mapped(ingest, monkeypatch):
     np.savez_compressed("ogb/raw/data.npz", num_nodes_list=[200], edge_index=ends, node_feat=features, node_year=years)
     monkeypatch.setattr(arrays, "_BYTES_WORTH_MAPPING", 0)
     graph = stored(ingest("./ogb", time_column="year", valid_from="2020", test_from="2021"))
-    assert np.array_equal(graph.features(), features)
+    assert np.array_equal(graph.features()[graph.latest.rows], features)
     assert np.array_equal(graph.array("edges0_ends"), ends[:, ends[0] != ends[1]])
-    assert np.array_equal(graph.cases.periods, (years - 2019).clip(0))
+    assert np.array_equal(graph.split[graph.latest.rows], (years - 2019).clip(0))
 
 
 @pytest.mark.parametrize("step", ["add_spectral_features", "_description"])

@@ -15,7 +15,7 @@ from jat_pipeline import InputError
 from tests.support.tables import NETWORK_ALONE, QUICK, stored, understood
 
 FILES = Path(__file__).parents[2] / "fixtures/files"
-BY_JOINING = {"time_column": "joined", "valid_from": "2023-06-01", "test_from": "2023-07-15"}
+BY_JOINING = {"time_column": "joined", "valid_from": "2023-06-01", "test_from": "2023-07-15", "wait": "period"}
 BRIEF = QUICK | NETWORK_ALONE | {"data.label_column": "fraud", "predict.baselines": False}
 ODD_ROW = 7  # The row on line 9, where several of the files have their one wrong cell.
 
@@ -203,7 +203,7 @@ def test_a_date_that_stands_for_never_is_empty(ingest):
 
 def test_sparks_far_date_does_not_wrap_into_training(ingest):
     folder = FILES / "int96-far-date"
-    by_time = {"time_column": "ts", "valid_from": "2023-04-01", "test_from": "2023-07-01"}
+    by_time = {"time_column": "ts", "valid_from": "2023-04-01", "test_from": "2023-07-01", "wait": "period"}
     graph = stored(ingest(folder / "edges.parquet", nodes=folder / "nodes.csv", **by_time))
     edges = pq.read_table(folder / "edges.parquet", coerce_int96_timestamp_unit="ms").to_pandas()
     assert_edge_values(graph, edges, [np.nan, *seconds(edges.ts[1:])])

@@ -15,7 +15,7 @@ ENDS = EDGES.query("source != target")[["source", "target"]].reset_index(drop=Tr
 LABELS = NODES[["id", "label", "noise"]]
 STAMPS = pd.Series(pd.date_range("2023-01-01 00:00:07", periods=300, freq="41h", tz="UTC"))
 SECONDS = STAMPS.dt.as_unit("s").astype(int).to_numpy()
-BY_TIME = {"time_column": "when", "valid_from": "2023-09-01", "test_from": "2024-01-01"}
+BY_TIME = {"time_column": "when", "valid_from": "2023-09-01", "test_from": "2024-01-01", "wait": "period"}
 
 
 def edge_values(result):

@@ -15,7 +15,7 @@ from tests.support import attributes
 from tests.support.tables import QUICK
 
 BRIEF = {"train.epochs": 15, "predict.baselines": False}
-BY_TIME = {"data.time_column": "opened", "data.valid_from": "2022", "data.test_from": "2023", "train.inductive": True}
+BY_TIME = {"data.time_column": "opened", "data.valid_from": "2022", "data.test_from": "2023", "data.wait": "period"}
 
 
 def accuracy(result):
@@ -27,7 +27,8 @@ def accuracy(result):
 def test_it_learns_what_only_the_edges_say_and_knows_it_in_another_graph(carrier):
     make = getattr(attributes, f"by_{carrier}")
     edges, nodes = make()
-    run = jat_pipeline.run(edges, "run", nodes=nodes, settings=BRIEF | {"model.label_inputs": False})
+    vouched = {"data.edge_columns": "sent"} if carrier == "time" else {}  # Its labels tell who has a late edge.
+    run = jat_pipeline.run(edges, "run", nodes=nodes, settings=BRIEF | vouched | {"model.label_inputs": False})
     edges, nodes = make(seed=1)
     other = jat_pipeline.predict(run.model, edges, "other", nodes=nodes)
     assert accuracy(run.predictions) > 0.95 and other.metrics["all"]["accuracy"] > 0.95
@@ -101,7 +102,7 @@ def test_no_edge_of_the_validation_period_reaches_training():
 def test_next_month_s_graph_looks_like_this_one():
     edges, nodes = attributes.by_time(300)
     edges = edges.rename(columns={"source": "a", "target": "b"})
-    run = jat_pipeline.run(edges, "run", nodes=nodes, settings=QUICK | BRIEF)
+    run = jat_pipeline.run(edges, "run", nodes=nodes, settings=QUICK | BRIEF | {"data.edge_columns": "sent"})
     later = edges.assign(sent=(edges.sent + pd.Timedelta(days=30)).dt.as_unit("s").astype(int))[["b", "a", "sent"]]
     scored = jat_pipeline.predict(run.model, later[::-1], "later", nodes=nodes)
     np.testing.assert_allclose(scored.table()["score"], run.predictions.table()["score"], atol=1e-3)

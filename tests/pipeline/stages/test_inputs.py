@@ -45,15 +45,15 @@ def test_only_the_whole_graphs_ages_count_from_the_present_that_was_given():
     graph, present = stored(TIMED / "timed/graph"), pd.Timestamp("2024-01-01")
     booked = pd.to_datetime(pd.read_csv(TIMED / "edges.csv", sep=";").booked, dayfirst=True)
 
-    def youngest(view):
-        (table,) = graph.edge_tables(view)
+    def youngest(period):
+        (table,) = graph.edge_tables()
         (row,) = (k for k, attribute in enumerate(table.attributes) if attribute.name == "booked")
-        return table.attributes[row].at_present(table.values[row]).min()
+        return table.attributes[row].at_present(table.values[row])[graph.snapshot_of(table.ends[0]) == period].min()
 
-    assert youngest("") == 0
+    assert youngest(2) == 0
     graph.description = graph.description.model_copy(update={"as_of": {"": {"booked": present.timestamp()}}})
-    assert youngest("") == (present - booked.max()).total_seconds()
-    assert youngest("train") == youngest("valid") == 0
+    assert youngest(2) == (present - booked.max()).total_seconds()
+    assert youngest(0) == youngest(1) == 0
 
 
 def test_no_validation_score_sees_edges_from_after_its_period():

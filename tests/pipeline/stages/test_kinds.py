@@ -138,12 +138,12 @@ def test_a_label_file_finds_its_kind(ingest):
 
 def test_links_hold_no_later_edge():
     edges = RATINGS.assign(year=np.maximum(2020 + RATINGS.userId % 4, 2020 + RATINGS.movieId % 4))
-    by_time = {"data.time_column": "year", "data.valid_from": 2022, "data.test_from": 2023, "train.inductive": True}
+    by_time = {"data.time_column": "year", "data.valid_from": 2022, "data.test_from": 2023, "data.wait": "period"}
     run = jat_pipeline.run(edges, "run", nodes=USERS, settings=KINDS | QUICK | by_time)
     graph = stored(run.graph)
     films = [int(key.removeprefix("movie:")) for key in graph.description.transforms.links]
-    for view, last in (("train", 2021), ("", 2023)):
-        features = graph.features(view)
+    for snapshot, last in zip(graph.facts.snapshots, (2021, 2022, 2023), strict=True):
+        features = graph.features()[snapshot.rows]
         links = (features if isinstance(features, np.ndarray) else features.toarray())[60:, -len(films) :]
         known = edges[(edges.year <= last) & edges.movieId.isin(films)]
         assert {(u, films[f]) for u, f in np.argwhere(links)} == set(zip(known.userId, known.movieId, strict=True))

@@ -23,8 +23,9 @@ MINI_LM = "sentence-transformers/all-MiniLM-L6-v2"
 BY_TIME = {"data.time_column": "opened", "data.valid_from": "2022", "data.test_from": "2023", "train.inductive": True}
 
 
-def matrix(result, view=""):
-    features = stored(result).features(view)
+def matrix(result, period=-1):
+    graph = stored(result)
+    features = graph.features()[graph.facts.snapshots[period].rows]
     return features if isinstance(features, np.ndarray) else features.toarray()
 
 
@@ -114,7 +115,7 @@ def test_dates_that_would_mislead_are_left_out_by_name():
     assert "dates after the cut-off" in columns["last_seen"] and "can be read in two ways" in columns["due"]
     assert columns["banned_on"] == "left out: gives the label away"
     early = (nodes.opened < "2022").to_numpy()
-    assert matrix(graph, "train")[early, 0].mean() == pytest.approx(0, abs=1e-4)
+    assert matrix(graph, 0)[early, 0].mean() == pytest.approx(0, abs=1e-4)
 
 
 @pytest.mark.slow

@@ -47,8 +47,8 @@ class Separation(NamedTuple):
 
 def separation(run: StoredRun) -> Separation | None:
     """Measures whether the solved C is higher on edges whose ends share a label, where that can be told."""
-    graph = run.graph.topology()
-    labels = run.graph.labels
+    graph = run.graph.topology(run.graph.latest)
+    labels = run.graph.labels.of(run.graph.latest.rows)
     if run.coefficients is None or not graph.num_edges or not labels.names:
         return None
     entries = np.arange(0, len(graph.indices), math.ceil(len(graph.indices) / _MOST_EDGES))

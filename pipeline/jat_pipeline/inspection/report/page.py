@@ -39,6 +39,8 @@ def _render(run: StoredRun, stamp: str, is_scored: bool) -> str:
     network = saved_network(run.graph, model.lead)
     predicted = run.predictions.manifest.facts
     ranked = run.predictions.ranked()
+    cases = run.graph.cases.scored_rows
+    degrees = run.graph.topology().degrees()[cases]
     return _template().render(
         stamp=stamp,
         source=str(run.graph.manifest.settings["source"]).rstrip("/").rpartition("/")[2],
@@ -61,8 +63,8 @@ def _render(run: StoredRun, stamp: str, is_scored: bool) -> str:
             f"Validation {metric}": overview.curve(model, {"validation": f"valid_{metric}"}),
         },
         command=predict_command(run) if is_scored else command(run),
-        classes=overview.class_sizes(run.graph.labels),
-        degrees=[(name, int(inside.sum())) for name, inside in overview.degree_bins(run.graph.topology().degrees())],
+        classes=overview.class_sizes(run.graph.labels.of(cases)),
+        degrees=[(name, int(inside.sum())) for name, inside in overview.degree_bins(degrees)],
     )
 
 

@@ -32,7 +32,7 @@ class Quality(ABC):
         self.nodes = nodes
         self.labels = labels.of(nodes)
         self.is_sample = len(nodes) < len(run.graph.labelled(split))
-        decisions = {MODEL: run.predictions.decisions(nodes, run.model.description.classes)}
+        decisions = {MODEL: run.predictions.decisions(run.graph.cases.positions(nodes), run.model.description.classes)}
         self.facts = None
         if run.graph.allows_baselines:
             if run.predictions.has(BASELINES):

@@ -1,0 +1,129 @@
+"""The features that say what each row's node had done by that row's moment, with their names and their scaling."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from jat.structure.events import SOURCE, TARGET, EventIndex, Events
+from jat.structure.histories import ALL_TIME, Histories
+from jat.training.scaling import squeezed, squeezing
+from jat_pipeline.artifacts.edges import EdgeTransform
+from jat_pipeline.artifacts.snapshots import HistoryColumn
+from jat_pipeline.ingestion.timed.events import Measure, measures_of
+from jat_pipeline.ingestion.timed.known_labels import LabelEvents
+from jat_pipeline.ingestion.timed.log import Log
+
+_WINDOWS = (1, 3, 12, ALL_TIME)  # In units.
+_FEW_WINDOWS = (3, ALL_TIME)
+_FEW_MEASURES = 8  # A table with more gets fewer summaries of each.
+
+
+class History(NamedTuple):
+    title: str
+    rows: np.ndarray  # Those that have it.
+    compute: Callable[[], np.ndarray]
+    reads_labels: bool = False
+
+
+@dataclass(frozen=True)
+class HistoryMaker:
+    """Row r is `nodes[r]` at `moments[r]`, and reads the known labels of `series[r]`."""
+
+    log: Log
+    unit: float
+    nodes: np.ndarray
+    moments: np.ndarray
+    series: np.ndarray
+
+    def of_table(self, transform: EdgeTransform, events: Events) -> Iterator[History]:
+        noun = f"{transform.name} {'edges' if events.lasting else 'events'}".strip()
+        source_kind, target_kind = transform.kinds
+        sides: list[tuple[str, tuple[int, ...]]]
+        if source_kind != target_kind:
+            sides = [(f"{source_kind}'s {noun}", (SOURCE,)), (f"{target_kind}'s {noun}", (TARGET,))]
+        elif transform.directed:
+            sides = [(f"outgoing {noun}", (SOURCE,)), (f"incoming {noun}", (TARGET,))]
+        else:
+            sides = [(noun, (SOURCE, TARGET))]
+        for subject, ends in sides:
+            rows = self._rows_of(self.log.source.rows[transform.kinds[ends[0]]])
+            histories = Histories(EventIndex(events, ends), self.nodes[rows], self.moments[rows])
+            for title, compute in self._of_events(subject, histories, events, measures_of(transform)):
+                yield History(title, rows, compute)
+
+    def _of_events(
+        self, subject: str, histories: Histories, events: Events, measures: list[Measure]
+    ) -> Iterator[tuple[str, Callable[[], np.ndarray]]]:
+        windows = (ALL_TIME,) if events.lasting else _WINDOWS
+        for units in windows:
+            yield f"{subject} {self._within(units)}", partial(histories.counts, units * self.unit)
+        if not events.lasting:
+            for units in windows:
+                yield f"occasions of {subject} {self._within(units)}", partial(histories.occasions, units * self.unit)
+            yield f"time since the last of {subject}", histories.time_since_last
+            yield f"time since the first of {subject}", histories.time_since_first
+        for measure, values in zip(measures, events.values, strict=True):
+            sums = histories.sums_of(values.astype(np.float64))
+            is_full = not (events.lasting or measure.is_share or len(measures) > _FEW_MEASURES)
+            name = (
+                f"share of {subject} with {measure.title}" if measure.is_share else f"mean {measure.title} of {subject}"
+            )
+            for units in windows if is_full or events.lasting else _FEW_WINDOWS:
+                yield f"{name} {self._within(units)}", partial(histories.mean, sums, units * self.unit)
+            if is_full:
+                yield f"{measure.title} of the last of {subject}", partial(histories.last, sums)
+                total = partial(histories.total, sums, _FEW_WINDOWS[0] * self.unit)
+                yield f"total {measure.title} of {subject} {self._within(_FEW_WINDOWS[0])}", total
+
+    def of_labels(self, labels: LabelEvents) -> Iterator[History]:
+        rows = np.arange(len(self.nodes))
+        owners = self.nodes + self.series * len(self.log.source.ids)
+        histories = Histories(EventIndex(labels.events, (SOURCE,)), owners, self.moments)
+        history = partial(History, rows=rows, reads_labels=True)
+        yield history("known labels", compute=partial(histories.counts, _WINDOWS[-2] * self.unit))
+        for measure, values in zip(labels.measures, labels.events.values, strict=True):
+            sums = histories.sums_of(values.astype(np.float64))
+            yield history(f"last known {measure.title}", compute=partial(histories.last, sums))
+            name = f"share of known {measure.title}" if measure.is_share else f"mean known {measure.title}"
+            for units in _FEW_WINDOWS if len(labels.measures) <= _FEW_MEASURES else ():
+                yield history(f"{name} {self._within(units)}", compute=partial(histories.mean, sums, units * self.unit))
+
+    def _rows_of(self, kind: slice) -> np.ndarray:
+        return np.flatnonzero((self.nodes >= kind.start) & (self.nodes < kind.stop))
+
+    def _within(self, units: float) -> str:
+        return "so far" if units == ALL_TIME else f"in the last {self.log.length_in_words(units * self.unit)}"
+
+    def column(self, history: History) -> np.ndarray:
+        """It is NaN for the rows that do not have this history."""
+        values = np.full(len(self.nodes), np.nan)
+        values[history.rows] = history.compute()
+        return values
+
+
+def fitted_columns(
+    maker: HistoryMaker, histories: Iterator[History], some_training_rows: np.ndarray
+) -> Iterator[tuple[HistoryColumn, np.ndarray]]:
+    """Scales each history by the training rows. One that is constant there, or repeats another, is left out."""
+    met = set()
+    for history in histories:
+        values = maker.column(history)
+        seen = values[some_training_rows]
+        scaling = squeezing(seen[:, None])[:, 0]
+        if scaling[-1] and (content := hash(seen.tobytes())) not in met:
+            met.add(content)
+            fitted = HistoryColumn(title=history.title, scaling=scaling.tolist(), reads_labels=history.reads_labels)
+            yield fitted, squeezed(values, scaling)
+
+
+def stored_columns(
+    maker: HistoryMaker, histories: Iterator[History], columns: list[HistoryColumn]
+) -> Iterator[tuple[HistoryColumn, np.ndarray]]:
+    """Makes the columns that a model reads. They come in the order in which they were fitted."""
+    unmade = {column.title: column for column in columns}
+    for history in histories:
+        if column := unmade.pop(history.title, None):
+            yield column, squeezed(maker.column(history), np.array(column.scaling, np.float32))

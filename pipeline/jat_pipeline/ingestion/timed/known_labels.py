@@ -1,0 +1,97 @@
+"""Labels as events: each happens to its node at the time when it would have become known."""
+
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from jat.structure.events import Events
+from jat.tasks.chronology import known_from, windows_may_overlap
+from jat.tasks.labels import Labels, Quantities
+from jat.tasks.splits import TRAIN
+from jat_pipeline.artifacts.model import StoredModel
+from jat_pipeline.ingestion.timed.cases import CaseSource, TimedCases
+from jat_pipeline.ingestion.timed.events import Measure
+from jat_pipeline.runtime.arrow import as_array
+
+_MOST_CLASSES = 48
+
+Known = Literal["all", "training", "none"]
+
+
+class LabelEvents(NamedTuple):
+    events: Events  # In series s, node n stands as n + s * the number of nodes.
+    measures: list[Measure]
+
+
+def which_are_known(cases: TimedCases, split: np.ndarray, made_by: CaseSource) -> Known:
+    """Without a horizon, nothing says when a label arrives, except that the training labels have."""
+    if cases.horizon is None:
+        return "training"
+    train = np.flatnonzero(cases.labels.present & (split == TRAIN))
+    is_guessed = made_by.context.data.horizon is None
+    if (
+        is_guessed
+        and len(train)
+        and windows_may_overlap(cases.nodes[train], cases.moments[train], cases.labels.of(train))
+    ):
+        made_by.context.note(
+            "A node's labels change so slowly that each may look further ahead than its next moment, so earlier labels "
+            "are no inputs. Set data.horizon, which also keeps such labels from reaching into the next split."
+        )
+        return "none"
+    return "all"
+
+
+def input_classes(labels: Labels) -> list[str]:
+    """The commonest classes among these labels. Of two, one says it all."""
+    commonest = np.argsort(-labels.counts(), kind="stable")[:_MOST_CLASSES]
+    if len(labels.names) == 2 and not labels.multilabel:
+        commonest = commonest[1:]
+    return [str(labels.names[number]) for number in np.sort(commonest)]
+
+
+def label_events(
+    cases: TimedCases, split: np.ndarray, known: Known, classes: list[str], made_by: CaseSource
+) -> LabelEvents:
+    """A later log's labels are joined by those that its model was trained with."""
+    model = made_by.model
+    is_number = bool(model.description.label_scale) if model else isinstance(cases.labels, Quantities)
+    measures = [Measure("label", False)] if is_number else [Measure(f"label = {name}", True) for name in classes]
+    is_input = cases.labels.present & {"all": True, "training": split == TRAIN, "none": False}[known]
+    nodes = cases.nodes if cases.series is None else cases.nodes + cases.series * len(made_by.source.ids)
+    parts = [(nodes[is_input], cases.moments[is_input], _values(cases.labels.of(is_input), classes, is_number))]
+    if model and made_by.NAME != "outcome" and known != "none":
+        nodes, moments, labels = _of_model(model, cases, is_input, known, made_by)
+        parts.append((nodes, moments, _values(labels, classes, is_number)))
+    nodes, moments, values = (np.concatenate(each, axis=-1) for each in zip(*parts, strict=True))
+    times = known_from(moments, cases.horizon or 0.0)
+    kept = times <= (np.inf if made_by.log.as_of is None else made_by.log.as_of)
+    return LabelEvents(Events.in_order(nodes[None, kept], times[kept], values[:, kept]), measures)
+
+
+def _of_model(
+    model: StoredModel, cases: TimedCases, is_input: np.ndarray, known: Known, made_by: CaseSource
+) -> tuple[np.ndarray, np.ndarray, Labels]:
+    """Returns the node, the moment and the label of each of the model's cases that this log does not label anew."""
+    past = model.past_cases
+    rows = model.rows_of_keys(made_by.source.keys)
+    nodes_now = np.full(len(model.nodes), -1)
+    nodes_now[rows[rows >= 0]] = np.flatnonzero(rows >= 0)
+    nodes = nodes_now[past["node"].to_numpy()]
+    every = np.arange(len(past))
+    kept = model.had_labels(every) & (nodes >= 0) & ((model.split_at(every) == TRAIN) | (known == "all"))
+    again = model.cases_at(rows[cases.nodes[is_input]], cases.moments[is_input])
+    kept[again[again >= 0]] = False
+    labels = Labels(model.description.classes, as_array(past["label"])[kept])
+    return nodes[kept], past["moment"].to_numpy()[kept], labels
+
+
+def _values(labels: Labels, classes: list[str], is_number: bool) -> np.ndarray:
+    if is_number:
+        return labels.values[None].astype(np.float32)
+    values = np.zeros((len(classes), len(labels.values)), np.float32)
+    places = np.array([classes.index(str(name)) if str(name) in classes else -1 for name in labels.names], int)
+    rows, numbers = labels.pairs()
+    is_read = places[numbers] >= 0
+    values[places[numbers][is_read], rows[is_read]] = 1
+    return values

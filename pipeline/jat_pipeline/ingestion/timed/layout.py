@@ -1,0 +1,253 @@
+"""The layout of cases at moments: a snapshot for each cut-off, of the nodes that had a recent event."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import chain
+from pathlib import Path
+
+import numpy as np
+
+from jat.structure.snapshot import Rows, choose_rows
+from jat.tasks.chronology import periods_of
+from jat.tasks.labels import Labels, Quantities
+from jat.tasks.leaks import LeakCheck
+from jat.tasks.splits import NO_SPLIT, TRAIN, sample
+from jat_pipeline.artifacts.cases import Cases
+from jat_pipeline.artifacts.snapshots import LATEST, HistoryTransform, Snapshot, Timeline
+from jat_pipeline.encoders import profiles
+from jat_pipeline.encoders.encoder import Cells, Encoder, Moment
+from jat_pipeline.errors import InputError
+from jat_pipeline.ingestion.adjacency import adjacency
+from jat_pipeline.ingestion.edge_times import delay_until_both_ends
+from jat_pipeline.ingestion.edge_transforms import EdgeFitter, PreparedTable, apply_transforms
+from jat_pipeline.ingestion.features import Features
+from jat_pipeline.ingestion.layout import Layout
+from jat_pipeline.ingestion.timed import known_labels, schedule
+from jat_pipeline.ingestion.timed.building import save_events
+from jat_pipeline.ingestion.timed.cases import CaseSource, OutcomeCases
+from jat_pipeline.ingestion.timed.events import HistoryEvidence, as_events, pair_transform
+from jat_pipeline.ingestion.timed.histories import HistoryMaker, fitted_columns, stored_columns
+from jat_pipeline.ingestion.timed.splitting import split_cases
+from jat_pipeline.runtime.matrices import Matrix
+from jat_pipeline.storage.records import Checksum
+
+_ROWS_TO_FIT = 100_000
+
+
+class TimedLayout(Layout):
+    def __init__(self, made_by: CaseSource) -> None:
+        self._made_by = made_by
+        self._log = log = made_by.log
+        source = made_by.source
+        if made_by.context.data.spectral:
+            raise InputError("data.spectral needs one fixed graph, and these cases each have their moment. Remove it.")
+        self._stored = made_by.model.description.transforms.histories if made_by.model else None
+        self._given = given = made_by.read()
+        self._split, self.split_origin, words = split_cases(given, made_by)
+        self.protocol = f"cases at moments, {words}"
+        self._train = np.flatnonzero(given.labels.present & (self._split == TRAIN))
+        self.whole = adjacency(log.context.engine, source.edges, len(source.ids))
+        self.whole_graphs = []
+        self.edge_arrays = []
+        self.tables = apply_transforms(source, self._stored.events) if self._stored else self._fit_tables()
+        self.edges = [pair_transform(table.transform) for table in self.tables]
+        lasting = {table.title for table in source.edges if not table.time_column}
+        self._events = [
+            as_events(table.transform, table.arrays, table.transform.name in lasting, given.node_times)
+            for table in self.tables
+            if table.arrays
+        ]
+        if stored := self._stored:
+            self._rhythm = schedule.Rhythm(stored.unit, stored.spacing, stored.origins)
+        else:
+            self._rhythm = schedule.choose_rhythm(
+                given, self._split, self._events, log, isinstance(made_by, OutcomeCases)
+            )
+        self._window = schedule.WINDOW_UNITS * self._rhythm.unit
+        self._arrange_rows()
+        self.training_edges = sum(
+            schedule.events_in(self._events, each.moment or 0.0, self._rhythm.unit)
+            for each in self.snapshots
+            if each.period == TRAIN
+        )
+        then = made_by.then
+        known = then.known_labels if then else known_labels.which_are_known(given, self._split, made_by)
+        self.timeline = Timeline(
+            cases=made_by.NAME,
+            dated=log.dated,
+            first=log.first,
+            present=log.present,
+            horizon=given.horizon,
+            known_labels=known,
+        )
+        self.about_time = self._in_words()
+        if then and log.first > then.first + self._rhythm.unit and log.present - log.first < then.present - then.first:
+            log.context.note(
+                f"This log starts at {log.moment_in_words(log.first)}, and the model's started at "
+                f"{log.moment_in_words(then.first)}. Histories count from the start, so give the whole log if you can."
+            )
+
+    def _fit_tables(self) -> list[PreparedTable]:
+        """The columns are fitted on the events up to the last training case."""
+        given = self._given
+        source = self._made_by.source
+        end = given.moments[self._train].max() if len(self._train) else self._log.present
+        if self._log.timed and end < self._log.first:
+            raise InputError(
+                f"The first event, at {self._log.moment_in_words(self._log.first)}, comes after the last training "
+                f"case, at {self._log.moment_in_words(end)}. Check the times' units and any cut-offs, or "
+                "set data.edge_time_column to the column that says when each edge came to be."
+            )
+        for table in source.edges:
+            table.rebuild(f"SELECT * REPLACE ((time > {float(end)!r}::DOUBLE)::TINYINT AS period) FROM {table.name}")
+        if given.node_times is not None:
+            delay_until_both_ends(source.edges, (given.node_times > end).astype(np.int8))
+        evidence = HistoryEvidence(LeakCheck.on(given.labels, self._train), given.nodes, given.moments)
+        fitter = EdgeFitter(source, evidence, pairs=None, inductive=False)
+        return [fitter.fit(table) for table in source.edges]
+
+    def _cases_by_snapshot(self) -> Iterator[tuple[float, int, np.ndarray]]:
+        """Yields each snapshot's moment, period and cases. The earliest for training go if they would be too large."""
+        given = self._given
+        wanted = np.arange(len(given.nodes)) if given.wanted is None else np.flatnonzero(given.wanted)
+        of_cases = schedule.snapshot_moments(given.moments[wanted], self._rhythm)
+        moments = np.unique(of_cases)
+        periods = periods_of(
+            np.concatenate([moments, given.moments]),
+            np.concatenate([np.full(len(moments), NO_SPLIT), self._split]),
+            np.concatenate([np.zeros(len(moments), bool), given.labels.present]),
+        )[: len(moments)]
+        first = moments[0]
+        may_thin = not self._stored and given.own_times is None and self._rhythm.spacing is None
+        if may_thin and len(self._train):
+            first = schedule.first_affordable(moments[periods == TRAIN], self._events, self._rhythm.unit)
+        if first > moments[0]:
+            self._log.context.note(
+                f"The log is large, so the {np.count_nonzero(moments < first)} cut-off(s) before "
+                f"{self._log.moment_in_words(first)} are not trained on or scored. Their events and labels still count "
+                "in the histories."
+            )
+        for moment, period in zip(moments[moments >= first], periods[moments >= first], strict=True):
+            yield float(moment), int(period), wanted[of_cases == moment]
+
+    def _arrange_rows(self) -> None:
+        given = self._given
+        self.snapshots = []
+        parts = []
+        case_of_row = []
+        series = []
+        start = 0
+        for moment, period, own in self._cases_by_snapshot():
+            cases = Rows(given.nodes[own], given.moments[own], np.full(len(own), self._rhythm.spacing is not None))
+            rows, places = choose_rows(self._events, moment, self._window, cases, self.whole.num_nodes)
+            parts.append(rows)
+            case_of_row.append(np.full(len(rows.nodes), -1))
+            case_of_row[-1][places] = own
+            series.append(0 if given.series is None else given.series[own[0]])
+            name = f"{len(self.snapshots):03d}"
+            self.snapshots.append(
+                Snapshot(name=name, start=start, stop=start + len(rows.nodes), period=period, moment=moment)
+            )
+            start += len(rows.nodes)
+        self.snapshots[-1] = self.snapshots[-1].model_copy(update={"name": LATEST})
+        self._rows = Rows(*map(np.concatenate, zip(*parts, strict=True)))
+        sizes = [len(rows.nodes) for rows in parts]
+        self._series = np.repeat(series, sizes)
+        which = np.concatenate(case_of_row)
+        self.cases = Cases(
+            _labels_at(given.labels, which),
+            np.where(which >= 0, self._split[which], NO_SPLIT).astype(np.int8),
+            np.repeat(np.array([each.period for each in self.snapshots], np.int8), sizes),
+            self._rows.nodes,
+            which >= 0,
+            self._rows.moments,
+            self._rows.one_way,
+        )
+
+    def _in_words(self) -> list[str]:
+        log = self._log
+        first, last = (log.moment_in_words(each.moment or 0.0) for each in (self.snapshots[0], self.snapshots[-1]))
+        lines = [
+            f"{len(self.cases.scored_rows):,} cases: {self._given.words}",
+            f"{len(self.snapshots)} snapshot(s), {f'from {first} to' if first != last else 'at'} {last}, each of the "
+            f"last {log.length_in_words(self._window)}; the present is {log.moment_in_words(log.present)}",
+        ]
+        if self.timeline and self.timeline.known_labels == "training":
+            lines.append("only training labels are inputs, since no data.horizon says when a label is known")
+        undated = [table.rows.table.path.name for table in log.source.edges if not table.time_column]
+        if any(nodes.columns or nodes.matrix is not None for nodes in log.source.nodes.values()):
+            undated.append("the nodes' columns")
+        if undated:
+            lines.append(f"taken as known from the start, since they have no times: {', '.join(undated)}")
+        return lines
+
+    def training_labels(self) -> tuple[Labels, np.ndarray]:
+        """Each node has the label of its last training case."""
+        train = self.cases.train
+        last = np.full(self.whole.num_nodes, -1)
+        np.maximum.at(last, self._rows.nodes[train], train)
+        return _labels_at(self.cases.labels, last), np.flatnonzero(last >= 0)
+
+    def training_moment(self, kind: slice) -> Moment:
+        seen = self.cases.seen
+        first = np.full(self.whole.num_nodes, np.inf)
+        np.minimum.at(first, self._rows.nodes[seen], self._rows.moments[seen])
+        return Moment(np.isfinite(first[kind]), np.nextafter(first[kind], np.inf) if self._log.dated else None)
+
+    def encoded_by_row(self, kind: slice, encoder: Encoder, cells: Cells) -> Matrix:
+        rows = np.flatnonzero((self._rows.nodes >= kind.start) & (self._rows.nodes < kind.stop))
+        own = replace(cells, values=cells.values.take(self._rows.nodes[rows] - kind.start))
+        if self._log.dated:
+            own = replace(own, moments=self._rows.moments[rows])
+        else:  # The moments are not dates, so ages count from where they did in training.
+            own = replace(own, moment=Moment(np.zeros(len(rows), bool), None))
+        part = encoder.transform(own)[0]
+        encoded = np.zeros((len(self._rows.nodes), part.shape[1]), np.float32)
+        encoded[rows] = part
+        return encoded
+
+    def add_histories(self, features: Features) -> None:
+        assert self.timeline is not None
+        stored = self._stored
+        classes = stored.classes if stored else known_labels.input_classes(self._given.labels.of(self._train))
+        labels = known_labels.label_events(self._given, self._split, self.timeline.known_labels, classes, self._made_by)
+        maker = HistoryMaker(self._log, self._rhythm.unit, self._rows.nodes, self._rows.moments, self._series)
+        transforms = [table.transform for table in self.tables]
+        histories = chain(*map(maker.of_table, transforms, self._events), maker.of_labels(labels))
+        if stored:
+            made = stored_columns(maker, histories, stored.columns)
+        else:
+            made = fitted_columns(maker, histories, sample(np.flatnonzero(self.cases.seen), _ROWS_TO_FIT))
+        columns = []
+
+        def values() -> Iterator[np.ndarray]:
+            for column, numbers in made:
+                columns.append(column)
+                yield numbers
+
+        matrix = self._log.context.engine.mapped(values(), np.float32)
+        features.add(matrix.reshape(len(columns), len(self._rows.nodes)).T, changes=True)
+        transform = HistoryTransform(**self._rhythm._asdict(), events=transforms, classes=classes, columns=columns)
+        features.transforms = features.transforms.model_copy(update={"histories": transform})
+        features.treatments["(histories)"] = f"{len(columns)} counts, means and ages of each node's events and labels"
+
+    def edge_profiles(self) -> profiles.Profiles:
+        """They are of the events that the present's snapshot holds."""
+        found = profiles.Profiles()
+        for table in self.tables:
+            assert table.arrays is not None
+            times = table.arrays.values[-1]
+            is_recent = np.isinf(times) | ((times > self._log.present - self._window) & (times <= self._log.present))
+            if len(recent := sample(np.flatnonzero(is_recent), _ROWS_TO_FIT)):
+                found |= profiles.of_edges(table.transform, table.arrays.values[:, recent])
+        return found
+
+    def save_events(self, directory: Path) -> dict[str, Checksum]:
+        return save_events(directory, self._events, self._window)
+
+
+def _labels_at(labels: Labels, indices: np.ndarray) -> Labels:
+    """An index of -1 gives no label."""
+    values = labels.values[indices]
+    values[indices < 0] = np.nan if isinstance(labels, Quantities) else -1
+    return labels.like(values)

@@ -1,0 +1,128 @@
+"""Labels that `data.outcome` makes of each node's events within the horizon."""
+
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from jat.tasks.labels import Labels
+from jat_pipeline.errors import InputError, listed, nearest
+from jat_pipeline.ingestion.edge_table import EdgeTable
+from jat_pipeline.ingestion.labels import from_cells
+from jat_pipeline.ingestion.timed.expression import Expression
+from jat_pipeline.ingestion.timed.log import Log
+from jat_pipeline.runtime.arrow import indices_in
+from jat_pipeline.tables import names
+from jat_pipeline.tables.casting import TYPE_NOUNS, cast_sql
+from jat_pipeline.tables.cells import is_numeric, plain
+from jat_pipeline.tables.table import ArrowTable
+
+_ENDS = ("source", "target")
+
+
+def outcome_table(log: Log) -> EdgeTable:
+    wanted = log.context.data.outcome_table
+    tables = {table.title: table for table in log.source.edges}
+    table = log.source.edges[0] if wanted is None else tables.get(wanted)
+    if table is None:
+        known = f"The tables are {listed(tables)}." if len(tables) > 1 else "There is only one table, so leave it out."
+        raise InputError(
+            f"There is no edge table {wanted!r} (data.outcome_table).{nearest(str(wanted), tables)} {known}"
+        )
+    if not table.time_column:
+        raise InputError(
+            f"{table.rows.table.path} has no times, so no outcome can be read from it. Name its column of times as "
+            "edge_time_column, or choose another data.outcome_table."
+        )
+    return table
+
+
+def outcome_kind(log: Log) -> slice:
+    """The nodes that the outcome is about."""
+    return log.source.rows[outcome_table(log).kinds[_ENDS.index(log.context.data.outcome_of)]]
+
+
+def outcomes(log: Log, horizon: float, cutoffs: list[tuple[float, np.ndarray]], open_cases: int) -> Labels:
+    """Returns the labels of each cut-off's nodes, end to end, and then so many missing ones."""
+    context = log.context
+    table = outcome_table(log)
+    text = str(context.data.outcome)
+    expression = Expression(text, lambda name: _find_column(table, name), context.engine.memory_gb)
+    with closing(expression):
+        events = _events(table, expression.columns, log)
+        times = events["time"].to_numpy()
+        nothing = expression.over_no_events(events)
+        values = []
+        for moment, nodes in cutoffs:
+            first, stop = np.searchsorted(times, [moment, min(moment + horizon, log.present)], side="right")
+            owners, found = expression.by_node(events.slice(first, stop - first))
+            places = indices_in(pa.array(nodes, pa.int32()), owners.combine_chunks())
+            choices = pa.chunked_array(found.chunks + nothing.chunks, nothing.type)
+            values += choices.take(np.where(places < 0, len(found), places)).chunks
+    values.append(pa.nulls(open_cases, nothing.type))
+    return _as_labels(pa.concat_arrays(values), log)
+
+
+def _find_column(table: EdgeTable, name: str) -> str:
+    found = table.rows.table.find(name, "outcome")
+    if found not in table.rows.cells:
+        raise InputError(f"data.outcome reads {name!r}, which only numbers the rows. Use another column.")
+    return found
+
+
+def _events(table: EdgeTable, columns: list[str], log: Log) -> pa.Table:
+    """Returns each event's node, time and values, in order of time."""
+    data = table.context.data
+    values = "".join(f", {_typed_sql(table, name)} AS v{number}" for number, name in enumerate(columns))
+    joined = (
+        f"(SELECT row, source, target, time FROM {table.name}) JOIN {table.rows.name} AS cells ON cells.rowid = row"
+    )
+    query = f"SELECT {log.context.data.outcome_of} AS node, time, row{values} FROM {joined}"
+    if data.directed is False and table.kinds[0] == table.kinds[1]:
+        other = _ENDS[1 - _ENDS.index(log.context.data.outcome_of)]
+        query += f" UNION ALL SELECT {other}, time, row{values} FROM {joined} WHERE source <> target"
+    return table.engine.query(f"{query} ORDER BY time, row")
+
+
+def _typed_sql(table: EdgeTable, name: str) -> str:
+    """An input may lose a few odd cells, and a label may not."""
+    cell = f"cells.{table.rows.cells[name]}"
+    as_text = f"nullif(trim({cell}::VARCHAR), '')"
+    if name not in table.samples or (kind := table.type_of(name)).type not in ("number", "boolean", "time"):
+        return as_text
+    value = cast_sql(cell, table.samples[name].values.type, kind)
+    query = f"SELECT min(rowid) FROM {table.rows.name} AS cells WHERE NOT isfinite({value})"
+    if (row := table.engine.value(query)) is not None:
+        if kind.type == "number" and (names.is_named_like_id(name) or names.is_named_like_serial(name)):
+            return as_text
+        table.rows.columns([name], f"rowid = {row}")[name].refuse_value(
+            np.ones(1, bool),
+            f"is not like the other cells, which are {TYPE_NOUNS[kind.type]}, and data.outcome reads it. Correct or "
+            f"empty the cell, or set data.types {name}=category.",
+        )
+    if kind.type == "boolean":
+        return f"({value} <> 0)"
+    return f"make_timestamp(({value} * 1e6)::BIGINT)" if kind.type == "time" and kind.unit != "plain" else value
+
+
+def _as_labels(values: pa.Array, log: Log) -> Labels:
+    """Numbers are amounts unless there are just two of them. Every value counts, so none means a missing label."""
+    data = replace(log.context.data, missing_labels=(), label_separator="none")
+    if pa.types.is_temporal(values.type):
+        raise InputError(f"data.outcome {data.outcome!r} gives times. Make it give numbers, true and false, or names.")
+    if is_numeric(values.type):
+        values = values.cast(pa.float64(), safe=False)
+        values = pc.if_else(pc.is_finite(values), values, None)
+        distinct = pc.unique(values).drop_null().to_numpy()
+        if data.task is None and len(distinct) > 2 and not data.positive_label:
+            data = replace(data, task="regression")
+        if data.task != "regression" and not (distinct % 1).any():
+            values = values.cast(pa.int64(), safe=False)
+    elif pa.types.is_boolean(values.type) and data.task == "regression":
+        values = values.cast(pa.float64())
+    context = replace(log.context, data=data, types={}, model_schema=None)
+    table = ArrowTable(Path("data.outcome"), context, pa.table({"outcome": plain(values)}), lambda row: "a case")
+    return from_cells(table.columns["outcome"], np.arange(len(values)), len(values), context)

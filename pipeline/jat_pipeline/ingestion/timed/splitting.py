@@ -1,0 +1,158 @@
+"""Each case's split: by the user's cut-offs or column, as a model had it, or by cut-offs that are chosen here."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from jat.tasks import chronology
+from jat.tasks.splits import NO_SPLIT, SPLITS, TEST, TRAIN, VALID, a_fifth_of, make_split
+from jat_pipeline.artifacts.graph_records import SplitOrigin
+from jat_pipeline.errors import InputError, listed
+from jat_pipeline.ingestion.timed.cases import CaseSource, OutcomeCases, TimedCases
+from jat_pipeline.ingestion.timed.log import Log
+
+# Of an outcome's cut-offs. More would tell little, and keep recent events from training.
+_MOST_VALID = 4
+_MOST_TEST = 12
+
+
+class TimedSplit(NamedTuple):
+    of_cases: np.ndarray
+    origin: SplitOrigin
+    words: str
+
+
+def split_cases(cases: TimedCases, made_by: CaseSource) -> TimedSplit:
+    log = made_by.log
+    data = made_by.context.data
+    is_labelled = cases.labels.present
+    if data.valid_from is not None:
+        by_time = chronology.split_at(cases.moments if cases.own_times is None else cases.own_times, log.cutoffs())
+        found = TimedSplit(by_time, "time", f"split by time (valid from {data.valid_from}, test from {data.test_from})")
+    elif cases.given_split is not None:
+        given = cases.given_split if made_by.model else _checked(cases.given_split, cases, log)
+        found = TimedSplit(given, "source", "the source's split")
+    elif model := made_by.model:
+        rows = model.rows_of_keys(made_by.source.keys)[cases.nodes]
+        return TimedSplit(model.split_at(model.cases_at(rows, cases.moments)), "model", "the model's split, by case")
+    elif not is_labelled.any():
+        return TimedSplit(np.full(len(cases.nodes), NO_SPLIT, np.int8), "none", "no labels")
+    else:
+        found = _chosen(cases, made_by)
+    split = found.of_cases.copy()
+    if isinstance(made_by, OutcomeCases):
+        split[cases.moments == log.present] = NO_SPLIT
+    if made_by.model is None and is_labelled.any():
+        split = _purged(split, cases, log, must_validate=found.origin == "time")
+        _check_classes(split, cases, made_by)
+    return found._replace(of_cases=split)
+
+
+def _chosen(cases: TimedCases, made_by: CaseSource) -> TimedSplit:
+    log = made_by.log
+    data = made_by.context.data
+    moments = cases.moments[cases.labels.present]
+    if len(np.unique(moments)) < chronology.FEWEST_MOMENTS and not isinstance(made_by, OutcomeCases):
+        return _of_few_moments(cases, log)
+    if data.train_per_class:
+        raise InputError("Cases at moments are split by time. Leave out data.train_per_class.")
+    limits = (_MOST_VALID, _MOST_TEST) if isinstance(made_by, OutcomeCases) else ()
+    if (cutoffs := chronology.choose_cutoffs(moments, cases.horizon or 0.0, *limits)) is None:
+        raise InputError(
+            f"The labelled cases lie between {log.moment_in_words(moments.min())} and "
+            f"{log.moment_in_words(moments.max())}, which leaves no room for training, validation and the test with "
+            f"a horizon of {log.length_in_words(cases.horizon or 0)} between them. Shorten data.horizon, or give "
+            "labels of more moments."
+        )
+    valid_from, test_from = map(log.moment_in_words, cutoffs)
+    words = f"split by time (valid from {valid_from}, test from {test_from})"
+    return TimedSplit(chronology.split_at(cases.moments, cutoffs), "time", words)
+
+
+def _of_few_moments(cases: TimedCases, log: Log) -> TimedSplit:
+    data = log.context.data
+    labelled = np.flatnonzero(cases.labels.present)
+    is_first = cases.moments[labelled] == cases.moments[labelled].min()
+    if is_first.all():
+        log.context.note("All the labels are of one moment, so the score does not tell how later moments will go.")
+        split = make_split(cases.labels, labelled, data.split_seed, data.train_per_class)
+        return TimedSplit(split, "random", f"stratified random split (seed {data.split_seed})")
+    split = np.full(len(cases.nodes), NO_SPLIT, np.int8)
+    split[labelled] = np.where(is_first, TRAIN, TEST)
+    split[a_fifth_of(cases.labels, labelled[is_first], data.split_seed)] = VALID
+    return TimedSplit(split, "time", "the first moment trains and validates, and the second tests")
+
+
+def _checked(given: np.ndarray, cases: TimedCases, log: Log) -> np.ndarray:
+    """Refuses a split that is out of order. One without validation gives its latest training cases for that."""
+    split = given.copy()
+    is_labelled = cases.labels.present
+    train, valid, test = (cases.moments[is_labelled & (split == each)] for each in (TRAIN, VALID, TEST))
+    for names, earlier, later in (
+        ("train valid", train, valid),
+        ("train test", train, test),
+        ("valid test", valid, test),
+    ):
+        if len(earlier) and len(later) and earlier.max() > later.min():
+            first, second = names.split()
+            raise InputError(
+                f"The split has {first} cases up to {log.moment_in_words(earlier.max())} and {second} cases from "
+                f"{log.moment_in_words(later.min())}, so the model would learn from the future. List the split's "
+                "column in data.ignore_columns, and jat splits by time. If the labels' times mean nothing, set "
+                "data.label_time_column to none."
+            )
+    if len(train) and not len(valid):
+        rows = np.flatnonzero(is_labelled & (split == TRAIN))
+        moved = rows[train >= np.quantile(np.unique(train), 0.8, method="higher")]
+        if len(moved) == len(rows):
+            moved = a_fifth_of(cases.labels, rows, log.context.data.split_seed)
+        split[moved] = VALID
+        log.context.note(f"The split has no validation cases, so {len(moved):,} training cases serve as those.")
+    return split
+
+
+def _purged(split: np.ndarray, cases: TimedCases, log: Log, must_validate: bool) -> np.ndarray:
+    is_labelled = cases.labels.present
+    purged = chronology.purged(split, cases.moments, is_labelled, cases.horizon or 0.0)
+    for number in (TRAIN, VALID) if must_validate else (TRAIN,):
+        if not (split[is_labelled] == number).any() and must_validate:
+            raise InputError(
+                f"No labelled node falls in the {SPLITS[number]} period. Move data.valid_from or data.test_from."
+            )
+        if (split[is_labelled] == number).any() and not (purged[is_labelled] == number).any():
+            raise InputError(
+                f"With a horizon of {log.length_in_words(cases.horizon or 0)}, every {SPLITS[number]} label looks past "
+                "the start of the next split. Shorten data.horizon, or move the splits further apart."
+            )
+    if count := np.count_nonzero((purged != split) & is_labelled):
+        log.context.note(
+            f"{count:,} labelled cases are in no split, since their labels look past the next one's start."
+        )
+    return purged
+
+
+def _check_classes(split: np.ndarray, cases: TimedCases, made_by: CaseSource) -> None:
+    """An outcome that never varies in training or in validation is refused. Any other such cut-off is named."""
+    log = made_by.log
+    labels = cases.labels
+    if labels.multilabel or cases.own_times is not None:
+        return
+    fix = "Change data.outcome, data.horizon or data.active, so that cases differ."
+
+    def only_value(marked: np.ndarray) -> str | None:
+        values = np.unique(labels.values[marked & labels.present])
+        return None if len(values) != 1 else repr(labels.names[values[0]]) if labels.names else f"{values[0]:g}"
+
+    for number in (TRAIN, VALID) if isinstance(made_by, OutcomeCases) else ():
+        if value := only_value(split == number):
+            cutoffs = listed(map(log.moment_in_words, np.unique(cases.moments[split == number])))
+            raise InputError(
+                f"Every case has the one class {value} at the {SPLITS[number]} cut-off(s) {cutoffs}. {fix}"
+            )
+    moments, counts = np.unique(cases.moments[labels.present], return_counts=True)
+    alike = [moment for moment in moments[counts >= 20][-200:] if only_value(cases.moments == moment)]
+    if alike:
+        log.context.note(
+            f"Every case has one class at the cut-off(s) {listed(map(log.moment_in_words, alike))}, so no ranking can "
+            "be learned or scored there. Check that the log has no gap after them, or lengthen data.horizon."
+        )

@@ -1,0 +1,257 @@
+"""The three ways to give cases, against what pandas finds in the log."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import jat_pipeline
+from jat.training.scaling import squeezed
+from jat_pipeline.errors import InputError
+from tests.support.logs import CHURN, DAY, END, KINDS, START, between, cases_of, churn_cases, monthly, orders, sign_ups
+from tests.support.tables import stored
+
+LOG = orders()
+CASES = churn_cases(LOG)
+
+
+def cases_in(result):
+    graph = stored(result)
+    rows = graph.cases.scored_rows
+    columns = {name: column.to_pandas() for name, column in graph.case_columns(rows).items()}
+    labels = graph.labels.of(rows)
+    values = np.array([*labels.names, np.nan], object)[labels.values] if labels.names else labels.values
+    table = pd.DataFrame(columns | {"label": values, "split": graph.split[rows], "row": rows})
+    return table.set_index(["id", "time"]).sort_index()
+
+
+def ingest(log=LOG, labels=None, out="graph", **data):
+    return jat_pipeline.ingest(log, out, labels=labels, settings=KINDS | {f"data.{k}": v for k, v in data.items()})
+
+
+@pytest.mark.parametrize(
+    ("outcome", "owner", "label"),
+    [
+        ("count(*) = 0", "customer", lambda ahead: ahead.empty),
+        ("SUM(Quantity * price)", "customer", lambda ahead: (ahead.quantity * ahead.price).sum()),
+        ("bool_or(quantity < 0)", "customer", lambda ahead: (ahead.quantity < 0).any()),
+        (
+            "sum(quantity) FILTER (channel = 'web') > 5",
+            "customer",
+            lambda a: a.query("channel == 'web'").quantity.sum() > 5,
+        ),
+        ("avg(price) -- Empty without an order.", "customer", lambda ahead: ahead.price.mean()),
+        ("count(DISTINCT customer)", "product", lambda ahead: ahead.customer.nunique()),
+        ("CASE WHEN count(*) > 2 THEN 'busy' ELSE 'calm' END", "customer", lambda a: "busy" if len(a) > 2 else "calm"),
+    ],
+)
+def test_an_outcome_gives_the_labels_that_pandas_does(outcome, owner, label):
+    found = cases_in(
+        ingest(outcome=outcome, horizon="30 days", outcome_of="source" if owner == "customer" else "target")
+    )
+    expected = cases_of(LOG, [*monthly(), END], label, owner).astype({"id": str}).set_index(["id", "time"]).sort_index()
+    assert found.index.tolist() == expected.index.tolist()
+    times = found.index.get_level_values("time")
+    assert found.label[times == END].isna().all()
+    assert found.label[times < END].tolist() == pytest.approx(expected.label[times < END].tolist(), nan_ok=True)
+    assert found.groupby("time").split.agg(set).tolist() == [{0}] * 7 + [{1}, {2}, {2}, {-1}]
+
+
+def test_histories_have_the_values_that_their_names_say():
+    result = ingest(outcome="sum(quantity)", horizon="30d")
+    graph, moment = stored(result), monthly()[-2]
+    found = cases_in(result).xs(moment, level="time")
+    past = LOG[LOG.ordered <= moment]
+    recent = between(LOG, moment - 90 * DAY, moment)
+    had_a_label = between(LOG, moment - 120 * DAY, moment - 30 * DAY).customer.unique()
+    month = between(LOG, moment - 30 * DAY, moment).groupby("customer")
+    expected = {
+        "customer's events in the last 30d": month.size().reindex(found.index, fill_value=0),
+        "mean price of customer's events in the last 90d": recent.groupby("customer").price.mean(),
+        "total quantity of customer's events in the last 90d": recent.groupby("customer").quantity.sum(),
+        "share of customer's events with channel = web in the last 90d": (recent.channel == "web")
+        .groupby(recent.customer)
+        .mean(),
+        "time since the last of customer's events": (
+            moment - past.groupby("customer").ordered.max()
+        ).dt.total_seconds(),
+        "price of the last of customer's events": past.groupby("customer").price.last(),
+        "last known label": month.quantity.sum().reindex(had_a_label, fill_value=0),
+    }
+    columns = dict(
+        zip((c.title for c in graph.description.transforms.histories.columns), graph.history_columns(), strict=True)
+    )
+    scalings = {column.title: np.array(column.scaling) for column in graph.description.transforms.histories.columns}
+    for title, values in expected.items():
+        own = values[values.index.isin(found.index)]
+        stored_values = graph.features()[found.row[own.index], columns[title]]
+        np.testing.assert_allclose(
+            stored_values, squeezed(own.to_numpy(float), scalings[title]), atol=1e-4, err_msg=title
+        )
+
+
+def test_a_table_of_ids_moments_and_labels_is_not_several_labels_a_node():
+    result = ingest(labels=CASES.rename(columns={"label": "left"}))
+    assert not result.facts["multilabel"] and result.facts["cases"] == len(CASES)
+    assert cases_in(result).label.tolist() == CASES.set_index(["id", "time"]).sort_index().label.tolist()
+    assert stored(result).timeline.horizon == 30 * 86_400 and "looks 30d ahead" in str(result.facts["about_time"])
+
+
+@pytest.mark.parametrize("spelling", ["%d.%m.%Y", "%d %b %Y", "unix", "%Y%m%d"])
+def test_a_table_as_people_save_it_gives_the_same_graph(spelling):
+    times = CASES.time.dt.as_unit("s").astype(int) if spelling == "unix" else CASES.time.dt.strftime(spelling)
+    saved = pd.DataFrame({"Label": CASES.label, "Cutoff date": times, "Customer": CASES.id}).sample(
+        frac=1, random_state=0
+    )
+    Path("cases.csv").write_text("Churn by month\n\n" + saved.to_csv(sep=";", index=False))
+    clean, other = ingest(labels=CASES), ingest(labels="cases.csv", out="other")
+    assert cases_in(other).equals(cases_in(clean))
+    np.testing.assert_array_equal(stored(other).features(), stored(clean).features())
+
+
+def test_plain_times_take_a_plain_horizon():
+    log = LOG.drop(columns="ordered").assign(day=(LOG.ordered - START).dt.days)
+    assert sorted(set(cases_in(ingest(log, outcome="count(*)", horizon="30")).index.get_level_values("time"))) == list(
+        range(30, 331, 30)
+    )
+    with pytest.raises(InputError, match=r"times are plain numbers, so data.horizon must be"):
+        ingest(log, out="other", outcome="count(*)", horizon="30d")
+
+
+def test_labels_that_look_into_the_next_split_are_in_none():
+    weekly = cases_of(LOG, pd.date_range(START + 60 * DAY, END - 30 * DAY, freq="7D"), lambda ahead: int(ahead.empty))
+    found = cases_in(ingest(labels=weekly, horizon="30d")).reset_index().groupby("split").time
+    assert found.max()[0] + 30 * DAY <= found.min()[1] and found.max()[1] + 30 * DAY <= found.min()[2]
+
+    unsure = ingest(labels=weekly, out="unsure")
+    assert "Set data.horizon" in str(unsure.notes) and not len(stored(unsure).history_columns(of_labels=True))
+
+
+@pytest.mark.parametrize("wait", [None, "10d"])
+def test_a_dated_node_sees_its_edges_up_to_the_end_of_its_wait(wait):
+    customers = sign_ups(LOG)
+    result = ingest(node_tables={"customer": customers}, time_column="joined", wait=wait)
+    graph, found = stored(result), cases_in(result).reset_index("time")
+    expected = (customers.set_index("customer").joined + (10 * DAY if wait else 0 * DAY)).clip(upper=END)
+    assert found.time.tolist() == expected.sort_index().tolist()
+    seen = LOG[LOG.ordered <= LOG.customer.map(expected)].groupby("customer")["product"].nunique()
+    assert graph.topology().degrees()[found.row].tolist() == seen.reindex(found.index, fill_value=0).tolist()
+
+
+@pytest.mark.parametrize(
+    ("data", "words"),
+    [
+        ({"outcome": "count(*"}, "is not SQL.*such as 'count"),
+        ({"outcome": "sum(quantty)"}, "no column 'quantty'.*Did you mean 'quantity'"),
+        ({"outcome": "quantity > 0"}, "outside an aggregate"),
+        ({"outcome": "sum(channel)"}, "cannot be computed.*VARCHAR"),
+        ({"outcome": "count(*), 1"}, "more than one expression"),
+        ({"outcome": "max(ordered)"}, "gives times"),
+        ({"outcome": "count(*) >= 0"}, "one class True at the train cut-off.*Change data.outcome"),
+        ({"outcome": "bool_or(ordered < '2024-06-01')"}, "one class False at the valid cut-off.*2024-08-28"),
+        ({"horizon": "200d"}, "runs for 330d.*Shorten the horizon to at most 82d"),
+        ({"horizon": "30"}, "needs a unit, such as 30d"),
+        ({"horizon": "1m"}, "write them in days"),
+        ({"horizon": "0d"}, "above zero"),
+        ({"horizon": None}, "needs data.horizon"),
+        ({"outcome": None}, "data.horizon has no use"),
+        ({"outcome_table": "visits"}, "no edge table 'visits'"),
+        ({"edge_time_column": "none"}, "looks like a time.*data.edge_time_column"),
+        ({"as_of": "2030-01-01"}, "nothing to predict|cut-off"),
+        ({"spectral": 4}, "one fixed graph"),
+    ],
+)
+def test_a_mistake_is_named_with_its_fix(data, words):
+    with pytest.raises(InputError, match=words):
+        ingest(**{"outcome": "count(*) = 0", "horizon": "30d"} | data)
+    assert not Path("graph").exists()
+
+
+def test_the_longest_horizon_that_is_offered_works():
+    assert min(ingest(outcome="count(*) = 0", horizon="82d").facts["split"].values()) > 0
+
+
+@pytest.mark.parametrize(
+    "outcome",
+    [
+        "(SELECT count(*) FROM read_csv('secret.csv'))",
+        "count(*) FROM read_csv('secret.csv') --",
+        "count(*) FROM 'secret.csv' UNION SELECT 1",
+        "count(*) FROM events; COPY (SELECT 1) TO 'written.csv'; SELECT 1",
+        "count(*) FROM events; SET enable_external_access = true; SELECT 1",
+        "max(read_text('secret.csv'))",
+        "max(COLUMNS(*))",
+    ],
+)
+def test_an_outcome_reaches_nothing_but_the_events(outcome):
+    Path("secret.csv").write_text("a\nhidden\n")
+    with pytest.raises(InputError, match=r"data.outcome") as refusal:
+        ingest(outcome=outcome, horizon="30d")
+    assert "hidden" not in str(refusal.value) and sorted(map(str, Path().iterdir())) == ["secret.csv"]
+
+
+def test_a_column_may_have_any_name_and_an_odd_cell_in_it_is_refused():
+    name = 'Unit "price"); DROP TABLE events; --'
+    outcome = 'sum("' + name.replace('"', '""') + '")'
+    found = cases_in(ingest(LOG.rename(columns={"price": name}), outcome=outcome, horizon="30d"))
+    assert found.label.equals(cases_in(ingest(out="plain", outcome="sum(price)", horizon="30d")).label)
+    with pytest.raises(InputError, match="row 8, column 'price': 'free' is not like the other"):
+        ingest(
+            LOG.assign(price=LOG.price.astype(str).mask(LOG.index == 7, "free")),
+            out="odd",
+            outcome="sum(price)",
+            horizon="30d",
+        )
+
+
+def test_a_cut_off_with_one_class_is_named():
+    quiet = LOG[~LOG.ordered.between(monthly()[2], monthly()[3])]
+    assert "one class at the cut-off(s) '2024-03-31'" in str(ingest(quiet, outcome="count(*) = 0", horizon="30d").notes)
+
+
+def test_a_mistyped_date_does_not_move_the_present():
+    odd = pd.concat([LOG, LOG[:1].assign(ordered=pd.Timestamp("2042-01-01"))])
+    result = jat_pipeline.ingest(odd, "odd", settings=CHURN)
+    assert stored(result).timeline.present == END.timestamp() and "lie far after all the other" in str(result.notes)
+
+
+def test_doubtful_tables_of_cases_are_refused():
+    shuffled = CASES.assign(split=np.random.default_rng(0).choice(["train", "valid", "test"], len(CASES)))
+    with pytest.raises(InputError, match=r"learn from the future.*data.ignore_columns"):
+        ingest(labels=shuffled)
+    with pytest.raises(InputError, match="'time', 'reviewed' could each say"):
+        ingest(labels=CASES.assign(reviewed=CASES.time + DAY))
+    with pytest.raises(InputError, match=r"the edges have no times.*data.label_time_column"):
+        ingest(LOG.drop(columns="ordered"), labels=CASES)
+    with pytest.raises(InputError, match=r"is both 0 and 1|is both 1 and 0"):
+        ingest(labels=pd.concat([CASES, CASES[:1].assign(label=1 - CASES.label[0])]))
+    assert ingest(LOG.drop(columns="ordered"), labels=CASES, label_time_column="time").facts["cases"] == len(CASES)
+
+
+def test_columns_that_were_filled_in_later_are_left_out():
+    customers = sign_ups(LOG).drop(columns="label")
+    customers["last_seen"] = customers.customer.map(LOG.groupby("customer").ordered.max())
+    log = LOG.assign(shipped=LOG.ordered + 40 * DAY)
+    result = ingest(
+        log, outcome="count(*) = 0", horizon="30d", node_tables={"customer": customers}, edge_time_column="ordered"
+    )
+    assert result.facts["columns"]["customer.last_seen"].startswith("left out: training nodes have dates after")
+    assert result.facts["columns"]["customer.born"].startswith("date")
+    assert result.facts["edge_tables"][0]["columns"]["shipped"].startswith("left out")
+
+    often = sign_ups(LOG).set_index("customer").label
+    joined_on = LOG.assign(segment=LOG.customer.map(often))
+    result = ingest(joined_on, CASES.assign(label=CASES.id.map(often)), "joined")
+    assert "Left out as a copy of the label: 'segment'" in str(result.notes)
+
+
+def test_labels_without_a_time_that_tell_who_has_a_later_edge_are_refused():
+    last = LOG.groupby("customer").ordered.max()
+    labels = (last <= "2024-09-01").rename("churn").reset_index()
+    by_first_order = {"time_column": "ordered", "valid_from": "2024-03-01", "test_from": "2024-05-01"}
+    for more in ({}, by_first_order, by_first_order | {"wait": "period"}):
+        with pytest.raises(InputError, match=r"no edge after 2024-08-[23]\d.*data\.as_of.*data\.outcome"):
+            ingest(labels=labels, **more)
+    (note,) = (note for note in ingest(labels=labels, as_of="2024-09-01").notes if "assumes" in note)
+    assert "edges up to 2024-08-3" in note
