@@ -7,7 +7,7 @@ WORKERS ?= auto
 # A file's tests share clusters and trained runs, so they stay together. tests/conftest.py orders the files.
 PARALLEL := --numprocesses $(WORKERS) --maxprocesses 8 --dist loadfile --no-loadscope-reorder
 
-.PHONY: install demo test floors lint fuzz chaos bench scale accuracy defaults attributes scores gpu
+.PHONY: install demo test floors lint fuzz chaos bench scale accuracy defaults attributes scores future gpu
 
 install: $(READY)
 
@@ -63,6 +63,9 @@ attributes: $(READY)
 
 scores: $(READY)
 	$(BIN)/python -m benchmarks.scores $(ARGS)
+
+future: $(READY)
+	$(BIN)/python -m benchmarks.future $(ARGS)
 
 # Uses $(PYTHON) as it is. It needs torch with CUDA, our other dependencies but for Ray and ogb,
 # torch-geometric, pytest, pytest-timeout and hypothesis.

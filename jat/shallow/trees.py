@@ -58,20 +58,27 @@ class Forest:
             raise ValueError(f"these arrays are not trees over {width} columns")
 
 
-def fit_on_grid(task: Task, train: Rows, valid: Rows, most_trees: int, like: Forest | None = None) -> Forest:
+def fit_on_grid(
+    task: Task, train: Rows, valid: Rows, most_trees: int, like: Forest | None = None, small: bool = False
+) -> Forest:
     """`fit_forest` on rows that are rounded to a fine grid, with its splits between the grid's points.
 
     Otherwise trees split on the rounding errors of neighbours' means, and scores depend on the order of a file's rows.
     """
     step = np.maximum(train.x.std(0) / 2**10, np.abs(train.x.mean(0)) / 2**14).clip(1e-12)
     train, valid = (Rows(np.rint(rows.x / step), rows.labels) for rows in (train, valid))
-    forest = fit_forest(task, train, valid, most_trees, like)
+    forest = fit_forest(task, train, valid, most_trees, like, small)
     thresholds = (np.floor(forest.values) + 0.5) * step[forest.features]
     return replace(forest, values=np.where(forest.features >= 0, thresholds, forest.values))
 
 
-def fit_forest(task: Task, train: Rows, valid: Rows, most_trees: int, like: Forest | None = None) -> Forest:
-    """Keeps the iteration with the least validation loss; or, with no `valid` rows, as many as `like` has."""
+def fit_forest(
+    task: Task, train: Rows, valid: Rows, most_trees: int, like: Forest | None = None, small: bool = False
+) -> Forest:
+    """Keeps the iteration with the least validation loss; or, with no `valid` rows, as many as `like` has.
+
+    `small` trees have few leaves, and choose each split among few columns, for labels that carry little evidence.
+    """
     from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 
     base = np.full(task.target.num_classes, _NEVER)
@@ -83,7 +90,9 @@ def fit_forest(task: Task, train: Rows, valid: Rows, most_trees: int, like: Fore
 
     if scale := task.target.scale:
         squeezed = (Rows(rows.x, scale.squeezed(rows.labels)) for rows in (train, valid))
-        booster, kept = _boost(HistGradientBoostingRegressor, next(squeezed), next(squeezed), iterations, known(0))
+        booster, kept = _boost(
+            HistGradientBoostingRegressor, next(squeezed), next(squeezed), iterations, known(0), small
+        )
         return _packed(starting_scores(booster), [(0, tree) for (tree,) in tree_nodes(booster)[:kept]])
     trees: list[tuple[int, np.ndarray]] = []
     for outputs, labels, valid_labels in _problems(task, train.labels, valid.labels):
@@ -93,7 +102,7 @@ def fit_forest(task: Task, train: Rows, valid: Rows, most_trees: int, like: Fore
             continue
         seen = np.isin(valid_labels, classes)
         rows = Rows(train.x, labels), Rows(valid.x[seen], valid_labels[seen])
-        booster, kept = _boost(HistGradientBoostingClassifier, *rows, iterations, known(outputs))
+        booster, kept = _boost(HistGradientBoostingClassifier, *rows, iterations, known(outputs), small)
         if len(classes) == 2 and outputs[classes[0]] >= 0:
             base[outputs[classes[0]]] = 0  # Two classes share one tree an iteration.
         scored = outputs[classes[1:] if len(classes) == 2 else classes]
@@ -110,16 +119,16 @@ def _problems(task: Task, train: np.ndarray, valid: np.ndarray) -> Iterator[tupl
         yield from ((np.array([-1, k]), train[:, k], valid[:, k]) for k in range(task.target.num_classes))
 
 
-def _boost(kind: type, train: Rows, valid: Rows, iterations: int, kept: int | None) -> tuple[Any, int]:
+def _boost(kind: type, train: Rows, valid: Rows, iterations: int, kept: int | None, small: bool) -> tuple[Any, int]:
     """(the booster, how many of its iterations to keep)"""
     stops = len(valid.labels) > 0
     booster = kind(
         learning_rate=float(np.clip(12 / iterations, 0.04, 0.25)),
         max_iter=iterations if kept is None else max(kept, 1),
-        max_leaf_nodes=int(np.clip(len(train.labels) // 200, 6, 31)),
+        max_leaf_nodes=6 if small else int(np.clip(len(train.labels) // 200, 6, 31)),
         min_samples_leaf=int(np.clip(len(train.labels) // 30, 2, 20)),
         l2_regularization=3.0,
-        max_features=0.3,
+        max_features=0.1 if small else 0.3,
         max_bins=63,
         early_stopping=stops,
         n_iter_no_change=_PATIENCE,

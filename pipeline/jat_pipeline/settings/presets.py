@@ -53,7 +53,9 @@ class GraphTraits:
     @property
     def has_small_validation(self) -> bool:
         """Whether a metric that counts or ranks is too noisy to choose the epoch by."""
-        return self.valid_nodes < 1000 or (self.classes == 2 and self.valid_nodes * self.rarest_share < 200)
+        # With moments, the loss follows the base rate, which moves from one cut-off to the next.
+        has_rare_class = self.classes == 2 and self.valid_nodes * self.rarest_share < 200 and not self.has_moments
+        return self.valid_nodes < 1000 or has_rare_class
 
     @property
     def suits_hops(self) -> bool:
@@ -171,7 +173,7 @@ def _deep(graph: GraphTraits) -> Values:
         values |= {"model.blocks": 2, "model.hidden": 16 if graph.is_huge else 32, "train.fanout": (15, 10)}
     if graph.has_moments:
         # A neighbour's histories already sum up its own events, so further hops and neighbours add nothing.
-        values |= {"model.blocks": 2, "train.fanout": (10, 5)}
+        values |= {"model.blocks": 2, "train.fanout": (10, 5), "train.lr": 0.003}
     return values
 
 

@@ -220,7 +220,7 @@ def _values_with_moments(choices: Choices, graph: GraphTraits) -> Values:
     for key in ("model.eigenvectors", "train.joint_structure"):
         if choices.values.get(key):
             raise InputError(f"{key} needs one fixed graph, and these cases each have their moment. Leave it out.")
-    return {"model.eigenvectors": False, "model.label_inputs": True}
+    return {"model.eigenvectors": False, "model.label_inputs": True, "model.feature_weight": 1.0}
 
 
 def _edge_values(choices: Choices, graph: GraphTraits, network: NetworkKind) -> Values:

@@ -1,6 +1,7 @@
 """Arrays and tables as bytes. Nothing is pickled."""
 
 import io
+import threading
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -8,6 +9,8 @@ from typing import Any, BinaryIO
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+
+_PARSING = threading.Lock()  # NumPy reads a header with `ast`, which in Python 3.11 can fail in two threads at once.
 
 
 def write_rows(stream: BinaryIO, shape: tuple[int, ...], dtype: Any, blocks: Iterable[np.ndarray]) -> None:
@@ -30,7 +33,8 @@ def array_bytes(array: np.ndarray) -> bytes:
 
 
 def map_array(path: Path) -> np.ndarray:
-    return np.load(path, mmap_mode="r", allow_pickle=False).view(np.ndarray)
+    with _PARSING:
+        return np.load(path, mmap_mode="r", allow_pickle=False).view(np.ndarray)
 
 
 def map_table(path: Path) -> pa.Table:
