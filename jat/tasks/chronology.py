@@ -51,9 +51,9 @@ def purged(split: np.ndarray, moments: np.ndarray, is_labelled: np.ndarray, hori
     return split
 
 
-def periods_of(moments: np.ndarray, split: np.ndarray, is_labelled: np.ndarray) -> np.ndarray:
+def periods_of(moments: np.ndarray, of_labelled: np.ndarray, split: np.ndarray) -> np.ndarray:
     """For each moment, the earliest split whose labelled cases reach that far. Past them all, it is the test."""
-    ends = [moments[is_labelled & (split == each)].max(initial=-np.inf) for each in (TRAIN, VALID)]
+    ends = [of_labelled[split == each].max(initial=-np.inf) for each in (TRAIN, VALID)]
     return np.select([moments <= ends[0], moments <= ends[1]], [TRAIN, VALID], TEST).astype(np.int8)
 
 

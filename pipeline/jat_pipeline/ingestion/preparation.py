@@ -40,6 +40,7 @@ _CARRIED = (
     "id_column",
     "label_column",
     "split_column",
+    "label_time_column",
     "label_separator",
     "multilabel",
     "missing_labels",

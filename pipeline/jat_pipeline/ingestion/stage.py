@@ -139,10 +139,9 @@ def _settings_to_continue(out: Folder) -> Values:
     """What a command leaves unset comes from the folder that it continues. Files must be named each time."""
     earlier = identity_to_continue(out, GraphManifest)
     values = {key: value for key, value in earlier.items() if key in FIELDS and key not in TABLE_KEYS}
-    # Only beside cut-offs does it say anything that training was not inductive.
-    return values | (
-        {"train.inductive": bool(earlier.get("train.inductive"))} if earlier.get("data.valid_from") else {}
-    )
+    if earlier.get("data.valid_from"):  # Beside cut-offs, it takes a setting not to be inductive.
+        values["train.inductive"] = bool(earlier.get("train.inductive"))
+    return values
 
 
 def _identity(inputs: Inputs, settings: Settings, model: StoredModel | None) -> Identity:
@@ -227,4 +226,6 @@ def _context(job: _Job, engine: Engine) -> Context:
     data = replace(data, edge_columns=None if job.model.reads_edges or stored.timeline else ())
     if stored.multilabel and data.multilabel is None:
         data = replace(data, multilabel=True)
+    if stored.multilabel and not stored.timeline:  # Rows of one node at several times are its several labels.
+        data = replace(data, label_time_column="none")
     return Context(data, engine, model_schema=stored.source_schema, classes=stored.classes, optional=job.optional)

@@ -54,13 +54,12 @@ def _largest(cells: pa.Array) -> np.ndarray:
 
 
 def _candidates(graph: ScoredGraph, only: str) -> np.ndarray:
-    """Where a node is a case at many moments, a list of all nodes is about the latest moment."""
-    inside = graph.inside(only)
-    if only == "all" and graph.timeline and graph.timeline.cases != "nodes" and graph.cases.moments is not None:
-        has_repeats = len(np.unique(graph.cases.node_of(graph.cases.scored_rows))) < len(graph.cases.scored_rows)
-        if has_repeats and not np.any(graph.cases.one_way):
-            inside &= graph.cases.moments == graph.latest.moment
-    return inside
+    """Where a node is a case at many cut-offs, a list of all nodes is about the latest."""
+    cases = graph.cases
+    has_cutoffs = graph.has_moments and not np.any(cases.one_way)
+    if only == "all" and has_cutoffs and np.bincount(cases.node_of(cases.scored_rows)).max() > 1:
+        return graph.inside(only) & (cases.moments == graph.latest.moment)
+    return graph.inside(only)
 
 
 def ranked_list(

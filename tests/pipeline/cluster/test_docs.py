@@ -13,6 +13,7 @@ import pytest
 
 from jat_pipeline.cli.parser import parse_arguments
 from tests.support.attributes import payments, ratings
+from tests.support.logs import DAY, END, churn_cases, orders, sign_ups
 from tests.support.processes import ROOT, finish, start
 from tests.support.tables import user_tables
 
@@ -60,6 +61,9 @@ def test_commands_and_snippets_run(name, jat_on_path):
         "papers": nodes[["paper", "topic"]].assign(abstract=accounts.about),
         "friends": users[["userId"]].assign(friend=users.userId[::-1].to_numpy()),
     }
+    log = orders()
+    examples |= {"orders": log[log.ordered <= END - 30 * DAY], "orders-a-month-later": log}
+    examples |= {"cases": churn_cases(log), "customers": sign_ups(log)}
     for stem, table in (examples | {"ratings": rated, "users": users, "movies": movies}).items():
         table.to_csv(f"{stem}.csv", index=False)
     for language, code in blocks(name, "sh", "python"):

@@ -144,7 +144,7 @@ class TableCases(CaseSource):
     """The rows of a table of labels. A later log without such a table is scored at its present."""
 
     NAME = "table"
-    CARRIED = ("horizon", "active", "label_time_column")
+    CARRIED = ("horizon", "active")
 
     def _moments_of_labels(self) -> Times | None:
         tables = [(kind, nodes.cases) for kind, nodes in self.source.nodes.items() if nodes.cases]

@@ -112,11 +112,7 @@ class TimedLayout(Layout):
         wanted = np.arange(len(given.nodes)) if given.wanted is None else np.flatnonzero(given.wanted)
         of_cases = schedule.snapshot_moments(given.moments[wanted], self._rhythm)
         moments = np.unique(of_cases)
-        periods = periods_of(
-            np.concatenate([moments, given.moments]),
-            np.concatenate([np.full(len(moments), NO_SPLIT), self._split]),
-            np.concatenate([np.zeros(len(moments), bool), given.labels.present]),
-        )[: len(moments)]
+        periods = periods_of(moments, given.moments[given.labels.present], self._split[given.labels.present])
         first = moments[0]
         may_thin = not self._stored and given.own_times is None and self._rhythm.spacing is None
         if may_thin and len(self._train):
