@@ -22,7 +22,6 @@ from jat_pipeline.storage.bundle import Arrays
 _TREES = 800
 _CELLS = 8_000_000
 _FEWEST_NODES = 5_000
-_FEW_CASES = 1000
 _NODES_A_BLOCK = 2**15
 
 
@@ -106,8 +105,5 @@ def fit_trees(setup: Setup, effort: int = 1, like: Forest | None = None) -> tupl
     train = Rows(table.rows(nodes), graph.labels.values[nodes])
     nodes = sample(graph.cases.valid, most // 3)
     valid = Rows(table.rows(nodes), graph.labels.values[nodes])
-    # A node is a case many times over, so a rare class rests on even fewer nodes than it has cases.
-    traits = graph.facts.traits
-    is_rare = traits.has_moments and traits.classes == 2 and traits.rarest_share * traits.train_nodes < _FEW_CASES
-    forest = fit_on_grid(setup.task, train, valid, _TREES * effort, like, small=is_rare)
+    forest = fit_on_grid(setup.task, train, valid, _TREES * effort, like, small=graph.facts.traits.has_few_rare_cases)
     return Trees(forest, projection, scaling), len(train.labels), table

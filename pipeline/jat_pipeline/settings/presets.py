@@ -58,6 +58,11 @@ class GraphTraits:
         return self.valid_nodes < 1000 or has_rare_class
 
     @property
+    def has_few_rare_cases(self) -> bool:
+        """With moments a node is a case many times over, so a rare class rests on even fewer nodes than cases."""
+        return self.has_moments and self.classes == 2 and self.rarest_share * self.train_nodes < 1000
+
+    @property
     def suits_hops(self) -> bool:
         """Hops blur which neighbour an edge's columns point to, and with narrow features they gain little."""
         has_narrow_features = self.feature_kind != "none" and not self.is_wide

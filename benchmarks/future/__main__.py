@@ -1,0 +1,3 @@
+from benchmarks.future.measure import main
+
+main()

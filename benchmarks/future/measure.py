@@ -1,0 +1,111 @@
+"""Prints the tables of docs/future.md. Finished runs stay under --out, so a measurement that is stopped resumes."""
+
+import argparse
+import json
+import shutil
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+
+import jat_pipeline
+from benchmarks.attributes.tasks import path
+from benchmarks.future.generated import write_log
+from benchmarks.future.honesty import SET_UPS
+from benchmarks.future.tasks import SHOP, TASKS, Task
+from benchmarks.markdown import table
+from benchmarks.measuring import machine
+from jat.shallow.trees import Rows, fit_on_grid
+from jat.tasks.blend import Blend
+from jat_pipeline.artifacts.graph import StoredGraph
+from jat_pipeline.model.setup import Setup
+from jat_pipeline.runtime import progress
+from jat_pipeline.runtime.matrices import as_dense
+from jat_pipeline.settings.schema import Settings
+from jat_pipeline.storage.folder import Folder
+
+_CHURN = {"data.outcome": "count(*) = 0", "data.horizon": "30d"}
+
+
+def _test_scores(task: Task, out: Path, seed: int, structure: str) -> dict[str, float]:
+    """Returns the test score of the blend, and of each member alone."""
+    graph = jat_pipeline.ingest(path(task.log), out / "graph", settings=task.settings)
+    solved = jat_pipeline.solve(graph, out / "coefficients")
+    settings = {"train.seed": seed, "model.structure": structure}
+    model = jat_pipeline.train(graph, out / f"model-{structure}-{seed}", coefficients=solved, settings=settings)
+    predicted = jat_pipeline.predict(model, graph, out / f"predictions-{structure}-{seed}", coefficients=solved)
+    return {name: scores[task.metric] for name, scores in predicted.facts["baselines"]["scores"].items()}
+
+
+def _without_neighbours(task: Task, out: Path) -> float:
+    """The test score of jat's own calibrated trees on each case's histories alone."""
+    graph = StoredGraph(Folder.at(out / "graph"))
+    learner = Setup(graph, None, Settings()).task
+    splits = graph.cases.train, graph.cases.valid, graph.labelled("test")
+    train, valid, test = (Rows(as_dense(graph.features()[rows]), graph.labels.values[rows]) for rows in splits)
+    forest = fit_on_grid(learner, train, valid, 800, small=graph.facts.traits.has_few_rare_cases)
+    of_valid, of_test = ({"trees": forest.probabilities(learner, rows.x)} for rows in (valid, test))
+    calibrated = Blend.fit(learner, of_valid, valid.labels, True).apply(learner, of_test)
+    return learner.score(calibrated, test.labels, None)[task.metric] or 0.0
+
+
+def accuracy(out: Path, seeds: int) -> str:
+    rows = []
+    for name, task in TASKS.items():
+        runs = [_test_scores(task, out / name, seed, "all") for seed in range(seeds)]
+        no_c = [_test_scores(task, out / name, seed, "without-c") for seed in range(seeds)]
+        found = [[run[member] for run in runs] for member in ("Model", "Network", "Boosted trees")]
+        found += [[run["Model"] for run in no_c], [_without_neighbours(task, out / name)]]
+        found.append([task.trees_on_habits(seed) for seed in range(seeds)])
+        scale = 1 if task.metric == "mae" else 100
+        cells = [f"{scale * np.mean(each):.2f} ± {scale * np.std(each):.2f}" for each in found]
+        rows.append([f"{name}, {task.metric}", *(cell.removesuffix(" ± 0.00") for cell in cells)])
+    members = "jat", "Its network", "Its trees", "jat without C", "Its trees without neighbours"
+    return table(["", *members, "Trees on recency, frequency and spend"], rows)
+
+
+def honesty(out: Path, seeds: int) -> str:
+    rows = [[name, *measure(out / measure.__name__)] for name, measure in SET_UPS.items()]
+    return table(["Set-up", "Printed ROC AUC", "On the next period"], rows)
+
+
+def _whole_command(source: Path, out: Path) -> list[object]:
+    """Returns the seconds of a fresh `jat run` and of each stage, and its peak memory."""
+    flags = [word for key, value in (SHOP | _CHURN).items() for word in (f"--{key}", value)]
+    words = [sys.executable, "-m", "jat_pipeline", "run", str(source), "--out", str(out), "--json", "--quiet", *flags]
+    record = out.with_suffix(".json")
+    if not record.exists():
+        shutil.rmtree(out, ignore_errors=True)
+        started = time.perf_counter()
+        summary = json.loads(subprocess.run(words, check=True, stdout=subprocess.PIPE).stdout)
+        record.write_text(json.dumps(summary | {"seconds": time.perf_counter() - started}))
+    summary = json.loads(record.read_text())
+    stages = [summary[stage] for stage in ("graph", "coefficients", "model", "predictions")]
+    memory = max(stage["peak_memory_bytes"] for stage in stages)
+    seconds = [f"{each['seconds']:.0f} s" for each in (summary, *stages)]
+    return [f"{summary['graph']['cases']:,}", *seconds, f"{memory / 1e9:.1f} GB"]
+
+
+def scale(out: Path, seeds: int) -> str:
+    out.mkdir(parents=True, exist_ok=True)
+    rows = [["online_retail", *_whole_command(path(TASKS["churn"].log), out / "retail")]]
+    for events in (10**6, 10**7):
+        if not (log := out / f"{events}.parquet").exists():
+            write_log(log, events)
+        rows.append([f"{events:,} generated events", *_whole_command(log, out / f"run-{events}")])
+    return table(["Log", "Cases", "The command", "ingest", "solve", "train", "predict", "Peak memory"], rows)
+
+
+def main() -> None:
+    parts = {part.__name__: part for part in (accuracy, honesty, scale)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--parts", nargs="+", choices=list(parts), default=list(parts))
+    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--out", type=Path, default=Path("runs/future"))
+    arguments = parser.parse_args()
+    progress.verbosity = 0
+    print(machine("torch", "scikit-learn", "duckdb"))
+    for name in arguments.parts:
+        print("", parts[name](arguments.out / name, arguments.seeds), sep="\n", flush=True)
