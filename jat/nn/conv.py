@@ -1,5 +1,6 @@
 """The joint attention layer, for PyG code."""
 
+import weakref
 from dataclasses import replace
 from typing import Any
 
@@ -217,6 +218,8 @@ class JATConv(Convolution, Passing):
         for name, parameter in self.named_parameters():
             owner, _, leaf = name.rpartition(".")
             twin.get_submodule(owner).register_parameter(leaf, parameter)
+        # torch remembers this layer by its id, which a later twin's part could take if this one were freed.
+        weakref.finalize(twin, id, self)
         return twin.train(self.training)
 
     def __repr__(self) -> str:

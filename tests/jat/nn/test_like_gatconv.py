@@ -1,8 +1,10 @@
 """With attention="feature" and GATConv's weights, JATConv gives its outputs and gradients wherever GATConv goes."""
 
 import copy
+import gc
 import inspect
 import pickle
+import weakref
 
 import pytest
 import torch
@@ -331,6 +333,14 @@ def test_the_papers_network_is_explained_as_gats_are():
 def test_torchscript():
     model, gat = networks(residual=True)
     assert_same((torch.jit.script(model), gat), X, EDGES)
+
+
+def test_a_layer_lives_as_long_as_the_twin_that_is_scripted_in_its_place():
+    conv = JATConv(6, 5, attention="feature", epsilon=0)
+    twin, original = conv.__prepare_scriptable__(), weakref.ref(conv)
+    del conv
+    gc.collect()
+    assert original() is not None and isinstance(twin, GATConv)
 
 
 def test_torchscript_is_refused_for_joint_attention():
