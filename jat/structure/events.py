@@ -23,12 +23,10 @@ class Events:
     lasting: bool = False
 
     @classmethod
-    def in_order(
-        cls, ends: np.ndarray, times: np.ndarray, values: np.ndarray, directed: bool = True, lasting: bool = False
-    ) -> Self:
+    def in_order(cls, ends: np.ndarray, times: np.ndarray, values: np.ndarray) -> Self:
         """Sorts events that come in any order."""
         order = np.argsort(times, kind="stable")
-        return cls(ends[:, order], times[order], values[:, order], directed, lasting)
+        return cls(ends[:, order], times[order], values[:, order])
 
     def count_until(self, moments: np.ndarray | float) -> np.ndarray:
         """Counts the events up to and including each moment."""

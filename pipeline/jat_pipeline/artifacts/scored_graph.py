@@ -58,7 +58,7 @@ class ScoredGraph(StoredGraph):
 
     @cached_property
     def model_rows(self) -> np.ndarray:
-        """The same for each row of this graph."""
+        """For each row of this graph, its node's row in the model's `nodes` or -1."""
         return self.stored.cases.by_row(self.model_nodes)
 
     @cached_property

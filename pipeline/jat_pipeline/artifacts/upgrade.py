@@ -97,7 +97,7 @@ def file(stage: str, name: str, read: Read) -> Any:
 
 
 def _stacked_views(name: str, read: Read) -> np.ndarray:
-    """Puts the three views' adjacencies or features side by side. Features that were the same in all stand once."""
+    """Puts the three views' adjacencies or features side by side. A view without its own file repeats the main one."""
     parts = [read(name) if (own := read(view + name)) is None else own for view in _VIEWS]
     if name.endswith("indptr.npy"):
         return stacked_indptr(parts)

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from jat.tasks.labels import Labels
-from jat.tasks.splits import TEST, TRAIN
+from jat.tasks.splits import TEST, TRAIN, VALID
 from jat_pipeline.artifacts.cases import Cases
 from jat_pipeline.artifacts.model import StoredModel
 from jat_pipeline.artifacts.snapshots import moment_in_words, whole_graph_snapshots
@@ -41,7 +41,7 @@ class PeriodLayout(Layout):
             # A dated node is scored at the end of its own period. Any other is scored on the whole graph.
             self.cases = of_nodes.in_each_period(self._periods, scored_in=TEST if by_time is None else by_time)
         self.snapshots = whole_graph_snapshots(count, inductive)
-        last_periods = (TRAIN, TRAIN + 1, TEST) if inductive else (TEST,)
+        last_periods = (TRAIN, VALID, TEST) if inductive else (TEST,)
         self.whole_graphs = [adjacency(context.engine, source.edges, count, period) for period in last_periods]
         self.whole = self.whole_graphs[-1]
         self.training_edges = self.whole_graphs[0].num_edges

@@ -54,7 +54,7 @@ def duration_in_words(length: float, dated: bool) -> str:
 
 
 def round_length(length: float, dated: bool) -> float:
-    """The longest length up to this one that reads well in the name of an input."""
+    """Rounds a length to read well in an input's name: down to a usual span for dates, else to one digit."""
     if dated and length >= 1:
         return float(max(each for each in _ROUND_LENGTHS if each <= length))
     return float(f"{length:.0e}")

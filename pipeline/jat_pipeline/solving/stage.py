@@ -224,9 +224,10 @@ def _facts(graph: StoredGraph, pieces: dict[str, PartReceipt]) -> CoefficientFac
 
 
 def _restriction(graph: StoredGraph, structure: Structure) -> list[str]:
-    most = structure.max_neighbors
+    if not (most := structure.max_neighbors):
+        return []
     degrees = graph.topology(graph.latest).degrees()
-    if not most or not (rows := np.count_nonzero(degrees > most)):
+    if not (rows := np.count_nonzero(degrees > most)):
         return []
     return [
         f"structure.max_neighbors restricted {rows:,} of {len(degrees):,} rows to {most:,} of their neighbours, "

@@ -1,5 +1,6 @@
 """Each case's split: by the user's cut-offs or column, as a model had it, or by cut-offs that are chosen here."""
 
+from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
@@ -87,21 +88,17 @@ def _checked(given: np.ndarray, cases: TimedCases, log: Log) -> np.ndarray:
     """Refuses a split that is out of order. One without validation gives its latest training cases for that."""
     split = given.copy()
     is_labelled = cases.labels.present
-    train, valid, test = (cases.moments[is_labelled & (split == each)] for each in (TRAIN, VALID, TEST))
-    for names, earlier, later in (
-        ("train valid", train, valid),
-        ("train test", train, test),
-        ("valid test", valid, test),
-    ):
+    moments = {SPLITS[each]: cases.moments[is_labelled & (split == each)] for each in (TRAIN, VALID, TEST)}
+    for (first, earlier), (second, later) in combinations(moments.items(), 2):
         if len(earlier) and len(later) and earlier.max() > later.min():
-            first, second = names.split()
             raise InputError(
                 f"The split has {first} cases up to {log.moment_in_words(earlier.max())} and {second} cases from "
                 f"{log.moment_in_words(later.min())}, so the model would learn from the future. List the split's "
                 "column in data.ignore_columns, and jat splits by time. If the labels' times mean nothing, set "
                 "data.label_time_column to none."
             )
-    if len(train) and not len(valid):
+    train = moments["train"]
+    if len(train) and not len(moments["valid"]):
         rows = np.flatnonzero(is_labelled & (split == TRAIN))
         moved = rows[train >= np.quantile(np.unique(train), 0.8, method="higher")]
         if len(moved) == len(rows):
