@@ -255,3 +255,21 @@ def test_labels_without_a_time_that_tell_who_has_a_later_edge_are_refused():
             ingest(labels=labels, **more)
     (note,) = (note for note in ingest(labels=labels, as_of="2024-09-01").notes if "assumes" in note)
     assert "edges up to 2024-08-3" in note
+
+
+@pytest.mark.parametrize("days_short", [10, 45])
+def test_an_outcome_table_that_ends_before_the_others_is_refused_until_the_present_is_set(days_short):
+    LOG.to_csv("visits.csv", index=False)
+    visits = {"path": "visits.csv", "source_kind": "customer", "target_kind": "product"}
+    data = {"outcome": "count(*) = 0", "horizon": "30d", "edge_tables": [visits]}
+    ingest(LOG.iloc[:-1], out="whole", **data)
+
+    cut_off = LOG[LOG.ordered <= END - days_short * DAY]
+    last = cut_off.ordered.max()
+    with pytest.raises(InputError, match=f"ends at {last.date()}.*set data.as_of"):
+        ingest(cut_off, **data)
+
+    found = cases_in(ingest(cut_off, as_of=str(last), **data)).label.dropna()
+    expected = [(LOG.customer[between(LOG, t, t + 30 * DAY).index] != node).all() for node, t in found.index]
+    assert len(found) > 100
+    assert found.tolist() == expected

@@ -54,6 +54,7 @@ def outcomes(log: Log, horizon: float, cutoffs: list[tuple[float, np.ndarray]], 
     with closing(expression):
         events = _events(table, expression.columns, log)
         times = events["time"].to_numpy()
+        _refuse_early_end(table, times, horizon, log)
         nothing = expression.over_no_events(events)
         values = []
         for moment, nodes in cutoffs:
@@ -64,6 +65,22 @@ def outcomes(log: Log, horizon: float, cutoffs: list[tuple[float, np.ndarray]], 
             values += choices.take(np.where(places < 0, len(found), places)).chunks
     values.append(pa.nulls(open_cases, nothing.type))
     return _as_labels(pa.concat_arrays(values), log)
+
+
+def _refuse_early_end(table: EdgeTable, times: np.ndarray, horizon: float, log: Log) -> None:
+    """Refuses a table that stops well before the log's others, since its last labels would say that nothing happened.
+
+    A silence is no sign of that if the table has had one half as long, or if it is a small part of the horizon.
+    """
+    times = times[(times >= log.first) & (times <= log.present)]
+    if log.as_of is not None or not len(times):
+        return
+    if log.present - times[-1] > max(2 * np.diff(times).max(initial=0), horizon / 10):
+        last, present = log.moment_in_words(times[-1]), log.moment_in_words(log.present)
+        raise InputError(
+            f"{table.rows.table.path}, which data.outcome reads, ends at {last}, and the log runs to {present}. If the "
+            f"table was cut off there, set data.as_of to {last}. If it really had no later event, set it to {present}."
+        )
 
 
 def _find_column(table: EdgeTable, name: str) -> str:
