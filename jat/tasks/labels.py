@@ -1,6 +1,7 @@
 """The nodes' labels, in the forms that tasks take."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
@@ -13,6 +14,8 @@ class Labels:
 
     names: list[ClassName]
     values: np.ndarray
+
+    NO_LABEL: ClassVar[float] = -1
 
     @property
     def multilabel(self) -> bool:
@@ -28,6 +31,12 @@ class Labels:
     def like(self, values: np.ndarray) -> "Labels":
         """Other values in the same form, such as predictions."""
         return type(self)(self.names, values)
+
+    def without(self, nodes: np.ndarray) -> "Labels":
+        """A copy in which these nodes have no label."""
+        values = self.values.copy()
+        values[nodes] = self.NO_LABEL
+        return self.like(values)
 
     def as_classes(self, nodes: np.ndarray, count: int = 5) -> "Labels":
         """Numbers are cut at the quantiles of these `nodes`."""
@@ -68,6 +77,8 @@ class Labels:
 
 class Quantities(Labels):
     """`values` are float64 [N], and NaN is no label. There are no `names`."""
+
+    NO_LABEL = np.nan
 
     @property
     def present(self) -> np.ndarray:

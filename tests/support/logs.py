@@ -3,7 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from tests.support.tables import QUICK
+import jat_pipeline
+from tests.support.tables import QUICK, stored
 
 DAY = pd.Timedelta(days=1)
 START = pd.Timestamp("2024-01-01")
@@ -29,6 +30,9 @@ def orders(customers=150, seed=0):
         "channel": random.choice(["shop", "web"], len(who)),
     }
     return pd.DataFrame(log).sort_values("ordered", ignore_index=True)
+
+
+LOG = orders()
 
 
 def between(log, after, until):
@@ -66,3 +70,17 @@ def sign_ups(log, seed=0):
 def by_case(predictions):
     table = predictions.table().to_pandas()
     return table.assign(id=table.id.astype(str)).set_index(["id", "time"]).sort_index()
+
+
+def cases_in(result):
+    graph = stored(result)
+    rows = graph.cases.scored_rows
+    columns = {name: column.to_pandas() for name, column in graph.case_columns(rows).items()}
+    labels = graph.labels.of(rows)
+    values = np.array([*labels.names, np.nan], object)[labels.values] if labels.names else labels.values
+    table = pd.DataFrame(columns | {"label": values, "split": graph.split[rows], "row": rows})
+    return table.set_index([name for name in ("id", "time") if name in columns]).sort_index()
+
+
+def ingest(log=LOG, labels=None, out="graph", **data):
+    return jat_pipeline.ingest(log, out, labels=labels, settings=KINDS | {f"data.{k}": v for k, v in data.items()})

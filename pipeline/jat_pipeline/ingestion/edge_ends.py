@@ -22,7 +22,7 @@ _SHARED = 1.05  # Nodes of one end for each id of the other, as a mean.
 
 
 def attribute_columns(table: Table, ends: tuple[str, str]) -> list[str]:
-    """The columns beside the ends that are worth loading."""
+    """The columns beside the ends that are loaded. Even one that is no input may say when the edges came to be."""
     data = table.context.data
     wanted = [*named_columns(table, "edge_columns"), *named_columns(table, "edge_time_column")]
     if clash := [name for name in wanted if name in ends]:
@@ -31,11 +31,10 @@ def attribute_columns(table: Table, ends: tuple[str, str]) -> list[str]:
         )
     names = [name for name in table.names if name in wanted or not (name in ends or is_row_counter(name))]
     needs_times = data.valid_from or data.as_of or data.outcome or data.time_column or table.context.stored.time
-    if data.edge_columns is None or needs_times:
-        return names
-    if ignored := [name for name in names if name not in wanted]:
+    ignored = [name for name in names if name not in wanted]
+    if ignored and data.edge_columns is not None and not needs_times:
         table.context.note(f"Edge columns ignored: {listed(ignored)}.")
-    return names if data.labels else [name for name in names if name in wanted]  # Labels may have times.
+    return names
 
 
 def named_columns(table: Table, setting: str) -> list[str]:

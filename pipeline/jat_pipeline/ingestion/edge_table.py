@@ -45,6 +45,7 @@ class EdgeTable:
         self.is_adjacency = False
         self.time_column: str | None = None  # The one that dates each edge, if a setting needed it.
         self.is_log = False  # Its edges are events, and the engine's table has their `time`.
+        self.later_nodes = np.empty(0, np.int32)  # The ends of the edges that `data.as_of` left out.
         self.name = ""
 
     def join(self, sources: np.ndarray, targets: np.ndarray, kinds: Mapping[str, slice]) -> None:
@@ -78,6 +79,11 @@ class EdgeTable:
 
     def count(self, where: str = "true") -> int:
         return self.engine.value(f"SELECT count(*) FROM {self.name} WHERE {where}")
+
+    def nodes_where(self, where: str) -> np.ndarray:
+        """The nodes at either end of the edges that meet a condition."""
+        ends = (f"SELECT {end} FROM {self.name} WHERE {where}" for end in ("source", "target"))
+        return self.engine.query(" UNION ".join(ends))[0].to_numpy()
 
     def type_of(self, name: str, wanted: TypeName | None = None) -> ColumnType:
         return type_of(self.samples[name], wanted, default=self.declared.get(name))

@@ -38,6 +38,7 @@ def drop_later_edges(source: Source, context: Context) -> None:
                 )
             if later:
                 context.note(f"Left out {later:,} edge(s) of {table.rows.table.path.name} that come after data.as_of.")
+                table.later_nodes = table.nodes_where(f"{cell} > {present}")
                 table.rebuild(f"FROM {table.name} WHERE {cell} <= {present}")
 
 

@@ -1,49 +1,86 @@
-"""Refusing labels without a time that only say whether a node has an edge after some date."""
+"""Refusing labels that only say whether a node has an edge after some date, since the graph then shows the answer."""
 
 import numpy as np
+import pyarrow as pa
 
-from jat.tasks.hindsight import find_hindsight
+from jat.tasks.hindsight import Hindsight, find_hindsight
 from jat.tasks.labels import Labels
 from jat.tasks.splits import sample
 from jat_pipeline.artifacts.snapshots import moment_in_words
 from jat_pipeline.errors import InputError
-from jat_pipeline.runtime.memory import blocks_of
-from jat_pipeline.runtime.spelling import fold
-from jat_pipeline.tables.context import Context
+from jat_pipeline.ingestion.edge_ends import named_columns
+from jat_pipeline.ingestion.edge_table import EdgeTable
+from jat_pipeline.tables.inference import declared_type
+from jat_pipeline.tables.present import EARLIEST_DATE, latest_plausible
 
 _MOST_NODES = 20_000
+_TIMES_TO_JUDGE = 200_000
 
 
-def refuse_hindsight(
-    labels: Labels, ends: np.ndarray, times: np.ndarray, column: str, dated: bool, context: Context
-) -> None:
-    """Edge e joins `ends[:, e]` at `times[e]`, which `column` gave. A user who names that column has vouched for it."""
-    if fold(column) in map(fold, context.data.edge_columns or ()):
-        return
-    nodes = sample(np.flatnonzero(labels.present), _MOST_NODES)
-    indices = np.full(len(labels.values), -1, np.int32)
-    indices[nodes] = np.arange(len(nodes))
-    sides = [side for end in ends if len((side := _edges_of(indices, end, times))[0])]
-    if len(sides) == 2:
-        sides.append((np.concatenate([sides[0][0], sides[1][0]]), np.concatenate([sides[0][1], sides[1][1]])))
-    for owners, own_times in sides:
-        order = np.argsort(own_times, kind="stable")
-        if found := find_hindsight(labels.of(nodes), owners[order], own_times[order]):
-            date = moment_in_words(found.start, dated)
-            until = "" if found.stop >= own_times.max() else f" and up to {moment_in_words(found.stop, dated)}"
-            raise InputError(
-                f"For {found.agreement:.0%} of the nodes, the label is {found.quiet} just where the node has no edge "
-                f"after {date}{until} (column {column!r}). The graph shows the answer, so the score would not hold in "
-                f"the future. Set data.as_of to {date}, or let jat make the labels with data.outcome, such as "
-                f"'count(*) = 0', and data.horizon. If the labels do come later than all the edges, name {column!r} "
-                "among data.edge_columns."
-            )
+class HindsightCheck:
+    """It reads one column of times, whether or not that is an input: the later edges themselves give labels away."""
+
+    def __init__(self, table: EdgeTable, column: str) -> None:
+        self._table = table
+        self._column = column
+        kind = table.type_of(column)
+        table.cast({column: kind})
+        self._dated = kind.unit != "plain"
+        self._time = time = table.rows.cells[column]
+        times = table.sample(time, f"isfinite({time})", _TIMES_TO_JUDGE).to_numpy()
+        limit = min(latest_plausible(times, self._dated), np.finfo(float).max)
+        self._is_plausible = f"{time} BETWEEN {EARLIEST_DATE} AND {limit}"
+        self.latest = table.engine.value(f"SELECT max({time}) FROM {table.name} WHERE {self._is_plausible}")
+
+    def in_words(self, moment: float) -> str:
+        return moment_in_words(moment, self._dated)
+
+    def find(self, labels: Labels, seen_until: np.ndarray | None = None) -> Hindsight | None:
+        """`seen_until` hides each node's later edges. A user who names the column as an input has vouched for it."""
+        if self._column in named_columns(self._table.rows.table, "edge_columns"):
+            return None
+        nodes = sample(np.flatnonzero(labels.present), _MOST_NODES)
+        until = np.full(len(nodes), np.inf) if seen_until is None else seen_until[nodes]
+        chosen = pa.table({"node": nodes, "owner": np.arange(len(nodes)), "seen_until": until})
+        sides = [side for end in ("source", "target") if len(side := self._edges_at(end, chosen))]
+        if len(sides) == 2:
+            sides.append(pa.concat_tables(sides))
+        for side in sides:
+            owners, times = (column.to_numpy() for column in side.sort_by("time").columns)
+            if found := find_hindsight(labels.of(nodes), owners, times):
+                return found
+        return None
+
+    def _edges_at(self, end: str, chosen: pa.Table) -> pa.Table:
+        """Returns the owner and the time of each edge that has a chosen node at this end."""
+        return self._table.engine.query(
+            f"SELECT owner, {self._time} AS time FROM {self._table.name} JOIN chosen ON node = {end} "
+            f"WHERE {self._is_plausible} AND {self._time} <= seen_until",
+            chosen=chosen,
+        )
+
+    def refusal(self, found: Hindsight, way_to_insist: str | None = None) -> InputError:
+        date = self.in_words(found.start)
+        until = "" if found.stop >= self.latest else f" and up to {self.in_words(found.stop)}"
+        way_to_insist = way_to_insist or f"name {self._column!r} among data.edge_columns"
+        return InputError(
+            f"For {found.agreement:.0%} of the nodes, the label is {found.quiet} just where the node has no edge "
+            f"after {date}{until} (column {self._column!r}). The graph shows the answer, so the score would not hold "
+            f"in the future. Set data.as_of to {date}, or let jat make the labels with data.outcome, such as "
+            f"'count(*) = 0', and data.horizon. If the labels do come later than all the edges, {way_to_insist}."
+        )
 
 
-def _edges_of(indices: np.ndarray, owners: np.ndarray, times: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Returns the owner's index and the time of each dated edge whose owner has an index."""
-    found = []
-    for some_owners, some_times in blocks_of(owners, times):
-        kept = (indices[some_owners] >= 0) & np.isfinite(some_times)
-        found.append((indices[some_owners[kept]], some_times[kept]))
-    return np.concatenate([each[0] for each in found]), np.concatenate([each[1] for each in found])
+def hindsight_checks(tables: list[EdgeTable]) -> list[HindsightCheck]:
+    """One for each column that holds times. Of a log, only the events' own times count."""
+    checks = [HindsightCheck(table, name) for table in tables for name in table.samples if _holds_times(table, name)]
+    return [check for check in checks if check.latest is not None]
+
+
+def _holds_times(table: EdgeTable, name: str) -> bool:
+    if table.is_log:
+        return name == table.time_column
+    try:
+        return declared_type(table.samples[name]) not in ("id", "ignore") and table.type_of(name).type == "time"
+    except InputError:  # Reading the column as an input has said why it cannot be read.
+        return False

@@ -8,15 +8,17 @@ from jat.tasks.labels import Labels
 from jat.tasks.splits import TEST, TRAIN, VALID
 from jat_pipeline.artifacts.cases import Cases
 from jat_pipeline.artifacts.model import StoredModel
-from jat_pipeline.artifacts.snapshots import moment_in_words, whole_graph_snapshots
+from jat_pipeline.artifacts.snapshots import whole_graph_snapshots
 from jat_pipeline.encoders import profiles
 from jat_pipeline.encoders.encoder import Cells, Encoder, Moment
 from jat_pipeline.ingestion import edge_times
 from jat_pipeline.ingestion.adjacency import adjacency
 from jat_pipeline.ingestion.edge_evidence import EdgeEvidence
-from jat_pipeline.ingestion.edge_transforms import EdgeFitter, PreparedTable, apply_transforms
-from jat_pipeline.ingestion.hindsight import refuse_hindsight
+from jat_pipeline.ingestion.edge_table import EdgeTable
+from jat_pipeline.ingestion.edge_transforms import EdgeFitter, apply_transforms
+from jat_pipeline.ingestion.hindsight import hindsight_checks
 from jat_pipeline.ingestion.layout import Layout
+from jat_pipeline.ingestion.newcomers import unlabel_newcomers
 from jat_pipeline.ingestion.source import Source
 from jat_pipeline.ingestion.splitting import split_nodes
 from jat_pipeline.runtime.matrices import Matrix
@@ -29,6 +31,7 @@ class PeriodLayout(Layout):
         self._source = source
         self._context = context
         count = len(source.ids)
+        unlabel_newcomers(source, context)
         by_time = edge_times.node_periods(source, context, inductive)
         self._split = split_nodes(source, by_time, context, model)
         self.split_origin = self._split.origin
@@ -54,24 +57,24 @@ class PeriodLayout(Layout):
             fitter = EdgeFitter(source, evidence, self.training_edges, inductive)
             read = [table for table in source.edges if not table.is_adjacency]
             self.tables = [fitter.fit(table) for table in read]
-            for table, prepared in zip(read, self.tables, strict=True):
-                self._check_times(prepared, table.context, inductive and by_time is not None)
+            self._check_times(read, inductive and by_time is not None)
         self.edges = [table.transform for table in self.tables if table.arrays]
         self.edge_arrays = [table.arrays for table in self.tables if table.arrays]
 
-    def _check_times(self, table: PreparedTable, context: Context, hides_later: bool) -> None:
+    def _check_times(self, tables: list[EdgeTable], hides_later: bool) -> None:
         """Refuses labels that timed edges give away, or else says what the score assumes of them."""
-        start = 0
-        for column in table.transform.columns:
-            if column.kind == "time" and table.arrays and self._source.labels.present.any():
-                times = table.arrays.values[start]
-                refuse_hindsight(self._source.labels, table.arrays.ends, times, column.column, column.dated, context)
-                until = "the end of its period" if hides_later else moment_in_words(np.nanmax(times), column.dated)
-                context.note(
-                    f"The labels have no time, so the score assumes that a node's edges up to {until} came before its "
-                    "label. To predict what happens next, set data.outcome and data.horizon."
-                )
-            start += column.width
+        labels = self._source.labels
+        checks = hindsight_checks(tables) if labels.present.any() else []
+        for check in checks:
+            if found := check.find(labels):
+                raise check.refusal(found)
+        if checks:
+            last = max(checks, key=lambda check: check.latest)
+            until = "the end of its period" if hides_later else last.in_words(last.latest)
+            self._context.note(
+                f"The labels have no time, so the score assumes that a node's edges up to {until} came before its "
+                "label. To predict what happens next, set data.outcome and data.horizon."
+            )
 
     def training_labels(self) -> tuple[Labels, np.ndarray]:
         return self._source.labels, self._split.distinct_train

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 import pyarrow as pa
 
-from jat.tasks.labels import Labels, Quantities
+from jat.tasks.labels import Labels
 from jat_pipeline.artifacts.kinds import Kinds, kind_rows, node_keys
 from jat_pipeline.artifacts.schema import Dialect, Schema, TableSchema
 from jat_pipeline.errors import InputError, listed
@@ -116,8 +116,7 @@ class Source:
             names = list(map(str, names))
         found = {kind: labels.renumbered(names) for kind, labels in found.items()}
         first = next(iter(found.values()))
-        no_label = np.nan if isinstance(first, Quantities) else -1
-        values = np.full((len(self.ids), *first.values.shape[1:]), no_label, first.values.dtype)
+        values = np.full((len(self.ids), *first.values.shape[1:]), first.NO_LABEL, first.values.dtype)
         for kind, labels in found.items():
             values[self.rows[kind]] = labels.values
         return first.like(values)

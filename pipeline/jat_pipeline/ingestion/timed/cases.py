@@ -11,8 +11,9 @@ from jat.tasks.labels import Labels
 from jat_pipeline.artifacts.model import StoredModel
 from jat_pipeline.errors import InputError
 from jat_pipeline.ingestion.edge_times import has_timed_edges
-from jat_pipeline.ingestion.hindsight import refuse_hindsight
+from jat_pipeline.ingestion.hindsight import hindsight_checks
 from jat_pipeline.ingestion.label_times import read_moments
+from jat_pipeline.ingestion.newcomers import unlabel_newcomers
 from jat_pipeline.ingestion.source import Source
 from jat_pipeline.ingestion.timed.log import Log
 from jat_pipeline.ingestion.timed.outcomes import outcome_kind, outcomes
@@ -24,6 +25,7 @@ from jat_pipeline.tables.present import latest_plausible
 ACTIVE_HORIZONS = 3
 _MOST_CUTOFFS = 120
 _MOST_LATER_CUTOFFS = 12  # That a later log is scored at.
+_FEW_LATE_CASES = 0.02  # As a share. They move a score by less than its noise.
 
 
 @dataclass(frozen=True)
@@ -159,12 +161,22 @@ class TableCases(CaseSource):
         kind, table = self._table
         nodes = self.source.rows[kind].start + table.nodes
         moments = self._times.values
+        if not (table.repeats or self.model or self.context.data.label_time_column):
+            self._refuse_hindsight(nodes, self._times)
         horizon = self.then.horizon if self.then else log.length_of("horizon") or usual_gap(nodes, moments)
         words = f"each label's moment is its {self._times.column.name!r}"
         if horizon:
             reason = "" if self.context.data.horizon else ", by the moments' spacing (data.horizon)"
             words += f", and it looks {log.length_in_words(horizon)} ahead{reason}"
         return TimedCases(nodes, moments, table.labels or _no_labels(len(nodes)), horizon, words, table.split)
+
+    def _refuse_hindsight(self, nodes: np.ndarray, times: Times) -> None:
+        """A date beside the labels may be that of the export, and then hides none of the edges that they are about."""
+        seen_until = np.full(len(self.source.ids), np.inf)
+        seen_until[nodes] = times.values
+        for check in hindsight_checks(self.log.timed):
+            if found := check.find(self.source.labels, seen_until):
+                raise check.refusal(found, f"set data.label_time_column to {times.column.name!r}")
 
     def _at_present(self) -> TimedCases:
         assert self.then is not None and self.model is not None
@@ -204,12 +216,12 @@ class DatedNodes(CaseSource):
         if is_undated.any():
             times = np.where(is_undated, self._first_events(times), times)
             self.context.note(f"{is_undated.sum():,} nodes have no time of their own, and count from their first edge.")
-        if is_undated[nodes].any() and not self.then:
-            for table, events in zip(log.timed, log.events, strict=True):
-                column = str(table.time_column)
-                refuse_hindsight(self.source.labels, events.ends, events.times, column, log.dated, table.context)
+        unlabel_newcomers(self.source, self.context)
         wait = log.length_of("wait") or 0.0
         moments = np.minimum(times[nodes] + wait, log.present)
+        if not self.model:
+            is_labelled = self.source.labels.present[nodes]
+            self._refuse_hindsight(np.where(is_undated[nodes], log.present, moments)[is_labelled])
         when = f"{log.length_in_words(wait)} after" if wait else "at"
         words = f"each node is scored {when} its own time, and sees no later edge (data.wait)"
         split = self.source.stacked(lambda each: each.split)
@@ -218,6 +230,15 @@ class DatedNodes(CaseSource):
         return TimedCases(
             nodes, moments, labels, log.length_of("horizon"), words, given, times[nodes], node_times=times
         )
+
+    def _refuse_hindsight(self, moments: np.ndarray) -> None:
+        """Labels about the edges after some date are a fair question only for the nodes that are scored before it.
+
+        A node that is dated by its first edge has a label without any time, so its moment here is the present.
+        """
+        for check in hindsight_checks(self.log.timed):
+            if (found := check.find(self.source.labels)) and np.mean(moments > found.start) > _FEW_LATE_CASES:
+                raise check.refusal(found)
 
     def _first_events(self, times: np.ndarray) -> np.ndarray:
         """An event counts from when both its ends exist. A node without any counts from the present."""
