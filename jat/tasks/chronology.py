@@ -40,13 +40,16 @@ def split_at(moments: np.ndarray, cutoffs: tuple[float, float] | list[float]) ->
 def purged(split: np.ndarray, moments: np.ndarray, is_labelled: np.ndarray, horizon: float) -> np.ndarray:
     """Takes the split from each case whose label is not known by the first moment of a later split.
 
-    A case at that very moment stays, since its label is no input to the others there.
+    Cases at that very moment stay if they are most of their split, as they are where one moment is split at random.
     """
     split = split.copy()
     for earlier in (VALID, TRAIN):
         later = moments[is_labelled & (split > earlier)]
         if len(later):
-            overlaps = (known_from(moments, horizon) > later.min()) & (moments < later.min())
+            overlaps = known_from(moments, horizon) > later.min()
+            own = moments[is_labelled & (split == earlier)]
+            if 2 * np.count_nonzero(own >= later.min()) > len(own):
+                overlaps &= moments < later.min()
             split[overlaps & (split == earlier)] = NO_SPLIT
     return split
 

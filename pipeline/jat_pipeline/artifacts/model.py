@@ -288,6 +288,12 @@ class StoredModel(Artifact[ModelManifest]):
         """Returns each key's row in `nodes`, or -1."""
         return indices_however_spelled(keys, self.keys)[0]
 
+    def nodes_among(self, rows: np.ndarray) -> np.ndarray:
+        """Returns, for each row of `nodes`, its index among these `rows` or -1."""
+        indices = np.full(len(self.nodes), -1)
+        indices[rows[rows >= 0]] = np.flatnonzero(rows >= 0)
+        return indices
+
     def cases_at(self, rows: np.ndarray, moments: np.ndarray | None) -> np.ndarray:
         """Returns the row in `past_cases` of each of these nodes at its moment, or -1."""
         timeline = self.description.timeline

@@ -69,9 +69,7 @@ class ScoredGraph(StoredGraph):
     @cached_property
     def nodes_now(self) -> np.ndarray:
         """For each row of the model's `nodes`, its node in this graph or -1."""
-        nodes = np.full(len(self.model.nodes), -1)
-        nodes[self.model_nodes[self.model_nodes >= 0]] = np.flatnonzero(self.model_nodes >= 0)
-        return nodes
+        return self.model.nodes_among(self.model_nodes)
 
     @cached_property
     def cases(self) -> Cases:

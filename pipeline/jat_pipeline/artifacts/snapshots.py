@@ -76,7 +76,6 @@ class Timeline(Record):
     first: float  # The time of the first event.
     present: float
     horizon: float | None
-    known_labels: Literal["all", "training", "none"]  # Those that become inputs.
 
     def column(self, moments: np.ndarray) -> pa.Array:
         return (

@@ -19,6 +19,14 @@ def test_no_label_that_is_fitted_on_looks_past_the_start_of_a_later_split(times,
     assert train.max() + horizon <= valid.min() and valid.max() + horizon <= test.min()
 
 
+@pytest.mark.parametrize(
+    ("moments", "expected"), [([1, 1, 1, 2, 2, 3], [0, 0, 0, -1, 1, 2]), ([1, 1, 1, 1, 1, 3], [0, 0, 0, 0, 1, 2])]
+)
+def test_a_case_at_the_first_moment_of_a_later_split_goes_unless_its_own_split_needs_it(moments, expected):
+    split = np.array([TRAIN, TRAIN, TRAIN, TRAIN, VALID, TEST], np.int8)
+    assert chronology.purged(split, np.array(moments, float), np.ones(6, bool), 1).tolist() == expected
+
+
 def test_the_latest_fifth_of_the_cut_offs_is_the_test():
     assert chronology.choose_cutoffs(np.arange(10.0).repeat(3), 1) == (7, 8)
     assert chronology.choose_cutoffs(np.arange(3.0), 2) is None

@@ -1,11 +1,11 @@
 """Labels as events: each happens to its node at the time when it would have become known."""
 
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from jat.structure.events import Events
-from jat.tasks.chronology import known_from, windows_may_overlap
+from jat.tasks.chronology import known_from
 from jat.tasks.labels import Labels, Quantities
 from jat.tasks.splits import TRAIN
 from jat_pipeline.artifacts.model import StoredModel
@@ -15,31 +15,10 @@ from jat_pipeline.runtime.arrow import as_array
 
 _MOST_CLASSES = 48
 
-Known = Literal["all", "training", "none"]
-
 
 class LabelEvents(NamedTuple):
     events: Events  # In series s, node n stands as n + s * the number of nodes.
     measures: list[Measure]
-
-
-def which_are_known(cases: TimedCases, split: np.ndarray, made_by: CaseSource) -> Known:
-    """Without a horizon, nothing says when a label arrives, except that the training labels have."""
-    if cases.horizon is None:
-        return "training"
-    train = np.flatnonzero(cases.labels.present & (split == TRAIN))
-    is_guessed = made_by.context.data.horizon is None
-    if (
-        is_guessed
-        and len(train)
-        and windows_may_overlap(cases.nodes[train], cases.moments[train], cases.labels.of(train))
-    ):
-        made_by.context.note(
-            "A node's labels change so slowly that each may look further ahead than its next moment, so earlier labels "
-            "are no inputs. Set data.horizon, which also keeps such labels from reaching into the next split."
-        )
-        return "none"
-    return "all"
 
 
 def input_classes(labels: Labels) -> list[str]:
@@ -50,18 +29,16 @@ def input_classes(labels: Labels) -> list[str]:
     return [str(labels.names[number]) for number in np.sort(commonest)]
 
 
-def label_events(
-    cases: TimedCases, split: np.ndarray, known: Known, classes: list[str], made_by: CaseSource
-) -> LabelEvents:
+def label_events(cases: TimedCases, split: np.ndarray, classes: list[str], made_by: CaseSource) -> LabelEvents:
     """A later log's labels are joined by those that its model was trained with."""
     model = made_by.model
     is_number = bool(model.description.label_scale) if model else isinstance(cases.labels, Quantities)
     measures = [Measure("label", False)] if is_number else [Measure(f"label = {name}", True) for name in classes]
-    is_input = cases.labels.present & {"all": True, "training": split == TRAIN, "none": False}[known]
+    is_input = cases.labels.present & _may_be_inputs(split, cases.horizon)
     nodes = cases.nodes if cases.series is None else cases.nodes + cases.series * len(made_by.source.ids)
     parts = [(nodes[is_input], cases.moments[is_input], _values(cases.labels.of(is_input), classes, is_number))]
-    if model and made_by.NAME != "outcome" and known != "none":
-        nodes, moments, labels = _of_model(model, cases, is_input, known, made_by)
+    if model and made_by.NAME != "outcome":
+        nodes, moments, labels = _of_model(model, cases, is_input, made_by)
         parts.append((nodes, moments, _values(labels, classes, is_number)))
     nodes, moments, values = (np.concatenate(each, axis=-1) for each in zip(*parts, strict=True))
     times = known_from(moments, cases.horizon or 0.0)
@@ -69,17 +46,20 @@ def label_events(
     return LabelEvents(Events.in_order(nodes[None, kept], times[kept], values[:, kept]), measures)
 
 
+def _may_be_inputs(split: np.ndarray, horizon: float | None) -> np.ndarray:
+    """Without a horizon, nothing says when a label arrives, except that the training labels have."""
+    return (split == TRAIN) | (horizon is not None)
+
+
 def _of_model(
-    model: StoredModel, cases: TimedCases, is_input: np.ndarray, known: Known, made_by: CaseSource
+    model: StoredModel, cases: TimedCases, is_input: np.ndarray, made_by: CaseSource
 ) -> tuple[np.ndarray, np.ndarray, Labels]:
     """Returns the node, the moment and the label of each of the model's cases that this log does not label anew."""
     past = model.past_cases
     rows = model.rows_of_keys(made_by.source.keys)
-    nodes_now = np.full(len(model.nodes), -1)
-    nodes_now[rows[rows >= 0]] = np.flatnonzero(rows >= 0)
-    nodes = nodes_now[past["node"].to_numpy()]
+    nodes = model.nodes_among(rows)[past["node"].to_numpy()]
     every = np.arange(len(past))
-    kept = model.had_labels(every) & (nodes >= 0) & ((model.split_at(every) == TRAIN) | (known == "all"))
+    kept = model.had_labels(every) & (nodes >= 0) & _may_be_inputs(model.split_at(every), cases.horizon)
     again = model.cases_at(rows[cases.nodes[is_input]], cases.moments[is_input])
     kept[again[again >= 0]] = False
     labels = Labels(model.description.classes, as_array(past["label"])[kept])

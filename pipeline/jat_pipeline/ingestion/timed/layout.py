@@ -9,7 +9,7 @@ import numpy as np
 
 from jat.structure.snapshot import Rows, choose_rows
 from jat.tasks.chronology import periods_of
-from jat.tasks.labels import Labels, Quantities
+from jat.tasks.labels import Labels
 from jat.tasks.leaks import LeakCheck
 from jat.tasks.splits import NO_SPLIT, TRAIN, sample
 from jat_pipeline.artifacts.cases import Cases
@@ -71,14 +71,8 @@ class TimedLayout(Layout):
             if each.period == TRAIN
         )
         then = made_by.then
-        known = then.known_labels if then else known_labels.which_are_known(given, self._split, made_by)
         self.timeline = Timeline(
-            cases=made_by.NAME,
-            dated=log.dated,
-            first=log.first,
-            present=log.present,
-            horizon=given.horizon,
-            known_labels=known,
+            cases=made_by.NAME, dated=log.dated, first=log.first, present=log.present, horizon=given.horizon
         )
         self.about_time = self._in_words()
         if then and log.first > then.first + self._rhythm.unit and log.present - log.first < then.present - then.first:
@@ -168,7 +162,7 @@ class TimedLayout(Layout):
             f"{len(self.snapshots)} snapshot(s), {f'from {first} to' if first != last else 'at'} {last}, each of the "
             f"last {log.length_in_words(self._window)}; the present is {log.moment_in_words(log.present)}",
         ]
-        if self.timeline and self.timeline.known_labels == "training":
+        if self._given.horizon is None:
             lines.append("only training labels are inputs, since no data.horizon says when a label is known")
         undated = [table.rows.table.path.name for table in log.source.edges if not table.time_column]
         if any(nodes.columns or nodes.matrix is not None for nodes in log.source.nodes.values()):
@@ -203,10 +197,9 @@ class TimedLayout(Layout):
         return encoded
 
     def add_histories(self, features: Features) -> None:
-        assert self.timeline is not None
         stored = self._stored
         classes = stored.classes if stored else known_labels.input_classes(self._given.labels.of(self._train))
-        labels = known_labels.label_events(self._given, self._split, self.timeline.known_labels, classes, self._made_by)
+        labels = known_labels.label_events(self._given, self._split, classes, self._made_by)
         maker = HistoryMaker(self._log, self._rhythm.unit, self._rows.nodes, self._rows.moments, self._series)
         transforms = [table.transform for table in self.tables]
         histories = chain(*map(maker.of_table, transforms, self._events), maker.of_labels(labels))
@@ -244,6 +237,4 @@ class TimedLayout(Layout):
 
 def _labels_at(labels: Labels, indices: np.ndarray) -> Labels:
     """An index of -1 gives no label."""
-    values = labels.values[indices]
-    values[indices < 0] = np.nan if isinstance(labels, Quantities) else -1
-    return labels.like(values)
+    return labels.of(indices).without(indices < 0)

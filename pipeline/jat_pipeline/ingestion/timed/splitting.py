@@ -44,6 +44,7 @@ def split_cases(cases: TimedCases, made_by: CaseSource) -> TimedSplit:
     if isinstance(made_by, OutcomeCases):
         split[cases.moments == log.present] = NO_SPLIT
     if made_by.model is None and is_labelled.any():
+        _refuse_short_guess(split, cases, log)
         split = _purged(split, cases, log, must_validate=found.origin == "time")
         _check_classes(split, cases, made_by)
     return found._replace(of_cases=split)
@@ -106,6 +107,19 @@ def _checked(given: np.ndarray, cases: TimedCases, log: Log) -> np.ndarray:
         split[moved] = VALID
         log.context.note(f"The split has no validation cases, so {len(moved):,} training cases serve as those.")
     return split
+
+
+def _refuse_short_guess(split: np.ndarray, cases: TimedCases, log: Log) -> None:
+    """Labels that look further than a guessed horizon would be inputs too early, and reach into the next split."""
+    train = np.flatnonzero(cases.labels.present & (split == TRAIN))
+    if cases.horizon is None or log.context.data.horizon or not len(train):
+        return
+    if chronology.windows_may_overlap(cases.nodes[train], cases.moments[train], cases.labels.of(train)):
+        gap = log.length_in_words(cases.horizon)
+        raise InputError(
+            f"A node's labels change so slowly that each may look further ahead than the {gap} between its cases, "
+            "and would then give the next one away. Set data.horizon to how long after its moment a label is known."
+        )
 
 
 def _purged(split: np.ndarray, cases: TimedCases, log: Log, must_validate: bool) -> np.ndarray:
