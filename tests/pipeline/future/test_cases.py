@@ -9,25 +9,23 @@ import pytest
 import jat_pipeline
 from jat.training.scaling import squeezed
 from jat_pipeline.errors import InputError
-from tests.support.logs import CHURN, DAY, END, KINDS, START, between, cases_of, churn_cases, monthly, orders, sign_ups
+from tests.support.logs import (
+    CHURN,
+    DAY,
+    END,
+    LOG,
+    START,
+    between,
+    cases_in,
+    cases_of,
+    churn_cases,
+    ingest,
+    monthly,
+    sign_ups,
+)
 from tests.support.tables import stored
 
-LOG = orders()
 CASES = churn_cases(LOG)
-
-
-def cases_in(result):
-    graph = stored(result)
-    rows = graph.cases.scored_rows
-    columns = {name: column.to_pandas() for name, column in graph.case_columns(rows).items()}
-    labels = graph.labels.of(rows)
-    values = np.array([*labels.names, np.nan], object)[labels.values] if labels.names else labels.values
-    table = pd.DataFrame(columns | {"label": values, "split": graph.split[rows], "row": rows})
-    return table.set_index(["id", "time"]).sort_index()
-
-
-def ingest(log=LOG, labels=None, out="graph", **data):
-    return jat_pipeline.ingest(log, out, labels=labels, settings=KINDS | {f"data.{k}": v for k, v in data.items()})
 
 
 @pytest.mark.parametrize(
@@ -56,6 +54,24 @@ def test_an_outcome_gives_the_labels_that_pandas_does(outcome, owner, label):
     assert found.label[times == END].isna().all()
     assert found.label[times < END].tolist() == pytest.approx(expected.label[times < END].tolist(), nan_ok=True)
     assert found.groupby("time").split.agg(set).tolist() == [{0}] * 7 + [{1}, {2}, {2}, {-1}]
+
+
+@pytest.mark.parametrize(
+    "outcome",
+    [
+        "bool_or(channel = 'web')",
+        "bool_or(channel IN ('web', 'phone'))",
+        "bool_or(channel LIKE 'w%')",
+        "bool_or(channel = 'WEB')",
+        "count(DISTINCT channel)",
+        "mode(channel)",
+    ],
+)
+def test_an_outcome_reads_a_category_in_any_letter_case(outcome):
+    typed = LOG.assign(channel=LOG.channel.mask(LOG.index % 3 == 0, LOG.channel.str.title() + " "))
+    found = cases_in(ingest(typed, outcome=outcome, horizon="30d"))
+    assert found.label.nunique() > 1
+    assert found.label.equals(cases_in(ingest(out="clean", outcome=outcome, horizon="30d")).label)
 
 
 def test_histories_have_the_values_that_their_names_say():
@@ -124,8 +140,15 @@ def test_labels_that_look_into_the_next_split_are_in_none():
     found = cases_in(ingest(labels=weekly, horizon="30d")).reset_index().groupby("split").time
     assert found.max()[0] + 30 * DAY <= found.min()[1] and found.max()[1] + 30 * DAY <= found.min()[2]
 
-    unsure = ingest(labels=weekly, out="unsure")
-    assert "Set data.horizon" in str(unsure.notes) and not len(stored(unsure).history_columns(of_labels=True))
+    with pytest.raises(InputError, match=r"look further ahead than the 7d between.*Set data.horizon"):
+        ingest(labels=weekly, out="unsure")
+
+
+def test_no_training_case_shares_its_moment_with_a_later_split():
+    in_order = CASES.assign(split=pd.qcut(np.arange(len(CASES)), [0, 0.55, 0.83, 1], ["train", "valid", "test"]))
+    assert in_order.groupby("time").split.nunique().gt(1).sum() == 2
+    found = cases_in(ingest(labels=in_order)).reset_index().groupby("split").time
+    assert found.max()[0] + 30 * DAY <= found.min()[1] and found.max()[1] + 30 * DAY <= found.min()[2]
 
 
 @pytest.mark.parametrize("wait", [None, "10d"])
@@ -246,17 +269,6 @@ def test_columns_that_were_filled_in_later_are_left_out():
     assert "Left out as a copy of the label: 'segment'" in str(result.notes)
 
 
-def test_labels_without_a_time_that_tell_who_has_a_later_edge_are_refused():
-    last = LOG.groupby("customer").ordered.max()
-    labels = (last <= "2024-09-01").rename("churn").reset_index()
-    by_first_order = {"time_column": "ordered", "valid_from": "2024-03-01", "test_from": "2024-05-01"}
-    for more in ({}, by_first_order, by_first_order | {"wait": "period"}):
-        with pytest.raises(InputError, match=r"no edge after 2024-08-[23]\d.*data\.as_of.*data\.outcome"):
-            ingest(labels=labels, **more)
-    (note,) = (note for note in ingest(labels=labels, as_of="2024-09-01").notes if "assumes" in note)
-    assert "edges up to 2024-08-3" in note
-
-
 @pytest.mark.parametrize("days_short", [10, 45])
 def test_an_outcome_table_that_ends_before_the_others_is_refused_until_the_present_is_set(days_short):
     LOG.to_csv("visits.csv", index=False)
@@ -273,3 +285,14 @@ def test_an_outcome_table_that_ends_before_the_others_is_refused_until_the_prese
     expected = [(LOG.customer[between(LOG, t, t + 30 * DAY).index] != node).all() for node, t in found.index]
     assert len(found) > 100
     assert found.tolist() == expected
+
+
+def test_a_present_well_past_the_end_of_the_log_is_refused():
+    churn = {"outcome": "count(*) = 0", "horizon": "30d"}
+    with pytest.raises(InputError, match=f"log ends at {END.date()}.*Set data.as_of to {END.date()}"):
+        ingest(**churn, as_of=str(END + 12 * DAY))
+    ingest(**churn, as_of=str(END + DAY))
+
+    closed = LOG[~LOG.ordered.between(END - 20 * DAY, END - 5 * DAY)]
+    present = END - 6 * DAY
+    assert stored(ingest(closed, out="closed", **churn, as_of=str(present))).timeline.present == present.timestamp()

@@ -27,9 +27,12 @@ Tree = dict[str, Any]  # Part of a query, as DuckDB's parser gives it.
 class Expression:
     """`columns` are those of the user's that it reads. The events that it runs on call them v0, v1 and so on."""
 
-    def __init__(self, text: str, find_column: Callable[[str], str], memory_gb: float) -> None:
+    def __init__(
+        self, text: str, find_column: Callable[[str], str], is_category: Callable[[str], bool], memory_gb: float
+    ) -> None:
         self._text = text
         self._find_column = find_column
+        self._is_category = is_category
         self.columns: list[str] = []
         self._connection = duckdb.connect(config=_SETTINGS | {"memory_limit": f"{memory_gb}GB"})
         self._connection.execute("SET enable_external_access = false; SET lock_configuration = true")
@@ -85,6 +88,9 @@ class Expression:
                 self._connection.execute("SELECT json_serialize_sql(?::VARCHAR)", [query]).fetchall()[0][0]
             )
 
+    def _tree_of(self, expression: str) -> Tree:
+        return self._parse(f"SELECT {expression}")["statements"][0]["node"]["select_list"][0]
+
     def _with_last_column(self, query: str, expression: Tree) -> str:
         tree = self._parse(query)
         tree["statements"][0]["node"]["select_list"][-1] = expression
@@ -103,10 +109,11 @@ class Expression:
             name = self._find_column(".".join(part["column_names"]))
             if name not in self.columns:
                 self.columns.append(name)
-            return part | {"column_names": [f"v{self.columns.index(name)}"]}
+            collation = " COLLATE nocase" if self._is_category(name) else ""
+            return self._tree_of(f"v{self.columns.index(name)}{collation}")
         part = {key: self._rewritten(value) for key, value in part.items()}
         if value := _OVER_NO_EVENTS.get(part.get("function_name", "")):
-            filled = self._parse(f"SELECT coalesce(0, {value})")["statements"][0]["node"]["select_list"][0]
+            filled = self._tree_of(f"coalesce(0, {value})")
             filled["children"][0] = part | {"alias": ""}
             return filled
         return part

@@ -2,6 +2,7 @@
 
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -15,12 +16,14 @@ from jat_pipeline.ingestion.labels import from_cells
 from jat_pipeline.ingestion.timed.expression import Expression
 from jat_pipeline.ingestion.timed.log import Log
 from jat_pipeline.runtime.arrow import indices_in
+from jat_pipeline.runtime.spelling import in_one_spelling
 from jat_pipeline.tables import names
 from jat_pipeline.tables.casting import TYPE_NOUNS, cast_sql
 from jat_pipeline.tables.cells import is_numeric, plain
 from jat_pipeline.tables.table import ArrowTable
 
 _ENDS = ("source", "target")
+_RECENT_HORIZONS = 3
 
 
 def outcome_table(log: Log) -> EdgeTable:
@@ -50,7 +53,7 @@ def outcomes(log: Log, horizon: float, cutoffs: list[tuple[float, np.ndarray]], 
     context = log.context
     table = outcome_table(log)
     text = str(context.data.outcome)
-    expression = Expression(text, lambda name: _find_column(table, name), context.engine.memory_gb)
+    expression = Expression(text, partial(_find_column, table), partial(_is_category, table), context.engine.memory_gb)
     with closing(expression):
         events = _events(table, expression.columns, log)
         times = events["time"].to_numpy()
@@ -68,19 +71,35 @@ def outcomes(log: Log, horizon: float, cutoffs: list[tuple[float, np.ndarray]], 
 
 
 def _refuse_early_end(table: EdgeTable, times: np.ndarray, horizon: float, log: Log) -> None:
-    """Refuses a table that stops well before the log's others, since its last labels would say that nothing happened.
+    """Refuses events that stop well before the present, since the last labels would say that nothing happened."""
+    present = log.moment_in_words(log.present)
+    if log.as_of is None:
+        if last := _early_end(times, horizon, log):
+            raise InputError(
+                f"{table.rows.table.path}, which data.outcome reads, ends at {last}, and the log runs to {present}. If "
+                f"the table was cut off there, set data.as_of to {last}. If it really had no later event, set it to "
+                f"{present}."
+            )
+    elif not any(len(each.later_nodes) for each in log.timed):
+        of_all_tables = np.sort(np.concatenate([events.times for events in log.events]))
+        if last := _early_end(of_all_tables, horizon, log):
+            raise InputError(
+                f"The log ends at {last}, well before data.as_of ({present}), so its last labels would say that "
+                f"nothing happened. Set data.as_of to {last}, or give the log's later events."
+            )
 
-    A silence is no sign of that if the table has had one half as long, or if it is a small part of the horizon.
+
+def _early_end(times: np.ndarray, horizon: float, log: Log) -> str | None:
+    """Returns the last of these ascending times in words, if a long silence follows it.
+
+    A silence is long if it is over twice the longest recent one, and more than a small part of the horizon.
     """
     times = times[(times >= log.first) & (times <= log.present)]
-    if log.as_of is not None or not len(times):
-        return
-    if log.present - times[-1] > max(2 * np.diff(times).max(initial=0), horizon / 10):
-        last, present = log.moment_in_words(times[-1]), log.moment_in_words(log.present)
-        raise InputError(
-            f"{table.rows.table.path}, which data.outcome reads, ends at {last}, and the log runs to {present}. If the "
-            f"table was cut off there, set data.as_of to {last}. If it really had no later event, set it to {present}."
-        )
+    if not len(times):
+        return None
+    recent_gaps = np.diff(times)[times[1:] > times[-1] - _RECENT_HORIZONS * horizon]
+    is_long = log.present - times[-1] > max(2 * recent_gaps.max(initial=0), horizon / 10)
+    return log.moment_in_words(times[-1]) if is_long else None
 
 
 def _find_column(table: EdgeTable, name: str) -> str:
@@ -88,6 +107,11 @@ def _find_column(table: EdgeTable, name: str) -> str:
     if found not in table.rows.cells:
         raise InputError(f"data.outcome reads {name!r}, which only numbers the rows. Use another column.")
     return found
+
+
+def _is_category(table: EdgeTable, name: str) -> bool:
+    """Unlike an id, a category is the same in any spelling."""
+    return name in table.samples and table.type_of(name).type == "category" and not names.is_named_like_id(name)
 
 
 def _events(table: EdgeTable, columns: list[str], log: Log) -> pa.Table:
@@ -101,7 +125,12 @@ def _events(table: EdgeTable, columns: list[str], log: Log) -> pa.Table:
     if data.directed is False and table.kinds[0] == table.kinds[1]:
         other = _ENDS[1 - _ENDS.index(log.context.data.outcome_of)]
         query += f" UNION ALL SELECT {other}, time, row{values} FROM {joined} WHERE source <> target"
-    return table.engine.query(f"{query} ORDER BY time, row")
+    events = table.engine.query(f"{query} ORDER BY time, row")
+    for number, name in enumerate(columns):
+        if _is_category(table, name):
+            index = events.column_names.index(f"v{number}")
+            events = events.set_column(index, f"v{number}", in_one_spelling(plain(events[index])))
+    return events
 
 
 def _typed_sql(table: EdgeTable, name: str) -> str:
