@@ -99,9 +99,14 @@ def _first_edge_periods(tables: Sequence[EdgeTable], num_nodes: int) -> np.ndarr
     return first
 
 
-def has_timed_edges(source: Source) -> bool:
+def find_time_columns(source: Source) -> None:
+    """Give each edge table its `time_column`, if it has one."""
     for table in source.edges:
         table.time_column = table.time_column or _time_column(table, source)
+
+
+def has_timed_edges(source: Source) -> bool:
+    find_time_columns(source)
     return any(table.time_column for table in source.edges)
 
 

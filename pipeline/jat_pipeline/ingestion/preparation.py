@@ -26,7 +26,7 @@ from jat_pipeline.ingestion.quantities import task_reason
 from jat_pipeline.ingestion.screening import check_named_columns
 from jat_pipeline.ingestion.source import Source
 from jat_pipeline.ingestion.spectral import extend_spectrum, fit_spectrum, spectral_width
-from jat_pipeline.ingestion.timed.cases import case_source
+from jat_pipeline.ingestion.timed.cases import choose_case_source
 from jat_pipeline.ingestion.timed.layout import TimedLayout
 from jat_pipeline.settings.presets import GraphTraits
 from jat_pipeline.settings.schema import Data
@@ -73,10 +73,10 @@ class PreparedGraph:
             check_named_columns(source, data)
 
         edge_times.drop_later_edges(source, context)
-        self._made_by = case_source(source, context, inductive, model)
+        self._case_source = choose_case_source(source, context, inductive, model)
         self.layout: Layout
-        if self._made_by:
-            self.layout = TimedLayout(self._made_by)
+        if self._case_source:
+            self.layout = TimedLayout(self._case_source)
         else:
             self.layout = PeriodLayout(source, context, is_inductive(data, inductive) and model is None, model)
         layout = self.layout
@@ -218,7 +218,7 @@ class PreparedGraph:
         features = self.features
         labels = self.cases.labels
         train = self.cases.train
-        names = _CARRIED + (self._made_by.CARRIED if self._made_by else ())
+        names = _CARRIED + (self._case_source.CARRIED if self._case_source else ())
         carried = {name: getattr(self.context.data, name) for name in names} | self.source.claimed
         if "time_column" not in names:
             carried.pop("time_column", None)

@@ -55,10 +55,10 @@ class CaseSource(ABC):
         self.source = source
         self.context = context
         self.model = model
-        self.then = model.description.timeline if model else None
-        self.log = Log(source, context, self.then, self._moments_of_labels())
-        if self.then and self.then.dated != self.log.dated:
-            sort = "dates" if self.then.dated else "plain numbers"
+        self.trained = model.description.timeline if model else None
+        self.log = Log(source, context, self.trained, self._moments_of_labels())
+        if self.trained and self.trained.dated != self.log.dated:
+            sort = "dates" if self.trained.dated else "plain numbers"
             raise InputError(f"The model's times were {sort}, and this log's are not. Write them as in training.")
 
     def _moments_of_labels(self) -> Times | None:
@@ -103,10 +103,10 @@ class OutcomeCases(CaseSource):
         kind = outcome_kind(log)
         own = self._cutoffs_from(log.present, horizon)
         grids = [own]
-        if self.then and log.present >= self.then.present + horizon:
-            grids.append(self._cutoffs_from(self.then.present, horizon))
+        if self.trained and log.present >= self.trained.present + horizon:
+            grids.append(self._cutoffs_from(self.trained.present, horizon))
         cutoffs = [(moment, self._active_at(kind, moment, horizon)) for grid in grids for moment in grid]
-        if not self.then and (count := sum(len(nodes) > 0 for _, nodes in cutoffs)) < FEWEST_MOMENTS:
+        if not self.trained and (count := sum(len(nodes) > 0 for _, nodes in cutoffs)) < FEWEST_MOMENTS:
             span = max(log.present - log.first, 0)
             raise InputError(
                 f"The log runs for {log.length_in_words(span)}, from {log.moment_in_words(log.first)} to "
@@ -123,10 +123,10 @@ class OutcomeCases(CaseSource):
         moments = np.repeat([moment for moment, _ in cutoffs], counts)
         words = f"{self.context.data.outcome} within {log.length_in_words(horizon)} of each cut-off"
         cases = TimedCases(np.concatenate([nodes for _, nodes in cutoffs]), moments, labels, horizon, words)
-        if not self.then:
+        if not self.trained:
             return cases
         series = np.repeat([*(number for number, grid in enumerate(grids) for _ in grid), 0], counts)
-        earliest = max(self.then.present, log.present - (_MOST_LATER_CUTOFFS + 1) * horizon)
+        earliest = max(self.trained.present, log.present - (_MOST_LATER_CUTOFFS + 1) * horizon)
         return replace(cases, series=series, wanted=(moments == log.present) | ((series == 1) & (moments >= earliest)))
 
     def _cutoffs_from(self, origin: float, horizon: float) -> list[float]:
@@ -163,7 +163,7 @@ class TableCases(CaseSource):
         moments = self._times.values
         if not (table.repeats or self.model or self.context.data.label_time_column):
             self._refuse_hindsight(nodes, self._times)
-        horizon = self.then.horizon if self.then else log.length_of("horizon") or usual_gap(nodes, moments)
+        horizon = self.trained.horizon if self.trained else log.length_of("horizon") or usual_gap(nodes, moments)
         words = f"each label's moment is its {self._times.column.name!r}"
         if horizon:
             reason = "" if self.context.data.horizon else ", by the moments' spacing (data.horizon)"
@@ -179,7 +179,7 @@ class TableCases(CaseSource):
                 raise check.refusal(found, f"set data.label_time_column to {times.column.name!r}")
 
     def _at_present(self) -> TimedCases:
-        assert self.then is not None and self.model is not None
+        assert self.trained is not None and self.model is not None
         histories = self.model.description.transforms.histories
         assert histories is not None
         if self.context.data.labels:
@@ -188,7 +188,7 @@ class TableCases(CaseSource):
         nodes = np.concatenate([self._active_at(kind, present, histories.unit) for kind in self._labelled_kinds()])
         self._require_present_cases(nodes)
         words = "the nodes that had a recent event (data.active)"
-        return TimedCases(nodes, np.full(len(nodes), present), _no_labels(len(nodes)), self.then.horizon, words)
+        return TimedCases(nodes, np.full(len(nodes), present), _no_labels(len(nodes)), self.trained.horizon, words)
 
 
 def _no_labels(count: int) -> Labels:
@@ -250,7 +250,7 @@ class DatedNodes(CaseSource):
         return first
 
 
-def case_source(
+def choose_case_source(
     source: Source, context: Context, inductive: bool | None, model: StoredModel | None
 ) -> CaseSource | None:
     """Returns None if the cases have no moments. `inductive` is the user's `train.inductive`."""

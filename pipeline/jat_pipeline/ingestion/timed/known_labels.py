@@ -29,20 +29,20 @@ def input_classes(labels: Labels) -> list[str]:
     return [str(labels.names[number]) for number in np.sort(commonest)]
 
 
-def label_events(cases: TimedCases, split: np.ndarray, classes: list[str], made_by: CaseSource) -> LabelEvents:
+def label_events(cases: TimedCases, split: np.ndarray, classes: list[str], case_source: CaseSource) -> LabelEvents:
     """A later log's labels are joined by those that its model was trained with."""
-    model = made_by.model
+    model = case_source.model
     is_number = bool(model.description.label_scale) if model else isinstance(cases.labels, Quantities)
     measures = [Measure("label", False)] if is_number else [Measure(f"label = {name}", True) for name in classes]
     is_input = cases.labels.present & _may_be_inputs(split, cases.horizon)
-    nodes = cases.nodes if cases.series is None else cases.nodes + cases.series * len(made_by.source.ids)
+    nodes = cases.nodes if cases.series is None else cases.nodes + cases.series * len(case_source.source.ids)
     parts = [(nodes[is_input], cases.moments[is_input], _values(cases.labels.of(is_input), classes, is_number))]
-    if model and made_by.NAME != "outcome":
-        nodes, moments, labels = _of_model(model, cases, is_input, made_by)
+    if model and case_source.NAME != "outcome":
+        nodes, moments, labels = _of_model(model, cases, is_input, case_source)
         parts.append((nodes, moments, _values(labels, classes, is_number)))
     nodes, moments, values = (np.concatenate(each, axis=-1) for each in zip(*parts, strict=True))
     times = known_from(moments, cases.horizon or 0.0)
-    kept = times <= (np.inf if made_by.log.as_of is None else made_by.log.as_of)
+    kept = times <= (np.inf if case_source.log.as_of is None else case_source.log.as_of)
     return LabelEvents(Events.in_order(nodes[None, kept], times[kept], values[:, kept]), measures)
 
 
@@ -52,11 +52,11 @@ def _may_be_inputs(split: np.ndarray, horizon: float | None) -> np.ndarray:
 
 
 def _of_model(
-    model: StoredModel, cases: TimedCases, is_input: np.ndarray, made_by: CaseSource
+    model: StoredModel, cases: TimedCases, is_input: np.ndarray, case_source: CaseSource
 ) -> tuple[np.ndarray, np.ndarray, Labels]:
     """Returns the node, the moment and the label of each of the model's cases that this log does not label anew."""
     past = model.past_cases
-    rows = model.rows_of_keys(made_by.source.keys)
+    rows = model.rows_of_keys(case_source.source.keys)
     nodes = model.nodes_among(rows)[past["node"].to_numpy()]
     every = np.arange(len(past))
     kept = model.had_labels(every) & (nodes >= 0) & _may_be_inputs(model.split_at(every), cases.horizon)

@@ -35,15 +35,15 @@ _ROWS_TO_FIT = 100_000
 
 
 class TimedLayout(Layout):
-    def __init__(self, made_by: CaseSource) -> None:
-        self._made_by = made_by
-        self._log = log = made_by.log
-        source = made_by.source
-        if made_by.context.data.spectral:
+    def __init__(self, case_source: CaseSource) -> None:
+        self._case_source = case_source
+        self._log = log = case_source.log
+        source = case_source.source
+        if case_source.context.data.spectral:
             raise InputError("data.spectral needs one fixed graph, and these cases each have their moment. Remove it.")
-        self._stored = made_by.model.description.transforms.histories if made_by.model else None
-        self._given = given = made_by.read()
-        self._split, self.split_origin, words = split_cases(given, made_by)
+        self._stored = case_source.model.description.transforms.histories if case_source.model else None
+        self._given = given = case_source.read()
+        self._split, self.split_origin, words = split_cases(given, case_source)
         self.protocol = f"cases at moments, {words}"
         self._train = np.flatnonzero(given.labels.present & (self._split == TRAIN))
         self.whole = adjacency(log.context.engine, source.edges, len(source.ids))
@@ -61,7 +61,7 @@ class TimedLayout(Layout):
             self._rhythm = schedule.Rhythm(stored.unit, stored.spacing, stored.origins)
         else:
             self._rhythm = schedule.choose_rhythm(
-                given, self._split, self._events, log, isinstance(made_by, OutcomeCases)
+                given, self._split, self._events, log, isinstance(case_source, OutcomeCases)
             )
         self._window = schedule.WINDOW_UNITS * self._rhythm.unit
         self._arrange_rows()
@@ -70,21 +70,26 @@ class TimedLayout(Layout):
             for each in self.snapshots
             if each.period == TRAIN
         )
-        then = made_by.then
         self.timeline = Timeline(
-            cases=made_by.NAME, dated=log.dated, first=log.first, present=log.present, horizon=given.horizon
+            cases=case_source.NAME, dated=log.dated, first=log.first, present=log.present, horizon=given.horizon
         )
         self.about_time = self._in_words()
-        if then and log.first > then.first + self._rhythm.unit and log.present - log.first < then.present - then.first:
+        if case_source.trained:
+            self._note_late_start(case_source.trained)
+
+    def _note_late_start(self, trained: Timeline) -> None:
+        log = self._log
+        if log.first > trained.first + self._rhythm.unit and log.present - log.first < trained.present - trained.first:
+            ours, theirs = map(log.moment_in_words, (log.first, trained.first))
             log.context.note(
-                f"This log starts at {log.moment_in_words(log.first)}, and the model's started at "
-                f"{log.moment_in_words(then.first)}. Histories count from the start, so give the whole log if you can."
+                f"This log starts at {ours}, and the model's started at {theirs}. Histories count from the start, so "
+                "give the whole log if you can."
             )
 
     def _fit_tables(self) -> list[PreparedTable]:
         """The columns are fitted on the events up to the last training case."""
         given = self._given
-        source = self._made_by.source
+        source = self._case_source.source
         end = given.moments[self._train].max() if len(self._train) else self._log.present
         if self._log.timed and end < self._log.first:
             raise InputError(
@@ -199,7 +204,7 @@ class TimedLayout(Layout):
     def add_histories(self, features: Features) -> None:
         stored = self._stored
         classes = stored.classes if stored else known_labels.input_classes(self._given.labels.of(self._train))
-        labels = known_labels.label_events(self._given, self._split, classes, self._made_by)
+        labels = known_labels.label_events(self._given, self._split, classes, self._case_source)
         maker = HistoryMaker(self._log, self._rhythm.unit, self._rows.nodes, self._rows.moments, self._series)
         transforms = [table.transform for table in self.tables]
         histories = chain(*map(maker.of_table, transforms, self._events), maker.of_labels(labels))

@@ -9,7 +9,7 @@ from jat_pipeline.artifacts.schema import ColumnType
 from jat_pipeline.artifacts.snapshots import Timeline, moment_in_words
 from jat_pipeline.errors import InputError
 from jat_pipeline.ingestion.edge_table import EdgeTable
-from jat_pipeline.ingestion.edge_times import cast_times, has_timed_edges
+from jat_pipeline.ingestion.edge_times import cast_times, find_time_columns
 from jat_pipeline.ingestion.source import Source
 from jat_pipeline.ingestion.typed_columns import Times
 from jat_pipeline.settings.durations import Duration, duration_in_words
@@ -24,16 +24,16 @@ _TIMES_TO_JUDGE = 200_000
 class Log:
     """Making one gives each table in the engine a `time`, which is minus infinity where the table has none."""
 
-    def __init__(self, source: Source, context: Context, then: Timeline | None, of_labels: Times | None) -> None:
-        """`then` is a model's timeline. The moments `of_labels` give the scale if no edge has a time."""
+    def __init__(self, source: Source, context: Context, trained: Timeline | None, of_labels: Times | None) -> None:
+        """`trained` is a model's timeline. The moments `of_labels` give the scale if no edge has a time."""
         self.source = source
         self.context = context
-        if then:
+        if trained:
             for table in source.edges:
                 name = table.context.stored.time
                 table.time_column = name and table.rows.table.find(name, "edge_time_column")
         else:
-            has_timed_edges(source)
+            find_time_columns(source)
         self.timed = [table for table in source.edges if table.time_column]
         scales = [self._add_times(table) for table in source.edges]
         found = [scale for scale in scales if scale] + ([of_labels[:2]] if of_labels else [])

@@ -23,42 +23,42 @@ class TimedSplit(NamedTuple):
     words: str
 
 
-def split_cases(cases: TimedCases, made_by: CaseSource) -> TimedSplit:
-    log = made_by.log
-    data = made_by.context.data
+def split_cases(cases: TimedCases, case_source: CaseSource) -> TimedSplit:
+    log = case_source.log
+    data = case_source.context.data
     is_labelled = cases.labels.present
     if data.valid_from is not None:
         by_time = chronology.split_at(cases.moments if cases.own_times is None else cases.own_times, log.cutoffs())
         found = TimedSplit(by_time, "time", f"split by time (valid from {data.valid_from}, test from {data.test_from})")
     elif cases.given_split is not None:
-        given = cases.given_split if made_by.model else _checked(cases.given_split, cases, log)
+        given = cases.given_split if case_source.model else _checked(cases.given_split, cases, log)
         found = TimedSplit(given, "source", "the source's split")
-    elif model := made_by.model:
-        rows = model.rows_of_keys(made_by.source.keys)[cases.nodes]
+    elif model := case_source.model:
+        rows = model.rows_of_keys(case_source.source.keys)[cases.nodes]
         return TimedSplit(model.split_at(model.cases_at(rows, cases.moments)), "model", "the model's split, by case")
     elif not is_labelled.any():
         return TimedSplit(np.full(len(cases.nodes), NO_SPLIT, np.int8), "none", "no labels")
     else:
-        found = _chosen(cases, made_by)
+        found = _chosen(cases, case_source)
     split = found.of_cases.copy()
-    if isinstance(made_by, OutcomeCases):
+    if isinstance(case_source, OutcomeCases):
         split[cases.moments == log.present] = NO_SPLIT
-    if made_by.model is None and is_labelled.any():
+    if case_source.model is None and is_labelled.any():
         _refuse_short_guess(split, cases, log)
         split = _purged(split, cases, log, must_validate=found.origin == "time")
-        _check_classes(split, cases, made_by)
+        _check_classes(split, cases, case_source)
     return found._replace(of_cases=split)
 
 
-def _chosen(cases: TimedCases, made_by: CaseSource) -> TimedSplit:
-    log = made_by.log
-    data = made_by.context.data
+def _chosen(cases: TimedCases, case_source: CaseSource) -> TimedSplit:
+    log = case_source.log
+    data = case_source.context.data
     moments = cases.moments[cases.labels.present]
-    if len(np.unique(moments)) < chronology.FEWEST_MOMENTS and not isinstance(made_by, OutcomeCases):
+    if len(np.unique(moments)) < chronology.FEWEST_MOMENTS and not isinstance(case_source, OutcomeCases):
         return _of_few_moments(cases, log)
     if data.train_per_class:
         raise InputError("Cases at moments are split by time. Leave out data.train_per_class.")
-    limits = (_MOST_VALID, _MOST_TEST) if isinstance(made_by, OutcomeCases) else ()
+    limits = (_MOST_VALID, _MOST_TEST) if isinstance(case_source, OutcomeCases) else ()
     if (cutoffs := chronology.choose_cutoffs(moments, cases.horizon or 0.0, *limits)) is None:
         raise InputError(
             f"The labelled cases lie between {log.moment_in_words(moments.min())} and "
@@ -142,9 +142,9 @@ def _purged(split: np.ndarray, cases: TimedCases, log: Log, must_validate: bool)
     return purged
 
 
-def _check_classes(split: np.ndarray, cases: TimedCases, made_by: CaseSource) -> None:
+def _check_classes(split: np.ndarray, cases: TimedCases, case_source: CaseSource) -> None:
     """An outcome that never varies in training or in validation is refused. Any other such cut-off is named."""
-    log = made_by.log
+    log = case_source.log
     labels = cases.labels
     if labels.multilabel or cases.own_times is not None:
         return
@@ -154,7 +154,7 @@ def _check_classes(split: np.ndarray, cases: TimedCases, made_by: CaseSource) ->
         values = np.unique(labels.values[marked & labels.present])
         return None if len(values) != 1 else repr(labels.names[values[0]]) if labels.names else f"{values[0]:g}"
 
-    for number in (TRAIN, VALID) if isinstance(made_by, OutcomeCases) else ():
+    for number in (TRAIN, VALID) if isinstance(case_source, OutcomeCases) else ():
         if value := only_value(split == number):
             cutoffs = listed(map(log.moment_in_words, np.unique(cases.moments[split == number])))
             raise InputError(
