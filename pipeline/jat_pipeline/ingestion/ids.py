@@ -1,7 +1,7 @@
 """Node ids. They are compared as text, so 7 in one file is "7" in another, and "007" is neither."""
 
 import re
-from collections.abc import Callable, Container
+from collections.abc import Callable, Collection, Container
 from decimal import Decimal
 
 import numpy as np
@@ -12,12 +12,14 @@ from jat_pipeline.errors import InputError, listed
 from jat_pipeline.runtime.arrow import indices_in
 from jat_pipeline.runtime.spelling import fold
 from jat_pipeline.tables.cells import as_integers, as_plain_numbers, as_text, flags, is_list, is_text, matches
+from jat_pipeline.tables.header import LABEL_NAMES
 from jat_pipeline.tables.names import is_named_like_id, is_row_counter
 from jat_pipeline.tables.spreadsheet import unguarded
 from jat_pipeline.tables.table import Column, Table
 from jat_pipeline.tables.unicode_forms import decomposed
 
 _TOTALS = ("total", "totals", "grandtotal", "sum", "subtotal")
+_FEWEST_RIVAL_IDS = 20  # Fewer whole numbers may well be classes or folds, which are among any ids.
 _UUID = r"\{?[\da-fA-F]{8}(-?[\da-fA-F]{4}){4}[\da-fA-F]{8}\}?"
 
 
@@ -175,6 +177,33 @@ def find_id_column(table: Table, known: pa.Array, taken: Container[str | None], 
     if table.has_header and len(ends) and not all(text.equals(texts[0]) for text in texts):
         raise InputError(f"{table.path}: {listed(best)} match the edges' ends equally well. Set data.id_column.")
     return columns[best[0]]
+
+
+def find_repeating_id_column(table: Table, known: pa.Array, taken: Collection[str | None], given: str | None) -> Column:
+    """Where ids are whole numbers and repeat, a column that only counts the rows can hold more of the `known` ones."""
+    counters = [name for name in table.columns if is_row_counter(name) and table.has_header]
+    if given is not None:
+        return find_id_column(table, known, [*taken, *counters], given)
+    found = find_id_column(table, known, taken, None)
+    others = [column for name, column in table.columns.items() if name not in counters]
+    if found.name not in counters or len(others) < 2:
+        return found
+    ends = pc.unique(comparable(known))
+    free = [column for column in others if column.name not in taken and fold(column.name) not in LABEL_NAMES]
+    rival = max(free, key=lambda column: _coverage(column, ends), default=None)
+    if rival is None or (held := _coverage(rival, ends)) < max(0.9 * len(rival.values.unique()), 1):
+        return found
+    if fold(rival.name) in ("id", "node", "nodeid"):
+        return rival
+    counted = _coverage(found, ends)
+    if held < _FEWEST_RIVAL_IDS or len(found.values) == counted >= 0.9 * len(ends):
+        return found
+    if counted < 0.9 * len(found.values):
+        return rival
+    raise InputError(
+        f"{table.path}: the ids could be in {rival.name!r} or in {found.name!r}, which may only count the rows. "
+        "Set data.id_column."
+    )
 
 
 def drop_total_row(table: Table, id_column: str, known: pa.Array) -> None:

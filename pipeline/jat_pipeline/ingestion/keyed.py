@@ -13,7 +13,7 @@ import pyarrow as pa
 from jat.graph.indicators import indicators
 from jat_pipeline.errors import InputError, refusing
 from jat_pipeline.importers.arrays import read_array
-from jat_pipeline.ingestion.ids import drop_total_row, find_id_column, require_ids
+from jat_pipeline.ingestion.ids import drop_total_row, find_id_column, find_repeating_id_column, require_ids
 from jat_pipeline.ingestion.inputs import Input
 from jat_pipeline.ingestion.node_list import NodeList
 from jat_pipeline.runtime.arrow import TEXT
@@ -108,7 +108,8 @@ def join_table(table: Table, nodes: NodeList, header_setting: str, taken: Sequen
         table.settle_header(header_setting, nodes.ids)
         given = nodes.context.data.id_column
         named = table.lookup(given) if given and not given.isdecimal() else None
-        column = find_id_column(table, nodes.ids, {table.lookup(name) for name in taken if name}, named)
+        find = find_id_column if unique else find_repeating_id_column
+        column = find(table, nodes.ids, {table.lookup(name) for name in taken if name}, named)
         drop_total_row(table, column.name, nodes.ids)
     require_ids(column, unique or isinstance(table, JsonTable))
     return Keyed(table, column.name, nodes.join([column])[0])

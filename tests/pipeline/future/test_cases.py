@@ -296,3 +296,27 @@ def test_a_present_well_past_the_end_of_the_log_is_refused():
     closed = LOG[~LOG.ordered.between(END - 20 * DAY, END - 5 * DAY)]
     present = END - 6 * DAY
     assert stored(ingest(closed, out="closed", **churn, as_of=str(present))).timeline.present == present.timestamp()
+
+
+def numbered(name, customers):
+    """The log and its cases, with whole numbers as ids and so many customers in all."""
+    numbers = {customer: number for number, customer in enumerate(LOG.customer.unique())}
+    cases = CASES.assign(id=CASES.id.map(numbers)).rename(columns={"id": name})
+    idle = pd.DataFrame({"customer": range(len(numbers), customers)}).assign(**LOG.iloc[0].drop("customer"))
+    return pd.concat([LOG.assign(customer=LOG.customer.map(numbers)), idle]), cases.reset_index(drop=True)
+
+
+@pytest.mark.parametrize(
+    ("name", "customers", "data"), [("id", 3000, {}), ("user", 400, {}), ("user", 3000, {"id_column": "user"})]
+)
+@pytest.mark.parametrize("saved", [False, True])
+def test_the_row_numbers_of_a_table_of_cases_are_not_its_ids(name, customers, data, saved):
+    log, cases = numbered(name, customers)
+    cases.to_csv("cases.csv")
+    found = cases_in(ingest(log, "cases.csv" if saved else cases, label_kind="customer", **data))
+    assert {(int(node), time) for node, time in found.index} == set(zip(cases[name], cases.time, strict=True))
+
+
+def test_row_numbers_that_could_be_the_ids_are_asked_about():
+    with pytest.raises(InputError, match=r"ids could be in 'user' or.*data\.id_column"):
+        ingest(*numbered("user", 3000), label_kind="customer")
