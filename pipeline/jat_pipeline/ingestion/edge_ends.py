@@ -9,8 +9,16 @@ from jat_pipeline.runtime.arrow import TEXT, indices_in
 from jat_pipeline.runtime.spelling import fold, words_of
 from jat_pipeline.tables.cells import all_match, as_text, is_text
 from jat_pipeline.tables.header import END_WORDS, NUMBERED_NAMES
-from jat_pipeline.tables.names import has_word, is_named_like_id, is_named_like_serial, is_row_counter, noun_of
-from jat_pipeline.tables.table import Table
+from jat_pipeline.tables.inference import holds_times
+from jat_pipeline.tables.names import (
+    has_word,
+    is_named_like_id,
+    is_named_like_serial,
+    is_row_counter,
+    may_name_a_time,
+    noun_of,
+)
+from jat_pipeline.tables.table import Column, Table
 
 # Fractions and dates.
 _NO_IDS = (
@@ -22,7 +30,7 @@ _SHARED = 1.05  # Nodes of one end for each id of the other, as a mean.
 
 
 def attribute_columns(table: Table, ends: tuple[str, str]) -> list[str]:
-    """The columns beside the ends that are loaded. Even one that is no input may say when the edges came to be."""
+    """The columns beside the ends that are worth loading."""
     data = table.context.data
     wanted = [*named_columns(table, "edge_columns"), *named_columns(table, "edge_time_column")]
     if clash := [name for name in wanted if name in ends]:
@@ -31,10 +39,16 @@ def attribute_columns(table: Table, ends: tuple[str, str]) -> list[str]:
         )
     names = [name for name in table.names if name in wanted or not (name in ends or is_row_counter(name))]
     needs_times = data.valid_from or data.as_of or data.outcome or data.time_column or table.context.stored.time
-    ignored = [name for name in names if name not in wanted]
-    if ignored and data.edge_columns is not None and not needs_times:
+    if data.edge_columns is None or needs_times:
+        return names
+    if ignored := [name for name in names if name not in wanted]:
         table.context.note(f"Edge columns ignored: {listed(ignored)}.")
-    return names
+    # Labels are checked against the edges' times, even where those are no input.
+    return [
+        name
+        for name in names
+        if name in wanted or may_name_a_time(name) or holds_times(Column(name, table.sample[name], table))
+    ]
 
 
 def named_columns(table: Table, setting: str) -> list[str]:

@@ -95,7 +95,8 @@ class EdgeFitter:
     def _fit_columns(self, table: EdgeTable) -> tuple[list[ReadColumn], dict[str, str]]:
         """Return the columns that are used, in the order of their names, and what was done with every column."""
         named = named_columns(table.rows.table, "edge_columns")
-        found = {name: self._type_or_reason(table, name, name in named) for name in table.samples}
+        offered = [name for name in table.samples if name in named or table.context.data.edge_columns is None]
+        found = {name: self._type_or_reason(table, name, name in named) for name in offered}
         types = {name: kind for name, kind in found.items() if isinstance(kind, ColumnType)}
         treatments = {name: f"left out: {reason}" for name, reason in found.items()}
         columns = []
@@ -121,7 +122,7 @@ class EdgeFitter:
         """A column's type, or why it is left out. One that cannot be used is refused only if it was asked for."""
         declared = declared_type(table.samples[name])
         taken = {fold(self.source.claimed.get(setting, "")) for setting in ("label_column", "split_column")}
-        if declared in ("id", "ignore") or not (insisted or table.context.data.edge_columns is None):
+        if declared in ("id", "ignore"):
             return "by the settings"
         if fold(name) in taken and table.rows.table.has_header and not insisted:
             return "named as the label or the split"

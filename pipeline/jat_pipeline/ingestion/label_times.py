@@ -8,13 +8,8 @@ import pyarrow.compute as pc
 from jat_pipeline.errors import InputError, listed
 from jat_pipeline.ingestion.keyed import JsonTable, Keyed
 from jat_pipeline.ingestion.typed_columns import Times
-from jat_pipeline.tables import names
-from jat_pipeline.tables.inference import declared_type
-from jat_pipeline.tables.numbers import infer_number
+from jat_pipeline.tables.inference import holds_times
 from jat_pipeline.tables.table import Column
-from jat_pipeline.tables.times import AmbiguousDatesError, infer_dates, infer_unit
-
-_SAMPLE_ROWS = 10_000
 
 
 def time_columns(keyed: Keyed, taken: Container[str | None]) -> list[Column]:
@@ -27,23 +22,7 @@ def time_columns(keyed: Keyed, taken: Container[str | None]) -> list[Column]:
     if wanted and (table.lookup(wanted) or "label_time_column" not in context.optional):
         return [table.columns[table.find(wanted, "label_time_column")]]
     others = [column for name, column in table.columns.items() if name != keyed.id_column]
-    return [column for column in others if len(others) > 1 and column.name not in taken and _holds_times(column)]
-
-
-def _holds_times(whole: Column) -> bool:
-    if declared := declared_type(whole):
-        return declared == "time"
-    column = whole.spaced(_SAMPLE_ROWS)
-    try:
-        if infer_dates(column):
-            return True
-    except AmbiguousDatesError:
-        return True
-    name = column.name
-    may_be_times = names.may_name_a_time(name) or names.names_a_cutoff(name)
-    if not may_be_times or names.rules_out_a_time(name) or not (number := infer_number(column)):
-        return False
-    return names.is_a_time_name(name) or names.names_a_cutoff(name) or infer_unit(column, number) is not None
+    return [column for column in others if len(others) > 1 and column.name not in taken and holds_times(column)]
 
 
 def has_repeats(keyed: Keyed, column: Column) -> bool:

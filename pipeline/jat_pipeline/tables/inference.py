@@ -15,7 +15,7 @@ from jat_pipeline.tables.list_cells import as_list_cells
 from jat_pipeline.tables.lists import have_one_length
 from jat_pipeline.tables.numbers import infer_number
 from jat_pipeline.tables.table import Column
-from jat_pipeline.tables.times import fits, infer_dates, infer_unit
+from jat_pipeline.tables.times import AmbiguousDatesError, fits, infer_dates, infer_unit
 
 _SAMPLE_ROWS = 50_000
 _FEWEST_TEXTS = 6
@@ -52,6 +52,23 @@ def type_of(
         wanted = wanted or (stored.type if stored else declared_type(column) or default)
         types[column.name] = _spelling(column, wanted) if wanted else _infer(column, seen)
     return types[column.name]
+
+
+def holds_times(whole: Column) -> bool:
+    """Whether a column may date its rows. Unlike `type_of`, this refuses nothing and leaves the schema as it is."""
+    if declared := declared_type(whole):
+        return declared == "time"
+    column = whole.spaced(_SAMPLE_ROWS)
+    try:
+        if infer_dates(column):
+            return True
+    except AmbiguousDatesError:
+        return True
+    name = column.name
+    may_be_times = names.may_name_a_time(name) or names.names_a_cutoff(name)
+    if not may_be_times or names.rules_out_a_time(name) or not (number := infer_number(column)):
+        return False
+    return names.is_a_time_name(name) or names.names_a_cutoff(name) or infer_unit(column, number) is not None
 
 
 def _infer(whole: Column, seen: np.ndarray | None) -> ColumnType:
