@@ -1,5 +1,6 @@
 """SeaweedFS behind a gateway that adds Amazon's limits and a network's faults. Arrow's client checks the outcome."""
 
+import ctypes
 import os
 import random
 import signal
@@ -114,7 +115,8 @@ folder.Folder.at({folder.location!r}).upload(pathlib.Path("large"), "a")"""
 
     def rule(request):
         if "partNumber=10" in request.path:
-            process.send_signal(stop)
+            # To the main thread. If another takes the signal, Python acts on it only once the upload has ended.
+            ctypes.CDLL(None).tgkill(process.pid, process.pid, stop)
 
     gateway.rule, process = rule, start(sys.executable, "-c", code)
     finish(process, -stop)
