@@ -17,6 +17,11 @@ class Labels:
 
     NO_LABEL: ClassVar[float] = -1
 
+    @staticmethod
+    def none(count: int) -> "Labels":
+        """The labels of `count` nodes of which none has one."""
+        return Labels([], np.full(count, Labels.NO_LABEL, np.int32))
+
     @property
     def multilabel(self) -> bool:
         return self.values.ndim == 2

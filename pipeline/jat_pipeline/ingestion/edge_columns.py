@@ -45,14 +45,18 @@ def clean_value(table: EdgeTable, name: str, kind: ColumnType) -> str:
         note_misfits(table.first_cells(name, f"NOT isfinite({cell})"), misfits, kind)
     if kind.type != "time":
         return f"CASE WHEN isfinite({cell}) THEN {cell} END"
-    latest = read_present(table.samples[name], kind)
-    if latest is None:
-        times = table.sample(cell, f"isfinite({cell})", _ROWS_TO_FIT).to_numpy()
-        latest = latest_plausible(times, kind.unit != "plain")
-    is_plausible = f"{cell} BETWEEN {EARLIEST_DATE} AND {min(latest, np.finfo(float).max)}"
+    is_plausible = plausible_time_sql(table, cell, kind, read_present(table.samples[name], kind))
     if stragglers := table.count(odd := f"isfinite({cell}) AND NOT {is_plausible}"):
         note_stragglers(table.first_cells(name, odd), stragglers)
     return f"CASE WHEN {is_plausible} THEN {cell} END"
+
+
+def plausible_time_sql(table: EdgeTable, cell: str, kind: ColumnType, latest: float | None = None) -> str:
+    """The condition that a time is no straggler. Without a `latest` time, the column's own values decide."""
+    if latest is None:
+        times = table.sample(cell, f"isfinite({cell})", _ROWS_TO_FIT).to_numpy()
+        latest = latest_plausible(times, kind.unit != "plain")
+    return f"{cell} BETWEEN {EARLIEST_DATE} AND {min(latest, np.finfo(float).max)}"
 
 
 def fit_column(table: EdgeTable, name: str, kind: ColumnType, value: str, insisted: bool) -> EdgeColumn | str:

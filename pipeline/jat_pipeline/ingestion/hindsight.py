@@ -8,17 +8,16 @@ from jat.tasks.labels import Labels
 from jat.tasks.splits import sample
 from jat_pipeline.artifacts.snapshots import moment_in_words
 from jat_pipeline.errors import InputError
+from jat_pipeline.ingestion.edge_columns import plausible_time_sql
 from jat_pipeline.ingestion.edge_ends import named_columns
 from jat_pipeline.ingestion.edge_table import EdgeTable
 from jat_pipeline.tables.inference import declared_type
-from jat_pipeline.tables.present import EARLIEST_DATE, latest_plausible
 
 _MOST_NODES = 20_000
-_TIMES_TO_JUDGE = 200_000
 
 
 class HindsightCheck:
-    """It reads one column of times, whether or not that is an input: the later edges themselves give labels away."""
+    """Compares labels with one column of the edges' times, input or not, since the edges alone can give labels away."""
 
     def __init__(self, table: EdgeTable, column: str) -> None:
         self._table = table
@@ -27,16 +26,17 @@ class HindsightCheck:
         table.cast({column: kind})
         self._dated = kind.unit != "plain"
         self._time = time = table.rows.cells[column]
-        times = table.sample(time, f"isfinite({time})", _TIMES_TO_JUDGE).to_numpy()
-        limit = min(latest_plausible(times, self._dated), np.finfo(float).max)
-        self._is_plausible = f"{time} BETWEEN {EARLIEST_DATE} AND {limit}"
+        self._is_plausible = plausible_time_sql(table, time, kind)
         self.latest = table.engine.value(f"SELECT max({time}) FROM {table.name} WHERE {self._is_plausible}")
 
     def in_words(self, moment: float) -> str:
         return moment_in_words(moment, self._dated)
 
     def find(self, labels: Labels, seen_until: np.ndarray | None = None) -> Hindsight | None:
-        """`seen_until` hides each node's later edges. A user who names the column as an input has vouched for it."""
+        """Returns the stretch of time whose edges give the labels away, if there is one.
+
+        `seen_until` hides each node's later edges. A column that the user names as an input is not checked.
+        """
         if self._column in named_columns(self._table.rows.table, "edge_columns"):
             return None
         nodes = sample(np.flatnonzero(labels.present), _MOST_NODES)
@@ -72,12 +72,12 @@ class HindsightCheck:
 
 
 def hindsight_checks(tables: list[EdgeTable]) -> list[HindsightCheck]:
-    """One for each column that holds times. Of a log, only the events' own times count."""
-    checks = [HindsightCheck(table, name) for table in tables for name in table.samples if _holds_times(table, name)]
+    """Returns a check for each column of times. In a log, only the column that dates the events gets one."""
+    checks = [HindsightCheck(table, name) for table in tables for name in table.samples if _is_checked(table, name)]
     return [check for check in checks if check.latest is not None]
 
 
-def _holds_times(table: EdgeTable, name: str) -> bool:
+def _is_checked(table: EdgeTable, name: str) -> bool:
     if table.is_log:
         return name == table.time_column
     try:

@@ -180,7 +180,11 @@ def find_id_column(table: Table, known: pa.Array, taken: Container[str | None], 
 
 
 def find_repeating_id_column(table: Table, known: pa.Array, taken: Collection[str | None], given: str | None) -> Column:
-    """Where ids are whole numbers and repeat, a column that only counts the rows can hold more of the `known` ones."""
+    """Finds the ids in a table that may list a node several times.
+
+    If ids are whole numbers, a column that only counts the rows can hold more of the `known` ones than the real ids do.
+    So a counter is weighed against its best rival.
+    """
     counters = [name for name in table.columns if is_row_counter(name) and table.has_header]
     if given is not None:
         return find_id_column(table, known, [*taken, *counters], given)
@@ -196,9 +200,10 @@ def find_repeating_id_column(table: Table, known: pa.Array, taken: Collection[st
     if fold(rival.name) in ("id", "node", "nodeid"):
         return rival
     counted = _coverage(found, ends)
-    if held < _FEWEST_RIVAL_IDS or len(found.values) == counted >= 0.9 * len(ends):
+    lists_the_nodes = counted == len(found.values) and counted >= 0.9 * len(ends)
+    if held < _FEWEST_RIVAL_IDS or lists_the_nodes:
         return found
-    if counted < 0.9 * len(found.values):
+    if counted < 0.9 * len(found.values):  # The counter runs past the known ids.
         return rival
     raise InputError(
         f"{table.path}: the ids could be in {rival.name!r} or in {found.name!r}, which may only count the rows. "

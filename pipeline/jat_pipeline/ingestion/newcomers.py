@@ -25,8 +25,8 @@ def unlabel_newcomers(source: Source, context: Context) -> None:
         rows = source.rows[kind]
         if nodes.times and (present := read_present(nodes.times.column, nodes.times.kind)) is not None:
             is_new[rows] = source.labels.present[rows] & (nodes.times.values > present)
-        # Where most such nodes never get an edge, having none tells little. Elsewhere they all go, since keeping just
-        # those that never get one would choose by the future.
+        # If at least half of the nodes without an edge never get one, having none tells little, and all keep their
+        # labels. Otherwise all lose them, since keeping just those that never get an edge would choose by the future.
         elif 2 * np.count_nonzero(is_new[rows] & has_later_edge[rows]) <= np.count_nonzero(is_new[rows]):
             is_new[rows] = False
     if is_new.any():

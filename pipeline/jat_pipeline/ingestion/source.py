@@ -106,7 +106,7 @@ class Source:
             return self.nodes[""].labels
         found = {kind: each.labels for kind, each in self.nodes.items() if each.labels and each.labels.present.any()}
         if not found:
-            return Labels([], np.full(len(self.ids), -1, np.int32))
+            return Labels.none(len(self.ids))
         if len({(type(labels), labels.multilabel) for labels in found.values()}) > 1:
             raise InputError(
                 f"The kinds {listed(found)} have labels of different sorts. Choose one with data.label_kind."

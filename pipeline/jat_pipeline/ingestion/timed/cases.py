@@ -25,7 +25,7 @@ from jat_pipeline.tables.present import latest_plausible
 ACTIVE_HORIZONS = 3
 _MOST_CUTOFFS = 120
 _MOST_LATER_CUTOFFS = 12  # That a later log is scored at.
-_FEW_LATE_CASES = 0.02  # As a share. They move a score by less than its noise.
+_FEW_LATE_CASES = 0.02  # The share of cases that may see their answer, since so few move a score less than its noise.
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ class CaseSource(ABC):
         self.source = source
         self.context = context
         self.model = model
-        self.trained = model.description.timeline if model else None
+        self.trained = model.description.timeline if model else None  # The timeline of that model's own log.
         self.log = Log(source, context, self.trained, self._moments_of_labels())
         if self.trained and self.trained.dated != self.log.dated:
             sort = "dates" if self.trained.dated else "plain numbers"
@@ -168,7 +168,7 @@ class TableCases(CaseSource):
         if horizon:
             reason = "" if self.context.data.horizon else ", by the moments' spacing (data.horizon)"
             words += f", and it looks {log.length_in_words(horizon)} ahead{reason}"
-        return TimedCases(nodes, moments, table.labels or _no_labels(len(nodes)), horizon, words, table.split)
+        return TimedCases(nodes, moments, table.labels or Labels.none(len(nodes)), horizon, words, table.split)
 
     def _refuse_hindsight(self, nodes: np.ndarray, times: Times) -> None:
         """A date beside the labels may be that of the export, and then hides none of the edges that they are about."""
@@ -188,11 +188,7 @@ class TableCases(CaseSource):
         nodes = np.concatenate([self._active_at(kind, present, histories.unit) for kind in self._labelled_kinds()])
         self._require_present_cases(nodes)
         words = "the nodes that had a recent event (data.active)"
-        return TimedCases(nodes, np.full(len(nodes), present), _no_labels(len(nodes)), self.trained.horizon, words)
-
-
-def _no_labels(count: int) -> Labels:
-    return Labels([], np.full(count, -1, np.int32))
+        return TimedCases(nodes, np.full(len(nodes), present), Labels.none(len(nodes)), self.trained.horizon, words)
 
 
 class DatedNodes(CaseSource):
