@@ -72,3 +72,9 @@ def test_nodes_without_an_edge_keep_their_labels_where_most_never_get_one():
 def test_they_are_refused_in_a_node_table_when_the_edges_have_no_inputs():
     with pytest.raises(InputError, match=REFUSAL):
         ingest(node_tables={"customer": LABELS}, label_column="churn", edge_columns=["none"])
+
+
+@pytest.mark.parametrize("date", [END, pd.Timestamp(DATE)], ids=["export", "present"])
+def test_a_date_beside_the_labels_does_not_keep_a_node_that_first_appears_after_the_present(date):
+    found = cases_in(ingest(labels=LABELS.assign(date=date), as_of=DATE))
+    assert sorted(found.label.dropna().index.get_level_values("id")) == sorted(FIRST.index[FIRST <= DATE])

@@ -61,6 +61,11 @@ class CaseSource(ABC):
             sort = "dates" if self.trained.dated else "plain numbers"
             raise InputError(f"The model's times were {sort}, and this log's are not. Write them as in training.")
 
+    @property
+    def doubts_moments(self) -> bool:
+        """Whether the moments were guessed from a column, and so may not be when the labels were to be predicted."""
+        return False
+
     def _moments_of_labels(self) -> Times | None:
         return None
 
@@ -148,6 +153,10 @@ class TableCases(CaseSource):
     NAME = "table"
     CARRIED = ("horizon", "active")
 
+    @property
+    def doubts_moments(self) -> bool:
+        return not (self.model or self.context.data.label_time_column)
+
     def _moments_of_labels(self) -> Times | None:
         tables = [(kind, nodes.cases) for kind, nodes in self.source.nodes.items() if nodes.cases]
         self._table = tables[0] if tables else None
@@ -161,14 +170,18 @@ class TableCases(CaseSource):
         kind, table = self._table
         nodes = self.source.rows[kind].start + table.nodes
         moments = self._times.values
-        if not (table.repeats or self.model or self.context.data.label_time_column):
+        labels = table.labels or Labels.none(len(nodes))
+        if self.doubts_moments and not table.repeats:
             self._refuse_hindsight(nodes, self._times)
+            if (moments >= log.present).all():  # They hide no edge, so the labels are as good as undated.
+                unlabel_newcomers(self.source, self.context)
+                labels = labels.without(~self.source.labels.present[nodes])
         horizon = self.trained.horizon if self.trained else log.length_of("horizon") or usual_gap(nodes, moments)
         words = f"each label's moment is its {self._times.column.name!r}"
         if horizon:
             reason = "" if self.context.data.horizon else ", by the moments' spacing (data.horizon)"
             words += f", and it looks {log.length_in_words(horizon)} ahead{reason}"
-        return TimedCases(nodes, moments, table.labels or Labels.none(len(nodes)), horizon, words, table.split)
+        return TimedCases(nodes, moments, labels, horizon, words, table.split)
 
     def _refuse_hindsight(self, nodes: np.ndarray, times: Times) -> None:
         """A date beside the labels may be that of the export, and then hides none of the edges that they are about."""
