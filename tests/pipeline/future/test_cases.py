@@ -265,7 +265,7 @@ def test_columns_that_were_filled_in_later_are_left_out():
 
     often = sign_ups(LOG).set_index("customer").label
     joined_on = LOG.assign(segment=LOG.customer.map(often))
-    result = ingest(joined_on, CASES.assign(label=CASES.id.map(often)), "joined")
+    result = ingest(joined_on, CASES.assign(label=CASES.id.map(often)), "joined", label_time_column="time")
     assert "Left out as a copy of the label: 'segment'" in str(result.notes)
 
 

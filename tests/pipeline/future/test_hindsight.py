@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 from jat_pipeline.errors import InputError
-from tests.support.logs import DAY, END, LOG, cases_in, ingest
+from tests.support.logs import DAY, END, LOG, cases_in, churn_cases, ingest
 
 DATE = "2024-09-01"
 FIRST = LOG.groupby("customer").ordered.min()
@@ -78,3 +78,19 @@ def test_they_are_refused_in_a_node_table_when_the_edges_have_no_inputs():
 def test_a_date_beside_the_labels_does_not_keep_a_node_that_first_appears_after_the_present(date):
     found = cases_in(ingest(labels=LABELS.assign(date=date), as_of=DATE))
     assert sorted(found.label.dropna().index.get_level_values("id")) == sorted(FIRST.index[FIRST <= DATE])
+
+
+CASES = churn_cases(LOG)
+MISDATED = {
+    "one final label on every row": CASES.assign(label=CASES.id.map(LAST <= DATE)),
+    "one final amount on every row": CASES.assign(label=CASES.id.map(LOG.groupby("customer").price.sum())),
+    "dated at the end of their window": CASES.assign(time=CASES.time + 30 * DAY),
+}
+
+
+@pytest.mark.parametrize("name", MISDATED)
+@pytest.mark.parametrize("data", [{}, {"horizon": "30d"}])
+def test_cases_whose_history_holds_their_label_are_refused_until_their_moments_are_named(name, data):
+    with pytest.raises(InputError, match=r"history .* gives its label away.*data\.label_time_column"):
+        ingest(labels=MISDATED[name], **data)
+    assert ingest(labels=MISDATED[name], label_time_column="time", **data).facts["cases"] == len(CASES)

@@ -101,7 +101,7 @@ def test_a_label_is_an_input_from_one_horizon_after_its_moment():
     cases = cases_of(log, monthly(), lambda ahead: 0)
     own = dict(zip(cases.id.unique(), np.random.default_rng(6).integers(2, size=cases.id.nunique()), strict=True))
     cases["label"] = cases.id.map(own)
-    settings = BRIEF | KINDS | {"data.horizon": "30d"}
+    settings = BRIEF | KINDS | {"data.horizon": "30d", "data.label_time_column": "time"}
     run = jat_pipeline.run(log, "with", labels=cases, settings=settings)
     assert run.predictions.metrics["test"]["roc_auc"] > 0.95
     table = by_case(run.predictions).reset_index()

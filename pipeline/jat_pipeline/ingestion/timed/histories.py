@@ -9,9 +9,11 @@ import numpy as np
 
 from jat.structure.events import SOURCE, TARGET, EventIndex, Events
 from jat.structure.histories import ALL_TIME, Histories
+from jat.tasks.leaks import LeakCheck
 from jat.training.scaling import squeezed, squeezing
 from jat_pipeline.artifacts.edges import EdgeTransform
 from jat_pipeline.artifacts.snapshots import HistoryColumn
+from jat_pipeline.errors import InputError
 from jat_pipeline.ingestion.timed.events import Measure, measures_of
 from jat_pipeline.ingestion.timed.known_labels import LabelEvents
 from jat_pipeline.ingestion.timed.log import Log
@@ -105,9 +107,12 @@ class HistoryMaker:
 
 
 def fitted_columns(
-    maker: HistoryMaker, histories: Iterator[History], some_training_rows: np.ndarray
+    maker: HistoryMaker, histories: Iterator[History], some_training_rows: np.ndarray, check: LeakCheck | None
 ) -> Iterator[tuple[HistoryColumn, np.ndarray]]:
-    """Scales each history by the training rows. One that is constant there, or repeats another, is left out."""
+    """Scales each history by the training rows. One that is constant there, or repeats another, is left out.
+
+    With a `check`, a history that copies the labels is refused. Leaving it out would not do, as others say the same.
+    """
     met = set()
     for history in histories:
         values = maker.column(history)
@@ -115,6 +120,14 @@ def fitted_columns(
         scaling = squeezing(seen[:, None])[:, 0]
         if scaling[-1] and (content := hash(seen.tobytes())) not in met:
             met.add(content)
+            if check and check.copied_by_numbers(values[check.nodes]):
+                raise InputError(
+                    f"A case's history {history.title!r} gives its label away, so the score would not hold in the "
+                    "future. The labels may be dated at the end of the time that they describe, or a node's final "
+                    "label may stand in all its rows. Date each label at the moment when it was to be predicted, or "
+                    "let jat make them with data.outcome. If the moments are right, name their column in "
+                    "data.label_time_column."
+                )
             fitted = HistoryColumn(title=history.title, scaling=scaling.tolist(), reads_labels=history.reads_labels)
             yield fitted, squeezed(values, scaling)
 

@@ -211,7 +211,8 @@ class TimedLayout(Layout):
         if stored:
             made = stored_columns(maker, histories, stored.columns)
         else:
-            made = fitted_columns(maker, histories, sample(np.flatnonzero(self.cases.seen), _ROWS_TO_FIT))
+            check = LeakCheck.on(self.cases.labels, self.cases.train) if self._case_source.doubts_moments else None
+            made = fitted_columns(maker, histories, sample(np.flatnonzero(self.cases.seen), _ROWS_TO_FIT), check)
         columns = []
 
         def values() -> Iterator[np.ndarray]:
