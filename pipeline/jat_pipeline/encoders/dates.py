@@ -38,6 +38,8 @@ class Age(Encoder):
     @classmethod
     def objection(cls, cells: Cells, seen: np.ndarray) -> str | None:
         seconds = cells.numbers[seen, 0]
+        if cells.moment and cells.moment.is_plain:
+            return "the log's times are plain numbers, so a date may lie in the future (data.feature_columns uses it)"
         if (
             cells.moment
             and cells.moment.cutoff is not None

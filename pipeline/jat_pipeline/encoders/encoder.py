@@ -26,6 +26,7 @@ class Moment:
 
     seen: np.ndarray  # Marks the nodes that there were by then.
     cutoff: float | np.ndarray | None  # In seconds since 1970, if the times are dates. It may be one for each node.
+    is_plain: bool = False  # The times are plain numbers, so nothing says which dates had come by then.
 
 
 @dataclass(frozen=True)

@@ -269,6 +269,15 @@ def test_columns_that_were_filled_in_later_are_left_out():
     assert "Left out as a copy of the label: 'segment'" in str(result.notes)
 
 
+def test_a_date_column_is_left_out_where_the_moments_are_plain_numbers():
+    log = LOG.assign(step=(LOG.ordered - START) / DAY).drop(columns="ordered")
+    customers = LOG.groupby("customer").ordered.max().rename("last_seen").reset_index()
+    churn = {"outcome": "count(*) = 0", "horizon": "30", "node_tables": {"customer": customers}}
+    assert ingest(log, **churn).facts["columns"]["customer.last_seen"].startswith("left out: the log's times are plain")
+    named = ingest(log, out="named", **churn, feature_columns=["last_seen"])
+    assert named.facts["columns"]["customer.last_seen"].startswith("date")
+
+
 @pytest.mark.parametrize("days_short", [10, 45])
 def test_an_outcome_table_that_ends_before_the_others_is_refused_until_the_present_is_set(days_short):
     LOG.to_csv("visits.csv", index=False)

@@ -187,7 +187,8 @@ class TimedLayout(Layout):
         seen = self.cases.seen
         first = np.full(self.whole.num_nodes, np.inf)
         np.minimum.at(first, self._rows.nodes[seen], self._rows.moments[seen])
-        return Moment(np.isfinite(first[kind]), np.nextafter(first[kind], np.inf) if self._log.dated else None)
+        cutoffs = np.nextafter(first[kind], np.inf) if self._log.dated else None
+        return Moment(np.isfinite(first[kind]), cutoffs, is_plain=not self._log.dated)
 
     def encoded_by_row(self, kind: slice, encoder: Encoder, cells: Cells) -> Matrix:
         rows = np.flatnonzero((self._rows.nodes >= kind.start) & (self._rows.nodes < kind.stop))
