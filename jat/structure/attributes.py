@@ -93,6 +93,8 @@ class EdgeTable:
     attributes: list[Attribute]
     ends: np.ndarray
     values: np.ndarray
+    joins_nodes: bool = True  # Otherwise each row belongs to one node, which stands at both its ends.
+    describes_nodes: bool = True  # Otherwise its nodes get no aggregates of it, since other tables give those.
 
 
 class _Side:
@@ -150,17 +152,24 @@ class _Side:
             yield from attribute.summaries(groups, np.tile(values, len(self.owners)), size, attribute.OF_NODES)
 
 
+def _sides_of(graph: Graph, table: EdgeTable) -> list[_Side]:
+    if not table.joins_nodes:
+        return [_Side(graph, table, table.name, (0,))]
+    ways = {"in": (1,), "out": (0,)} if table.directed else {"": (0, 1)}
+    return [_Side(graph, table, f"{table.name} {way}".strip(), ends) for way, ends in ways.items()]
+
+
 class EdgeSummaries:
-    """Every edge of the `tables` is one of the graph's. Results are float32, with NaN where there is no value."""
+    """Every edge that joins nodes is one of the graph's. Results are float32, with NaN where there is no value."""
 
     def __init__(self, graph: Graph, tables: list[EdgeTable]) -> None:
-        self.graph, self._sides = graph, []
-        for table in tables:
-            sides = {"in": (1,), "out": (0,)} if table.directed else {"": (0, 1)}
-            self._sides += [_Side(graph, table, f"{table.name} {way}".strip(), ends) for way, ends in sides.items()]
+        self.graph = graph
+        sides = [side for table in tables for side in _sides_of(graph, table)]
+        self._joining = [side for side in sides if side.table.joins_nodes]
+        self._sides = [side for side in sides if side.table.describes_nodes]
 
     def channel_names(self) -> list[str]:
-        return [name for side in self._sides for name in side.channel_names()]
+        return [name for side in self._joining for name in side.channel_names()]
 
     def aggregate_names(self) -> list[str]:
         return [name for side in self._sides for name in side.aggregate_names()]
@@ -171,7 +180,7 @@ class EdgeSummaries:
 
     def channels(self, start: int, stop: int) -> np.ndarray:
         """[stop - start, channels] for that range of C's layout. In row i, "in" is about the edges j -> i."""
-        columns = (column for side in self._sides for column in side.channels(start, stop))
+        columns = (column for side in self._joining for column in side.channels(start, stop))
         return _stacked(columns, stop - start, len(self.channel_names()))
 
     def aggregates(self) -> np.ndarray:

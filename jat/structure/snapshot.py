@@ -73,7 +73,7 @@ def connect(tables: Sequence[Events], moment: float, window: float, rows: Rows) 
             ends.append(np.stack([owners, partners] if end == SOURCE else [partners, owners]))
             numbers.append(found)
         pairs.append(_summarised(events, np.hstack(ends), np.concatenate(numbers), rows.moments))
-    first, second = np.hstack([each.ends for each in pairs])
+    first, second = np.hstack([np.empty((2, 0), np.int32), *(each.ends for each in pairs)])
     both_ways = Graph.from_edges(first, second, count)[0]
     graph = both_ways.keep(~rows.one_way[both_ways.indices])
     return Graph(graph.indptr, graph.indices, rows.one_way), pairs

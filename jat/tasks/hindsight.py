@@ -1,5 +1,6 @@
-"""Whether labels without a time only say which nodes have an event after some date. The graph then shows the answer."""
+"""Whether labels or columns without a time only say what a node's later events were."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +11,8 @@ _FEWEST_NODES = 10  # On each side.
 _MOST_CLASSES = 8
 _AGREEMENT = 0.95  # Over all the nodes.
 _AGREEMENT_ON_EACH_SIDE = 0.9  # In precision and in recall.
+_FEWEST_SUMMED_NODES = 30
+_MOST_MISFIT = 0.005  # A stored total may be a little stale.
 
 
 class Hindsight(NamedTuple):
@@ -82,3 +85,31 @@ def _agreement(is_quiet: np.ndarray, owners: np.ndarray, times: np.ndarray, star
             return 0.0
     agreement = float(np.mean(is_quiet == is_silent))
     return agreement if agreement >= _AGREEMENT else 0.0
+
+
+def sums_up_later_events(columns: dict[str, np.ndarray], final: np.ndarray, initial: np.ndarray) -> Iterator[str]:
+    """Yields the columns that rise or fall with a summary of all of a node's events, and not with that of its first.
+
+    `final` and `initial` are [summaries, nodes], with NaN for a node that has no event. A column that the first
+    events already show, as they do a fixed fee or an order's total, was known by then.
+    """
+    for name, values in columns.items():
+        for of_all, of_first in zip(final, initial, strict=True):
+            is_known = np.isfinite(values) & np.isfinite(of_all)
+            if is_known.sum() < _FEWEST_SUMMED_NODES:
+                continue
+            misfit = _rank_misfit(values[is_known], of_all[is_known])
+            if misfit <= _MOST_MISFIT and _rank_misfit(values[is_known], of_first[is_known]) > 4 * _MOST_MISFIT:
+                yield name
+                break
+
+
+def _rank_misfit(first: np.ndarray, second: np.ndarray) -> float:
+    """One less the size of Spearman's correlation. It is 1 if either side is constant."""
+    ranks = []
+    for values in (first, second):
+        _, groups, counts = np.unique(values, return_inverse=True, return_counts=True)
+        if len(counts) < 2:
+            return 1.0
+        ranks.append((np.cumsum(counts) - counts / 2)[groups])
+    return 1 - abs(np.corrcoef(ranks)[0, 1])

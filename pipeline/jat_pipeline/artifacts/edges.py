@@ -37,12 +37,16 @@ class EdgeTransform(Record):
     parallel: bool
     columns: list[EdgeColumn]
     ends_in_order: bool = False  # Directed, though each edge ran from the lower id to the higher, or the reverse.
+    joins_nodes: bool = True
+    describes_nodes: bool = True
 
     def table(self, ends: np.ndarray, values: np.ndarray, as_of: dict[str, float] | None = None) -> EdgeTable:
         """A column's ages count from its entry in `as_of`, or else from its latest time."""
         presents = as_of or {}
         attributes = [each for column in self.columns for each in column.attributes(presents.get(column.column))]
-        return EdgeTable(self.name, self.directed, self.parallel, attributes, ends, values)
+        return EdgeTable(
+            self.name, self.directed, self.parallel, attributes, ends, values, self.joins_nodes, self.describes_nodes
+        )
 
     def stacked_table(self, parts: Sequence[EdgeTable], starts: Sequence[int]) -> EdgeTable:
         """Joins the tables of snapshots that begin at these rows. Ages count from each snapshot's own present."""

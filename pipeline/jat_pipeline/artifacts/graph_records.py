@@ -42,6 +42,7 @@ class GraphSummary(Record):
     task: str
     task_reason: str | None = None  # If a rule chose it.
     kinds: Kinds | None = None
+    about_tables: list[str] | None = None  # The keys, links and times of linked tables, in words.
     edge_tables: list[EdgeTableFacts] | None = None
     period_edges: dict[str, int] | None = None  # The pairs that each period sees, when training is inductive.
     cases: int | None = None  # If they have moments. `labelled_nodes` and `split` then count cases too.

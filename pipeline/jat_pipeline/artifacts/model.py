@@ -181,7 +181,7 @@ class StoredModel(Artifact[ModelManifest]):
         first_table = description.edges[0].name if description.edges else ""
         ends = description.source_schema.table(edge_table(first_table)).links
         keys = ("data.source_column", "data.target_column")
-        if len(ends) < 2 or any(key in chosen for key in keys):
+        if len(ends) < 2 or description.source_schema.is_linked or any(key in chosen for key in keys):
             return description.data_settings
         return dict(zip(keys, ends, strict=True)) | description.data_settings
 

@@ -42,13 +42,22 @@ class TableSchema(Record):
     links: dict[str, str] = Field(default_factory=dict)  # An edge table's two ends, source first, with their tables.
     time: str | None = None  # The column that dates a row, if a split by time or `data.as_of` needed one.
     columns: dict[str, ColumnType] = Field(default_factory=dict)
+    # The rest are for linked tables, which may have any number of `links`.
+    link_targets: dict[str, str] = Field(default_factory=dict)  # The column that each link points at.
+    link_shares: dict[str, float] = Field(default_factory=dict)  # The share of each link's cells that name a row.
+    lasts: bool = False  # Its rows stay in force from their time on.
+    is_kind: bool = False  # Its rows are nodes.
 
 
 class Schema(Record):
-    """A kind's node columns, from whichever files, are under `node_table(kind)`; edges are under `edge_table(name)`."""
+    """A kind's node columns, from whichever files, are under `node_table(kind)`; edges are under `edge_table(name)`.
+
+    Linked tables are under their own names instead.
+    """
 
     tables: dict[str, TableSchema] = Field(default_factory=dict)
     ids_are_text: bool = False
+    is_linked: bool = False
 
     def table(self, name: str) -> TableSchema:
         return self.tables.get(name, TableSchema())

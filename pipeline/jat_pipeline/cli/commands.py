@@ -2,13 +2,13 @@
 
 from argparse import Namespace
 from contextlib import nullcontext
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 
 from jat_pipeline import api
 from jat_pipeline.cli import summary
 from jat_pipeline.cli.head_start import compiling_ahead
 from jat_pipeline.errors import InputError
-from jat_pipeline.ingestion.stage import preview
+from jat_pipeline.ingestion.stage import preview, schema_file
 from jat_pipeline.results import RunResult
 from jat_pipeline.settings.choices import Choices
 from jat_pipeline.settings.resolve import check_choices, resolve
@@ -24,7 +24,7 @@ def dispatch(arguments: Namespace, defaults: Values) -> Summary:
     choices = Choices.gather(arguments.preset, arguments.config, arguments.settings).over(defaults)
     if getattr(arguments, "dry_run", False):
         return _dry_run(arguments, choices)
-    return _EXPERIMENTS.get(arguments.command, _stages)(arguments, choices)
+    return _WITH_SETTINGS.get(arguments.command, _stages)(arguments, choices)
 
 
 def _stages(arguments: Namespace, choices: Choices) -> Summary:
@@ -58,6 +58,15 @@ def _dry_run(arguments: Namespace, choices: Choices) -> Summary:
     return {"graph": facts.to_json() | {"notes": notes}}, "\n".join(
         [*lines, "This was a dry run: nothing was written."]
     )
+
+
+def _schema(arguments: Namespace, choices: Choices) -> Summary:
+    if arguments.out and Path(arguments.out).exists() and not arguments.overwrite:
+        raise InputError(f"{arguments.out} exists, and may hold your edits. Choose another --out, or pass --overwrite.")
+    tables, text = schema_file(arguments.source, choices.given)
+    if arguments.out:
+        Path(arguments.out).write_text(f"{text}\n", "utf-8")
+    return {"tables": tables}, text
 
 
 def _compare(arguments: Namespace, choices: Choices) -> Summary:
@@ -103,5 +112,5 @@ def _explain(arguments: Namespace, folder: Folder) -> Summary:
     return content, summary.explanation_text(content)
 
 
-_EXPERIMENTS = {"compare": _compare, "sweep": _sweep}
+_WITH_SETTINGS = {"schema": _schema, "compare": _compare, "sweep": _sweep}
 _INSPECTIONS = {"status": _status, "report": _report, "explain": _explain}

@@ -13,13 +13,18 @@ from jat_pipeline.settings.choices import PRESETS
 from jat_pipeline.settings.schema import FIELDS, SECTIONS
 from jat_pipeline.settings.values import check_key, describe, kinds, show
 
-_SOURCE = "an edge table or other path, or a name: demo, cora, citeseer, pubmed, coauthor-cs, ogbn-arxiv, ogbn-products"
+_LINKED = "a folder, a database or a workbook of linked tables"
+_SOURCE = (
+    f"an edge table; {_LINKED}; another path; or a name: demo, cora, citeseer, pubmed, coauthor-cs, ogbn-arxiv, "
+    "ogbn-products"
+)
 _RUN = "the folder that `jat run` or `jat predict` wrote"
 _ALL = tuple(SECTIONS)
 _FOR_TRAINING = ("data", "structure", "model", "train")
 # name: (help, positional arguments, the settings that its help lists)
 COMMANDS: dict[str, tuple[str, dict[str, str], tuple[str, ...]]] = {
     "run": ("all four stages and a report", {"source": _SOURCE}, _ALL),
+    "schema": ("the keys, links and times of linked tables, as a file for --config", {"source": _LINKED}, ("data",)),
     "ingest": ("read a source into a graph folder", {"source": _SOURCE}, ("data",)),
     "solve": ("compute the structural coefficients C", {"graph": "a graph folder"}, ("structure", "cluster")),
     "train": ("train a model", {"graph": "a graph folder"}, ("model", "train", "cluster")),
@@ -94,7 +99,10 @@ def _add_options(command: argparse.ArgumentParser, name: str, takes_settings: bo
     if takes_settings:
         where = {"run": " (default: runs/SOURCE)", "compare": " (optional: it makes the comparison resumable)"}
         required = name not in ("run", "ingest", "compare")
-        add("--out", metavar="DIR", required=required, help="a folder or s3:// URL to write" + where.get(name, ""))
+        if name == "schema":
+            add("--out", metavar="FILE", help="also write it to this file")
+        else:
+            add("--out", metavar="DIR", required=required, help="a folder or s3:// URL to write" + where.get(name, ""))
         add("--preset", metavar="NAME", help=", ".join(PRESETS))
         add("--config", metavar="FILE", help="a YAML file of settings")
         add("--overwrite", action="store_true", help="redo what was made from other inputs or settings")

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from jat_pipeline.artifacts.edges import EdgeArrays
 from jat_pipeline.ingestion.adjacency import pair_sql
-from jat_pipeline.ingestion.edge_table import SEEN, EdgeTable
+from jat_pipeline.ingestion.edge_table import EdgeTable
 from jat_pipeline.runtime.arrow import TEXT
 from jat_pipeline.tables.cells import as_integers
 
@@ -25,8 +25,8 @@ class Listing:
     table: EdgeTable
     values: list[str]
 
-    def _ask(self, aggregate: str, where: str = SEEN) -> int:
-        return self.table.engine.value(f"SELECT {aggregate} FROM {self.table.name} WHERE {where}")
+    def _ask(self, aggregate: str, where: str | None = None) -> int:
+        return self.table.engine.value(f"SELECT {aggregate} FROM {self.table.name} WHERE {where or self.table.seen}")
 
     def _digest(self, pair: str) -> str:
         return f"hash({', '.join([pair, 'period', *self.values])})"
@@ -43,25 +43,28 @@ class Listing:
         if self.count == pairs:
             return False
         if not directed:
-            return self.table.engine.value(f"SELECT count(*) FROM ({self._without_mirrors()}) WHERE {SEEN}") > pairs
+            return (
+                self.table.engine.value(f"SELECT count(*) FROM ({self._without_mirrors()}) WHERE {self.table.seen}")
+                > pairs
+            )
         # Where there are repeats at all, a hundredth of the nodes usually shows some.
         repeats = f"count(*) > count(DISTINCT {_FORWARD})"
-        return bool(self._ask(repeats, f"{SEEN} AND source % 100 = 0") or self._ask(repeats))
+        return bool(self._ask(repeats, f"{self.table.seen} AND source % 100 = 0") or self._ask(repeats))
 
-    def is_its_own_mirror(self, where: str = SEEN) -> bool:
+    def is_its_own_mirror(self, where: str | None = None) -> bool:
         """Whether each edge is listed as often one way as the other, with the same values."""
         return bool(self._ask(f"sum({self._digest(_FORWARD)}) = sum({self._digest(_BACKWARD)})", where))
 
     def is_reciprocated(self) -> bool:
         """Whether each edge is also listed the other way, with the same values."""
-        mirrors = f"SELECT {self._digest(_BACKWARD)} FROM {self.table.name} WHERE {SEEN}"
+        mirrors = f"SELECT {self._digest(_BACKWARD)} FROM {self.table.name} WHERE {self.table.seen}"
         return self.is_its_own_mirror() or not self._ask(
-            "count(*)", f"{SEEN} AND {self._digest(_FORWARD)} NOT IN ({mirrors})"
+            "count(*)", f"{self.table.seen} AND {self._digest(_FORWARD)} NOT IN ({mirrors})"
         )
 
     def has_ends_in_order(self, ids: pa.Array) -> bool:
         """Whether the ids always rise from source to target, or always fall, as numbers or as text."""
-        ends = f"SELECT source, target FROM {self.table.name} WHERE {SEEN}"
+        ends = f"SELECT source, target FROM {self.table.name} WHERE {self.table.seen}"
         numbers = ids if pa.types.is_integer(ids.type) else as_integers(ids)
         forms = [(ids, TEXT)] if numbers is None else [(numbers, numbers.type), (ids, TEXT)]
         orders = [(form, kind, compare) for form, kind in forms for compare in (pc.less, pc.greater)]
@@ -87,7 +90,7 @@ class Listing:
         engine = self.table.engine
         kept = self.table.engine.new_name()
         if directed:
-            engine.query(f"CREATE VIEW {kept} AS FROM {self.table.name} WHERE source <> target")
+            engine.query(f"CREATE VIEW {kept} AS FROM {self.table.name} WHERE {self.table.kept}")
         else:
             engine.query(f"CREATE TABLE {kept} AS {self._without_mirrors()}")
 

@@ -12,7 +12,7 @@ from jat_pipeline.encoders import encoder_for
 from jat_pipeline.encoders.encoder import Cells, common_objection
 from jat_pipeline.encoders.levels import Category, lookalike_warning
 from jat_pipeline.errors import InputError
-from jat_pipeline.ingestion.edge_table import SEEN, EdgeTable
+from jat_pipeline.ingestion.edge_table import EdgeTable
 from jat_pipeline.runtime.arrow import TEXT, indices_in
 from jat_pipeline.runtime.spelling import in_one_spelling
 from jat_pipeline.tables.casting import note_misfits
@@ -61,7 +61,7 @@ def plausible_time_sql(table: EdgeTable, cell: str, kind: ColumnType, latest: fl
 
 def fit_column(table: EdgeTable, name: str, kind: ColumnType, value: str, insisted: bool) -> EdgeColumn | str:
     """Fit a column on a sample of the edges that training may see, or say why it is left out."""
-    sample = table.sample(value, SEEN, _ROWS_TO_FIT)
+    sample = table.sample(value, table.seen, _ROWS_TO_FIT)
     if sample.null_count == len(sample):
         return "empty"
     cells = Cells(name, kind, as_text(sample) if kind.type == "category" else sample)

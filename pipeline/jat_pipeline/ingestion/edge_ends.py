@@ -161,8 +161,10 @@ def _is_scalar(values: pa.Array) -> bool:
 
 
 def _may_be_end(name: str, words: set[str], sample: pa.Array) -> bool:
-    if is_row_counter(name) or words & _NEVER_ENDS:
-        return False
+    return not (is_row_counter(name) or words & _NEVER_ENDS) and may_hold_ids(sample)
+
+
+def may_hold_ids(sample: pa.Array) -> bool:
     if pa.types.is_floating(sample.type):
         return not np.any(np.nan_to_num(sample.to_numpy(zero_copy_only=False)) % 1)
     is_empty = sample.null_count == len(sample) > 0

@@ -51,6 +51,19 @@ class EdgeRows:
             self._sampled.append(empty.append_column("row", [np.arange(0)]))
             yield empty
 
+    def set_column(self, column: str, values: pa.Array) -> None:
+        """Add a column with a cell for each row, in place of any of that name."""
+        cell = self.cells[column] = f"{self.engine.new_name()}_cell"
+        sampled = self.engine.query(f"SELECT row FROM {self.sample}")[0]
+        for table, own in ((self.name, values), (self.sample, values.take(sampled))):
+            query = f"CREATE OR REPLACE TABLE {table} AS FROM {table} POSITIONAL JOIN added"
+            self.engine.query(query, added=pa.table({cell: own}))
+
+    def drop_last(self) -> None:
+        self.count -= 1
+        self.engine.query(f"DELETE FROM {self.name} WHERE rowid = {self.count}")
+        self.engine.query(f"DELETE FROM {self.sample} WHERE row = {self.count}")
+
     def columns(self, names: Sequence[str], where: str | None = None) -> dict[str, Column]:
         """The cells of the rows that meet an SQL condition, or else of the sample, in the file's order."""
         cells = "".join(f", {self.cells[name]}" for name in names)

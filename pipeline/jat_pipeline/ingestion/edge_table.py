@@ -15,8 +15,6 @@ from jat_pipeline.tables.cells import plain
 from jat_pipeline.tables.inference import type_of
 from jat_pipeline.tables.table import Column
 
-SEEN = "source <> target AND period = 0"  # The edges that training may see.
-
 
 class EdgeTable:
     """The engine's table `name` has `row`, `source`, `target`, `period` and each attribute that has been cast.
@@ -47,6 +45,21 @@ class EdgeTable:
         self.is_log = False  # Its edges are events, and the engine's table has their `time`.
         self.later_nodes = np.empty(0, np.int32)  # The ends of the edges that `data.as_of` left out.
         self.name = ""
+        # The rows of a linked table make several edge tables. `jat.structure.attributes` says what the first two mean.
+        self.joins_nodes = True
+        self.describes_nodes = True
+        self.lasts = False  # Each edge stays in force from its time on.
+        self.link = ""  # The column by which each row belongs to its node, if the table joins none.
+
+    @property
+    def kept(self) -> str:
+        """The condition that a row is stored, which a loop is not."""
+        return "source <> target" if self.joins_nodes else "true"
+
+    @property
+    def seen(self) -> str:
+        """The condition that training may see a row."""
+        return f"{self.kept} AND period = 0"
 
     def join(self, sources: np.ndarray, targets: np.ndarray, kinds: Mapping[str, slice]) -> None:
         """Take each row's nodes within their kinds, or -1 to drop it. `kinds` says where each kind's nodes stand."""
@@ -65,6 +78,8 @@ class EdgeTable:
                 done += len(first)
 
         self.name = self.engine.load(blocks())
+        if self.context.is_linked:  # Its links may be empty, and other tables need the same rows.
+            return
         if dropped := len(sources) - self.count():
             self.context.note(f"Dropped {dropped:,} edge(s) with an end that is unknown or empty.")
         if not self.samples:

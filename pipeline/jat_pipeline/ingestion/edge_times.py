@@ -32,12 +32,13 @@ def drop_later_edges(source: Source, context: Context) -> None:
             name, kind, cell = dated
             present = read_present(table.samples[name], kind, is_required=True)
             later = table.count(f"{cell} > {present}")
-            if later and later == table.count():
+            if later and later == table.count() and not table.context.is_linked:
                 raise InputError(
                     f"By column {name!r} of {table.rows.table.path}, every edge comes after data.as_of. Correct that."
                 )
-            if later:
+            if later and not table.context.is_linked:
                 context.note(f"Left out {later:,} edge(s) of {table.rows.table.path.name} that come after data.as_of.")
+            if later:
                 table.later_nodes = table.nodes_where(f"{cell} > {present}")
                 table.rebuild(f"FROM {table.name} WHERE {cell} <= {present}")
 
@@ -126,6 +127,8 @@ def cast_times(table: EdgeTable, source: Source) -> tuple[str, ColumnType, str] 
 def _time_column(table: EdgeTable, source: Source) -> str | None:
     context = table.context
     path = table.rows.table.path
+    if context.is_linked:  # Its time was settled with its links.
+        return None
     if context.data.edge_time_column is not None:
         return next(iter(named_columns(table.rows.table, "edge_time_column")), None)
     as_the_nodes = context.stored.time or source.claimed.get("time_column") or context.data.time_column or ""

@@ -43,14 +43,18 @@ class EdgeFitter:
     def fit(self, table: EdgeTable) -> PreparedTable:
         columns, treatments = self._fit_columns(table)
         listing = _listing(table, columns)
-        is_alone = len(self.source.edges) == 1
+        is_alone = len(self.source.edges) == 1 and table.joins_nodes
         pairs = self.pairs if is_alone and self.pairs is not None else listing.pairs()
         fitted = [column.fitted for column in columns]
         transform = EdgeTransform(
             name=table.title, kinds=table.kinds, ends=table.ends, directed=True, parallel=False, columns=fitted
         )
         transform, direction = self._with_direction(transform, listing, pairs)
-        transform = transform.model_copy(update={"parallel": listing.repeats_an_edge(transform.directed, pairs)})
+        parallel = table.joins_nodes and listing.repeats_an_edge(transform.directed, pairs)
+        transform = transform.model_copy(update={"parallel": parallel})
+        if table.context.is_linked:
+            parts = {"joins_nodes": table.joins_nodes, "describes_nodes": table.describes_nodes}
+            transform = transform.model_copy(update=parts)
 
         def arrays() -> EdgeArrays | None:
             is_plain = is_alone and not (table.is_log or transform.directed or transform.parallel or transform.columns)
@@ -65,6 +69,7 @@ class EdgeFitter:
             listing = _listing(table, columns)
             transform = transform.model_copy(update={"columns": [column.fitted for column in columns]})
             treatments |= dict.fromkeys(copies, f"left out: {COPIES_LABELS}")
+            table.context.left_out.update(dict.fromkeys(copies, COPIES_LABELS))
             stored = arrays()
         return PreparedTable(
             transform, _facts(transform, table, direction, treatments), stored, _as_of_by_column(columns), copies
@@ -118,16 +123,23 @@ class EdgeFitter:
                 treatments[name] = f"left out: {_unless_insisted(name, _NO_ROOM, name in named)}"
         return sorted(columns, key=lambda column: fold(column.fitted.column)), treatments
 
+    def _is_past(self, table: EdgeTable) -> bool:
+        """Whether these are a linked table's dated rows, each of which a case sees only once it has happened."""
+        has_cases = any(nodes.cases for nodes in self.source.nodes.values())
+        return table.context.is_linked and table.is_log and table.time_column is not None and has_cases
+
     def _type_or_reason(self, table: EdgeTable, name: str, insisted: bool) -> ColumnType | str:
         """A column's type, or why it is left out. One that cannot be used is refused only if it was asked for."""
         declared = declared_type(table.samples[name])
         taken = {fold(self.source.claimed.get(setting, "")) for setting in ("label_column", "split_column")}
         if declared in ("id", "ignore"):
             return "by the settings"
-        if fold(name) in taken and table.rows.table.has_header and not insisted:
+        if fold(name) in taken and table.rows.table.has_header and not (insisted or self._is_past(table)):
             return "named as the label or the split"
         if table.is_log and name == table.time_column:
             return _DATES_EVENTS
+        if name in table.context.left_out and not insisted:
+            return table.context.left_out[name]
         is_time = name in (table.time_column, *named_columns(table.rows.table, "edge_time_column"))
         try:
             kind = table.type_of(name, "time" if is_time else None)
@@ -179,7 +191,7 @@ def _apply(table: EdgeTable, transform: EdgeTransform, ids: pa.Array) -> Prepare
         columns.append(read_column(table, name, kind, clean_value(table, name, kind), fitted))
         treatments[name] = columns[-1].treatment
     listing = _listing(table, columns)
-    reads_direction = transform.directed and transform.kinds[0] == transform.kinds[1]
+    reads_direction = transform.directed and transform.kinds[0] == transform.kinds[1] and not table.context.is_linked
     if reads_direction and listing.count >= 50 and _has_lost_its_direction(listing, transform, ids):
         table.context.note("The model reads the edges' direction, and these edges seem to have lost theirs.")
     ours, theirs = ([fold(name) for name in ends or ()] for ends in (table.ends, transform.ends))

@@ -15,7 +15,6 @@ from jat_pipeline.ingestion.edge_ends import attribute_columns
 from jat_pipeline.ingestion.edge_rows import EdgeRows, End, join_ends
 from jat_pipeline.ingestion.edge_table import EdgeTable
 from jat_pipeline.ingestion.ids import require_ids
-from jat_pipeline.ingestion.inputs import Input
 from jat_pipeline.ingestion.keyed import Keyed, join_table
 from jat_pipeline.ingestion.node_files import CLAIMS, NodeFiles, open_node_table
 from jat_pipeline.ingestion.node_list import NodeList
@@ -24,6 +23,7 @@ from jat_pipeline.runtime.arrow import TEXT
 from jat_pipeline.runtime.spelling import fold
 from jat_pipeline.settings.schema import Data
 from jat_pipeline.tables.context import Context
+from jat_pipeline.tables.opening import Input
 from jat_pipeline.tables.table import ArrowTable
 
 _TABLE_SETTINGS = (

@@ -13,7 +13,7 @@ from jat_pipeline.ingestion.edge_ends import attribute_columns, choose_ends
 from jat_pipeline.ingestion.edge_rows import EdgeRows, End, ids_of, join_ends
 from jat_pipeline.ingestion.edge_table import EdgeTable
 from jat_pipeline.ingestion.ids import drop_total_row, find_id_column, require_ids
-from jat_pipeline.ingestion.inputs import SIDE_FILES, Input, edges_part
+from jat_pipeline.ingestion.inputs import SIDE_FILES, edges_part
 from jat_pipeline.ingestion.keyed import Keyed
 from jat_pipeline.ingestion.kind_names import check_one_kind, kind_of_file
 from jat_pipeline.ingestion.node_files import CLAIMS, NodeFiles, open_node_table
@@ -24,7 +24,7 @@ from jat_pipeline.runtime.spelling import fold
 from jat_pipeline.settings.tables import EdgeSettings, edge_settings
 from jat_pipeline.tables.cells import as_integers, is_text, matches
 from jat_pipeline.tables.context import Context
-from jat_pipeline.tables.opening import open_table
+from jat_pipeline.tables.opening import Input, open_table
 from jat_pipeline.tables.shapes import check_shape
 from jat_pipeline.tables.table import Table
 

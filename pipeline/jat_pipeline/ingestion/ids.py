@@ -211,12 +211,16 @@ def find_repeating_id_column(table: Table, known: pa.Array, taken: Collection[st
     )
 
 
+def is_total(cell: str) -> bool:
+    return fold(cell).rstrip(":") in _TOTALS
+
+
 def drop_total_row(table: Table, id_column: str, known: pa.Array) -> None:
     """Drop the row of totals with which a spreadsheet often ends."""
     if table.typed:
         return
     last = as_text(table.columns[id_column].values[-1:])
-    if fold(last[0].as_py() or "").rstrip(":") in _TOTALS and indices_in(last, known)[0] < 0:
+    if is_total(last[0].as_py() or "") and indices_in(last, known)[0] < 0:
         table.context.note(f"{table.path.name}: skipped the last row, {last[0].as_py()!r}.")
         for column in table.columns.values():
             column.values = column.values[:-1]

@@ -14,14 +14,14 @@ from jat.graph.indicators import indicators
 from jat_pipeline.errors import InputError, refusing
 from jat_pipeline.importers.arrays import read_array
 from jat_pipeline.ingestion.ids import drop_total_row, find_id_column, find_repeating_id_column, require_ids
-from jat_pipeline.ingestion.inputs import Input
 from jat_pipeline.ingestion.node_list import NodeList
 from jat_pipeline.runtime.arrow import TEXT
 from jat_pipeline.runtime.limits import check_limit
 from jat_pipeline.runtime.matrices import Matrix
 from jat_pipeline.tables.cells import plain
+from jat_pipeline.tables.containers.container import Section
 from jat_pipeline.tables.context import Context
-from jat_pipeline.tables.opening import open_table
+from jat_pipeline.tables.opening import Input, open_table
 from jat_pipeline.tables.table import ArrowTable, Column, InMemory, Table
 from jat_pipeline.tables.text_file import TextFile
 
@@ -84,13 +84,13 @@ def array_in(file: Input) -> Matrix | None:
     """The array that a file or an object is, or None if it is none."""
     if isinstance(file, Path):
         return read_array(file)
-    return None if isinstance(file.content, pa.Table | dict) else file.content
+    return None if isinstance(file, Section) or isinstance(file.content, pa.Table | dict) else file.content
 
 
 def open_keyed(file: Input, context: Context, named: Sequence[str | None] = ()) -> Table:
     if isinstance(file, InMemory) and isinstance(file.content, dict):
         return JsonTable(Path(file.name), context, list(file.content.items()))
-    if isinstance(file, InMemory) or ".json" not in file.suffixes[-2:]:
+    if not isinstance(file, Path) or ".json" not in file.suffixes[-2:]:
         return open_table(file, context, named)
     faulty = refusing(f"{file} is truncated or not valid JSON", "Save it again.", ValueError, RecursionError)
     with faulty, TextFile(file, context).lines() as stream:

@@ -8,6 +8,7 @@ from scipy import sparse
 
 from jat.graph.csr import Graph
 from jat.graph.indicators import indicators
+from jat.tasks.labels import Labels
 from jat.training.scaling import column_scaling
 from jat_pipeline.artifacts.graph_records import Transforms
 from jat_pipeline.artifacts.kinds import kind_numbers
@@ -37,10 +38,8 @@ def node_features(source: Source, layout: Layout, stored: Transforms | None, con
             screened = Screened()
             transforms = stored.kinds[kind] if stored.kinds else stored
         else:
-            labels, train = layout.training_labels()
-            train = train[(train >= rows.start) & (train < rows.stop)] - rows.start
             moment = layout.training_moment(rows)
-            screened = screen(nodes, labels.of(rows), train, moment)
+            screened = screen(nodes, *_labels_to_check(kind, source, layout), moment)
             transforms = fit_transforms(nodes, screened, moment)
             if kind and nodes.matrix is not None and transforms.matrix_width and not is_sparse([nodes.matrix]):
                 blocks = iter([as_dense(nodes.matrix).astype(np.float32)])
@@ -56,6 +55,23 @@ def node_features(source: Source, layout: Layout, stored: Transforms | None, con
     own = {kind: features.transforms for kind, features in by_kind.items()}
     transforms = stored or Transforms(matrix_width=0, columns=[], kinds=own, links=_commonest_bare(source, layout, own))
     return _side_by_side(by_kind, transforms, source, layout)
+
+
+def _labels_to_check(kind: str, source: Source, layout: Layout) -> tuple[Labels, np.ndarray]:
+    """Returns a label for each node of a kind, and the nodes whose labels the check for leaks may look at.
+
+    A row that labelled rows point at borrows the label of one of them, since its columns may give that away too.
+    """
+    labels, train = layout.training_labels()
+    owners = source.linkage.owners.get(kind) if source.linkage else None
+    rows = source.rows[kind if owners is None else str(source.label_kind)]
+    train = train[(train >= rows.start) & (train < rows.stop)] - rows.start
+    if owners is None:
+        return labels.of(rows), train
+    train = train[owners[train] >= 0]
+    lenders = np.full(len(source.nodes[kind].ids), -1)
+    lenders[owners[train]] = train
+    return labels.of(rows).of(lenders), np.flatnonzero(lenders >= 0)
 
 
 def _commonest_bare(source: Source, layout: Layout, transforms: dict[str, Transforms]) -> list[str]:

@@ -6,7 +6,6 @@ import pyarrow.compute as pc
 
 from jat_pipeline.errors import InputError, listed
 from jat_pipeline.ingestion.edge_rows import End, ids_of
-from jat_pipeline.ingestion.inputs import Input
 from jat_pipeline.ingestion.keyed import array_in, open_keyed
 from jat_pipeline.runtime.arrow import TEXT, indices_in
 from jat_pipeline.runtime.spelling import fold
@@ -14,6 +13,7 @@ from jat_pipeline.tables.cells import as_text
 from jat_pipeline.tables.context import Context
 from jat_pipeline.tables.header import END_WORDS
 from jat_pipeline.tables.names import is_named_like_id, is_row_counter, noun_of
+from jat_pipeline.tables.opening import Input
 
 # Two words of one line may well be the same things, such as a user and a customer. Two of different lines are not.
 _THINGS = (

@@ -13,7 +13,6 @@ from jat_pipeline.artifacts.schema import ColumnType
 from jat_pipeline.errors import InputError, listed
 from jat_pipeline.importers.arrays import checked_features
 from jat_pipeline.ingestion import given_splits, label_times, labels
-from jat_pipeline.ingestion.inputs import Input
 from jat_pipeline.ingestion.keyed import JsonTable, Keyed, array_in, join_table, open_keyed
 from jat_pipeline.ingestion.node_list import NodeList
 from jat_pipeline.ingestion.source import CaseTable, NodeSet
@@ -26,7 +25,7 @@ from jat_pipeline.tables.context import Context
 from jat_pipeline.tables.header import LABEL_NAMES
 from jat_pipeline.tables.inference import declared_type
 from jat_pipeline.tables.names import is_row_counter
-from jat_pipeline.tables.opening import open_table
+from jat_pipeline.tables.opening import Input, open_table
 from jat_pipeline.tables.table import Column, Table
 
 CLAIMS = ("label_column", "split_column", "time_column")  # The settings that give a column a part of its own.

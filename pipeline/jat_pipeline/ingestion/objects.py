@@ -9,8 +9,10 @@ import pyarrow as pa
 from jat_pipeline.errors import InputError
 from jat_pipeline.importers.objects import as_array, import_graph
 from jat_pipeline.settings.schema import PATH_KEYS, Data
-from jat_pipeline.settings.tables import edge_entries, mapping_entries
+from jat_pipeline.settings.tables import edge_entries, linked_entries, mapping_entries
 from jat_pipeline.tables.table import InMemory
+
+_WITHOUT_ROW_IDS = ("source", "scores", "edges", "table ")  # The parts whose index only counts if it has a name.
 
 
 class Objects(dict[str, Any]):
@@ -36,6 +38,19 @@ class Objects(dict[str, Any]):
                 entry | {"path": self.location_of(entry["path"], f"edges {number}")}
                 for number, entry in enumerate(entries, start=2)
             ]
+        if linked := linked_entries(settings.get("data.tables")):
+            for name, entry in linked.items():
+                if entry.get("path") is not None:
+                    entry["path"] = self.location_of(entry["path"], f"table {name}")
+            settings["data.tables"] = linked
+
+    def tables_of(self, name: str, data: Data) -> dict[str, InMemory] | None:
+        """Returns None unless the object of that name is a mapping of data frames."""
+        value = self.get(name)
+        if not (isinstance(value, Mapping) and value and all(hasattr(each, "columns") for each in value.values())):
+            return None
+        frames = Objects({f"table {table} (from Python)": frame for table, frame in value.items()})
+        return {str(table): frames.read(own, data) for table, own in zip(value, frames, strict=True)}
 
     def read(self, name: str, data: Data) -> InMemory:
         """Convert an object to an imported graph, an Arrow table, a dict of plain cells or an array."""
@@ -55,11 +70,11 @@ def _converted(value: Any, part: str, data: Data) -> Any:
     if hasattr(value, "to_frame") and hasattr(value, "index"):
         value = value.to_frame("label")
     if hasattr(value, "columns") and hasattr(value, "index"):
-        return _from_pandas(value.rename(columns=str), holds_pairs=part.startswith(("source", "scores", "edges")))
+        return _from_pandas(value.rename(columns=str), holds_pairs=part.startswith(_WITHOUT_ROW_IDS))
     if hasattr(value, "columns"):
         return pa.table(value)
     if part == "source":
-        raise TypeError("give a path, a PyG Data with edge_index, a networkx graph, or a data frame of edges")
+        raise TypeError("give a path, a PyG Data with edge_index, a networkx graph, a data frame or a mapping of them")
     if isinstance(value, Mapping):
         return {str(key): None if cell is None else as_array(cell).tolist() for key, cell in value.items()}
     return as_array(value)

@@ -11,6 +11,7 @@ from jat.tasks.labels import Quantities
 from jat.tasks.splits import SPLITS
 from jat.tasks.task import LabelScale
 from jat.training.scaling import column_scaling, sparse_scaling
+from jat_pipeline.artifacts.edges import EdgeTableFacts
 from jat_pipeline.artifacts.graph import GraphContent
 from jat_pipeline.artifacts.graph_records import GraphDescription, GraphSummary, Spectrum
 from jat_pipeline.artifacts.model import StoredModel
@@ -18,6 +19,7 @@ from jat_pipeline.artifacts.profile import Profile
 from jat_pipeline.artifacts.snapshots import side_by_side
 from jat_pipeline.errors import InputError, listed
 from jat_pipeline.ingestion import edge_times
+from jat_pipeline.ingestion.filled_later import leave_out_running_totals
 from jat_pipeline.ingestion.kind_features import node_features
 from jat_pipeline.ingestion.layout import Layout
 from jat_pipeline.ingestion.period_layout import PeriodLayout
@@ -72,8 +74,12 @@ class PreparedGraph:
         if model is None:
             check_named_columns(source, data)
 
+        if data.as_of and model is None:  # The totals count the later edges, so they are compared before those go.
+            leave_out_running_totals(source)
         edge_times.drop_later_edges(source, context)
         self._case_source = choose_case_source(source, context, inductive, model)
+        if self._case_source and not data.as_of and model is None:
+            leave_out_running_totals(source)
         self.layout: Layout
         if self._case_source:
             self.layout = TimedLayout(self._case_source)
@@ -83,8 +89,8 @@ class PreparedGraph:
         self.cases = layout.cases
         topology = side_by_side(layout.whole_graphs) if layout.whole_graphs else None
         self.content = GraphContent(source.ids, self.cases, topology, kinds=source.kinds, edges=layout.edge_arrays)
-        self.self_loops = sum(table.count("source = target") for table in source.edges)
-        self.edge_rows = sum(table.count() for table in source.edges)
+        self.self_loops = sum(table.count("source = target") for table in source.edges if table.joins_nodes)
+        self.edge_rows = sum(table.count() for table in source.edges if table.joins_nodes)
         for table in source.edges:  # The features need the memory more.
             table.drop()
 
@@ -115,6 +121,8 @@ class PreparedGraph:
             absent = [labels.names[number] for number in np.flatnonzero(counts == 0)]
             note(f"No training node has the class {listed(absent)}, so it cannot be learned.")
         degrees = self.layout.whole.degrees()
+        if self.source.linkage:  # The rows of a table with one link describe their node, and join it to no other.
+            return
         if not self.edge_rows:
             note("The source has no edges, so each node is classified alone.")
         elif 2 * (isolated := np.count_nonzero(degrees == 0)) > len(degrees):
@@ -175,11 +183,21 @@ class PreparedGraph:
             task="regression" if isinstance(labels, Quantities) else self.context.data.task or "classification",
             task_reason=None if self.context.data.outcome else task_reason(labels, column, self.context),
             kinds=self.source.kinds,
-            edge_tables=[table.facts for table in layout.tables],
+            about_tables=self.source.linkage.sentences if self.source.linkage else None,
+            edge_tables=self._edge_facts(),
             period_edges=period_edges,
             cases=len(cases.scored_rows) if layout.timeline else None,
             about_time=layout.about_time,
         )
+
+    def _edge_facts(self) -> list[EdgeTableFacts]:
+        """A linked table's rows make several edge tables with the same columns, so the first speaks for them all."""
+        facts = [table.facts for table in self.layout.tables]
+        if not self.source.linkage:
+            return facts
+        origins = {table.title: table.context.title for table in self.source.edges}
+        firsts = {origins[each.name]: each for each in reversed(facts)}
+        return [each.model_copy(update={"name": name}) for name, each in sorted(firsts.items())]
 
     def traits(self) -> GraphTraits:
         """The traits of the graph that training sees."""

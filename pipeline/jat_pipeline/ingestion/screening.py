@@ -37,12 +37,13 @@ class Screened:
 def check_named_columns(source: Source, data: Data) -> None:
     """Refuse a setting that names a column which is not there, or which cannot be a feature."""
     columns = [column for nodes in source.nodes.values() for column in nodes.columns]
+    edge_tables = [edges.rows.table for edges in source.edges]
     roles = {fold(name): role for nodes in source.nodes.values() for name, role in nodes.roles.items()}
     for setting in ("feature_columns", "text_columns", "ignore_columns", "categorical_columns", "types", "date_format"):
         names = getattr(data, setting)
         is_about_features = setting in ("feature_columns", "text_columns")
         for wanted in () if isinstance(names, str) else names or ():
-            in_edges = any(table.rows.table.lookup(wanted.removeprefix(f"{table.title}.")) for table in source.edges)
+            in_edges = any(table.lookup(wanted.removeprefix(f"{table.context.title}.")) for table in edge_tables)
             if any(column.is_among([wanted]) for column in columns) or (in_edges and not is_about_features):
                 continue
             role = roles.get(fold(wanted))
@@ -97,6 +98,8 @@ def _typed_or_reason(column: Column, insisted: bool, seen: np.ndarray) -> Cells 
     declared = declared_type(column)
     if declared in ("id", "ignore") or not (insisted or context.data.feature_columns is None):
         return "by the settings"
+    if column.name in context.left_out and not insisted:
+        return context.left_out[column.name]
     if is_row_counter(column.name) and not (insisted or declared):
         return "an unnamed column or a row number"
     try:

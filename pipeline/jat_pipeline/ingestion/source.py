@@ -55,6 +55,16 @@ class NodeSet:
         return TableSchema(dialect=self.dialect, key=key, time=time, columns=self.context.types)
 
 
+@dataclass(frozen=True)
+class Linkage:
+    """What a source of linked tables knows besides its nodes and edges."""
+
+    schemas: dict[str, Callable[[], TableSchema]]  # A table's types are known only once its columns have been read.
+    sentences: list[str]
+    owners: dict[str, np.ndarray]  # For each kind that labelled nodes point at: each labelled node's own, or -1.
+    outcome_events: EdgeTable | None
+
+
 @dataclass
 class Source:
     """The nodes stand kind by kind, in the order of `nodes`. A graph without kinds has the one kind ""."""
@@ -62,6 +72,7 @@ class Source:
     nodes: dict[str, NodeSet]
     edges: list[EdgeTable]
     label_kind: str | None = None  # It is set if one kind alone has labels and side files.
+    linkage: Linkage | None = None
 
     @property
     def kinds(self) -> Kinds | None:
@@ -122,6 +133,8 @@ class Source:
         return first.like(values)
 
     def schema(self) -> Schema:
+        if self.linkage:
+            return Schema(tables={name: make() for name, make in self.linkage.schemas.items()}, is_linked=True)
         tables = {nodes.context.table: nodes.schema() for nodes in self.nodes.values()}
         tables |= {edges.context.table: edges.schema() for edges in self.edges}
         return Schema(tables=tables, ids_are_text=not (self.kinds or pa.types.is_integer(self.ids.type)))

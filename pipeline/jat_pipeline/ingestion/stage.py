@@ -11,13 +11,17 @@ import pyarrow as pa
 
 from jat_pipeline.artifacts.graph_records import GraphFacts, GraphManifest, GraphSummary
 from jat_pipeline.artifacts.model import StoredModel
+from jat_pipeline.artifacts.schema import TableSchema
 from jat_pipeline.cluster.local import LocalRunner
 from jat_pipeline.cluster.runner import Runner
 from jat_pipeline.encoders.text_model import check_installed
-from jat_pipeline.errors import InputError, SetupError
+from jat_pipeline.errors import InputError, SetupError, listed
 from jat_pipeline.ingestion.from_imported import read_imported
 from jat_pipeline.ingestion.from_tables import read_tables
 from jat_pipeline.ingestion.inputs import Inputs, locate
+from jat_pipeline.ingestion.linked.reading import LinkedFiles, read_linked
+from jat_pipeline.ingestion.linked.source import read_linked_source
+from jat_pipeline.ingestion.linked.wording import settings_file
 from jat_pipeline.ingestion.objects import Objects
 from jat_pipeline.ingestion.preparation import PreparedGraph, is_inductive
 from jat_pipeline.ingestion.source import Source
@@ -59,6 +63,16 @@ class _Result(Receipt):
 
 
 def read_source(inputs: Inputs, context: Context) -> Source:
+    if context.model_schema and context.model_schema.is_linked != (inputs.tables is not None):
+        trained = f"the linked tables {listed(context.model_schema.tables, 20)}"
+        raise InputError(
+            f"The model was trained on {trained if context.model_schema.is_linked else 'one graph or table of edges'}, "
+            f"and {inputs.path} is not that. Give a source like training's."
+        )
+    if inputs.tables is not None:
+        return read_linked_source(LinkedFiles(inputs.tables, inputs.files), context)
+    if context.data.tables:
+        raise InputError(f"data.tables is for linked tables, and {inputs.path} is one graph or table. Remove it.")
     if inputs.importer:
         return read_imported(inputs.importer(), inputs.path, inputs.files, context)
     return read_tables(inputs.files, context)
@@ -71,6 +85,18 @@ def preview(source: str, settings: Settings) -> tuple[GraphSummary, list[str], G
         inputs = locate(source, settings.data, Objects(), engine.scratch)
         graph = PreparedGraph(read_source(inputs, context), context, settings.train.inductive, None)
         return graph.summary(), context.notes, graph.traits()
+
+
+def schema_file(source: str, settings: Settings) -> tuple[dict[str, TableSchema], str]:
+    """Returns the keys, links and times of linked tables, and the same as a settings file."""
+    with Engine(settings.cluster) as engine:
+        inputs = locate(source, settings.data, Objects(), engine.scratch)
+        if inputs.tables is None:
+            raise InputError(f"{source} is not several linked tables. `jat ingest --dry-run` shows how it is read.")
+        reading = read_linked(LinkedFiles(inputs.tables, inputs.files), Context(settings.data, engine))
+        return {table.name: table.schema() for table in reading.tables}, settings_file(
+            reading, settings.data.tables or {}
+        )
 
 
 def ingest(
@@ -149,6 +175,9 @@ def _identity(inputs: Inputs, settings: Settings, model: StoredModel | None) -> 
     identity |= {key: value for key, value in settings.flat("data").items() if key not in PATH_KEYS + TABLE_KEYS}
     if tables := settings.data.edge_tables:
         identity["data.edge_tables"] = [{key: value for key, value in each.items() if key != "path"} for each in tables]
+    entries = (settings.data.tables or {}).items()
+    if linked := {name: {key: each[key] for key in each if key != "path"} for name, each in entries}:
+        identity["data.tables"] = linked
     identity["train.inductive"] = (is_inductive(settings.data, settings.train.inductive) and model is None) or None
     if model:
         identity["input.model"] = model.fingerprint()

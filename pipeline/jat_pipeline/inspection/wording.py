@@ -13,9 +13,22 @@ def target_in_words(facts: GraphSummary) -> str:
 def in_sentences(facts: GraphSummary) -> list[str]:
     """Describes the kinds, the edges and the task."""
     lines = []
-    tables = facts.edge_tables or []
     if facts.kinds:
         lines.append("kinds: " + ", ".join(f"{count:,} {kind}" for kind, count in facts.kinds.items()))
+    lines += facts.about_tables or _about_edges(facts)
+    if facts.period_edges:
+        lines.append(
+            "edges that each period sees: " + ", ".join(f"{n:,} {name}" for name, n in facts.period_edges.items())
+        )
+    lines += facts.about_time or []
+    if facts.task_reason or facts.task == "regression":
+        lines.append(f"data.task is {facts.task}" + (f", as {facts.task_reason}" if facts.task_reason else ""))
+    return lines
+
+
+def _about_edges(facts: GraphSummary) -> list[str]:
+    lines = []
+    tables = facts.edge_tables or []
     for table in tables:
         repeats = "; parallel edges are summarised" if table.parallel else ""
         lines.append(f"{table.name or 'edges'}: {table.rows:,} rows, {table.direction}{repeats}")
@@ -25,13 +38,6 @@ def in_sentences(facts: GraphSummary) -> list[str]:
         lines.append(f"merged {duplicates} and dropped {loops}")
     else:
         lines.append(f"dropped {duplicates} and {loops}{'' if tables else '; direction and weights are ignored'}")
-    if facts.period_edges:
-        lines.append(
-            "edges that each period sees: " + ", ".join(f"{n:,} {name}" for name, n in facts.period_edges.items())
-        )
-    lines += facts.about_time or []
-    if facts.task_reason or facts.task == "regression":
-        lines.append(f"data.task is {facts.task}" + (f", as {facts.task_reason}" if facts.task_reason else ""))
     return lines
 
 

@@ -9,7 +9,10 @@ from typing import Any, Literal
 
 Names = tuple[str, ...]
 TableValues = Mapping[str, bool | str | Sequence[str]]
-Value = bool | int | float | str | Sequence[int] | Sequence[str] | TableValues | Sequence[TableValues] | None
+LinkedValues = Mapping[str, Mapping[str, bool | str | Mapping[str, str]]]
+Value = (
+    bool | int | float | str | Sequence[int] | Sequence[str] | TableValues | Sequence[TableValues] | LinkedValues | None
+)
 Values = dict[str, Value]  # By dotted key: the form in which settings are given, compared and stored.
 Metric = Literal["accuracy", "macro_f1", "micro_f1", "f1", "roc_auc", "average_precision", "mae", "rmse", "r2", "loss"]
 
@@ -42,8 +45,12 @@ class Data:
     horizon: str | None = setting(
         None, "How far a label looks ahead, such as 30d, 12h or 2w. Auto: the spacing of a label table's moments."
     )
-    outcome_of: Literal["source", "target"] = setting("source", "Which end of the events the outcome is about.")
-    outcome_table: str | None = setting(None, "The name of the edge table that holds those events. Auto: the first.")
+    outcome_of: str = setting(
+        "source", "Which end of the events the outcome is about: source, target or, in linked tables, a link's column."
+    )
+    outcome_table: str | None = setting(
+        None, "The table that holds those events. Auto: the first edge table, or the only linked table with links."
+    )
     active: str | None = setting(
         None, "A node is a case at a cut-off if it had an event within this long before. Auto: three horizons."
     )
@@ -75,8 +82,15 @@ class Data:
         "More edge tables. Each has a path, and may have a name and its own source_column, target_column, "
         "source_kind, target_kind, edge_columns, edge_time_column, directed and edges_header.",
     )
+    tables: LinkedValues | None = setting(
+        None,
+        "For linked tables, by name: any of path, key, links, time and ignore, in place of what is inferred. "
+        "`jat schema` writes it.",
+    )
     label_kind: str | None = setting(
-        None, "The kind that has the labels, and that nodes, features and labels describe. Auto: by names and ids."
+        None,
+        "The kind or the linked table that has the labels, and that nodes, features and labels describe. "
+        "Auto: by names and ids.",
     )
     task: Literal["classification", "regression"] | None = setting(
         None, "Auto: regression for fractions, and for over 20 whole numbers that do not look like class codes."
@@ -366,7 +380,7 @@ SECTIONS: dict[str, type] = {section.name: type(section.default) for section in 
 FIELDS: dict[str, Field] = {f"{name}.{f.name}": f for name, section in SECTIONS.items() for f in fields(section)}
 DURATION_KEYS = ("train.epochs", "train.patience")
 PATH_KEYS = ("data.nodes", "data.features", "data.labels", "structure.scores", "structure.embeddings")
-TABLE_KEYS = ("data.node_tables", "data.edge_tables")  # These hold paths too.
+TABLE_KEYS = ("data.node_tables", "data.edge_tables", "data.tables")  # These hold paths too.
 
 
 def nested(flat: Values) -> dict[str, Values]:

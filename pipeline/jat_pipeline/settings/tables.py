@@ -1,6 +1,6 @@
-"""The two settings that list tables, in the forms that a flag, a settings file and Python give them."""
+"""The settings that list tables, in the forms that a flag, a settings file and Python give them."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,7 +12,10 @@ SHAPES = {
     "data.types": "column=type,column=type or a mapping",
     "data.date_format": "a strptime format, or column=format,column=format or a mapping",
     "data.edge_tables": "a list of paths, or of mappings such as {path: cites.csv, source_kind: paper, ...}",
+    "data.tables": "a mapping such as {orders: {key: id, links: {buyer: customers}, time: placed}}",
 }
+UNANSWERED = "?"  # What `jat schema` writes where it cannot tell.
+_OF_A_LINKED_TABLE = ("path", "key", "links", "time", "ignore")
 _OWN: tuple[str, ...] = ("source_column", "target_column", "source_kind", "target_kind")
 _OWN += ("edge_columns", "edge_time_column", "directed", "edges_header")
 
@@ -58,6 +61,22 @@ def _entry(given: object) -> dict[str, Any]:
     if entry.get("path") is None:
         raise InputError("Each of data.edge_tables needs a path. Add one.")
     return entry
+
+
+def linked_entries(given: object) -> dict[str, dict[str, Any]]:
+    """Parses `data.tables`. A table's `path` may stand alone, and from Python it may be a data frame."""
+    entries = {}
+    for name, own in mapping_entries("data.tables", given).items():
+        entries[str(name)] = entry = dict(own) if isinstance(own, Mapping) else {"path": own}
+        for part in entry.keys() - _OF_A_LINKED_TABLE:
+            hint = nearest(str(part), _OF_A_LINKED_TABLE)
+            raise InputError(f"data.tables has no {part!r}.{hint} A table takes {', '.join(_OF_A_LINKED_TABLE)}.")
+    return entries
+
+
+def is_none(value: str, names: Container[str]) -> bool:
+    """Whether a setting says `none`, and does not mean a column or a table of that name."""
+    return value.lower() == "none" and value not in names
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 from jat_pipeline.errors import InputError, nearest
 from jat_pipeline.settings.schema import COLUMN_TYPES, FIELDS, TableValues, Value
-from jat_pipeline.settings.tables import SHAPES, edge_entries, mapping_entries
+from jat_pipeline.settings.tables import SHAPES, UNANSWERED, edge_entries, linked_entries, mapping_entries
 
 # Our name for each bound, pydantic's, and its words.
 _BOUNDS = (("least", "ge", "at least"), ("above", "gt", "above"), ("below", "lt", "below"), ("most", "le", "at most"))
@@ -72,6 +72,8 @@ def parse(key: str, given: object) -> Value:
         return {str(column): _date_format(each) for column, each in mapping_entries(key, given).items()} or None
     if key == "data.edge_tables":
         return tuple(map(_edge_table, edge_entries(given))) or None
+    if key == "data.tables":
+        return {name: _linked_table(name, entry) for name, entry in linked_entries(given).items()} or None
     if key in ("data.source_kind", "data.target_kind") and given is not None:
         return _kind_name(given)
     takes_text = str in kinds(key) or tuple[str, ...] in kinds(key)
@@ -120,6 +122,29 @@ def _edge_table(entry: Mapping[str, object]) -> TableValues:
     like = {"path": "nodes", "name": "nodes"}
     values: dict[str, Any] = {name: parse(f"data.{like.get(name, name)}", value) for name, value in entry.items()}
     return {name: list(v) if isinstance(v, tuple) else v for name, v in sorted(values.items()) if v is not None}
+
+
+def _linked_table(name: str, entry: Mapping[str, object]) -> dict[str, Any]:
+    """A key, a time or links that are given as empty mean that there is none."""
+
+    def answered(value: object, what: str) -> str:
+        if value == UNANSWERED or not isinstance(value, str | int | None):
+            raise InputError(f"data.tables has {value!r} for {what} of {name!r}. Write a name there, or none.")
+        return "none" if value in (None, "") else str(value)
+
+    values: dict[str, Any] = {part: answered(entry[part], f"the {part}") for part in ("key", "time") if part in entry}
+    if "links" in entry:
+        links = {} if entry["links"] in (None, "", "none") else entry["links"]
+        if not isinstance(links, Mapping):
+            raise InputError(f"data.tables cannot have the links {links!r}: it takes {SHAPES['data.tables']}.")
+        values["links"] = {str(column): answered(table, f"the link {column!r}") for column, table in links.items()}
+    if entry.get("path") is not None:
+        values["path"] = parse("data.nodes", entry["path"])
+    if "ignore" in entry:
+        if (ignores := show(entry["ignore"]).lower()) not in ("true", "false", "yes", "no"):
+            raise InputError(f"data.tables has {entry['ignore']!r} for ignore. Write true or false.")
+        values["ignore"] = ignores in ("true", "yes")
+    return values
 
 
 @cache

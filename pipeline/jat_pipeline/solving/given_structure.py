@@ -11,7 +11,6 @@ from jat_pipeline.errors import InputError, listed
 from jat_pipeline.importers.arrays import checked_features
 from jat_pipeline.ingestion.edge_ends import choose_ends
 from jat_pipeline.ingestion.ids import require_ids
-from jat_pipeline.ingestion.inputs import Input
 from jat_pipeline.ingestion.keyed import JsonTable, array_in, join_table, open_keyed
 from jat_pipeline.ingestion.node_list import NodeList
 from jat_pipeline.ingestion.typed_columns import exact_numbers, typed
@@ -23,7 +22,7 @@ from jat_pipeline.tables.context import Context
 from jat_pipeline.tables.engine import Engine
 from jat_pipeline.tables.inference import type_of
 from jat_pipeline.tables.names import is_row_counter
-from jat_pipeline.tables.opening import open_table
+from jat_pipeline.tables.opening import Input, open_table
 from jat_pipeline.tables.table import Table
 
 _SCORE_NAMES = ("score", "value", "weight", "similarity", "coefficient")

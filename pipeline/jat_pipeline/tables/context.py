@@ -19,25 +19,32 @@ class Context:
     model_schema: Schema | None = None
     classes: Sequence[ClassName] = ()
     optional: frozenset[str] = frozenset()  # The settings that name a column which this source may lack.
-    # These three are about the table that is being read.
+    # The rest are about the table that is being read.
     holds_edges: bool = False
     title: str = ""  # The kind of the nodes, or the name of the edges.
     types: dict[str, ColumnType] = field(default_factory=dict)  # Of its columns, as they are inferred.
+    left_out: dict[str, str] = field(default_factory=dict)  # The columns that are known to leak, with the reason.
+    is_linked: bool = False  # It is one of several linked tables, and may give both nodes and edges.
 
     def note(self, text: str) -> None:
         if text not in self.notes:
             self.notes.append(text)
 
     def for_nodes(self, kind: str) -> "Context":
-        return replace(self, holds_edges=False, title=kind, types={})
+        return replace(self, holds_edges=False, title=kind, types={}, left_out={})
 
     def for_edges(self, name: str, data: Data) -> "Context":
         """`data` has this table's own values of the settings."""
-        return replace(self, data=data, holds_edges=True, title=name, types={})
+        return replace(self, data=data, holds_edges=True, title=name, types={}, left_out={})
+
+    def for_linked(self, name: str) -> "Context":
+        return replace(self.for_edges(name, self.data), is_linked=True)
 
     @property
     def table(self) -> str:
         """The name in the schema of the table that is being read."""
+        if self.is_linked:
+            return self.title
         return edge_table(self.title) if self.holds_edges else node_table(self.title)
 
     def may_lack(self, *settings: str) -> "Context":

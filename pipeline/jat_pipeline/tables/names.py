@@ -13,6 +13,10 @@ _TIME_WORDS = "time|ts|year|at|when|epoch"
 _EVENT_WORDS = "day|created|updated|modified|booked|joined|opened|closed|posted|sent|received|ordered|shipped"
 _EVENT_WORDS += "|delivered|settled|registered|started|ended|seen|born|dob|hired|login|signup"
 _TIME_NAMES = "(edge)?(time|timestamp|date|datetime|day|week|year|ts|t|step|timestep|when)"
+_KEY_WORDS = ("id", "uuid", "guid", "key", "no", "nr", "num", "number", "code", "ref", "fk", "pk", "sk")
+_NO_KEY = re.compile("(paid|valid|hybrid|liquid|solid|fluid|humid|lipid|acid|grid|covid|turkey|hockey)$")
+_TABLE_WORDS = ("tbl", "tb", "t", "dim", "fact", "dbo", "public", "data", "dataset", "table", "export", "list")
+_PLURALS = (("s", ""), ("es", ""), ("ies", "y"), ("people", "person"), ("men", "man"), ("n", ""), ("en", ""))
 
 
 def has_word(name: str, pattern: str) -> bool:
@@ -76,3 +80,43 @@ def is_a_time_name(name: str) -> bool:
 def names_a_cutoff(name: str) -> bool:
     """Whether it is like `cutoff` or `month`, under which a table of labels numbers its moments."""
     return re.fullmatch("cutoff|moment|asof|snapshot|period|month|quarter", fold(name)) is not None
+
+
+def letters_of(name: str) -> list[str]:
+    """The words of a name in any script, in lower case and without digits."""
+    return re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold())
+
+
+def forms_of_table(name: str) -> set[str]:
+    """What one row of a table may be called, as one word: `orderline` for `tbl_order_lines`."""
+    words = letters_of(name)
+    whole = "".join([word for word in words if word not in _TABLE_WORDS] or words)
+    singulars = {re.sub(f"{plural}$", singular, whole) for plural, singular in _PLURALS}
+    return {whole, *singulars} - {""}
+
+
+def is_named_like_key(name: str) -> bool:
+    """Whether it is like `id`, `customer_no`, `CUSTOMERID` or `id_cliente`."""
+    words = letters_of(name)
+    return bool(words) and _without_key_words(words) != words
+
+
+def link_stems(name: str) -> list[str]:
+    """What a column may point at, most exact first: `fromaccount` and `account` for `from_account_id`."""
+    words = _without_key_words(letters_of(name))
+    return ["".join(words[start:]) for start in range(len(words))]
+
+
+def _without_key_words(words: list[str]) -> list[str]:
+    """Only at its end does `number` mark a key: `number_of_orders` is a count."""
+    if words and words[-1] in _KEY_WORDS:
+        return words[:-1]
+    if words and words[0] in ("id", "fk", "pk", "cod"):
+        return words[1:]
+    if (
+        words
+        and (glued := re.fullmatch(r"(\w{3,})(id|key)|(\w+)(编号|番号)", words[-1]))
+        and not _NO_KEY.search(words[-1])
+    ):
+        return [*words[:-1], glued[1] or glued[3]]
+    return words

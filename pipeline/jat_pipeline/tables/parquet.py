@@ -72,7 +72,7 @@ class ParquetTable(Table):
                     raise InputError(f"{files[0]} has {count} columns called {name!r}. Rename or drop all but one.")
             whole = self._scan(context.engine.connection)
             self._selections = {
-                name: _selection(whole, index) for index, name in enumerate(names + whole.columns[len(names) :])
+                name: best_reading(whole, index) for index, name in enumerate(names + whole.columns[len(names) :])
             }
         self._partitions = _partitions(path, files)
         self.names = list(self._selections | self._partitions)
@@ -99,7 +99,7 @@ class ParquetTable(Table):
         return refusing(f"{self.path} cannot be read as Parquet", fix, duckdb.Error, pa.ArrowException, OSError)
 
 
-def _selection(table: duckdb.DuckDBPyRelation, index: int) -> str:
+def best_reading(table: duckdb.DuckDBPyRelation, index: int) -> str:
     """The SQL that reads a column as one of the types that the rest of jat knows."""
     column = f"#{index + 1}"
     kind = table.types[index].id

@@ -12,7 +12,7 @@ from jat_pipeline.tables.times import read_moment
 
 DAY = 86_400
 EARLIEST_DATE = np.datetime64("1000", "s").astype(float)  # Databases write 0001-01-01 for a date that is not known.
-_FAR_DATE = np.datetime64("2099", "s").astype(float)  # They write 9999-12-31 or the like for one that has not come.
+FAR_DATE = np.datetime64("2099", "s").astype(float)  # They write 9999-12-31 or the like for one that has not come.
 _FEWEST_TIMES = 20
 
 
@@ -22,7 +22,7 @@ def latest_plausible(times: np.ndarray, is_dated: bool) -> float:
     Stragglers are the few latest times, if the gap before them is over five times the longest in the later half of the
     others. The gaps of a log include its nights and weekends, so a clean log has none.
     """
-    far = _FAR_DATE if is_dated else np.inf
+    far = FAR_DATE if is_dated else np.inf
     times = np.sort(times[times < far])
     if len(times) < _FEWEST_TIMES:
         return far

@@ -37,10 +37,11 @@ class TextTable(Table):
 
     typed = False
 
-    def __init__(self, path: Path, context: Context, named: Sequence[str] = ()) -> None:
-        super().__init__(path, context)
+    def __init__(self, path: Path, context: Context, named: Sequence[str] = (), shown_as: Path | None = None) -> None:
+        """`shown_as` is what messages call a file that jat itself has written, in UTF-8."""
+        super().__init__(shown_as or path, context)
         self.named = named
-        self.file = TextFile(path, context)
+        self.file = TextFile(path, context, shown_as)
         self.layout = layout = find_layout(self.file, named, context.data.comments)
         self.delimiter = layout.delimiter if layout else None
         self.names = [str(number) for number in range(layout.width if layout else 0)]

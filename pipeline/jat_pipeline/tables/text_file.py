@@ -21,8 +21,8 @@ _COMPRESSIONS = {
     "lz4": rb"\x04\x22\x4d\x18",
 }
 _NOT_TEXT = {
-    b"PK\x03\x04": "a zip archive or an Excel workbook. Unpack it, or save the sheet as CSV",
-    b"\xd0\xcf\x11\xe0": "an Excel workbook. Save the sheet as CSV",
+    b"PK\x03\x04": "a zip archive. Unpack it or, if it is a workbook, give it the suffix .xlsx",
+    b"\xd0\xcf\x11\xe0": "an Office document. If it is a workbook, give it the suffix .xls",
     b"\x93NUMPY": "a NumPy array. Save it as CSV or Parquet",
     b"\xfd7zXZ": "xz-compressed. Unpack it, or use gzip",
     b"ARROW1": "an Arrow file. Save it as Parquet",
@@ -52,8 +52,9 @@ def open_unpacked(path: Path, compression: str | None) -> Iterator[pa.NativeFile
 class TextFile:
     """Reads the file through once on opening, so that a truncated archive or a late accent shows at once."""
 
-    def __init__(self, path: Path, context: Context) -> None:
-        self.path = path
+    def __init__(self, path: Path, context: Context, shown_as: Path | None = None) -> None:
+        self._stored_at = path
+        self.path = shown_as or path
         self.compression = compression_of(path)
         self.has_quotes = False
         self.height = 0  # It counts line ends.
@@ -62,7 +63,7 @@ class TextFile:
         for magic, kind in _NOT_TEXT.items():
             if head.startswith(magic):
                 raise InputError(f"{path} is not a text table but {kind}.")
-        given = context.data.encoding
+        given = "utf-8" if shown_as else context.data.encoding
         try:
             "a".encode(given or "utf-8")
         except LookupError:
@@ -73,7 +74,7 @@ class TextFile:
             context.note(f"{path.name} is not UTF-8 and was read as Latin-1; data.encoding changes that.")
 
     def open(self) -> AbstractContextManager[pa.NativeFile]:
-        return open_unpacked(self.path, self.compression)
+        return open_unpacked(self._stored_at, self.compression)
 
     @contextmanager
     def lines(self) -> Iterator[io.TextIOWrapper]:

@@ -22,6 +22,7 @@ from jat_pipeline.storage.pieces import Receipt, finished_pieces, make_piece
 from jat_pipeline.storage.records import Checksum, Record, json_bytes
 
 _EVENTS = "_events.json"
+_VIEWS = "_events_seen_until.npy"
 _EVENT_ARRAYS = ("ends", "times", "values")
 
 
@@ -31,8 +32,12 @@ class _EventTables(Record):
     lasting: list[bool]
 
 
-def save_events(directory: Path, tables: list[Events], window: float) -> dict[str, Checksum]:
-    """Their names start with `_`, as do those of all the files that only the tasks need."""
+def save_events(directory: Path, tables: list[Events], window: float, views: np.ndarray) -> dict[str, Checksum]:
+    """Each row of the graph sees the events up to its entry in `views`.
+
+    The files' names start with `_`, as do those of all the files that only the tasks need.
+    """
+    save_rows(directory / _VIEWS, views.shape, views.dtype, [views])
     for number, events in enumerate(tables):
         for part in _EVENT_ARRAYS:
             array = getattr(events, part)
@@ -99,7 +104,7 @@ def build_snapshot(job: SnapshotJob) -> Receipt:
     def make() -> tuple[dict[str, bytes], Receipt]:
         moment = job.snapshot.moment or 0.0
         cases = map_table(job.files.path(CASES))[job.snapshot.rows]
-        rows = Rows(*(cases[name].to_numpy() for name in ("node", "moment", "one_way")))
+        rows = Rows(cases["node"].to_numpy(), job.files.array(_VIEWS)[job.snapshot.rows], cases["one_way"].to_numpy())
         about = job.files.tables()
         tables = []
         for number, flags in enumerate(zip(about.directed, about.lasting, strict=True)):

@@ -16,7 +16,7 @@ from jat_pipeline.ingestion.label_times import read_moments
 from jat_pipeline.ingestion.newcomers import unlabel_newcomers
 from jat_pipeline.ingestion.source import Source
 from jat_pipeline.ingestion.timed.log import Log
-from jat_pipeline.ingestion.timed.outcomes import outcome_kind, outcomes
+from jat_pipeline.ingestion.timed.outcomes import first_outcome, outcome_kind, outcomes
 from jat_pipeline.ingestion.typed_columns import Times
 from jat_pipeline.settings.resolve import END_OF_PERIOD, SPLIT_BY_TIME
 from jat_pipeline.tables.context import Context
@@ -112,9 +112,10 @@ class OutcomeCases(CaseSource):
             grids.append(self._cutoffs_from(self.trained.present, horizon))
         cutoffs = [(moment, self._active_at(kind, moment, horizon)) for grid in grids for moment in grid]
         if not self.trained and (count := sum(len(nodes) > 0 for _, nodes in cutoffs)) < FEWEST_MOMENTS:
-            span = max(log.present - log.first, 0)
+            first = first_outcome(log)
+            span = max(log.present - first, 0)
             raise InputError(
-                f"The log runs for {log.length_in_words(span)}, from {log.moment_in_words(log.first)} to "
+                f"The log runs for {log.length_in_words(span)}, from {log.moment_in_words(first)} to "
                 f"{log.moment_in_words(log.present)}. With data.horizon {self.context.data.horizon}, that leaves "
                 f"{count} cut-off(s) with cases, and training, validation and the test need one each. Shorten the "
                 f"horizon to at most {log.length_in_words(_rounded_down(span / (FEWEST_MOMENTS + 1), log.dated))}, or "
@@ -139,7 +140,7 @@ class OutcomeCases(CaseSource):
         log = self.log
         last = np.floor((log.present - origin) / horizon) - 1
         moments = origin + horizon * np.arange(last - _MOST_CUTOFFS + 1, last + 1)
-        return moments[moments >= log.first + horizon].tolist()
+        return moments[moments >= first_outcome(log) + horizon].tolist()
 
 
 def _rounded_down(length: float, dated: bool) -> float:
@@ -281,7 +282,9 @@ def choose_case_source(
 def _choose(source: Source, context: Context, inductive: bool | None) -> type[CaseSource] | None:
     data = context.data
     table = next((nodes.cases for nodes in source.nodes.values() if nodes.cases), None)
-    dates_nodes = data.time_column or (data.edge_time_column and data.valid_from)
+    dates_nodes = bool(data.time_column or (data.edge_time_column and data.valid_from))
+    if source.linkage:
+        dates_nodes = any(nodes.times for nodes in source.nodes.values())
     chosen: type[CaseSource] | None = None
     if data.outcome:
         chosen = OutcomeCases
@@ -296,7 +299,7 @@ def _choose(source: Source, context: Context, inductive: bool | None) -> type[Ca
         )
     elif dates_nodes and data.wait != END_OF_PERIOD and inductive is not False and has_timed_edges(source):
         chosen = DatedNodes
-    elif bool(dates_nodes) != bool(data.valid_from):
+    elif dates_nodes != bool(data.valid_from):
         raise InputError(SPLIT_BY_TIME)
     if chosen and inductive is False:
         raise InputError("Cases at moments never see later events. Leave out train.inductive false.")

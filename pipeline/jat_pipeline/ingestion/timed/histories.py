@@ -44,7 +44,11 @@ class HistoryMaker:
         noun = f"{transform.name} {'edges' if events.lasting else 'events'}".strip()
         source_kind, target_kind = transform.kinds
         sides: list[tuple[str, tuple[int, ...]]]
-        if source_kind != target_kind:
+        if not transform.describes_nodes:
+            sides = []
+        elif not transform.joins_nodes:
+            sides = [(transform.name, (SOURCE,))]
+        elif source_kind != target_kind:
             sides = [(f"{source_kind}'s {noun}", (SOURCE,)), (f"{target_kind}'s {noun}", (TARGET,))]
         elif transform.directed:
             sides = [(f"outgoing {noun}", (SOURCE,)), (f"incoming {noun}", (TARGET,))]

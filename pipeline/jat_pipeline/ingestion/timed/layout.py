@@ -26,8 +26,9 @@ from jat_pipeline.ingestion.timed import known_labels, schedule
 from jat_pipeline.ingestion.timed.building import save_events
 from jat_pipeline.ingestion.timed.cases import CaseSource, OutcomeCases
 from jat_pipeline.ingestion.timed.events import HistoryEvidence, as_events, pair_transform
-from jat_pipeline.ingestion.timed.histories import HistoryMaker, fitted_columns, stored_columns
+from jat_pipeline.ingestion.timed.histories import History, HistoryMaker, fitted_columns, stored_columns
 from jat_pipeline.ingestion.timed.splitting import split_cases
+from jat_pipeline.ingestion.timed.staleness import STALENESS, stale_views
 from jat_pipeline.runtime.matrices import Matrix
 from jat_pipeline.storage.records import Checksum
 
@@ -50,23 +51,27 @@ class TimedLayout(Layout):
         self.whole_graphs = []
         self.edge_arrays = []
         self.tables = apply_transforms(source, self._stored.events) if self._stored else self._fit_tables()
-        self.edges = [pair_transform(table.transform) for table in self.tables]
-        lasting = {table.title for table in source.edges if not table.time_column}
+        self.edges = [pair_transform(table.transform) for table in self.tables if table.transform.joins_nodes]
+        lasting = {table.title for table in source.edges if table.lasts or not table.time_column}
         self._events = [
             as_events(table.transform, table.arrays, table.transform.name in lasting, given.node_times)
             for table in self.tables
             if table.arrays
         ]
+        self._joining = [
+            events for events, table in zip(self._events, self.tables, strict=True) if table.transform.joins_nodes
+        ]
         if stored := self._stored:
             self._rhythm = schedule.Rhythm(stored.unit, stored.spacing, stored.origins)
         else:
             self._rhythm = schedule.choose_rhythm(
-                given, self._split, self._events, log, isinstance(case_source, OutcomeCases)
+                given, self._split, self._joining, log, isinstance(case_source, OutcomeCases)
             )
+        self._views = self._choose_views()
         self._window = schedule.WINDOW_UNITS * self._rhythm.unit
         self._arrange_rows()
         self.training_edges = sum(
-            schedule.events_in(self._events, each.moment or 0.0, self._rhythm.unit)
+            schedule.events_in(self._joining, each.moment or 0.0, self._rhythm.unit)
             for each in self.snapshots
             if each.period == TRAIN
         )
@@ -76,6 +81,19 @@ class TimedLayout(Layout):
         self.about_time = self._in_words()
         if case_source.trained:
             self._note_late_start(case_source.trained)
+
+    def _choose_views(self) -> np.ndarray:
+        """Returns the moment up to which each case sees events. Unless the cases are stale, that is its own."""
+        given = self._given
+        log = self._log
+        if self._stored:
+            is_stale = any(column.title == STALENESS for column in self._stored.columns)
+            return np.minimum(given.moments, log.present) if is_stale else given.moments
+        views = stale_views(given, self._split, log.present, self._rhythm.unit, log.context.data.split_seed)
+        if views is None:
+            return given.moments
+        self._rhythm = schedule.spaced_rhythm(self._rhythm.unit, views[self._train], [log.present], self._joining)
+        return views
 
     def _note_late_start(self, trained: Timeline) -> None:
         log = self._log
@@ -109,13 +127,13 @@ class TimedLayout(Layout):
         """Yields each snapshot's moment, period and cases. The earliest for training go if they would be too large."""
         given = self._given
         wanted = np.arange(len(given.nodes)) if given.wanted is None else np.flatnonzero(given.wanted)
-        of_cases = schedule.snapshot_moments(given.moments[wanted], self._rhythm)
+        of_cases = schedule.snapshot_moments(self._views[wanted], self._rhythm)
         moments = np.unique(of_cases)
-        periods = periods_of(moments, given.moments[given.labels.present], self._split[given.labels.present])
+        periods = periods_of(moments, self._views[given.labels.present], self._split[given.labels.present])
         first = moments[0]
         may_thin = not self._stored and given.own_times is None and self._rhythm.spacing is None
         if may_thin and len(self._train):
-            first = schedule.first_affordable(moments[periods == TRAIN], self._events, self._rhythm.unit)
+            first = schedule.first_affordable(moments[periods == TRAIN], self._joining, self._rhythm.unit)
         if first > moments[0]:
             self._log.context.note(
                 f"The log is large, so the {np.count_nonzero(moments < first)} cut-off(s) before "
@@ -133,8 +151,8 @@ class TimedLayout(Layout):
         series = []
         start = 0
         for moment, period, own in self._cases_by_snapshot():
-            cases = Rows(given.nodes[own], given.moments[own], np.full(len(own), self._rhythm.spacing is not None))
-            rows, places = choose_rows(self._events, moment, self._window, cases, self.whole.num_nodes)
+            cases = Rows(given.nodes[own], self._views[own], np.full(len(own), self._rhythm.spacing is not None))
+            rows, places = choose_rows(self._joining, moment, self._window, cases, self.whole.num_nodes)
             parts.append(rows)
             case_of_row.append(np.full(len(rows.nodes), -1))
             case_of_row[-1][places] = own
@@ -155,7 +173,7 @@ class TimedLayout(Layout):
             np.repeat(np.array([each.period for each in self.snapshots], np.int8), sizes),
             self._rows.nodes,
             which >= 0,
-            self._rows.moments,
+            np.where(which >= 0, given.moments[which], self._rows.moments),
             self._rows.one_way,
         )
 
@@ -169,10 +187,14 @@ class TimedLayout(Layout):
         ]
         if self._given.horizon is None:
             lines.append("only training labels are inputs, since no data.horizon says when a label is known")
+        if self._views is not self._given.moments and not self._stored:
+            lines.append(
+                "the cases to come lie long after the present, so the earlier ones get histories just as stale"
+            )
         undated = [table.rows.table.path.name for table in log.source.edges if not table.time_column]
         if any(nodes.columns or nodes.matrix is not None for nodes in log.source.nodes.values()):
             undated.append("the nodes' columns")
-        if undated:
+        if undated and not log.source.linkage:  # Linked tables say this themselves.
             lines.append(f"taken as known from the start, since they have no times: {', '.join(undated)}")
         return lines
 
@@ -186,7 +208,7 @@ class TimedLayout(Layout):
     def training_moment(self, kind: slice) -> Moment:
         seen = self.cases.seen
         first = np.full(self.whole.num_nodes, np.inf)
-        np.minimum.at(first, self._rows.nodes[seen], self._rows.moments[seen])
+        np.minimum.at(first, self._rows.nodes[seen], np.asarray(self.cases.moments)[seen])
         cutoffs = np.nextafter(first[kind], np.inf) if self._log.dated else None
         return Moment(np.isfinite(first[kind]), cutoffs, is_plain=not self._log.dated)
 
@@ -209,6 +231,9 @@ class TimedLayout(Layout):
         maker = HistoryMaker(self._log, self._rhythm.unit, self._rows.nodes, self._rows.moments, self._series)
         transforms = [table.transform for table in self.tables]
         histories = chain(*map(maker.of_table, transforms, self._events), maker.of_labels(labels))
+        if self._views is not self._given.moments:
+            delays = np.asarray(self.cases.moments) - self._rows.moments
+            histories = chain(histories, [History(STALENESS, np.arange(len(delays)), lambda: delays)])
         if stored:
             made = stored_columns(maker, histories, stored.columns)
         else:
@@ -232,6 +257,8 @@ class TimedLayout(Layout):
         found = profiles.Profiles()
         for table in self.tables:
             assert table.arrays is not None
+            if not table.transform.describes_nodes:
+                continue
             times = table.arrays.values[-1]
             is_recent = np.isinf(times) | ((times > self._log.present - self._window) & (times <= self._log.present))
             if len(recent := sample(np.flatnonzero(is_recent), _ROWS_TO_FIT)):
@@ -239,7 +266,7 @@ class TimedLayout(Layout):
         return found
 
     def save_events(self, directory: Path) -> dict[str, Checksum]:
-        return save_events(directory, self._events, self._window)
+        return save_events(directory, self._joining, self._window, self._rows.moments)
 
 
 def _labels_at(labels: Labels, indices: np.ndarray) -> Labels:

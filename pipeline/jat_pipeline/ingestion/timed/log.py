@@ -28,7 +28,7 @@ class Log:
         """`trained` is a model's timeline. The moments `of_labels` give the scale if no edge has a time."""
         self.source = source
         self.context = context
-        if trained:
+        if trained and not source.linkage:
             for table in source.edges:
                 name = table.context.stored.time
                 table.time_column = name and table.rows.table.find(name, "edge_time_column")
@@ -37,6 +37,8 @@ class Log:
         self.timed = [table for table in source.edges if table.time_column]
         scales = [self._add_times(table) for table in source.edges]
         found = [scale for scale in scales if scale] + ([of_labels[:2]] if of_labels else [])
+        if not found and source.linkage:
+            raise InputError("No table has a time, so their rows are no log of events. Name one in data.tables.")
         if not found:
             raise InputError(
                 f"No column of {source.edges[0].rows.table.path} looks like a time, so the edges are no log of events. "
@@ -47,7 +49,9 @@ class Log:
         for column, kind in found:
             self.check_scale(column, kind)
         self.as_of = read_present(self._column, self._kind, is_required=True)
-        spans = [span for table in self.timed if (span := self._span(table))]
+        by_table = {table.title: span for table in self.timed if (span := self._span(table))}
+        self.firsts = {title: float(first) for title, (first, _) in by_table.items()}
+        spans = list(by_table.values())
         if of_labels and not spans:
             spans = [(of_labels.values.min(), of_labels.values.max())]
         if not spans:

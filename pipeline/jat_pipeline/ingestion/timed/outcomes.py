@@ -30,22 +30,37 @@ def outcome_table(log: Log) -> EdgeTable:
     wanted = log.context.data.outcome_table
     tables = {table.title: table for table in log.source.edges}
     table = log.source.edges[0] if wanted is None else tables.get(wanted)
+    if log.source.linkage:
+        table = log.source.linkage.outcome_events
     if table is None:
         known = f"The tables are {listed(tables)}." if len(tables) > 1 else "There is only one table, so leave it out."
         raise InputError(
             f"There is no edge table {wanted!r} (data.outcome_table).{nearest(str(wanted), tables)} {known}"
         )
     if not table.time_column:
+        setting = "in data.tables" if log.source.linkage else "as edge_time_column"
         raise InputError(
-            f"{table.rows.table.path} has no times, so no outcome can be read from it. Name its column of times as "
-            "edge_time_column, or choose another data.outcome_table."
+            f"{table.rows.table.path} has no times, so no outcome can be read from it. Name its column of times "
+            f"{setting}, or choose another data.outcome_table."
         )
     return table
 
 
 def outcome_kind(log: Log) -> slice:
     """The nodes that the outcome is about."""
-    return log.source.rows[outcome_table(log).kinds[_ENDS.index(log.context.data.outcome_of)]]
+    return log.source.rows[outcome_table(log).kinds[_ENDS.index(_end(log))]]
+
+
+def first_outcome(log: Log) -> float:
+    """The time of the first event that the outcome reads. Before it, every label would say that nothing happened."""
+    return log.firsts.get(outcome_table(log).title, log.first)
+
+
+def _end(log: Log) -> str:
+    wanted = "source" if log.source.linkage else log.context.data.outcome_of.lower()
+    if wanted not in _ENDS:
+        raise InputError(f"data.outcome_of cannot be {wanted!r}: for a table of edges it takes source or target.")
+    return wanted
 
 
 def outcomes(log: Log, horizon: float, cutoffs: list[tuple[float, np.ndarray]], open_cases: int) -> Labels:
@@ -121,9 +136,9 @@ def _events(table: EdgeTable, columns: list[str], log: Log) -> pa.Table:
     joined = (
         f"(SELECT row, source, target, time FROM {table.name}) JOIN {table.rows.name} AS cells ON cells.rowid = row"
     )
-    query = f"SELECT {log.context.data.outcome_of} AS node, time, row{values} FROM {joined}"
+    query = f"SELECT {_end(log)} AS node, time, row{values} FROM {joined}"
     if data.directed is False and table.kinds[0] == table.kinds[1]:
-        other = _ENDS[1 - _ENDS.index(log.context.data.outcome_of)]
+        other = _ENDS[1 - _ENDS.index(_end(log))]
         query += f" UNION ALL SELECT {other}, time, row{values} FROM {joined} WHERE source <> target"
     events = table.engine.query(f"{query} ORDER BY time, row")
     for number, name in enumerate(columns):

@@ -37,10 +37,15 @@ def choose_rhythm(cases: TimedCases, split: np.ndarray, tables: list[Events], lo
         unit = max(unit, log.length_of("wait") or 0.0, round_length(history / 12 or 1.0, log.dated))
     if shares_moments or len(np.unique(train)) <= _MOST_SHARED_MOMENTS:
         return Rhythm(unit, None, [])
+    later = [cases.moments[is_labelled & (split == each)] for each in (VALID, TEST)]
+    return spaced_rhythm(unit, train, [float(moments.min()) for moments in later if len(moments)], tables)
+
+
+def spaced_rhythm(unit: float, train: np.ndarray, later_origins: list[float], tables: list[Events]) -> Rhythm:
+    """The rhythm of cases that stand between the snapshots. `train` are the training cases' moments."""
     affordable = _MOST_TRAINING_EVENTS // max(events_in(tables, train.max(), unit), 1)
     spacing = max(unit / 2, np.ptp(train) / np.clip(affordable, 1, _MOST_SPACED_SNAPSHOTS))
-    later = [cases.moments[is_labelled & (split == each)] for each in (VALID, TEST)]
-    return Rhythm(unit, float(spacing), [float(moments.min()) for moments in (train, *later) if len(moments)])
+    return Rhythm(unit, float(spacing), [float(train.min()), *later_origins])
 
 
 def events_in(tables: list[Events], moment: float, unit: float) -> int:

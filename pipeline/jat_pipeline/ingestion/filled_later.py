@@ -1,0 +1,77 @@
+"""Node columns that sum up the node's own events to the day of the export, as a post's score or a last visit does."""
+
+from contextlib import suppress
+
+import numpy as np
+import pyarrow as pa
+
+from jat.tasks.hindsight import sums_up_later_events
+from jat.tasks.splits import sample
+from jat_pipeline.errors import InputError
+from jat_pipeline.ingestion.edge_table import EdgeTable
+from jat_pipeline.ingestion.edge_times import cast_times
+from jat_pipeline.ingestion.source import NodeSet, Source
+from jat_pipeline.tables.casting import cast_numbers
+from jat_pipeline.tables.numbers import infer_number
+
+_MOST_NODES = 5000
+_MOST_EVENT_COLUMNS = 16
+
+
+def leave_out_running_totals(source: Source) -> None:
+    """A case would read such a column before the events that it counts, and so see its future."""
+    for kind, nodes in source.nodes.items():
+        chosen = sample(np.arange(len(nodes.ids)), _MOST_NODES)
+        numbers = _numeric_columns(nodes, chosen)
+        for table in (table for table in source.edges if numbers and table.describes_nodes):
+            for owners in _ends_of(table, kind):
+                if (found := _summaries(table, source, owners, source.rows[kind].start + chosen)) is None:
+                    continue
+                for name in sums_up_later_events(numbers, *found):
+                    reason = f"it sums up the rows of {table.rows.table.path.name}, also those after a case's moment"
+                    nodes.context.left_out.setdefault(name, reason)
+
+
+def _numeric_columns(nodes: NodeSet, chosen: np.ndarray) -> dict[str, np.ndarray]:
+    found = {}
+    for column in (column.take(chosen) for column in nodes.columns):
+        with suppress(InputError):  # Reading it as an input says why it cannot be read.
+            if kind := infer_number(column):
+                found[column.name] = cast_numbers(column, kind)[0]
+    return found
+
+
+def _ends_of(table: EdgeTable, kind: str) -> list[str]:
+    """The SQL of each way in which a row may belong to nodes of this kind."""
+    ends = [end for end, its in zip(("source", "target"), table.kinds, strict=True) if its == kind]
+    if not table.joins_nodes:
+        return ends[:1]
+    return [*ends, "unnest([source, target])"] if len(ends) == 2 else ends
+
+
+def _summaries(table: EdgeTable, source: Source, owner: str, nodes: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
+    """Returns [summaries, nodes] of all of each node's events, and the same of those at its first time alone."""
+    if (dated := cast_times(table, source)) is None:
+        return None
+    types = {}
+    for name in table.samples:
+        with suppress(InputError):
+            if len(types) < _MOST_EVENT_COLUMNS and table.type_of(name).type in ("number", "boolean"):
+                types[name] = table.type_of(name)
+    table.cast(types)
+    cells = [table.rows.cells[name] for name in types]
+    values = "".join(f", CASE WHEN isfinite({cell}) THEN {cell} END AS {cell}" for cell in cells)
+    summaries = ["count(*)", "count(DISTINCT moment)", "max(moment)", "max(moment) - min(moment)"]
+    for cell in cells:
+        summaries += [f"sum({cell})", f"avg({cell})", f"max({cell})", f"arg_max({cell}, (moment, row))"]
+    events = f"""
+        SELECT *, moment = min(moment) OVER (PARTITION BY node) AS is_first
+        FROM (SELECT row, {owner} AS node, {dated[2]} AS moment{values} FROM {table.name}) JOIN chosen USING (node)
+    """
+    chosen = pa.table({"node": nodes, "place": np.arange(len(nodes))})
+    found = np.full((2, len(summaries), len(nodes)), np.nan)
+    for part, where in zip(found, ("true", "is_first"), strict=True):
+        query = f"SELECT place, {', '.join(f'({each})::DOUBLE' for each in summaries)} FROM ({events}) WHERE {where}"
+        places, *columns = table.engine.query(f"{query} GROUP BY place", chosen=chosen).columns
+        part[:, places.to_numpy()] = [column.to_numpy() for column in columns]
+    return found[0], found[1]

@@ -1,0 +1,105 @@
+"""A linked table's rows as edge tables: one for the history of each node that they point at, and one for each pair."""
+
+from collections.abc import Iterator
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from jat_pipeline.artifacts.schema import ColumnType
+from jat_pipeline.ingestion.edge_table import EdgeTable
+from jat_pipeline.ingestion.linked.table import LinkedTable
+from jat_pipeline.ingestion.linked.times import RowTimes
+
+_LINKS_ALL_PAIRED = 3  # Each further link is paired with the first alone, since pairs grow as the square.
+_LONGEST_PATH = 3
+_TIME = "(the row's time)"
+
+
+class Path(NamedTuple):
+    """The links by which a table's row r leads to the row `rows[r]` of the `target`, or to none if that is -1."""
+
+    columns: tuple[str, ...]
+    target: LinkedTable
+    rows: np.ndarray
+
+
+def paths_from(table: LinkedTable, passed: tuple[LinkedTable, ...] = ()) -> Iterator[Path]:
+    """Yields each path of a few links that passes no table twice."""
+    for name, link in table.links.items():
+        if link.target is table or link.target in passed:
+            continue
+        yield Path((name,), link.target, link.rows)
+        for path in paths_from(link.target, (*passed, table)) if len(passed) + 1 < _LONGEST_PATH else ():
+            yield Path((name, *path.columns), path.target, link.follow(path.rows, -1))
+
+
+class EventMaker:
+    """`nodes` gives each row of each kind's table its node within the kind, and `kinds` where each kind stands."""
+
+    def __init__(
+        self, table: LinkedTable, times: RowTimes | None, nodes: dict[str, np.ndarray], kinds: dict[str, slice]
+    ) -> None:
+        self._table = table
+        self._times = times
+        self._nodes = nodes
+        self._kinds = kinds
+        self._time_column = self._add_times(times) if times else None
+        self._direct = [Path((name,), link.target, link.rows) for name, link in table.links.items()]
+
+    def _add_times(self, times: RowTimes) -> str:
+        table = self._table
+        if table.time and times.values is times.origin.values and not np.isnan(times.values).any():
+            return table.time
+        name = table.time or _TIME
+        is_dated = times.origin.kind.unit != "plain"
+        table.context.types.setdefault(name, ColumnType(type="time", unit="date" if is_dated else "plain"))
+        is_unknown = np.isnan(times.values)
+        values = pa.array(times.values, mask=is_unknown)
+        if is_dated:
+            values = pa.array(np.round(np.nan_to_num(times.values) * 1e6).astype("datetime64[us]"), mask=is_unknown)
+        table.rows.set_column(name, values)
+        return name
+
+    def histories(self, columns: list[str], labelled: LinkedTable | None) -> Iterator[EdgeTable]:
+        """The rows also count for a labelled table that they reach through others, as payments do for a customer."""
+        table = self._table
+        paths = list(self._direct)
+        if not any(path.target is labelled for path in paths):
+            reaching = [path for path in paths_from(table) if path.target is labelled]
+            shortest = min((len(path.columns) for path in reaching), default=0)
+            paths += [path for path in reaching if len(path.columns) == shortest]
+        for path in paths:
+            edges = self._edges(f"{table.name} by {'.'.join(path.columns)}", path, path, columns)
+            edges.joins_nodes = False
+            edges.link = path.columns[0]
+            yield edges
+
+    def pairs(self, columns: list[str]) -> Iterator[EdgeTable]:
+        """A row that is a node is joined to each row that it points at. Any other row joins those to each other."""
+        table = self._table
+        paths = self._direct
+        if table.is_kind:
+            pairs = [(Path((str(table.key),), table, np.arange(table.height)), path) for path in paths]
+            columns = []  # They are the node's own.
+        else:
+            pairs = [*combinations(paths[:_LINKS_ALL_PAIRED], 2), *((paths[0], p) for p in paths[_LINKS_ALL_PAIRED:])]
+        for first, second in pairs:
+            edges = self._edges(f"{table.name} ({first.columns[0]} to {second.columns[0]})", first, second, columns)
+            edges.describes_nodes = False
+            edges.lasts = table.lasts or bool(self._times and self._times.is_start)
+            yield edges
+
+    def _edges(self, title: str, first: Path, second: Path, columns: list[str]) -> EdgeTable:
+        time = self._time_column
+        attributes = [*(name for name in columns if name != time), *filter(None, [time])]
+        edges = EdgeTable(self._table.rows, (first.target.name, second.target.name), None, attributes)
+        edges.title = title
+        edges.directed = True
+        edges.time_column = time
+        sources, targets = (np.append(self._nodes[path.target.name], -1)[path.rows] for path in (first, second))
+        if self._times:
+            sources[np.isnan(self._times.values)] = -1
+        edges.join(sources, targets, self._kinds)
+        return edges
