@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from jat.tasks.hindsight import sums_up_later_events
 from jat.tasks.splits import sample
+from jat_pipeline.artifacts.schema import ColumnType
 from jat_pipeline.errors import InputError
 from jat_pipeline.ingestion.edge_table import EdgeTable
 from jat_pipeline.ingestion.edge_times import cast_times
@@ -53,7 +54,7 @@ def _summaries(table: EdgeTable, source: Source, owner: str, nodes: np.ndarray) 
     """Returns [summaries, nodes] of all of each node's events, and the same of those at its first time alone."""
     if (dated := cast_times(table, source)) is None:
         return None
-    types = {}
+    types: dict[str, ColumnType] = {}
     for name in table.samples:
         with suppress(InputError):
             if len(types) < _MOST_EVENT_COLUMNS and table.type_of(name).type in ("number", "boolean"):
