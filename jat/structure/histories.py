@@ -25,6 +25,7 @@ class Histories:
         self._moments = moments
         self._stops = index.stops(nodes, moments)
         self._starts = {ALL_TIME: index.starts(nodes)}
+        self._starts_of_last: dict[int, np.ndarray] = {}
         self._starts_run = index.starts_run()
         self._times = index.events.times[index.order]
 
@@ -50,9 +51,13 @@ class Histories:
     def total(self, sums: "RunningSums", window: float) -> np.ndarray:
         return sums.total_from(self._starts_of(window))
 
-    def last(self, sums: "RunningSums") -> np.ndarray:
-        """The mean over the events of the latest time, which does not depend on their order in a file."""
-        return sums.mean_from(self._starts_of_last)
+    def last(self, sums: "RunningSums", occasions: int = 1) -> np.ndarray:
+        """The mean over the events of the latest so many times, which does not depend on their order in a file."""
+        if occasions not in self._starts_of_last:
+            first = self._occasions_before[self._stops] - occasions + 1
+            starts = np.searchsorted(self._occasions_before, first) - 1
+            self._starts_of_last[occasions] = np.maximum(starts, self._starts[ALL_TIME])
+        return sums.mean_from(self._starts_of_last[occasions])
 
     def _starts_of(self, window: float) -> np.ndarray:
         if window not in self._starts:
@@ -64,11 +69,6 @@ class Histories:
         """For each entry, and for the end, the number of occasions that began before it."""
         begins_one = self._starts_run | (self._times != np.roll(self._times, 1))
         return np.concatenate([[0], np.cumsum(begins_one)])
-
-    @cached_property
-    def _starts_of_last(self) -> np.ndarray:
-        starts = np.searchsorted(self._occasions_before, self._occasions_before[self._stops]) - 1
-        return np.maximum(starts, self._starts[ALL_TIME])
 
     def _age_of(self, entries: np.ndarray) -> np.ndarray:
         ages = np.full(len(entries), np.nan)

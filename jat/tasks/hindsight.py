@@ -112,4 +112,4 @@ def _rank_misfit(first: np.ndarray, second: np.ndarray) -> float:
         if len(counts) < 2:
             return 1.0
         ranks.append((np.cumsum(counts) - counts / 2)[groups])
-    return 1 - abs(np.corrcoef(*ranks)[0, 1])
+    return 1 - abs(np.corrcoef(ranks[0], ranks[1])[0, 1])

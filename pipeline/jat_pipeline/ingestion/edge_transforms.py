@@ -180,7 +180,7 @@ def _apply(table: EdgeTable, transform: EdgeTransform, ids: pa.Array) -> Prepare
     for fitted in transform.columns:
         if (name := fitted.column if fitted.column in table.samples else by_folded.get(fold(fitted.column))) is None:
             raise InputError(
-                f"The model uses the edge column {fitted.column!r}, which this source lacks."
+                f"The model uses the edge column {fitted.column!r}, which {table.context.owner} lacks."
                 + (nearest(fitted.column, treatments) or " Add it, or train with data.edge_columns.")
             )
         used[name] = fitted

@@ -71,10 +71,10 @@ def locate(source: str, data: Data, objects: Objects, scratch: Path) -> Inputs:
             return Inputs(Path(source), lambda: graph, files, prints, 0)
         return Inputs(Path(source), None, {"edges": main} | files, prints, 0)
     found = find_graph(main, data)
+    if not (found or (main / MANIFEST).exists()) and (linked := _tables_at(main, data)):
+        return _linked(main, linked, files, prints, data, objects, scratch)
     if not found and ((main / MANIFEST).exists() or (main / "graph" / MANIFEST).exists()):
         raise InputError(f"{source} is a folder that jat wrote, not a source. Give it to `jat solve` or `jat train`.")
-    if not found and (linked := _tables_at(main, data)):
-        return _linked(main, linked, files, prints, data, objects, scratch)
     paths = found.paths if found else [main]
     prints = {"source": content_of(*paths)} | prints
     size = sum(map(_size, paths))

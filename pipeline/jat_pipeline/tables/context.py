@@ -47,6 +47,11 @@ class Context:
             return self.title
         return edge_table(self.title) if self.holds_edges else node_table(self.title)
 
+    @property
+    def owner(self) -> str:
+        """What a message says that a column belongs to."""
+        return f"the table {self.title!r}" if self.is_linked else "this source"
+
     def may_lack(self, *settings: str) -> "Context":
         return replace(self, optional=self.optional.union(settings))
 

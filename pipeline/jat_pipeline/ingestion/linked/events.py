@@ -1,6 +1,6 @@
 """A linked table's rows as edge tables: one for the history of each node that they point at, and one for each pair."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from itertools import combinations
 from typing import NamedTuple
 
@@ -14,7 +14,6 @@ from jat_pipeline.ingestion.linked.times import RowTimes
 
 _LINKS_ALL_PAIRED = 3  # Each further link is paired with the first alone, since pairs grow as the square.
 _LONGEST_PATH = 3
-_TIME = "(the row's time)"
 
 
 class Path(NamedTuple):
@@ -39,28 +38,40 @@ class EventMaker:
     """`nodes` gives each row of each kind's table its node within the kind, and `kinds` where each kind stands."""
 
     def __init__(
-        self, table: LinkedTable, times: RowTimes | None, nodes: dict[str, np.ndarray], kinds: dict[str, slice]
+        self,
+        table: LinkedTable,
+        times: Mapping[LinkedTable, RowTimes | None],
+        nodes: dict[str, np.ndarray],
+        kinds: dict[str, slice],
     ) -> None:
         self._table = table
-        self._times = times
+        self._times = times[table]
         self._nodes = nodes
         self._kinds = kinds
-        self._time_column = self._add_times(times) if times else None
         self._direct = [Path((name,), link.target, link.rows) for name, link in table.links.items()]
+        self._own_time: str | None = None
+        self._joining_time: str | None = None
+        if self._times and table.links:
+            self._add_times(self._times, times)
 
-    def _add_times(self, times: RowTimes) -> str:
+    def _add_times(self, own: RowTimes, times: Mapping[LinkedTable, RowTimes | None]) -> None:
+        """A row joins nodes only once those exist, so that a race's columns stay hidden during its qualifying."""
         table = self._table
-        if table.time and times.values is times.origin.values and not np.isnan(times.values).any():
-            return table.time
-        name = table.time or _TIME
-        is_dated = times.origin.kind.unit != "plain"
-        table.context.types.setdefault(name, ColumnType(type="time", unit="date" if is_dated else "plain"))
-        is_unknown = np.isnan(times.values)
-        values = pa.array(times.values, mask=is_unknown)
-        if is_dated:
-            values = pa.array(np.round(np.nan_to_num(times.values) * 1e6).astype("datetime64[us]"), mask=is_unknown)
-        table.rows.set_column(name, values)
-        return name
+        self._own_time = self._joining_time = table.time or "(its time)"
+        if not table.time or own.values is not own.origin.values:
+            self._set_times(self._own_time, own.values, own.is_dated)
+        latest = own.values
+        for link in table.links.values():
+            if (theirs := times[link.target]) and theirs.is_dated == own.is_dated:
+                latest = np.fmax(latest, link.follow(theirs.values, np.nan))
+        if (latest > own.values).any():
+            self._joining_time = "(the time of its ends)"
+            self._set_times(self._joining_time, latest, own.is_dated)
+
+    def _set_times(self, name: str, values: np.ndarray, is_dated: bool) -> None:
+        self._table.context.types.setdefault(name, ColumnType(type="time", unit="date" if is_dated else "plain"))
+        cells = np.round(np.nan_to_num(values) * 1e6).astype("datetime64[us]") if is_dated else values
+        self._table.rows.set_column(name, pa.array(cells, mask=np.isnan(values)))
 
     def histories(self, columns: list[str], labelled: LinkedTable | None) -> Iterator[EdgeTable]:
         """The rows also count for a labelled table that they reach through others, as payments do for a customer."""
@@ -71,7 +82,7 @@ class EventMaker:
             shortest = min((len(path.columns) for path in reaching), default=0)
             paths += [path for path in reaching if len(path.columns) == shortest]
         for path in paths:
-            edges = self._edges(f"{table.name} by {'.'.join(path.columns)}", path, path, columns)
+            edges = self._edges(f"{table.name} by {'.'.join(path.columns)}", path, path, columns, self._own_time)
             edges.joins_nodes = False
             edges.link = path.columns[0]
             yield edges
@@ -86,14 +97,14 @@ class EventMaker:
         else:
             pairs = [*combinations(paths[:_LINKS_ALL_PAIRED], 2), *((paths[0], p) for p in paths[_LINKS_ALL_PAIRED:])]
         for first, second in pairs:
-            edges = self._edges(f"{table.name} ({first.columns[0]} to {second.columns[0]})", first, second, columns)
+            title = f"{table.name} ({first.columns[0]} to {second.columns[0]})"
+            edges = self._edges(title, first, second, columns, self._joining_time)
             edges.describes_nodes = False
             edges.lasts = table.lasts or bool(self._times and self._times.is_start)
             yield edges
 
-    def _edges(self, title: str, first: Path, second: Path, columns: list[str]) -> EdgeTable:
-        time = self._time_column
-        attributes = [*(name for name in columns if name != time), *filter(None, [time])]
+    def _edges(self, title: str, first: Path, second: Path, columns: list[str], time: str | None) -> EdgeTable:
+        attributes = [*(name for name in columns if name != self._own_time), *filter(None, [time])]
         edges = EdgeTable(self._table.rows, (first.target.name, second.target.name), None, attributes)
         edges.title = title
         edges.directed = True

@@ -20,6 +20,7 @@ from jat_pipeline.tables.opening import Input
 
 _FOR_EDGE_TABLES = ["nodes", "node_tables", "edge_tables", "source_column", "target_column", "source_kind"]
 _FOR_EDGE_TABLES += ["target_kind", "edge_time_column", "directed", "edges_header"]
+_MOST_COLUMNS_OF_CASES = 5
 
 
 class LinkedFiles(NamedTuple):
@@ -84,7 +85,8 @@ def _holds_cases(table: LinkedTable) -> bool:
     if data.label_column and table.table.lookup(data.label_column) and not data.labels:
         return False
     columns = table.samples.values()
-    return len(columns) <= 5 and any(map(looks_like_split, columns)) and any(map(holds_times, columns))
+    has_split = any(fold(column.name) == "split" or looks_like_split(column) for column in columns)
+    return len(columns) <= _MOST_COLUMNS_OF_CASES and has_split and any(map(holds_times, columns))
 
 
 def _as_stored(files: LinkedFiles, context: Context, schema: Schema) -> Reading:

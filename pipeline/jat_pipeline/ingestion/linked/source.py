@@ -55,7 +55,7 @@ def read_linked_source(files: LinkedFiles, context: Context) -> Source:
     ancestors = list(paths_from(labelled)) if labelled else []
     near_labels = [labelled, *(path.target for path in ancestors)]
     for table in tables:
-        maker = EventMaker(table, times[table], nodes_of_rows, source.rows)
+        maker = EventMaker(table, times, nodes_of_rows, source.rows)
         columns = [] if table in near_labels else inputs[table]
         source.edges += [*maker.histories(columns, labelled), *maker.pairs(columns)]
     # A column that copies the labels shows at the labelled nodes, and is then left out for all the other ends too.

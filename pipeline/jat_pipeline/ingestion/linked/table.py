@@ -12,7 +12,6 @@ from jat_pipeline.artifacts.schema import TableSchema
 from jat_pipeline.errors import InputError, listed, nearest
 from jat_pipeline.ingestion.edge_rows import EdgeRows
 from jat_pipeline.ingestion.ids import comparable, id_text, is_total, require_ids
-from jat_pipeline.runtime.arrow import TEXT
 from jat_pipeline.tables.cells import MISSING_WORDS, among, as_text, blanked
 from jat_pipeline.tables.containers.container import DeclaredKeys, Section
 from jat_pipeline.tables.context import Context
@@ -37,8 +36,9 @@ class LinkedTable:
     def __init__(self, name: str, file: Input, context: Context, given: dict[str, Any] | None = None) -> None:
         self.name = name
         self.given = given or {}
-        self.table = open_table(file, context.for_linked(name))
-        self.table.settle_header("nodes_header", pa.array([], TEXT))
+        with_header = replace(context, data=replace(context.data, nodes_header=True))  # Links go by names.
+        self.table = open_table(file, with_header.for_linked(name))
+        self.table.settle_header("nodes_header", None)
         self.table.context = self.context = self._with_own_edge_columns(self.table.context)
         self.declared = file.container.declared_keys(file.table) if isinstance(file, Section) else DeclaredKeys()
         self.rows = EdgeRows(self.table, self.table.names)

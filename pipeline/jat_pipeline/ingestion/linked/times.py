@@ -12,6 +12,7 @@ from jat_pipeline.runtime.spelling import fold
 from jat_pipeline.settings.tables import is_none
 from jat_pipeline.tables import names
 from jat_pipeline.tables.casting import cast_numbers
+from jat_pipeline.tables.cells import as_text, without_missing_words
 from jat_pipeline.tables.inference import declared_type, holds_times, type_of
 from jat_pipeline.tables.present import EARLIEST_DATE, FAR_DATE, refuse_undated
 from jat_pipeline.tables.times import AmbiguousDatesError
@@ -23,6 +24,7 @@ _AFTER_THE_ROW = (
     "expiration|due|until|shipped|delivered|delivery|returned|resolved|churn|churned|left|exported|loaded"
 )
 _START_OF_THE_ROW = "created?|creation|inserted|opened|joined|registered|signup|placed|posted|booked|occurred"
+_MOST_GAPS = 0.1
 _NEARLY_ALL = 0.95
 _SLACK = 0.01  # Of the events' span. They may precede their row by so much, as a qualifying session does its race.
 _LONG_AFTER = 0.05  # Of the same span.
@@ -35,6 +37,10 @@ class RowTimes(NamedTuple):
     origin: Times
     is_start: bool = False  # They only say that a row did not come before the lasting row that it belongs to.
 
+    @property
+    def is_dated(self) -> bool:
+        return self.origin.kind.unit != "plain"
+
 
 class Calendar:
     def __init__(self, tables: list[LinkedTable]) -> None:
@@ -44,16 +50,17 @@ class Calendar:
     def infer(self) -> None:
         """Sets each table's `time` and `lasts`, and adds to its `questions`."""
         columns = {table: _time_columns(table) for table in self._tables}
+        plausible = self._plausible(columns)
         for table in self._tables:
             if "time" not in table.given:
-                table.time = _likeliest(table, self._usable(table, columns))
+                table.time = _likeliest(table, plausible[table])
             elif not is_none(table.given["time"], table.table.names):
                 table.time = table.find(table.given["time"])
         for table in (table for table in self._tables if "time" not in table.given):
             ages = self._ages_at_events(table)
             if table.time and ages is not None and np.mean(ages < -_SLACK) > 1 - _NEARLY_ALL:
                 table.time = None  # It is something like a last visit.
-            elif not table.time and columns[table] and table.links and not self._has_dated_events(table):
+            elif not table.time and columns[table] and self._needs_a_time(table, bool(plausible[table])):
                 text = f"It is not clear which of {listed(columns[table])}, if any, says when a row came to be."
                 table.questions.append(Question(text, [*columns[table], "none"]))
         for table in self._tables:
@@ -63,8 +70,15 @@ class Calendar:
             for table in self._tables:
                 table.lasts |= any(child.lasts for child, _ in links_into(table, self._tables))
 
-    def _usable(self, table: LinkedTable, columns: dict[LinkedTable, list[str]]) -> list[str]:
-        """Beside dates anywhere, plain numbers such as a year cannot date a row. Nor can a column with many gaps."""
+    def _needs_a_time(self, table: LinkedTable, could_have_one: bool) -> bool:
+        """Whether taking a table as undated might show its future. One with dated events of its own is no log."""
+        children = (child for child, _ in links_into(table, self._tables))
+        dates_events = bool(table.links) or any(len(child.links) > 1 and not child.time for child in children)
+        return dates_events and (could_have_one or next(self._events_at(table), None) is None)
+
+    @staticmethod
+    def _plausible(columns: dict[LinkedTable, list[str]]) -> dict[LinkedTable, list[str]]:
+        """A row's time has few gaps and no name like `closed`. If any table has dates, it is a date."""
 
         def is_dated(owner: LinkedTable, name: str) -> bool:
             try:
@@ -72,12 +86,13 @@ class Calendar:
             except AmbiguousDatesError:
                 return True
 
-        def is_full(name: str) -> bool:
-            cells = table.samples[name].values
-            return len(cells) - cells.null_count >= 0.5 * len(cells)
+        def is_plausible(owner: LinkedTable, name: str) -> bool:
+            cells = without_missing_words(as_text(owner.samples[name].values))
+            is_full = cells.null_count <= _MOST_GAPS * len(cells)
+            return is_full and is_dated(owner, name) == has_dates and not names.has_word(name, _AFTER_THE_ROW)
 
         has_dates = any(is_dated(owner, name) for owner, own in columns.items() for name in own)
-        return [name for name in columns[table] if is_dated(table, name) == has_dates and is_full(name)]
+        return {owner: [name for name in own if is_plausible(owner, name)] for owner, own in columns.items()}
 
     def _read(self, table: LinkedTable, name: str) -> Times:
         if (table, name) not in self._own:
@@ -122,9 +137,6 @@ class Calendar:
                 if is_known.any() and not times.is_start:
                     yield link.rows[is_known], times.values[is_known]
 
-    def _has_dated_events(self, table: LinkedTable) -> bool:
-        return next(self._events_at(table), None) is not None
-
     def _ages_at_events(self, table: LinkedTable) -> np.ndarray | None:
         """How long after its row each event that points at the table comes, as a share of the events' span."""
         if (own := self.times_of(table)) is None:
@@ -139,7 +151,7 @@ class Calendar:
                 other = self._read(table, name)
             except InputError:  # Reading it as an input says why it cannot be read.
                 continue
-            are_alike = (other.kind.unit == "plain") == (times.origin.kind.unit == "plain")
+            are_alike = (other.kind.unit != "plain") == times.is_dated
             if name != table.time and are_alike and (other.values > times.values).any():
                 yield name
 
@@ -161,7 +173,7 @@ def _time_columns(table: LinkedTable) -> list[str]:
 
 def _likeliest(table: LinkedTable, columns: list[str]) -> str | None:
     """Of several, only a name can tell. The earliest would not do, as it may be a date such as `customer_since`."""
-    found = [name for name in columns if not names.has_word(name, _AFTER_THE_ROW)]
+    found = columns
     if len(found) > 1:
         forms = names.forms_of_table(table.name)
         found = [

@@ -223,6 +223,8 @@ class DatedNodes(CaseSource):
             own = times[~is_undated]
             log.present = max(log.present, float(own[own <= latest_plausible(own, log.dated)].max(initial=-np.inf)))
         nodes = np.r_[tuple(self._labelled_kinds())]
+        if self.source.linkage:  # The links of its other tables have been dated already.
+            is_undated[np.setdiff1d(np.arange(len(times)), nodes)] = False
         if is_undated.any():
             times = np.where(is_undated, self._first_events(times), times)
             self.context.note(f"{is_undated.sum():,} nodes have no time of their own, and count from their first edge.")

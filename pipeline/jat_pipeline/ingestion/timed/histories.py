@@ -20,7 +20,9 @@ from jat_pipeline.ingestion.timed.log import Log
 
 _WINDOWS = (1, 3, 12, ALL_TIME)  # In units.
 _FEW_WINDOWS = (3, ALL_TIME)
-_FEW_MEASURES = 8  # A table with more gets fewer summaries of each.
+_LATEST_OCCASIONS = 10
+_FEW_MEASURES = 16  # A table with more numbers gets fewer summaries of each.
+_FEW_CLASSES = 8
 
 
 class History(NamedTuple):
@@ -71,14 +73,18 @@ class HistoryMaker:
                 yield f"occasions of {subject} {self._within(units)}", partial(histories.occasions, units * self.unit)
             yield f"time since the last of {subject}", histories.time_since_last
             yield f"time since the first of {subject}", histories.time_since_first
+        are_many = sum(not measure.is_share for measure in measures) > _FEW_MEASURES
         for measure, values in zip(measures, events.values, strict=True):
             sums = histories.sums_of(values.astype(np.float64))
-            is_full = not (events.lasting or measure.is_share or len(measures) > _FEW_MEASURES)
+            is_full = not (events.lasting or measure.is_share or are_many)
             name = (
                 f"share of {subject} with {measure.title}" if measure.is_share else f"mean {measure.title} of {subject}"
             )
             for units in windows if is_full or events.lasting else _FEW_WINDOWS:
                 yield f"{name} {self._within(units)}", partial(histories.mean, sums, units * self.unit)
+            if not (events.lasting or are_many):  # A window may be empty, as it is between seasons.
+                latest = partial(histories.last, sums, _LATEST_OCCASIONS)
+                yield f"{name} on the last {_LATEST_OCCASIONS} occasions", latest
             if is_full:
                 yield f"{measure.title} of the last of {subject}", partial(histories.last, sums)
                 total = partial(histories.total, sums, _FEW_WINDOWS[0] * self.unit)
@@ -94,7 +100,7 @@ class HistoryMaker:
             sums = histories.sums_of(values.astype(np.float64))
             yield history(f"last known {measure.title}", compute=partial(histories.last, sums))
             name = f"share of known {measure.title}" if measure.is_share else f"mean known {measure.title}"
-            for units in _FEW_WINDOWS if len(labels.measures) <= _FEW_MEASURES else ():
+            for units in _FEW_WINDOWS if len(labels.measures) <= _FEW_CLASSES else ():
                 yield history(f"{name} {self._within(units)}", compute=partial(histories.mean, sums, units * self.unit))
 
     def _rows_of(self, kind: slice) -> np.ndarray:

@@ -28,7 +28,7 @@ from jat_pipeline.ingestion.timed.cases import CaseSource, OutcomeCases
 from jat_pipeline.ingestion.timed.events import HistoryEvidence, as_events, pair_transform
 from jat_pipeline.ingestion.timed.histories import History, HistoryMaker, fitted_columns, stored_columns
 from jat_pipeline.ingestion.timed.splitting import split_cases
-from jat_pipeline.ingestion.timed.staleness import STALENESS, stale_views
+from jat_pipeline.ingestion.timed.staleness import STALENESS, Views, stale_views
 from jat_pipeline.runtime.matrices import Matrix
 from jat_pipeline.storage.records import Checksum
 
@@ -67,7 +67,9 @@ class TimedLayout(Layout):
             self._rhythm = schedule.choose_rhythm(
                 given, self._split, self._joining, log, isinstance(case_source, OutcomeCases)
             )
-        self._views = self._choose_views()
+        stale = self._stale_views()
+        self._is_stale = stale is not None
+        self._views = stale or Views(np.arange(len(given.nodes)), given.moments)
         self._window = schedule.WINDOW_UNITS * self._rhythm.unit
         self._arrange_rows()
         self.training_edges = sum(
@@ -82,17 +84,17 @@ class TimedLayout(Layout):
         if case_source.trained:
             self._note_late_start(case_source.trained)
 
-    def _choose_views(self) -> np.ndarray:
-        """Returns the moment up to which each case sees events. Unless the cases are stale, that is its own."""
+    def _stale_views(self) -> Views | None:
+        """Returns None if each case sees the events up to its own moment."""
         given = self._given
         log = self._log
         if self._stored:
             is_stale = any(column.title == STALENESS for column in self._stored.columns)
-            return np.minimum(given.moments, log.present) if is_stale else given.moments
+            return Views(np.arange(len(given.nodes)), np.minimum(given.moments, log.present)) if is_stale else None
         views = stale_views(given, self._split, log.present, self._rhythm.unit, log.context.data.split_seed)
-        if views is None:
-            return given.moments
-        self._rhythm = schedule.spaced_rhythm(self._rhythm.unit, views[self._train], [log.present], self._joining)
+        if views:
+            train = views.moments[np.isin(views.cases, self._train)]
+            self._rhythm = schedule.spaced_rhythm(self._rhythm.unit, train, [log.present], self._joining)
         return views
 
     def _note_late_start(self, trained: Timeline) -> None:
@@ -123,13 +125,15 @@ class TimedLayout(Layout):
         fitter = EdgeFitter(source, evidence, pairs=None, inductive=False)
         return [fitter.fit(table) for table in source.edges]
 
-    def _cases_by_snapshot(self) -> Iterator[tuple[float, int, np.ndarray]]:
-        """Yields each snapshot's moment, period and cases. The earliest for training go if they would be too large."""
+    def _views_by_snapshot(self) -> Iterator[tuple[float, int, np.ndarray]]:
+        """Yields each snapshot's moment, period and views. The earliest for training go if they would be too large."""
         given = self._given
-        wanted = np.arange(len(given.nodes)) if given.wanted is None else np.flatnonzero(given.wanted)
-        of_cases = schedule.snapshot_moments(self._views[wanted], self._rhythm)
+        views = self._views
+        wanted = np.arange(len(views.cases)) if given.wanted is None else np.flatnonzero(given.wanted[views.cases])
+        of_cases = schedule.snapshot_moments(views.moments[wanted], self._rhythm)
         moments = np.unique(of_cases)
-        periods = periods_of(moments, self._views[given.labels.present], self._split[given.labels.present])
+        is_labelled = given.labels.present[views.cases]
+        periods = periods_of(moments, views.moments[is_labelled], self._split[views.cases[is_labelled]])
         first = moments[0]
         may_thin = not self._stored and given.own_times is None and self._rhythm.spacing is None
         if may_thin and len(self._train):
@@ -147,16 +151,17 @@ class TimedLayout(Layout):
         given = self._given
         self.snapshots = []
         parts = []
-        case_of_row = []
+        view_of_row = []
         series = []
         start = 0
-        for moment, period, own in self._cases_by_snapshot():
-            cases = Rows(given.nodes[own], self._views[own], np.full(len(own), self._rhythm.spacing is not None))
+        for moment, period, own in self._views_by_snapshot():
+            one_way = np.full(len(own), self._rhythm.spacing is not None)
+            cases = Rows(given.nodes[self._views.cases[own]], self._views.moments[own], one_way)
             rows, places = choose_rows(self._joining, moment, self._window, cases, self.whole.num_nodes)
             parts.append(rows)
-            case_of_row.append(np.full(len(rows.nodes), -1))
-            case_of_row[-1][places] = own
-            series.append(0 if given.series is None else given.series[own[0]])
+            view_of_row.append(np.full(len(rows.nodes), -1))
+            view_of_row[-1][places] = own
+            series.append(0 if given.series is None else given.series[self._views.cases[own[0]]])
             name = f"{len(self.snapshots):03d}"
             self.snapshots.append(
                 Snapshot(name=name, start=start, stop=start + len(rows.nodes), period=period, moment=moment)
@@ -166,13 +171,14 @@ class TimedLayout(Layout):
         self._rows = Rows(*map(np.concatenate, zip(*parts, strict=True)))
         sizes = [len(rows.nodes) for rows in parts]
         self._series = np.repeat(series, sizes)
-        which = np.concatenate(case_of_row)
+        views = np.concatenate(view_of_row)
+        which = np.append(self._views.cases, -1)[views]
         self.cases = Cases(
             _labels_at(given.labels, which),
             np.where(which >= 0, self._split[which], NO_SPLIT).astype(np.int8),
             np.repeat(np.array([each.period for each in self.snapshots], np.int8), sizes),
             self._rows.nodes,
-            which >= 0,
+            (views >= 0) & (views < len(given.nodes)),
             np.where(which >= 0, given.moments[which], self._rows.moments),
             self._rows.one_way,
         )
@@ -187,7 +193,7 @@ class TimedLayout(Layout):
         ]
         if self._given.horizon is None:
             lines.append("only training labels are inputs, since no data.horizon says when a label is known")
-        if self._views is not self._given.moments and not self._stored:
+        if self._is_stale and not self._stored:
             lines.append(
                 "the cases to come lie long after the present, so the earlier ones get histories just as stale"
             )
@@ -231,13 +237,17 @@ class TimedLayout(Layout):
         maker = HistoryMaker(self._log, self._rhythm.unit, self._rows.nodes, self._rows.moments, self._series)
         transforms = [table.transform for table in self.tables]
         histories = chain(*map(maker.of_table, transforms, self._events), maker.of_labels(labels))
-        if self._views is not self._given.moments:
+        if self._is_stale:
             delays = np.asarray(self.cases.moments) - self._rows.moments
             histories = chain(histories, [History(STALENESS, np.arange(len(delays)), lambda: delays)])
         if stored:
             made = stored_columns(maker, histories, stored.columns)
         else:
-            check = LeakCheck.on(self.cases.labels, self.cases.train) if self._case_source.doubts_moments else None
+            check = (
+                LeakCheck.on(self.cases.labels, self.cases.labelled("train"))
+                if self._case_source.doubts_moments
+                else None
+            )
             made = fitted_columns(maker, histories, sample(np.flatnonzero(self.cases.seen), _ROWS_TO_FIT), check)
         columns = []
 

@@ -14,6 +14,8 @@ from jat_pipeline.settings.durations import round_length
 WINDOW_UNITS = 3  # A snapshot holds the pairs with an event within so many units.
 _MOST_SHARED_MOMENTS = 32  # With more in training, cases stand between snapshots.
 _MOST_SPACED_SNAPSHOTS = 24  # In training.
+_MOST_SMALL_SNAPSHOTS = 200  # The same, if so many hold few events. A case's neighbours are then fresher.
+_FEW_TRAINING_EVENTS = 500_000
 _MOST_SNAPSHOTS = 1000
 _MOST_TRAINING_EVENTS = 8_000_000  # Over all the training snapshots.
 
@@ -43,8 +45,10 @@ def choose_rhythm(cases: TimedCases, split: np.ndarray, tables: list[Events], lo
 
 def spaced_rhythm(unit: float, train: np.ndarray, later_origins: list[float], tables: list[Events]) -> Rhythm:
     """The rhythm of cases that stand between the snapshots. `train` are the training cases' moments."""
-    affordable = _MOST_TRAINING_EVENTS // max(events_in(tables, train.max(), unit), 1)
-    spacing = max(unit / 2, np.ptp(train) / np.clip(affordable, 1, _MOST_SPACED_SNAPSHOTS))
+    events = max(events_in(tables, train.max(), unit), 1)
+    affordable = min(_MOST_TRAINING_EVENTS // events, _MOST_SPACED_SNAPSHOTS)
+    cheap = min(_FEW_TRAINING_EVENTS // events, _MOST_SMALL_SNAPSHOTS)
+    spacing = max(unit / 2, np.ptp(train) / max(affordable, cheap, 1))
     return Rhythm(unit, float(spacing), [float(train.min()), *later_origins])
 
 

@@ -1,8 +1,8 @@
 """Workbooks. A sheet is read as the CSV file that it would be saved as, so titles and empty rows mean the same."""
 
 import csv
-from collections.abc import Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 
@@ -32,13 +32,16 @@ class Workbook:
     def files(self) -> list[Path]:
         return [self.path]
 
-    def _reporting_damage(self) -> AbstractContextManager[None]:
+    @contextmanager
+    def _opened(self) -> Iterator[CalamineWorkbook]:
         fix = "Save it again, with no password and no stray cell far from its tables."
-        return refusing(f"{self.path} cannot be read as a workbook", fix, CalamineError, OSError)
+        faulty = refusing(f"{self.path} cannot be read as a workbook", fix, CalamineError, OSError)
+        with faulty, CalamineWorkbook.from_path(self.path, load_merged_cells=False) as book:
+            yield book
 
     @cached_property
     def _filled_sheets(self) -> list[str]:
-        with self._reporting_damage(), CalamineWorkbook.from_path(self.path) as book:
+        with self._opened() as book:
             sheets = [sheet.name for sheet in book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
             return [name for name in sheets if len(sheets) == 1 or book.get_sheet_by_name(name).height]
 
@@ -49,7 +52,7 @@ class Workbook:
         return DeclaredKeys()
 
     def open(self, name: str, context: Context, named: Sequence[str]) -> Table:
-        with self._reporting_damage(), CalamineWorkbook.from_path(self.path) as book:
+        with self._opened() as book:
             rows = book.get_sheet_by_name(name).to_python(skip_empty_area=False)  # So a line's number is its row's.
         filled = [number for number, column in enumerate(zip(*rows, strict=True)) if any(cell != "" for cell in column)]
         saved = context.engine.scratch / context.engine.new_name()
