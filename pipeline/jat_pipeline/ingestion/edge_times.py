@@ -1,5 +1,6 @@
 """Dating the edges, for `data.as_of` and for a split by time."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
@@ -17,6 +18,7 @@ from jat_pipeline.tables.casting import cast_numbers
 from jat_pipeline.tables.context import Context
 from jat_pipeline.tables.inference import are_years, declared_type
 from jat_pipeline.tables.present import EARLIEST_DATE, cutoffs_of, read_present, refuse_undated
+from jat_pipeline.tables.table import Table
 from jat_pipeline.tables.times import AmbiguousDatesError, infer_unit, read_moment
 
 _FIX = "Set data.edge_time_column to the one that says when each edge came to be, or to none."
@@ -27,6 +29,7 @@ def drop_later_edges(source: Source, context: Context) -> None:
     """Leave out the edges after `data.as_of`."""
     if context.data.as_of is None:
         return
+    counts = Counter[Table]()  # A linked table's rows stand in several edge tables.
     for table in source.edges:
         if dated := cast_times(table, source):
             name, kind, cell = dated
@@ -36,11 +39,13 @@ def drop_later_edges(source: Source, context: Context) -> None:
                 raise InputError(
                     f"By column {name!r} of {table.rows.table.path}, every edge comes after data.as_of. Correct that."
                 )
-            if later and not table.context.is_linked:
-                context.note(f"Left out {later:,} edge(s) of {table.rows.table.path.name} that come after data.as_of.")
             if later:
+                counts |= Counter({table.rows.table: later})
                 table.later_nodes = table.nodes_where(f"{cell} > {present}")
                 table.rebuild(f"FROM {table.name} WHERE {cell} <= {present}")
+    for file, count in counts.items():
+        noun = "row(s)" if source.linkage else "edge(s)"
+        context.note(f"Left out {count:,} {noun} of {file.path.name} that come after data.as_of.")
 
 
 def node_periods(source: Source, context: Context, inductive: bool) -> np.ndarray | None:

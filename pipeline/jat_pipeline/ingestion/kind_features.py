@@ -60,17 +60,17 @@ def node_features(source: Source, layout: Layout, stored: Transforms | None, con
 def _labels_to_check(kind: str, source: Source, layout: Layout) -> tuple[Labels, np.ndarray]:
     """Returns a label for each node of a kind, and the nodes whose labels the check for leaks may look at.
 
-    A row that labelled rows point at borrows the label of one of them, since its columns may give that away too.
+    A row that is linked with labelled rows borrows the label of one of them, since its columns may give that away too.
     """
     labels, train = layout.training_labels()
-    owners = source.linkage.owners.get(kind) if source.linkage else None
-    rows = source.rows[kind if owners is None else str(source.label_kind)]
+    relatives = source.linkage.relatives.get(kind) if source.linkage else None
+    rows = source.rows[kind if relatives is None else str(source.label_kind)]
     train = train[(train >= rows.start) & (train < rows.stop)] - rows.start
-    if owners is None:
+    if relatives is None:
         return labels.of(rows), train
-    train = train[owners[train] >= 0]
+    train = train[relatives[train] >= 0]
     lenders = np.full(len(source.nodes[kind].ids), -1)
-    lenders[owners[train]] = train
+    lenders[relatives[train]] = train
     return labels.of(rows).of(lenders), np.flatnonzero(lenders >= 0)
 
 

@@ -61,7 +61,7 @@ class Linkage:
 
     schemas: dict[str, Callable[[], TableSchema]]  # A table's types are known only once its columns have been read.
     sentences: list[str]
-    owners: dict[str, np.ndarray]  # For each kind that labelled nodes point at: each labelled node's own, or -1.
+    relatives: dict[str, np.ndarray]  # By kind: for each labelled node, one that it is linked with, or -1.
     outcome_events: EdgeTable | None
 
 

@@ -183,6 +183,18 @@ def test_the_leak_check_sees_the_tables_on_both_sides_of_the_labelled_one():
     assert "amount" in read and not read & {"frozen", "letter", "bad"}
 
 
+def test_rows_with_text_are_nodes_and_their_text_is_checked_for_leaks():
+    random = np.random.default_rng(0)
+    users = pd.DataFrame({"id": range(200), "label": random.integers(2, size=200)})
+    words = [" ".join(random.choice(list("abcdefghij"), 6) + np.array("word")) for _ in range(400)]
+    reviews = pd.DataFrame({"id": range(400), "user_id": np.arange(400) % 200, "body": words})
+    reviews["verdict"] = reviews.body + np.where(users.label[reviews.user_id], " banned", " welcome")
+    facts = jat_pipeline.ingest({"users": users, "reviews": reviews}, "graph").facts
+    assert facts["kinds"] == {"reviews": 400, "users": 200} and facts["edges"] == 400
+    assert facts["columns"]["reviews.body"].startswith("text")
+    assert facts["columns"]["reviews.verdict"] == "left out: gives the label away"
+
+
 def test_an_outcome_may_be_about_rows_that_lie_two_links_away():
     data = {"outcome": "sum(amount)", "horizon": "30d", "outcome_table": "payments", "label_kind": "customers"}
     cases = cases_in(jat_pipeline.ingest(BANK, "graph", settings={"data": data})).dropna(subset="label")

@@ -128,6 +128,7 @@ def test_labels_whose_ids_fit_several_tables_are_asked_about():
         ({"occurred": 0}, "occurred"),
         ({"valued": 0, "cleared": 2}, None),
         ({"updated_at": 0}, None),
+        ({"payment_due": 9, "reference": 0}, "reference"),
     ],
 )
 def test_a_rows_time_is_found_or_asked_for(columns, time):
@@ -149,12 +150,23 @@ def test_a_doubtful_time_is_asked_for_even_where_dated_rows_point_at_the_table()
         jat_pipeline.ingest(tables, "graph")
 
 
-def test_a_date_that_follows_a_rows_events_is_not_its_time():
+def test_a_date_that_follows_a_rows_events_is_asked_about_unless_its_name_tells():
     seen = bank.payments_of_customers().groupby("customer_id").booked.max()
     tables = with_changes(customers=lambda t: t.drop(columns="joined").assign(seen=t.id.map(seen)))
+    with pytest.raises(InputError, match="customers: The rows that point at it come before its 'seen'"):
+        jat_pipeline.ingest(tables, "graph", labels=CHURN)
+    tables = with_changes(tables, customers=lambda t: t.rename(columns={"seen": "last_seen"}))
     result = jat_pipeline.ingest(tables, "graph", labels=CHURN)
     assert schema_of(result)["customers"].time is None
-    assert result.facts["columns"]["customers.seen"].startswith("left out")
+    assert result.facts["columns"]["customers.last_seen"].startswith("left out")
+
+
+def test_a_link_to_a_rows_own_last_event_is_not_followed():
+    last = BANK["payments"].sort_values("booked").groupby("account_id").txn_id.last()
+    tables = with_changes(accounts=lambda t: t.assign(last_payment_id=t.account_id.map(last)))
+    result = jat_pipeline.ingest(tables, "graph", labels=CHURN)
+    assert {name: table.links for name, table in schema_of(result).items()} == LINKS
+    assert result.facts["columns"]["accounts.last_payment_id"].startswith("left out: it names one of the rows")
 
 
 def test_the_schema_file_shows_questions_and_is_taken_back(capsys):

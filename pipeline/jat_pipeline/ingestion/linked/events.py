@@ -49,24 +49,24 @@ class EventMaker:
         self._nodes = nodes
         self._kinds = kinds
         self._direct = [Path((name,), link.target, link.rows) for name, link in table.links.items()]
-        self._own_time: str | None = None
-        self._joining_time: str | None = None
-        if self._times and table.links:
-            self._add_times(self._times, times)
+        self._times_by_table = times
+        self._own_time = (table.time or "(its time)") if self._times else None
+        if (own := self._times) and table.links and not (table.time and own.values is own.origin.values):
+            self._set_times(str(self._own_time), own.values, own.is_dated)
 
-    def _add_times(self, own: RowTimes, times: Mapping[LinkedTable, RowTimes | None]) -> None:
-        """A row joins nodes only once those exist, so that a race's columns stay hidden during its qualifying."""
-        table = self._table
-        self._own_time = self._joining_time = table.time or "(its time)"
-        if not table.time or own.values is not own.origin.values:
-            self._set_times(self._own_time, own.values, own.is_dated)
+    def _joining_time(self, ends: tuple[Path, Path]) -> str | None:
+        """A row joins two nodes only once both exist, so that a race's columns stay hidden during its qualifying."""
+        if (own := self._times) is None:
+            return None
         latest = own.values
-        for link in table.links.values():
-            if (theirs := times[link.target]) and theirs.is_dated == own.is_dated:
-                latest = np.fmax(latest, link.follow(theirs.values, np.nan))
-        if (latest > own.values).any():
-            self._joining_time = "(the time of its ends)"
-            self._set_times(self._joining_time, latest, own.is_dated)
+        for path in ends:
+            if (theirs := self._times_by_table[path.target]) and theirs.is_dated == own.is_dated:
+                latest = np.fmax(latest, np.append(theirs.values, np.nan)[path.rows])
+        if not (latest > own.values).any():
+            return self._own_time
+        name = f"(the time of {ends[0].columns[0]} and {ends[1].columns[0]})"
+        self._set_times(name, latest, own.is_dated)
+        return name
 
     def _set_times(self, name: str, values: np.ndarray, is_dated: bool) -> None:
         self._table.context.types.setdefault(name, ColumnType(type="time", unit="date" if is_dated else "plain"))
@@ -98,7 +98,7 @@ class EventMaker:
             pairs = [*combinations(paths[:_LINKS_ALL_PAIRED], 2), *((paths[0], p) for p in paths[_LINKS_ALL_PAIRED:])]
         for first, second in pairs:
             title = f"{table.name} ({first.columns[0]} to {second.columns[0]})"
-            edges = self._edges(title, first, second, columns, self._joining_time)
+            edges = self._edges(title, first, second, columns, self._joining_time((first, second)))
             edges.describes_nodes = False
             edges.lasts = table.lasts or bool(self._times and self._times.is_start)
             yield edges

@@ -1,7 +1,9 @@
 """Each table's key and links: by the settings, else as the database declares them, else from names and values."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+
+import numpy as np
 
 from jat_pipeline.errors import InputError, listed, nearest
 from jat_pipeline.ingestion.linked.evidence import Candidate, Fit, candidates_of, fits_of, same_name
@@ -45,9 +47,27 @@ class LinkFinder:
                 )
             elif verdict and not table.declared.foreign:
                 table.questions.append(_question(column, verdict))
+        for table, name in list(self._pointers_to_own_rows()):
+            del table.links[name]
+            table.context.left_out[name] = "it names one of the rows that point back at it, and may have been set later"
+            table.context.note(f"{table.name}.{name} is no link, since {table.context.left_out[name]}.")
         for table in self._tables:
             table.links = {name: table.links[name] for name in sorted(table.links, key=fold)}
             table.key = self._settled_key(table)
+
+    def _pointers_to_own_rows(self) -> Iterator[tuple[LinkedTable, str]]:
+        """Yields links like a customer's last order. The link back says all that was known at the time."""
+        for table in (table for table in self._tables if "links" not in table.given):
+            for name, link in table.links.items():
+                rows = np.flatnonzero(link.rows >= 0)
+                for its_name, back in link.target.links.items():
+                    is_lesser = (link.filled, table.name, name) < (back.filled, link.target.name, its_name)
+                    returns = (
+                        back.target is table and len(rows) and np.mean(back.rows[link.rows[rows]] == rows) >= _MOSTLY
+                    )
+                    if is_lesser and returns:
+                        yield table, name
+                        break
 
     def targets_of(self, table: LinkedTable) -> dict[str, Fit | list[Fit]]:
         """Judges the columns of a table that is none of the linked ones, such as one of labels."""

@@ -1,6 +1,7 @@
 """Opening linked tables and giving each its key, links and time: as they are inferred, or as a model stored them."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -13,9 +14,10 @@ from jat_pipeline.ingestion.linked.table import Link, LinkedTable, links_into
 from jat_pipeline.ingestion.linked.times import Calendar
 from jat_pipeline.runtime.spelling import fold
 from jat_pipeline.settings.tables import is_none
+from jat_pipeline.tables.cells import is_text
 from jat_pipeline.tables.context import Context
-from jat_pipeline.tables.inference import holds_times
-from jat_pipeline.tables.names import letters_of
+from jat_pipeline.tables.inference import holds_times, type_of
+from jat_pipeline.tables.names import is_named_like_key, letters_of
 from jat_pipeline.tables.opening import Input
 
 _FOR_EDGE_TABLES = ["nodes", "node_tables", "edge_tables", "source_column", "target_column", "source_kind"]
@@ -71,12 +73,23 @@ def _inferred(files: LinkedFiles, context: Context) -> Reading:
         labelled.table.given["time"] = labelled.table.table.find(time, "time_column")
     for table in tables:
         table.is_kind = bool(links_into(table, tables)) or (labelled is not None and table is labelled.table)
+        table.is_kind |= bool(table.key and table.links) and _has_text(table)
         if not (table.is_kind or table.links or has_doubts):
             left_out[table.name] = "no link joins it to another table"
     tables = [table for table in tables if table.name not in left_out]
     calendar = Calendar(tables)
     calendar.infer()
     return Reading(tables, labelled, calendar, left_out)
+
+
+def _has_text(table: LinkedTable) -> bool:
+    """Only a node can hold text. Other rows that nothing points at lose nothing as events, and take far less room."""
+    for name, column in table.samples.items():
+        with suppress(InputError):  # Reading it as an input says why it cannot be read.
+            is_free = name not in table.links and not is_named_like_key(name)
+            if is_free and is_text(column.values) and type_of(column).type == "text":
+                return True
+    return False
 
 
 def _holds_cases(table: LinkedTable) -> bool:

@@ -52,8 +52,7 @@ def read_linked_source(files: LinkedFiles, context: Context) -> Source:
 
     # The columns of the labelled rows, and of the rows that those point at, are checked for leaks as nodes' columns.
     # In a history they would escape that check, and come back to the labelled row through its neighbours.
-    ancestors = list(paths_from(labelled)) if labelled else []
-    near_labels = [labelled, *(path.target for path in ancestors)]
+    near_labels = [labelled, *(path.target for path in paths_from(labelled))] if labelled else []
     for table in tables:
         maker = EventMaker(table, times, nodes_of_rows, source.rows)
         columns = [] if table in near_labels else inputs[table]
@@ -61,18 +60,27 @@ def read_linked_source(files: LinkedFiles, context: Context) -> Source:
     # A column that copies the labels shows at the labelled nodes, and is then left out for all the other ends too.
     source.edges.sort(key=lambda edges: edges.joins_nodes or edges.kinds[0] != source.label_kind)
 
-    owners = {}
-    for path in reversed(ancestors):
-        assert labelled is not None
-        nodes = np.append(nodes_of_rows[path.target.name], -1)[path.rows]
-        owners[path.target.name] = nodes[np.argsort(nodes_of_rows[labelled.name])]
     source.linkage = Linkage(
         {table.name: table.schema for table in tables},
         wording.in_sentences(reading, times),
-        owners,
+        _relatives(labelled, tables, nodes_of_rows) if labelled else {},
         _outcome_events(source, tables, context) if context.data.outcome else None,
     )
     return source
+
+
+def _relatives(labelled: LinkedTable, tables: list[LinkedTable], nodes: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """For each kind that links lead to or from the labelled one, gives each labelled node one node of it, or -1."""
+    found = {}
+    for path in sorted(paths_from(labelled), key=lambda path: -len(path.columns)):
+        of_rows = np.append(nodes[path.target.name], -1)[path.rows]
+        found[path.target.name] = of_rows[np.argsort(nodes[labelled.name])]
+    for table in (table for table in tables if table.is_kind and table.name not in found):
+        for path in (path for path in paths_from(table) if path.target is labelled and table.name not in found):
+            rows = np.flatnonzero(path.rows >= 0)
+            found[table.name] = np.full(labelled.height, -1)
+            np.maximum.at(found[table.name], nodes[labelled.name][path.rows[rows]], nodes[table.name][rows])
+    return found
 
 
 def _input_columns(table: LinkedTable, times: RowTimes | None, reading: Reading) -> list[str]:

@@ -8,7 +8,6 @@ import numpy as np
 from jat_pipeline.errors import InputError, listed
 from jat_pipeline.ingestion.linked.table import LinkedTable, Question, links_into
 from jat_pipeline.ingestion.typed_columns import Times
-from jat_pipeline.runtime.spelling import fold
 from jat_pipeline.settings.tables import is_none
 from jat_pipeline.tables import names
 from jat_pipeline.tables.casting import cast_numbers
@@ -20,12 +19,11 @@ from jat_pipeline.tables.times import AmbiguousDatesError
 FILLED_LATER = "it has dates later than its row's own time"
 _BEFORE_THE_ROW = "birth|birthday|birthdate|born|dob|dateofbirth"
 _AFTER_THE_ROW = (
-    "last|latest|updated?|modified|changed|edited|closed?|closing|cancel+ed|deleted|end|ended|expiry|expires?|"
+    "updated?|modified|changed|edited|closed?|closing|cancel+ed|deleted|end|ended|expiry|expires?|"
     "expiration|due|until|shipped|delivered|delivery|returned|resolved|churn|churned|left|exported|loaded"
 )
 _START_OF_THE_ROW = "created?|creation|inserted|opened|joined|registered|signup|placed|posted|booked|occurred"
-_MOST_GAPS = 0.1
-_NEARLY_ALL = 0.95
+_SOME = 0.1  # A share of rows that is too large to be mere mistakes.
 _SLACK = 0.01  # Of the events' span. They may precede their row by so much, as a qualifying session does its race.
 _LONG_AFTER = 0.05  # Of the same span.
 
@@ -50,49 +48,39 @@ class Calendar:
     def infer(self) -> None:
         """Sets each table's `time` and `lasts`, and adds to its `questions`."""
         columns = {table: _time_columns(table) for table in self._tables}
-        plausible = self._plausible(columns)
+        has_dates = any(_holds_dates(table, name) for table, own in columns.items() for name in own)
+        usable = {table: [name for name in own if _is_usable(table, name, has_dates)] for table, own in columns.items()}
         for table in self._tables:
             if "time" not in table.given:
-                table.time = _likeliest(table, plausible[table])
+                table.time = _likeliest(table, usable[table])
             elif not is_none(table.given["time"], table.table.names):
                 table.time = table.find(table.given["time"])
-        for table in (table for table in self._tables if "time" not in table.given):
-            ages = self._ages_at_events(table)
-            if table.time and ages is not None and np.mean(ages < -_SLACK) > 1 - _NEARLY_ALL:
-                table.time = None  # It is something like a last visit.
-            elif not table.time and columns[table] and self._needs_a_time(table, bool(plausible[table])):
-                text = f"It is not clear which of {listed(columns[table])}, if any, says when a row came to be."
-                table.questions.append(Question(text, [*columns[table], "none"]))
+        for table in self._tables:
+            if "time" not in table.given and (doubt := self._doubt(table, columns[table], usable[table])):
+                table.questions.append(Question(doubt, [*columns[table], "none"]))
         for table in self._tables:
             ages = self._ages_at_events(table)
-            table.lasts = bool(ages is not None and np.mean(ages > _LONG_AFTER) > 0.1)
+            table.lasts = bool(ages is not None and np.mean(ages > _LONG_AFTER) > _SOME)
         for _ in self._tables:  # What a lasting row belongs to lasts too, however long the chain.
             for table in self._tables:
                 table.lasts |= any(child.lasts for child, _ in links_into(table, self._tables))
 
-    def _needs_a_time(self, table: LinkedTable, could_have_one: bool) -> bool:
-        """Whether taking a table as undated might show its future. One with dated events of its own is no log."""
+    def _doubt(self, table: LinkedTable, columns: list[str], usable: list[str]) -> str | None:
+        """Says why the user must be asked, if a wrong choice of time could show a case its future."""
+        if table.time:
+            ages = self._ages_at_events(table)
+            if ages is None or np.mean(ages < -_SLACK) <= _SOME:
+                return None
+            return (
+                f"The rows that point at it come before its {table.time!r}. That is its time if it is like a flight's "
+                "departure, and is none if it is like a customer's last visit."
+            )
         children = (child for child, _ in links_into(table, self._tables))
         dates_events = bool(table.links) or any(len(child.links) > 1 and not child.time for child in children)
-        return dates_events and (could_have_one or next(self._events_at(table), None) is None)
-
-    @staticmethod
-    def _plausible(columns: dict[LinkedTable, list[str]]) -> dict[LinkedTable, list[str]]:
-        """A row's time has few gaps and no name like `closed`. If any table has dates, it is a date."""
-
-        def is_dated(owner: LinkedTable, name: str) -> bool:
-            try:
-                return type_of(owner.samples[name], "time").unit != "plain"
-            except AmbiguousDatesError:
-                return True
-
-        def is_plausible(owner: LinkedTable, name: str) -> bool:
-            cells = without_missing_words(as_text(owner.samples[name].values))
-            is_full = cells.null_count <= _MOST_GAPS * len(cells)
-            return is_full and is_dated(owner, name) == has_dates and not names.has_word(name, _AFTER_THE_ROW)
-
-        has_dates = any(is_dated(owner, name) for owner, own in columns.items() for name in own)
-        return {owner: [name for name in own if is_plausible(owner, name)] for owner, own in columns.items()}
+        has_dated_events = next(self._events_at(table), None) is not None
+        if dates_events and (usable if has_dated_events else columns):
+            return f"It is not clear which of {listed(columns)}, if any, says when a row came to be."
+        return None
 
     def _read(self, table: LinkedTable, name: str) -> Times:
         if (table, name) not in self._own:
@@ -164,23 +152,40 @@ def _time_columns(table: LinkedTable) -> list[str]:
         if declared_type(column) or holds_times(column):
             return holds_times(column)
         try:
-            return type_of(column).type == "time" and not names.is_named_like_key(name)
+            return not names.is_named_like_key(name) and type_of(column).type == "time"
         except InputError:
             return False
 
     return [name for name in table.samples if is_time(name) and not names.has_word(name, _BEFORE_THE_ROW)]
 
 
+def _holds_dates(table: LinkedTable, name: str) -> bool:
+    try:
+        return type_of(table.samples[name], "time").unit != "plain"
+    except AmbiguousDatesError:
+        return True
+
+
+def _is_usable(table: LinkedTable, name: str, has_dates: bool) -> bool:
+    """A row's time has few gaps, and is not the last of something. If any table has dates, it is a date."""
+    cells = without_missing_words(as_text(table.samples[name].values))
+    is_full = cells.null_count <= _SOME * len(cells)
+    return is_full and _holds_dates(table, name) == has_dates and not names.has_word(name, "last|latest")
+
+
 def _likeliest(table: LinkedTable, columns: list[str]) -> str | None:
     """Of several, only a name can tell. The earliest would not do, as it may be a date such as `customer_since`."""
-    found = columns
-    if len(found) > 1:
-        forms = names.forms_of_table(table.name)
-        found = [
-            name
-            for name in found
-            if names.has_word(name, _START_OF_THE_ROW)
-            or names.is_a_time_name(name)
-            or any(names.is_a_time_name(fold(name).removeprefix(form)) for form in forms)
-        ]
+    forms = names.forms_of_table(table.name)
+
+    def is_named_so(name: str) -> bool:
+        """Like `created_at`, `date` or `order_date`; or like `shipped` among shipments."""
+        words = names.letters_of(name)
+        is_ours = any(word[:4] == form[:4] for word in words[:1] for form in forms) and len(words) <= 2
+        is_ours &= not names.has_word(" ".join(words[1:]), _AFTER_THE_ROW)
+        return is_ours or names.has_word(name, _START_OF_THE_ROW) or names.is_a_time_name(name)
+
+    def is_possible(name: str) -> bool:
+        return holds_times(table.samples[name]) and not names.has_word(name, _AFTER_THE_ROW)
+
+    found = list(filter(is_named_so, columns)) or list(filter(is_possible, columns))
     return found[0] if len(found) == 1 else None

@@ -14,7 +14,7 @@ from jat.training.scaling import squeezed, squeezing
 from jat_pipeline.artifacts.edges import EdgeTransform
 from jat_pipeline.artifacts.snapshots import HistoryColumn
 from jat_pipeline.errors import InputError
-from jat_pipeline.ingestion.timed.events import Measure, measures_of
+from jat_pipeline.ingestion.timed.events import measures_of
 from jat_pipeline.ingestion.timed.known_labels import LabelEvents
 from jat_pipeline.ingestion.timed.log import Log
 
@@ -59,12 +59,13 @@ class HistoryMaker:
         for subject, ends in sides:
             rows = self._rows_of(self.log.source.rows[transform.kinds[ends[0]]])
             histories = Histories(EventIndex(events, ends), self.nodes[rows], self.moments[rows])
-            for title, compute in self._of_events(subject, histories, events, measures_of(transform)):
+            for title, compute in self._of_events(subject, histories, events, transform):
                 yield History(title, rows, compute)
 
     def _of_events(
-        self, subject: str, histories: Histories, events: Events, measures: list[Measure]
+        self, subject: str, histories: Histories, events: Events, transform: EdgeTransform
     ) -> Iterator[tuple[str, Callable[[], np.ndarray]]]:
+        measures = measures_of(transform)
         windows = (ALL_TIME,) if events.lasting else _WINDOWS
         for units in windows:
             yield f"{subject} {self._within(units)}", partial(histories.counts, units * self.unit)
@@ -82,7 +83,8 @@ class HistoryMaker:
             )
             for units in windows if is_full or events.lasting else _FEW_WINDOWS:
                 yield f"{name} {self._within(units)}", partial(histories.mean, sums, units * self.unit)
-            if not (events.lasting or are_many):  # A window may be empty, as it is between seasons.
+            # A window may be empty, as it is between seasons. On single logs, validation showed no gain from this.
+            if not (events.lasting or are_many or transform.joins_nodes):
                 latest = partial(histories.last, sums, _LATEST_OCCASIONS)
                 yield f"{name} on the last {_LATEST_OCCASIONS} occasions", latest
             if is_full:

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 
-from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum
+from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetTypeEnum
 
 from jat_pipeline.errors import refusing
 from jat_pipeline.tables.containers.container import DeclaredKeys, Section
@@ -36,14 +36,14 @@ class Workbook:
     def _opened(self) -> Iterator[CalamineWorkbook]:
         fix = "Save it again, with no password and no stray cell far from its tables."
         faulty = refusing(f"{self.path} cannot be read as a workbook", fix, CalamineError, OSError)
-        with faulty, CalamineWorkbook.from_path(self.path, load_merged_cells=False) as book:
+        with faulty, CalamineWorkbook.from_path(self.path) as book:
             yield book
 
     @cached_property
     def _filled_sheets(self) -> list[str]:
         with self._opened() as book:
             sheets = [sheet.name for sheet in book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
-            return [name for name in sheets if len(sheets) == 1 or book.get_sheet_by_name(name).height]
+            return [name for name in sheets if len(sheets) == 1 or _sheet(book, name).height]
 
     def names(self) -> list[str]:
         return self._filled_sheets
@@ -53,13 +53,17 @@ class Workbook:
 
     def open(self, name: str, context: Context, named: Sequence[str]) -> Table:
         with self._opened() as book:
-            rows = book.get_sheet_by_name(name).to_python(skip_empty_area=False)  # So a line's number is its row's.
+            rows = _sheet(book, name).to_python(skip_empty_area=False)  # So a line's number is its row's.
         filled = [number for number, column in enumerate(zip(*rows, strict=True)) if any(cell != "" for cell in column)]
         saved = context.engine.scratch / context.engine.new_name()
         with saved.open("w", encoding="utf-8", newline="") as file:
             writer = csv.writer(file, quoting=csv.QUOTE_ALL)
             writer.writerows([_as_text(row[number]) for number in filled] for row in rows)
         return TextTable(saved, context, named, shown_as=Path(str(Section(self, name))))
+
+
+def _sheet(book: CalamineWorkbook, name: str) -> CalamineSheet:
+    return book.get_sheet_by_name(name, load_merged_cells=False)
 
 
 def _as_text(cell: object) -> str:
