@@ -1,4 +1,4 @@
-"""Prints the tables of docs/future.md. Finished runs stay under --out, so a measurement that is stopped resumes."""
+"""Prints the tables of docs/future.md, and formula1's. Finished runs stay under --out, so a stopped one resumes."""
 
 import argparse
 import json
@@ -12,6 +12,7 @@ import numpy as np
 
 import jat_pipeline
 from benchmarks.attributes.tasks import path
+from benchmarks.future.formula1 import formula1
 from benchmarks.future.generated import write_log
 from benchmarks.future.honesty import SET_UPS
 from benchmarks.future.tasks import SHOP, TASKS, Task
@@ -99,7 +100,7 @@ def scale(out: Path, seeds: int) -> str:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (accuracy, honesty, scale)}
+    parts = {part.__name__: part for part in (accuracy, honesty, scale, formula1)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--parts", nargs="+", choices=list(parts), default=list(parts))
     parser.add_argument("--seeds", type=int, default=3)

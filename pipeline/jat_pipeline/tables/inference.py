@@ -157,13 +157,11 @@ def _number_or_time(column: Column, number: ColumnType) -> ColumnType:
             names.is_a_time_name(name) or are_years(cast_numbers(column, number)[0])
         )
         return _plain_time(number) if is_time else number
-    if table.context.data.edge_time_column is not None:
+    if table.context.data.edge_time_column is not None or table.context.is_linked:
         return number
     numbers = cast_numbers(column, number)[0]
     if table.context.holds_edges and np.nanmax(numbers, initial=0) >= 1e8 and (dates := infer_unit(column, number)):
-        # A log lies in the recent past, whereas amounts that large run from 1973 into the future.
-        early, late = np.nanquantile(cast_numbers(column, dates)[0], [0.05, 0.95])
-        is_a_log = not table.has_header or (early > _START_OF_1990 and late < time.time() + _YEAR)
+        is_a_log = not table.has_header or _are_recent(column, dates)
         read, other = ("Unix times", "number") if is_a_log else ("numbers, though they could be Unix times", "time")
         if table.has_header:
             table.context.note(f"{name!r} is read as {read}. If that is wrong, set data.types {name}={other}.")
@@ -173,6 +171,19 @@ def _number_or_time(column: Column, number: ColumnType) -> ColumnType:
             f"{name!r} is read as numbers. If they are a spreadsheet's days, set data.types {name}=time."
         )
     return number
+
+
+def may_be_unix_times(column: Column) -> bool:
+    """Whether numbers could date a log, under a name that does not say what they are."""
+    number = None if names.rules_out_a_time(column.name) else infer_number(column)
+    dates = number and infer_unit(column, number)
+    return dates is not None and _are_recent(column, dates)
+
+
+def _are_recent(column: Column, dates: ColumnType) -> bool:
+    """A log lies in the recent past, whereas amounts that large run from 1973 into the future."""
+    early, late = np.nanquantile(cast_numbers(column, dates)[0], [0.05, 0.95])
+    return bool(early > _START_OF_1990 and late < time.time() + _YEAR)
 
 
 def _all_within(numbers: np.ndarray, low: float, high: float) -> bool:

@@ -14,6 +14,7 @@ _EVENT_WORDS = "day|created|updated|modified|booked|joined|opened|closed|posted|
 _EVENT_WORDS += "|delivered|settled|registered|started|ended|seen|born|dob|hired|login|signup"
 _TIME_NAMES = "(edge)?(time|timestamp|date|datetime|day|week|year|ts|t|step|timestep|when)"
 _KEY_WORDS = ("id", "uuid", "guid", "key", "no", "nr", "num", "number", "code", "ref", "fk", "pk", "sk")
+_CODE_WORDS = ("account", "iban", "card", "phone", "mobile", "ssn", "zip", "postcode", "zipcode", "mcc", "sku", "ean")
 _NO_KEY = re.compile("(paid|valid|hybrid|liquid|solid|fluid|humid|lipid|acid|grid|covid|turkey|hockey)$")
 _TABLE_WORDS = ("tbl", "tb", "t", "dim", "fact", "dbo", "public", "data", "dataset", "table", "export", "list")
 _PLURALS = (("s", ""), ("es", ""), ("ies", "y"), ("people", "person"), ("men", "man"), ("n", ""), ("en", ""))
@@ -99,6 +100,11 @@ def is_named_like_key(name: str) -> bool:
     """Whether it is like `id`, `customer_no`, `CUSTOMERID` or `id_cliente`."""
     words = letters_of(name)
     return bool(words) and _without_key_words(words) != words
+
+
+def names_a_code(name: str) -> bool:
+    """Whether its numbers identify something, as those of `account_no` or `phone` do, and are no quantities."""
+    return is_named_like_key(name) or any(word in _CODE_WORDS for word in letters_of(name)[-1:])
 
 
 def link_stems(name: str) -> list[str]:

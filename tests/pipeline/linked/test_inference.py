@@ -87,7 +87,9 @@ def test_an_account_number_is_no_quantity_and_can_be_linked_to_by_any_name():
     numbers = BANK["accounts"].account_number
     fees = pd.DataFrame({"charged": numbers.sample(300, replace=True, random_state=0), "fee": np.arange(300) / 7})
     fees["card_number"] = 4000 + np.arange(300) % 7
+    fees["phone"] = 1_300_000_000 + np.arange(300) % 9
     result = jat_pipeline.ingest(with_changes(fees=fees), "graph")
+    assert schema_of(result)["fees"].columns["phone"].type == "category"
     assert schema_of(result)["fees"].link_targets == {"charged": "account_number"}
     assert schema_of(result)["fees"].columns["card_number"].type == "category"
     assert "accounts.account_number" not in result.facts["columns"]
@@ -144,6 +146,14 @@ def test_a_rows_time_is_found_or_asked_for(columns, time):
         assert schema_of(jat_pipeline.ingest(with_changes(payments=payments), "graph"))["payments"].time == time
 
 
+def test_dates_in_an_unknown_spelling_are_refused_until_it_is_given():
+    tables = with_changes(payments=lambda t: t.assign(booked=t.booked.dt.strftime("jour %j de %Y")))
+    with pytest.raises(InputError, match=r"column 'booked' must hold times.*data.date_format"):
+        jat_pipeline.ingest(tables, "graph")
+    result = jat_pipeline.ingest(tables, "graph", settings={"data.date_format": {"booked": "jour %j de %Y"}})
+    assert schema_of(result)["payments"].time == "booked"
+
+
 def test_a_doubtful_time_is_asked_for_even_where_dated_rows_point_at_the_table():
     tables = with_changes(accounts=lambda t: t.rename(columns={"opened": "approved"}).assign(signed=t.opened))
     with pytest.raises(InputError, match="accounts: It is not clear which of 'approved', 'signed'"):
@@ -161,12 +171,13 @@ def test_a_date_that_follows_a_rows_events_is_asked_about_unless_its_name_tells(
     assert result.facts["columns"]["customers.last_seen"].startswith("left out")
 
 
-def test_a_link_to_a_rows_own_last_event_is_not_followed():
+@pytest.mark.parametrize("name", ["last_payment_id", "latest_id"])
+def test_a_link_to_a_rows_own_last_event_is_not_followed(name):
     last = BANK["payments"].sort_values("booked").groupby("account_id").txn_id.last()
-    tables = with_changes(accounts=lambda t: t.assign(last_payment_id=t.account_id.map(last)))
+    tables = with_changes(accounts=lambda t: t.assign(**{name: t.account_id.map(last)}))
     result = jat_pipeline.ingest(tables, "graph", labels=CHURN)
     assert {name: table.links for name, table in schema_of(result).items()} == LINKS
-    assert result.facts["columns"]["accounts.last_payment_id"].startswith("left out: it names one of the rows")
+    assert result.facts["columns"][f"accounts.{name}"].startswith("left out: it names one of the rows")
 
 
 def test_the_schema_file_shows_questions_and_is_taken_back(capsys):

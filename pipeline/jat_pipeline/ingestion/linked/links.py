@@ -1,7 +1,7 @@
 """Each table's key and links: by the settings, else as the database declares them, else from names and values."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 
 import numpy as np
 
@@ -37,37 +37,25 @@ class LinkFinder:
         for table in self._tables:
             self._take_stated_links(table)
         unsettled = [column for table in self._tables for column in self._columns[table] if self._is_open(column)]
+        doubts = {}
         for column, fits in self._fits(unsettled).items():
             verdict = self._judge(column, fits)
-            table = column.table
             if isinstance(verdict, Fit):
-                target = verdict.target
-                table.links[column.name] = Link.resolve(
-                    table.column(column.name), target.table, target.name, "inferred"
-                )
-            elif verdict and not table.declared.foreign:
-                table.questions.append(_question(column, verdict))
-        for table, name in list(self._pointers_to_own_rows()):
-            del table.links[name]
-            table.context.left_out[name] = "it names one of the rows that point back at it, and may have been set later"
-            table.context.note(f"{table.name}.{name} is no link, since {table.context.left_out[name]}.")
+                column.table.links[column.name] = _as_link(column, verdict)
+            elif verdict and not column.table.declared.foreign:
+                doubts[column] = verdict
+        for table in (table for table in self._tables if "links" not in table.given):
+            for name in [name for name, link in table.links.items() if _picks_an_own_row(table, name, link)]:
+                _leave_out_pick(table, name)
+        for column, fits in doubts.items():
+            links = (_as_link(column, fit) for fit in fits if fit.target.is_unique)
+            if any(_picks_an_own_row(column.table, column.name, link) for link in links):
+                _leave_out_pick(column.table, column.name)
+            else:
+                column.table.questions.append(_question(column, fits))
         for table in self._tables:
             table.links = {name: table.links[name] for name in sorted(table.links, key=fold)}
             table.key = self._settled_key(table)
-
-    def _pointers_to_own_rows(self) -> Iterator[tuple[LinkedTable, str]]:
-        """Yields links like a customer's last order. The link back says all that was known at the time."""
-        for table in (table for table in self._tables if "links" not in table.given):
-            for name, link in table.links.items():
-                rows = np.flatnonzero(link.rows >= 0)
-                for its_name, back in link.target.links.items():
-                    is_lesser = (link.filled, table.name, name) < (back.filled, link.target.name, its_name)
-                    returns = (
-                        back.target is table and len(rows) and np.mean(back.rows[link.rows[rows]] == rows) >= _MOSTLY
-                    )
-                    if is_lesser and returns:
-                        yield table, name
-                        break
 
     def targets_of(self, table: LinkedTable) -> dict[str, Fit | list[Fit]]:
         """Judges the columns of a table that is none of the linked ones, such as one of labels."""
@@ -243,6 +231,25 @@ class LinkFinder:
         if any(column.name == key and column.is_unique for column in self._columns[table]):
             return key
         return next(iter(pointed_at), None)
+
+
+def _as_link(column: Candidate, fit: Fit) -> Link:
+    return Link.resolve(column.table.column(column.name), fit.target.table, fit.target.name, "inferred")
+
+
+def _picks_an_own_row(table: LinkedTable, name: str, link: Link) -> bool:
+    """Whether a link is like a customer's last order. The link back says all that was known at the time."""
+    rows = np.flatnonzero(link.rows >= 0)
+    for its_name, back in link.target.links.items():
+        is_lesser = (link.filled, table.name, name) < (back.filled, link.target.name, its_name)
+        if back.target is table and is_lesser and len(rows) and np.mean(back.rows[link.rows[rows]] == rows) >= _MOSTLY:
+            return True
+    return False
+
+
+def _leave_out_pick(table: LinkedTable, name: str) -> None:
+    table.links.pop(name, None)
+    table.context.left_out[name] = "it names one of the rows that point back at it, and may have been set later"
 
 
 def _forms_of(tables: list[LinkedTable]) -> Mapping[LinkedTable, set[str]]:

@@ -17,7 +17,7 @@ from jat_pipeline.settings.tables import is_none
 from jat_pipeline.tables.cells import is_text
 from jat_pipeline.tables.context import Context
 from jat_pipeline.tables.inference import holds_times, type_of
-from jat_pipeline.tables.names import is_named_like_key, letters_of
+from jat_pipeline.tables.names import letters_of, names_a_code
 from jat_pipeline.tables.opening import Input
 
 _FOR_EDGE_TABLES = ["nodes", "node_tables", "edge_tables", "source_column", "target_column", "source_kind"]
@@ -68,7 +68,11 @@ def _inferred(files: LinkedFiles, context: Context) -> Reading:
     finder = LinkFinder(tables)
     finder.find_all()
     has_doubts = any(table.questions for table in tables)
-    labelled = None if has_doubts else find_labelled(tables, files.side_files, finder, context)
+    try:
+        labelled = None if has_doubts else find_labelled(tables, files.side_files, finder, context)
+    except InputError as error:
+        unread = "".join(f" {name!r} is left out, since {reason}." for name, reason in left_out.items())
+        raise InputError(f"{error}{unread}") from None
     if labelled and (time := context.data.time_column) and not is_none(time, labelled.table.table.names):
         labelled.table.given["time"] = labelled.table.table.find(time, "time_column")
     for table in tables:
@@ -86,7 +90,7 @@ def _has_text(table: LinkedTable) -> bool:
     """Only a node can hold text. Other rows that nothing points at lose nothing as events, and take far less room."""
     for name, column in table.samples.items():
         with suppress(InputError):  # Reading it as an input says why it cannot be read.
-            is_free = name not in table.links and not is_named_like_key(name)
+            is_free = name not in table.links and not names_a_code(name)
             if is_free and is_text(column.values) and type_of(column).type == "text":
                 return True
     return False

@@ -25,7 +25,7 @@ from jat_pipeline.settings.tables import is_none
 from jat_pipeline.tables.cells import as_integers, is_text
 from jat_pipeline.tables.context import Context
 from jat_pipeline.tables.inference import declared_type
-from jat_pipeline.tables.names import is_named_like_key, is_row_counter
+from jat_pipeline.tables.names import is_row_counter, names_a_code
 from jat_pipeline.tables.opening import Input
 
 _FEW_ROWS = 50  # A link into so small a table is also a category, since it stands for a sort of thing.
@@ -96,7 +96,7 @@ def _input_columns(table: LinkedTable, times: RowTimes | None, reading: Reading)
             continue
         if name in keys or is_row_counter(name):
             continue
-        is_id = name in links or (is_named_like_key(name) and may_hold_ids(column.values))
+        is_id = name in links or (names_a_code(name) and may_hold_ids(column.values))
         if is_new and is_id and not declared_type(column):
             context.types[name] = ColumnType(type="category")
         found.append(name)

@@ -1,6 +1,7 @@
 """When each row of linked tables came to be: by a column of its own, or by the row that it belongs to."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -11,10 +12,12 @@ from jat_pipeline.ingestion.typed_columns import Times
 from jat_pipeline.settings.tables import is_none
 from jat_pipeline.tables import names
 from jat_pipeline.tables.casting import cast_numbers
-from jat_pipeline.tables.cells import as_text, without_missing_words
-from jat_pipeline.tables.inference import declared_type, holds_times, type_of
+from jat_pipeline.tables.cells import as_text, is_text, matches, without_missing_words
+from jat_pipeline.tables.inference import declared_type, holds_times, may_be_unix_times, type_of
+from jat_pipeline.tables.numbers import infer_number
 from jat_pipeline.tables.present import EARLIEST_DATE, FAR_DATE, refuse_undated
-from jat_pipeline.tables.times import AmbiguousDatesError
+from jat_pipeline.tables.table import Column
+from jat_pipeline.tables.times import AmbiguousDatesError, infer_dates, infer_unit
 
 FILLED_LATER = "it has dates later than its row's own time"
 _BEFORE_THE_ROW = "birth|birthday|birthdate|born|dob|dateofbirth"
@@ -145,23 +148,35 @@ class Calendar:
 
 
 def _time_columns(table: LinkedTable) -> list[str]:
-    def is_time(name: str) -> bool:
-        column = table.samples[name]
-        if name in (table.key, *table.links) or column.values.null_count == len(column.values):
-            return False
-        if declared_type(column) or holds_times(column):
-            return holds_times(column)
-        try:
-            return not names.is_named_like_key(name) and type_of(column).type == "time"
-        except InputError:
-            return False
+    """Numbers under other names count only in a table of events that has nothing better."""
+    free = [
+        column
+        for name, column in table.samples.items()
+        if name not in (table.key, *table.links) and not names.has_word(name, _BEFORE_THE_ROW)
+        if column.values.null_count < len(column.values)
+    ]
+    found = [column.name for column in free if holds_times(column) or _is_in_an_unknown_spelling(column)]
+    for column in free if table.links and not found else ():
+        with suppress(InputError):  # Reading it as an input says why it cannot be read.
+            if not (declared_type(column) or names.names_a_code(column.name)) and may_be_unix_times(column):
+                found.append(column.name)
+    return found
 
-    return [name for name in table.samples if is_time(name) and not names.has_word(name, _BEFORE_THE_ROW)]
+
+def _is_in_an_unknown_spelling(column: Column) -> bool:
+    """Dates that nothing here reads must not make a table pass for undated. A time of day alone is no date."""
+    name = column.name
+    is_named_so = names.names_a_day(name) or names.is_a_time_name(name) or names.has_word(name, _START_OF_THE_ROW)
+    if declared_type(column) or not (is_named_so and is_text(column.values)) or names.names_a_code(name):
+        return False
+    cells = without_missing_words(as_text(column.values)).drop_null()
+    return bool(len(cells)) and np.mean(matches(cells, r"\d[^\d:.,]+\d") & ~matches(cells, r"^\d+:\d\d")) > 0.5
 
 
 def _holds_dates(table: LinkedTable, name: str) -> bool:
+    column = table.samples[name]
     try:
-        return type_of(table.samples[name], "time").unit != "plain"
+        return bool(infer_dates(column) or not (number := infer_number(column)) or infer_unit(column, number))
     except AmbiguousDatesError:
         return True
 
