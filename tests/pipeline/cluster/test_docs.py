@@ -12,6 +12,7 @@ import pandas as pd
 import pytest
 
 from jat_pipeline.cli.parser import parse_arguments
+from tests.support import bank
 from tests.support.attributes import payments, ratings
 from tests.support.logs import DAY, END, churn_cases, orders, sign_ups
 from tests.support.processes import ROOT, finish, start
@@ -66,6 +67,9 @@ def test_commands_and_snippets_run(name, jat_on_path):
     examples |= {"cases": churn_cases(log), "customers": sign_ups(log)}
     for stem, table in (examples | {"ratings": rated, "users": users, "movies": movies}).items():
         table.to_csv(f"{stem}.csv", index=False)
+    bank.as_folder(bank.BANK)
+    bank.as_sqlite(bank.BANK, "bank-next-month.sqlite")
+    bank.CHURN.to_csv("churn.csv", index=False)
     for language, code in blocks(name, "sh", "python"):
         finish(start("bash", "-ec", code) if language == "sh" else start(sys.executable, "-c", code))
 
