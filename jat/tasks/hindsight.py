@@ -1,6 +1,5 @@
 """Whether labels or columns without a time only say what a node's later events were."""
 
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -87,29 +86,35 @@ def _agreement(is_quiet: np.ndarray, owners: np.ndarray, times: np.ndarray, star
     return agreement if agreement >= _AGREEMENT else 0.0
 
 
-def sums_up_later_events(columns: dict[str, np.ndarray], final: np.ndarray, initial: np.ndarray) -> Iterator[str]:
-    """Yields the columns that rise or fall with a summary of all of a node's events, and not with that of its first.
+def sums_up_later_events(columns: dict[str, np.ndarray], final: np.ndarray, initial: np.ndarray) -> list[str]:
+    """Names the columns that rise or fall with a summary of all of a node's events, and not with that of its first.
 
     `final` and `initial` are [summaries, nodes], with NaN for a node that has no event. A column that the first
     events already show, as they do a fixed fee or an order's total, was known by then.
     """
-    for name, values in columns.items():
-        for of_all, of_first in zip(final, initial, strict=True):
-            is_known = np.isfinite(values) & np.isfinite(of_all)
-            if is_known.sum() < _FEWEST_SUMMED_NODES:
-                continue
-            misfit = _rank_misfit(values[is_known], of_all[is_known])
-            if misfit <= _MOST_MISFIT and _rank_misfit(values[is_known], of_first[is_known]) > 4 * _MOST_MISFIT:
-                yield name
-                break
+    has_events = np.isfinite(final).any(0)
+    values, of_all, of_first = (_ranks(np.array(each)[:, has_events]) for each in ([*columns.values()], final, initial))
+    follows_all = _misfits(values, of_all) <= _MOST_MISFIT
+    follows_first = _misfits(values, of_first) <= 4 * _MOST_MISFIT
+    return [name for name, found in zip(columns, follows_all & ~follows_first, strict=True) if found.any()]
 
 
-def _rank_misfit(first: np.ndarray, second: np.ndarray) -> float:
-    """One less the size of Spearman's correlation. It is 1 if either side is constant."""
-    ranks = []
-    for values in (first, second):
-        _, groups, counts = np.unique(values, return_inverse=True, return_counts=True)
-        if len(counts) < 2:
-            return 1.0
-        ranks.append((np.cumsum(counts) - counts / 2)[groups])
-    return 1 - abs(np.corrcoef(ranks[0], ranks[1])[0, 1])
+def _ranks(rows: np.ndarray) -> np.ndarray:
+    """Each row's ranks. Equal values share one, and NaN stays as it is."""
+    ranks = np.full(rows.shape, np.nan)
+    for row, own in zip(rows, ranks, strict=True):
+        is_known = np.isfinite(row)
+        _, groups, counts = np.unique(row[is_known], return_inverse=True, return_counts=True)
+        own[is_known] = (np.cumsum(counts) - counts / 2)[groups]
+    return ranks
+
+
+def _misfits(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """For each two rows, one less the size of their correlation where both are known. It is 1 if that says nothing."""
+    x, y = np.nan_to_num(first), np.nan_to_num(second).T
+    has_x, has_y = np.isfinite(first).astype(float), np.isfinite(second).T.astype(float)
+    count = has_x @ has_y
+    covariance = count * (x @ y) - (x @ has_y) * (has_x @ y)
+    variances = (count * (x**2 @ has_y) - (x @ has_y) ** 2) * (count * (has_x @ y**2) - (has_x @ y) ** 2)
+    can_tell = (count >= _FEWEST_SUMMED_NODES) & (variances > 0)
+    return 1 - np.abs(covariance) * can_tell / np.sqrt(np.where(can_tell, variances, 1))

@@ -74,8 +74,9 @@ def ingest(
 ) -> StageResult:
     """Read a graph. `source` is a name, a path, a PyG `Data` or `HeteroData`, or a data frame of edges.
 
+    It may also be a mapping from names to the data frames of linked tables.
     `nodes`, `features` and `labels` are the `data` settings of those names: paths, data frames, arrays or dicts.
-    The tables in `data.node_tables` and `data.edge_tables` may be data frames too.
+    The tables in `data.node_tables`, `data.edge_tables` and `data.tables` may be data frames too.
     """
     with _call(source, preset, config, settings, nodes=nodes, features=features, labels=labels) as call:
         path, choices, runner, objects = call

@@ -106,14 +106,14 @@ def _linked(
     """A table of labels may lie among the others, and must not be read as events too."""
     tables = {name: table for name, table in found.items() if not any(_are_one(table, file) for file in files.values())}
     for name, entry in (data.tables or {}).items():
+        if name not in found and "path" not in entry:
+            raise InputError(
+                f"data.tables names {name!r}, and {path} has the tables {listed(found, 20)}.{nearest(name, found)}"
+            )
         if entry.get("ignore"):
             tables.pop(name, None)
         elif "path" in entry:
             tables[name] = find_input(str(entry["path"]), f"the table {name!r}", objects, data, scratch)
-        elif name not in found:
-            raise InputError(
-                f"data.tables names {name!r}, and {path} has the tables {listed(found, 20)}.{nearest(name, found)}"
-            )
     # A database is summed once, however many tables it has.
     holders = {name: table.container.path if isinstance(table, Section) else table for name, table in tables.items()}
     on_disk = {holder: content_of(holder) for holder in {each for each in holders.values() if isinstance(each, Path)}}

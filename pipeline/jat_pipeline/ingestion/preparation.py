@@ -22,6 +22,7 @@ from jat_pipeline.ingestion import edge_times
 from jat_pipeline.ingestion.filled_later import leave_out_running_totals
 from jat_pipeline.ingestion.kind_features import node_features
 from jat_pipeline.ingestion.layout import Layout
+from jat_pipeline.ingestion.linked.giveaways import refuse_giveaways
 from jat_pipeline.ingestion.period_layout import PeriodLayout
 from jat_pipeline.ingestion.positive_class import Positive, positive_class
 from jat_pipeline.ingestion.quantities import task_reason
@@ -86,6 +87,8 @@ class PreparedGraph:
         else:
             self.layout = PeriodLayout(source, context, is_inductive(data, inductive) and model is None, model)
         layout = self.layout
+        if source.linkage and model is None:
+            refuse_giveaways(source, *layout.training_labels(), has_moments=layout.timeline is not None)
         self.cases = layout.cases
         topology = side_by_side(layout.whole_graphs) if layout.whole_graphs else None
         self.content = GraphContent(source.ids, self.cases, topology, kinds=source.kinds, edges=layout.edge_arrays)

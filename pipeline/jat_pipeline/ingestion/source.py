@@ -56,12 +56,23 @@ class NodeSet:
 
 
 @dataclass(frozen=True)
+class LinkTrait:
+    """Something that a link says about each labelled node, with the words for refusing it as a copy of the label."""
+
+    codes: np.ndarray
+    subject: str
+    fix: str
+    is_dated: bool
+
+
+@dataclass(frozen=True)
 class Linkage:
     """What a source of linked tables knows besides its nodes and edges."""
 
     schemas: dict[str, Callable[[], TableSchema]]  # A table's types are known only once its columns have been read.
     sentences: list[str]
     relatives: dict[str, np.ndarray]  # By kind: for each labelled node, one that it is linked with, or -1.
+    traits: list[LinkTrait]
     outcome_events: EdgeTable | None
 
 

@@ -19,6 +19,7 @@ from jat_pipeline.artifacts.coefficients import CoefficientsManifest
 from jat_pipeline.runtime.code import code_hash
 from jat_pipeline.storage.folder import Folder
 from jat_pipeline.storage.output import work_folders
+from tests.support import bank
 from tests.support.attributes import payments, ratings
 from tests.support.cluster import kill_node_of, running_cluster, worker
 from tests.support.logs import CHURN, orders
@@ -150,6 +151,14 @@ def test_snapshots_are_built_solved_and_scored_as_tasks(cluster):
     there = json.loads(Folder.at("s3://bucket/future/predictions").read("_metrics.json"))["test"]
     assert there["roc_auc"] == pytest.approx(here["roc_auc"], abs=0.01) and there["nodes"] == here["nodes"]
     assert files("s3://bucket/future/graph") == files("run/graph")
+
+
+def test_linked_tables_on_s3_are_read_by_a_task(cluster):
+    for file in Path(bank.as_folder(bank.BANK | {"churn": bank.CHURN})).iterdir():
+        Folder.at("s3://bucket/bank").write(file.name, file.read_bytes())
+    words = "s3://bucket/bank", "--data.labels", "s3://bucket/bank/churn.csv", "--out", "s3://bucket/linked"
+    assert ingested_on_ray(submit(cluster, "ingest", *words, "--cluster.ingest", "ray"))
+    assert files("s3://bucket/linked") == files(jat_pipeline.ingest("bank", "graph", labels="bank/churn.csv"))
 
 
 def test_another_worker_count_continues_a_finished_model(cluster, two_workers, work):

@@ -94,3 +94,14 @@ def test_cases_whose_history_holds_their_label_are_refused_until_their_moments_a
     with pytest.raises(InputError, match=r"history .* gives its label away.*data\.label_time_column"):
         ingest(labels=MISDATED[name], **data)
     assert ingest(labels=MISDATED[name], label_time_column="time", **data).facts["cases"] == len(CASES)
+
+
+def test_a_number_that_sums_up_a_nodes_later_events_is_left_out_and_an_honest_one_stays():
+    log = LOG.assign(ordered=(LOG.ordered - LOG.ordered.min()).dt.days).rename(columns={"ordered": "step"})
+    log["price"] = log.customer.str[1:].astype(int) % 17
+    own = log.groupby("customer")
+    columns = {"last": own.step.max(), "bought": own.quantity.sum(), "first": own.step.min(), "fee": own.price.mean()}
+    customers = pd.DataFrame(columns).reset_index()
+    found = ingest(log, outcome="count(*) = 0", horizon="30", node_tables={"customer": customers}).facts["columns"]
+    assert [name for name in columns if "sums up" in found[f"customer.{name}"]] == ["last", "bought"]
+    assert found["customer.first"] == found["customer.fee"] == "number"

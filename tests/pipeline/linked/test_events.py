@@ -183,6 +183,38 @@ def test_the_leak_check_sees_the_tables_on_both_sides_of_the_labelled_one():
     assert "amount" in read and not read & {"frozen", "letter", "bad"}
 
 
+def test_a_table_or_a_link_that_gives_the_label_away_by_itself_is_refused():
+    tables = with_changes(customers=lambda t: t.drop(columns="joined").assign(label=(t.id % 3 == 0).astype(int)))
+    gone = tables["customers"].query("label == 1").id
+    with_table = with_changes(tables, cancellations=pd.DataFrame({"customer_id": gone, "when": END}))
+    with pytest.raises(InputError, match="Whether a row of 'customers' has rows in 'cancellations' gives the label"):
+        jat_pipeline.ingest(with_table, "graph")
+    jat_pipeline.ingest(
+        with_table, "known", settings={"data.tables": {"cancellations": {"links": {"customer_id": "customers"}}}}
+    )
+
+    states = pd.DataFrame({"id": [1, 2]})
+    with_link = with_changes(tables, states=states, customers=lambda t: t.assign(state_id=t.label + 1))
+    with pytest.raises(InputError, match=r"The link 'state_id' of 'customers' gives .* customers.state_id"):
+        jat_pipeline.ingest(with_link, "graph")
+    without = jat_pipeline.ingest(with_link, "without", settings={"data.ignore_columns": "customers.state_id"})
+    assert "states" not in without.facts["kinds"]
+
+
+def test_a_label_that_is_a_link_joins_no_nodes():
+    tables = with_changes(customers=lambda t: t.drop(columns="joined"))
+    result = jat_pipeline.ingest(tables, "graph", settings={"data.label_column": "customers.branch_id"})
+    assert bank.schema_of(result)["customers"].links == {"parent_id": "customers"}
+    assert result.facts["classes"] == 5
+
+
+def test_labels_that_only_say_who_has_stopped_paying_are_refused():
+    active = PAID.customer_id[PAID.booked > END - 120 * DAY]
+    tables = with_changes(customers=lambda t: t.drop(columns="joined").assign(label=t.id.isin(active)))
+    with pytest.raises(InputError, match="just where the node has no edge after 2024-0"):
+        jat_pipeline.ingest(tables, "graph")
+
+
 def test_rows_with_text_are_nodes_and_their_text_is_checked_for_leaks():
     random = np.random.default_rng(0)
     users = pd.DataFrame({"id": range(200), "label": random.integers(2, size=200)})
@@ -236,7 +268,16 @@ def test_cases_long_after_the_present_see_nothing_later_and_training_sees_histor
     present = monthly(9)[-3] - 45 * DAY
     split = pd.cut(CHURN.time.rank(method="dense"), [0, 3, 4, 6, 9], labels=["train", "valid", "none", "test"])
     labels = CHURN.assign(split=split.astype(str))[split != "none"]
-    result = jat_pipeline.ingest(BANK, "graph", labels=labels, settings={"data.as_of": str(present)})
+    frozen = {"data.as_of": str(present)}
+    run = jat_pipeline.run(BANK, "run", labels=labels, settings=BRIEF | frozen)
+    assert len(run.predictions.table()) == len(labels)
+    cut = with_changes(payments=lambda t: t[t.booked <= present])
+    later = by_case(jat_pipeline.predict(run.model, cut, "later", labels=labels, settings=frozen))
+    np.testing.assert_allclose(
+        *(each.score[each.split == "test"] for each in (later, by_case(run.predictions))), atol=1e-4
+    )
+
+    result = run.graph
     is_test = (cases_in(result).split == 2).to_numpy()
     title = "payments by account_id.customer_id in the last 90d"
     found, expected = history(

@@ -220,7 +220,7 @@ def test_names_stay_text_whatever_they_hold(save):
     [
         (with_changes(accounts=lambda t: pd.concat([t, t[:1]])), {}, "column 'account_id': the id '1' is repeated"),
         ({"a": BANK["merchants"], "b": BANK["merchants"]}, {}, "No link was found among the tables 'a', 'b'"),
-        (BANK, {"tables": {"login": {"time": "none"}}}, "Did you mean 'logins'"),
+        (BANK, {"tables": {"login": {"ignore": True}}}, "Did you mean 'logins'"),
         (BANK, {"tables": {"logins": {"time": "tim"}}}, "no column 'tim', which data.tables names"),
         (BANK, {"tables": {"logins": {"links": {"device": "merchants"}}}}, "no value of 'device' is in merchants.id"),
         (BANK, {"tables": {"logins": {"links": {"device": "merchant"}}}}, "Did you mean 'merchants'"),

@@ -149,6 +149,20 @@ def test_declared_keys_overrule_names_and_no_code_in_the_file_runs(connect):
     assert {("people:8", "teams:2"), ("people:8", "people:1")} <= pairs_of(result)
 
 
+def test_a_collation_of_another_program_and_a_link_of_two_columns_do_not_stop_the_rest():
+    with closing(sqlite3.connect(bank.as_sqlite(BANK))) as connection:
+        connection.create_collation("LOCALIZED", lambda first, second: (first > second) - (first < second))
+        connection.execute(
+            "CREATE TABLE notes (customer_id, sort TEXT COLLATE LOCALIZED, a, b, "
+            "FOREIGN KEY (a, b) REFERENCES accounts (account_id, product))"
+        )
+        connection.executemany("INSERT INTO notes VALUES (?, ?, 1, 2)", [(n, "xy"[n % 2]) for n in range(1, 121)])
+        connection.commit()
+    result = jat_pipeline.ingest("bank.sqlite", "graph")
+    assert schema_of(result)["notes"].links == {"customer_id": "customers"}
+    assert any("the link by 'a', 'b' is not followed" in note for note in result.notes)
+
+
 def pairs_of(result):
     graph = stored(result)
     keys, topology = graph.keys.to_pylist(), graph.topology()

@@ -12,6 +12,7 @@ from jat_pipeline.runtime.spelling import fold
 from jat_pipeline.settings.tables import is_none
 from jat_pipeline.tables import names
 from jat_pipeline.tables.header import END_WORDS
+from jat_pipeline.tables.inference import declared_type
 
 _MOSTLY = 0.9
 _SHORTEST_ABBREVIATION = 3
@@ -193,7 +194,8 @@ class LinkFinder:
             return
         by_name = {fold(each.name): each for each in self._tables} | {each.name: each for each in self._tables}
         for name, key in table.declared.foreign.items():
-            if target := by_name.get(key.table) or by_name.get(fold(key.table)):
+            target = by_name.get(key.table) or by_name.get(fold(key.table))
+            if target and name in table.samples and declared_type(table.samples[name]) != "ignore":
                 self._add_stated(table, table.find(name), target, key.column, "declared")
         for parts in table.declared.compound:
             table.context.note(f"{table.name}: the link by {listed(parts)} is not followed, as a link is one column.")

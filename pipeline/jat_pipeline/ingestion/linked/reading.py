@@ -73,6 +73,8 @@ def _inferred(files: LinkedFiles, context: Context) -> Reading:
     except InputError as error:
         unread = "".join(f" {name!r} is left out, since {reason}." for name, reason in left_out.items())
         raise InputError(f"{error}{unread}") from None
+    if labelled:  # The label may itself be a link, as a product's category is.
+        _drop_link_of_label(labelled.table, context)
     if labelled and (time := context.data.time_column) and not is_none(time, labelled.table.table.names):
         labelled.table.given["time"] = labelled.table.table.find(time, "time_column")
     for table in tables:
@@ -84,6 +86,11 @@ def _inferred(files: LinkedFiles, context: Context) -> Reading:
     calendar = Calendar(tables)
     calendar.infer()
     return Reading(tables, labelled, calendar, left_out)
+
+
+def _drop_link_of_label(table: LinkedTable, context: Context) -> None:
+    wanted = (context.data.label_column or "label").removeprefix(f"{table.name}.")
+    table.links.pop(table.table.lookup(wanted) or "", None)
 
 
 def _has_text(table: LinkedTable) -> bool:

@@ -13,6 +13,7 @@ from jat_pipeline.ingestion.edge_table import EdgeTable
 from jat_pipeline.ingestion.keyed import Keyed
 from jat_pipeline.ingestion.linked import wording
 from jat_pipeline.ingestion.linked.events import EventMaker, paths_from
+from jat_pipeline.ingestion.linked.giveaways import link_traits
 from jat_pipeline.ingestion.linked.labelled import outcome_table
 from jat_pipeline.ingestion.linked.reading import LinkedFiles, Reading, read_linked
 from jat_pipeline.ingestion.linked.table import LinkedTable, links_into
@@ -27,8 +28,6 @@ from jat_pipeline.tables.context import Context
 from jat_pipeline.tables.inference import declared_type
 from jat_pipeline.tables.names import is_row_counter, names_a_code
 from jat_pipeline.tables.opening import Input
-
-_FEW_ROWS = 50  # A link into so small a table is also a category, since it stands for a sort of thing.
 
 
 def read_linked_source(files: LinkedFiles, context: Context) -> Source:
@@ -64,6 +63,9 @@ def read_linked_source(files: LinkedFiles, context: Context) -> Source:
         {table.name: table.schema for table in tables},
         wording.in_sentences(reading, times),
         _relatives(labelled, tables, nodes_of_rows) if labelled else {},
+        list(link_traits(labelled, times, nodes_of_rows[labelled.name]))
+        if labelled and not context.model_schema
+        else [],
         _outcome_events(source, tables, context) if context.data.outcome else None,
     )
     return source
@@ -92,7 +94,7 @@ def _input_columns(table: LinkedTable, times: RowTimes | None, reading: Reading)
     links = {table.find(name): link for name, link in table.links.items()}
     found = []
     for name, column in table.samples.items():
-        if name in links and (links[name].target.height > _FEW_ROWS if is_new else column.stored_type is None):
+        if name in links and (not links[name].target.is_small if is_new else column.stored_type is None):
             continue
         if name in keys or is_row_counter(name):
             continue

@@ -18,6 +18,7 @@ from jat_pipeline.tables.context import Context
 from jat_pipeline.tables.opening import Input, open_table
 from jat_pipeline.tables.table import Column
 
+_FEW_ROWS = 50
 NO_ROW = (*MISSING_WORDS, "0", "-1")  # Unless they are keys, these are how exports write an empty link.
 
 
@@ -70,6 +71,11 @@ class LinkedTable:
     @property
     def height(self) -> int:
         return self.rows.count
+
+    @property
+    def is_small(self) -> bool:
+        """Whether its rows stand for sorts of thing, so that a link into it is also a category."""
+        return self.height <= _FEW_ROWS
 
     @cached_property
     def samples(self) -> dict[str, Column]:

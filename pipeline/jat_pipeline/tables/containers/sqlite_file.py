@@ -76,10 +76,10 @@ class _SqliteTable(Table):
     @cached_property
     def _readings(self) -> dict[str, tuple[str, pa.DataType]]:
         """Each column's SQL and Arrow type. SQLite lets any cell have any type, so the cells decide."""
-        sorts = ", ".join(f"group_concat(DISTINCT typeof(nullif({quoted(name)}, '')))" for name in self.names)
+        sorts = ", ".join(f"group_concat(DISTINCT typeof({_cell(name)}))" for name in self.names)
         (found,) = self._file.rows(f"SELECT {sorts} FROM {self._sql}")
         return {
-            name: _reading(f"nullif({quoted(name)}, '')", set((own or "null").split(",")) - {"null"})
+            name: _reading(_cell(name), set((own or "null").split(",")) - {"null"})
             for name, own in zip(self.names, found, strict=True)
         }
 
@@ -94,6 +94,11 @@ class _SqliteTable(Table):
     @property
     def height(self) -> int:
         return self._file.rows(f"SELECT count(*) FROM {self._sql}")[0][0]
+
+
+def _cell(name: str) -> str:
+    """Empty text is an empty cell. The column's own collation may be one that only its program has."""
+    return f"nullif({quoted(name)} COLLATE BINARY, '')"
 
 
 def _reading(cell: str, sorts: set[str]) -> tuple[str, pa.DataType]:
