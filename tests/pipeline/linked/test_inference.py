@@ -130,6 +130,7 @@ def test_labels_whose_ids_fit_several_tables_are_asked_about():
         ({"occurred": 0}, "occurred"),
         ({"valued": 0, "cleared": 2}, None),
         ({"updated_at": 0}, None),
+        ({"signup_date": -400, "paid_at": 0}, None),
         ({"payment_due": 9, "reference": 0}, "reference"),
     ],
 )
@@ -140,7 +141,7 @@ def test_a_rows_time_is_found_or_asked_for(columns, time):
     if "occurred" in columns:
         payments["occurred"] = payments.occurred.astype("datetime64[s]").astype(int)
     if time is None:
-        with pytest.raises(InputError, match=f"payments: It is not clear which of.*{ASKS}"):
+        with pytest.raises(InputError, match=f'payments: .*"time": "\\?".*{ASKS}'):
             jat_pipeline.ingest(with_changes(payments=payments), "graph")
     else:
         assert schema_of(jat_pipeline.ingest(with_changes(payments=payments), "graph"))["payments"].time == time
@@ -152,6 +153,17 @@ def test_dates_in_an_unknown_spelling_are_refused_until_it_is_given():
         jat_pipeline.ingest(tables, "graph")
     result = jat_pipeline.ingest(tables, "graph", settings={"data.date_format": {"booked": "jour %j de %Y"}})
     assert schema_of(result)["payments"].time == "booked"
+
+
+def test_lines_take_their_orders_time_though_their_products_have_one_too():
+    random = np.random.default_rng(0)
+    products = pd.DataFrame({"id": range(70), "created_at": BANK["customers"].joined[:70]})
+    paid = BANK["payments"]
+    lines = pd.DataFrame({"payment_id": paid.txn_id, "product_id": random.integers(70, size=len(paid))})
+    result = jat_pipeline.ingest(with_changes(products=products, lines=lines), "graph", labels=CHURN)
+    assert schema_of(result)["products"].lasts and not schema_of(result)["payments"].lasts
+    (line,) = (line for line in result.facts["about_tables"] if line.startswith("lines:"))
+    assert line.endswith("such as payments.booked")
 
 
 def test_a_doubtful_time_is_asked_for_even_where_dated_rows_point_at_the_table():

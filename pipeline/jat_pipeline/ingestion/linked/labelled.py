@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 from jat_pipeline.errors import InputError, listed, nearest
 from jat_pipeline.ingestion.keyed import JsonTable, array_in, open_keyed
-from jat_pipeline.ingestion.linked.evidence import Fit
-from jat_pipeline.ingestion.linked.links import LinkFinder
+from jat_pipeline.ingestion.linked.evidence import Fit, candidates_of
+from jat_pipeline.ingestion.linked.keys import Keys
 from jat_pipeline.ingestion.linked.table import LinkedTable
+from jat_pipeline.ingestion.linked.verdicts import judge
 from jat_pipeline.runtime.spelling import fold
 from jat_pipeline.tables.context import Context
 from jat_pipeline.tables.opening import Input
@@ -19,16 +20,16 @@ class Labelled(NamedTuple):
 
 
 def find_labelled(
-    tables: list[LinkedTable], side_files: Mapping[str, Input], finder: LinkFinder | None, context: Context
+    tables: list[LinkedTable], side_files: Mapping[str, Input], keys: Keys | None, context: Context
 ) -> Labelled | None:
-    """Returns None if nothing is to be predicted. There is no `finder` if a model has said which table it is."""
+    """Returns None if nothing is to be predicted. There are no `keys` if a model has said which table it is."""
     data = context.data
     if data.label_kind:
         found = Labelled(table_named(data.label_kind, tables, "label_kind"))
     elif data.outcome:
         found = Labelled(_of_outcome(tables, context))
-    elif side_files and finder:
-        found = _of_file(next(iter(side_files.values())), tables, finder, context)
+    elif side_files and keys:
+        found = _of_file(next(iter(side_files.values())), tables, keys, context)
     elif table := _with_label_column(tables, context):
         found = Labelled(table)
     else:
@@ -73,7 +74,7 @@ def _of_outcome(tables: list[LinkedTable], context: Context) -> LinkedTable:
     return links[0].target
 
 
-def _of_file(file: Input, tables: list[LinkedTable], finder: LinkFinder, context: Context) -> Labelled:
+def _of_file(file: Input, tables: list[LinkedTable], keys: Keys, context: Context) -> Labelled:
     """A table of labels has one link, which is found as any other is."""
     keyed = [table for table in tables if table.key]
     if len(keyed) == 1:
@@ -81,11 +82,11 @@ def _of_file(file: Input, tables: list[LinkedTable], finder: LinkFinder, context
     possible = []
     if array_in(file) is None and not isinstance(open_keyed(file, context), JsonTable):
         data = context.data
-        verdicts = finder.targets_of(LinkedTable("(labels)", file, context))
+        judged = judge(list(candidates_of(LinkedTable("(labels)", file, context))), keys)
         verdicts = {
-            name: verdict
-            for name, verdict in verdicts.items()
-            if fold(name) != fold(data.label_column or "") and fold(data.id_column or name) == fold(name)
+            column.name: verdict
+            for column, verdict in judged.items()
+            if fold(data.label_column or "") != fold(column.name) == fold(data.id_column or column.name)
         }
         sure = {name: fit.target for name, fit in verdicts.items() if isinstance(fit, Fit)}
         if len(sure) == 1:

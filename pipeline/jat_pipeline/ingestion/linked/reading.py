@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 from jat_pipeline.artifacts.schema import Schema
 from jat_pipeline.errors import InputError, listed, nearest
 from jat_pipeline.ingestion.given_splits import looks_like_split
+from jat_pipeline.ingestion.linked.keys import Keys
 from jat_pipeline.ingestion.linked.labelled import Labelled, find_labelled
-from jat_pipeline.ingestion.linked.links import LinkFinder
+from jat_pipeline.ingestion.linked.links import find_links
 from jat_pipeline.ingestion.linked.table import Link, LinkedTable, links_into
 from jat_pipeline.ingestion.linked.times import Calendar
 from jat_pipeline.runtime.spelling import fold
@@ -65,11 +66,11 @@ def _inferred(files: LinkedFiles, context: Context) -> Reading:
             tables.append(table)
     if not tables:
         raise InputError(f"None of the tables {listed(files.tables)} has rows to read. Check the source.")
-    finder = LinkFinder(tables)
-    finder.find_all()
+    keys = Keys(tables)
+    find_links(tables, keys)
     has_doubts = any(table.questions for table in tables)
     try:
-        labelled = None if has_doubts else find_labelled(tables, files.side_files, finder, context)
+        labelled = None if has_doubts else find_labelled(tables, files.side_files, keys, context)
     except InputError as error:
         unread = "".join(f" {name!r} is left out, since {reason}." for name, reason in left_out.items())
         raise InputError(f"{error}{unread}") from None

@@ -23,11 +23,12 @@ from jat_pipeline.ingestion.node_list import NodeList
 from jat_pipeline.ingestion.source import Linkage, NodeSet, Source
 from jat_pipeline.runtime.spelling import fold
 from jat_pipeline.settings.tables import is_none
-from jat_pipeline.tables.cells import as_integers, is_text
+from jat_pipeline.tables.cells import as_integers, as_text, is_text, matches
 from jat_pipeline.tables.context import Context
 from jat_pipeline.tables.inference import declared_type
-from jat_pipeline.tables.names import is_row_counter, names_a_code
+from jat_pipeline.tables.names import is_row_counter, names_a_code, names_a_quantity
 from jat_pipeline.tables.opening import Input
+from jat_pipeline.tables.table import Column
 
 
 def read_linked_source(files: LinkedFiles, context: Context) -> Source:
@@ -98,13 +99,18 @@ def _input_columns(table: LinkedTable, times: RowTimes | None, reading: Reading)
             continue
         if name in keys or is_row_counter(name):
             continue
-        is_id = name in links or (names_a_code(name) and may_hold_ids(column.values))
-        if is_new and is_id and not declared_type(column):
+        if is_new and (name in links or _holds_codes(column)) and not declared_type(column):
             context.types[name] = ColumnType(type="category")
         found.append(name)
     if times and is_new:
         context.left_out.update(dict.fromkeys(reading.calendar.later_columns(table, times), FILLED_LATER))
     return found
+
+
+def _holds_codes(column: Column) -> bool:
+    """`savings_account` may hold an amount, which its fractions show."""
+    is_named_so = names_a_code(column.name) and not names_a_quantity(column.name)
+    return is_named_so and may_hold_ids(column.values) and not matches(as_text(column.values), r"^-?\d+[.,]\d+$").any()
 
 
 def _read_kind(

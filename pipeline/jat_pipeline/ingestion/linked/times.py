@@ -44,6 +44,8 @@ class RowTimes(NamedTuple):
 
 
 class Calendar:
+    """It reads each column of times once, and follows the links for the rows that have none."""
+
     def __init__(self, tables: list[LinkedTable]) -> None:
         self._tables = tables
         self._own: dict[tuple[LinkedTable, str], Times] = {}
@@ -71,18 +73,26 @@ class Calendar:
     def _doubt(self, table: LinkedTable, columns: list[str], usable: list[str]) -> str | None:
         """Says why the user must be asked, if a wrong choice of time could show a case its future."""
         if table.time:
-            ages = self._ages_at_events(table)
-            if ages is None or np.mean(ages < -_SLACK) <= _SOME:
-                return None
-            return (
-                f"The rows that point at it come before its {table.time!r}. That is its time if it is like a flight's "
-                "departure, and is none if it is like a customer's last visit."
-            )
+            return self._doubt_about_choice(table, table.time, usable)
         children = (child for child, _ in links_into(table, self._tables))
         dates_events = bool(table.links) or any(len(child.links) > 1 and not child.time for child in children)
         has_dated_events = next(self._events_at(table), None) is not None
         if dates_events and (usable if has_dated_events else columns):
             return f"It is not clear which of {listed(columns)}, if any, says when a row came to be."
+        return None
+
+    def _doubt_about_choice(self, table: LinkedTable, time: str, usable: list[str]) -> str | None:
+        own = self._read(table, time).values
+        for other in (name for name in usable if name != time and not names.has_word(name, _AFTER_THE_ROW)):
+            values = self._read(table, other).values
+            if np.nanmedian(values - own) > _LONG_AFTER * (np.nanmax(values) - np.nanmin(values)):
+                return f"Its {other!r} lies long after its {time!r}, which may be a date of the row that it belongs to."
+        ages = self._ages_at_events(table, dated_themselves=True)
+        if ages is not None and np.mean(ages < -_SLACK) > _SOME:
+            return (
+                f"The rows that point at it come before its {time!r}. That is its time if it is like a flight's "
+                "departure, and is none if it is like a customer's last visit."
+            )
         return None
 
     def _read(self, table: LinkedTable, name: str) -> Times:
@@ -120,19 +130,22 @@ class Calendar:
             if times and (link.target.lasts or times.is_start) == lasting:
                 yield times._replace(values=link.follow(times.values, np.nan))
 
-    def _events_at(self, table: LinkedTable) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    def _events_at(self, table: LinkedTable, dated_themselves: bool = False) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """For each link into a table, yields the rows that it names, and the times that do not come from those."""
         for child, link in links_into(table, self._tables):
-            if child is not table and (times := self.times_of(child, (table,))):
+            if child is table or (dated_themselves and not child.time):
+                continue
+            if times := self.times_of(child, (table,)):
                 is_known = (link.rows >= 0) & np.isfinite(times.values)
                 if is_known.any() and not times.is_start:
                     yield link.rows[is_known], times.values[is_known]
 
-    def _ages_at_events(self, table: LinkedTable) -> np.ndarray | None:
+    def _ages_at_events(self, table: LinkedTable, dated_themselves: bool = False) -> np.ndarray | None:
         """How long after its row each event that points at the table comes, as a share of the events' span."""
         if (own := self.times_of(table)) is None:
             return None
-        ages = [(times - own.values[rows]) / (np.ptp(times) or 1) for rows, times in self._events_at(table)]
+        events = self._events_at(table, dated_themselves)
+        ages = [(times - own.values[rows]) / (np.ptp(times) or 1) for rows, times in events]
         return np.concatenate(ages) if ages else None
 
     def later_columns(self, table: LinkedTable, times: RowTimes) -> Iterator[str]:
