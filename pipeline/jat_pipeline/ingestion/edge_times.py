@@ -64,7 +64,7 @@ def node_periods(source: Source, context: Context, inductive: bool) -> np.ndarra
             valid_from, test_from = cutoffs_of(table.samples[name], kind)
             period = f"({cell} >= {valid_from})::TINYINT + ({cell} >= {test_from})::TINYINT"
             table.rebuild(f"SELECT * REPLACE ({period} AS period) FROM {table.name}")
-            if inductive and table.count() and not table.count("period = 0"):
+            if inductive and table.count() and not (table.count("period = 0") or source.linkage):
                 raise InputError(
                     f"By column {name!r} of {table.rows.table.path}, no edge comes before data.valid_from "
                     f"({data.valid_from}). Check its unit and the cut-offs. {_FIX}"

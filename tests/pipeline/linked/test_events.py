@@ -172,6 +172,13 @@ def test_a_labelled_row_that_other_rows_follow_needs_to_be_told_when_it_is_score
     assert jat_pipeline.predict(whole.model, tables, "again").table()["score"] == whole.predictions.table()["score"]
 
 
+def test_a_table_may_begin_after_the_training_period():
+    tables = with_changes(customers=lambda t: t.assign(label=t.id % 2))
+    data = {"time_column": "joined", "valid_from": "2023-01-01", "test_from": "2023-06-01", "wait": "period"}
+    result = jat_pipeline.ingest(tables, "graph", settings={"data": data})
+    assert result.facts["split"]["train"] == (BANK["customers"].joined < "2023-01-01").sum()
+
+
 def test_the_leak_check_sees_the_tables_on_both_sides_of_the_labelled_one():
     table = loans(180).assign(account_id=lambda t: t.loan_id).drop(columns="granted")
     notes = pd.DataFrame({"loan_id": table.loan_id.repeat(2), "letter": table.bad.repeat(2).map({0: "a", 1: "b"})})

@@ -122,6 +122,14 @@ def test_labels_whose_ids_fit_several_tables_are_asked_about():
     assert result.facts["cases"] == len(CHURN)
 
 
+def test_labels_of_rows_that_do_not_exist_are_refused_or_dropped():
+    labels = CHURN.assign(customer_id=CHURN.customer_id.replace(5, 9999))
+    with pytest.raises(InputError, match=r"node '9999' is not in table customers.*unknown_nodes to drop\.$"):
+        jat_pipeline.ingest(BANK, "graph", labels=labels)
+    result = jat_pipeline.ingest(BANK, "graph", labels=labels, settings={"data.unknown_nodes": "drop"})
+    assert result.facts["cases"] == (CHURN.customer_id != 5).sum()
+
+
 @pytest.mark.parametrize(
     ("columns", "time"),
     [

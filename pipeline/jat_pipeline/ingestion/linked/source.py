@@ -131,13 +131,11 @@ def _read_kind(
     else:
         data = replace(data, id_column=None, label_column=None, split_column=None)
     context = replace(table.context, data=data)
-    nodes = NodeList(ids.take(order), table.table.path, context)
+    nodes = NodeList(ids.take(order), table.table.path, context, can_grow=False)
     node_files = NodeFiles(context)
     unread = table.table.columns[key].values[table.height :]  # A row of totals.
     node_files.node_table = Keyed(table.table, key, np.append(nodes_of_rows, np.full(len(unread), -1)))
     node_files.join(side_files, nodes)
-    if len(nodes) > table.height:
-        raise InputError(f"The nodes of linked tables are their rows. Add the unknown ones to {table.name!r} itself.")
     found = NodeSet(nodes.stored_ids(keep_text=table.table.typed and is_text(table.samples[key].values)), context)
     node_files.fill(found, has_own_order=False, labelled=is_labelled)
     found.columns = [column for column in found.columns if column.name in inputs or column.table is not table.table]
