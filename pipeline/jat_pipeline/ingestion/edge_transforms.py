@@ -14,7 +14,7 @@ from jat_pipeline.ingestion.edge_columns import MOST_VALUES, ReadColumn, clean_v
 from jat_pipeline.ingestion.edge_ends import named_columns
 from jat_pipeline.ingestion.edge_evidence import Evidence
 from jat_pipeline.ingestion.edge_table import EdgeTable
-from jat_pipeline.ingestion.screening import COPIES_LABELS
+from jat_pipeline.ingestion.screening import COPIES_LABELS, NAMED_AS_LABEL
 from jat_pipeline.ingestion.source import Source
 from jat_pipeline.runtime.spelling import fold
 from jat_pipeline.tables.inference import declared_type
@@ -123,19 +123,15 @@ class EdgeFitter:
                 treatments[name] = f"left out: {_unless_insisted(name, _NO_ROOM, name in named)}"
         return sorted(columns, key=lambda column: fold(column.fitted.column)), treatments
 
-    def _is_past(self, table: EdgeTable) -> bool:
-        """Whether these are a linked table's dated rows, each of which a case sees only once it has happened."""
-        has_cases = any(nodes.cases for nodes in self.source.nodes.values())
-        return table.context.is_linked and table.is_log and table.time_column is not None and has_cases
-
     def _type_or_reason(self, table: EdgeTable, name: str, insisted: bool) -> ColumnType | str:
         """A column's type, or why it is left out. One that cannot be used is refused only if it was asked for."""
         declared = declared_type(table.samples[name])
         taken = {fold(self.source.claimed.get(setting, "")) for setting in ("label_column", "split_column")}
         if declared in ("id", "ignore"):
             return "by the settings"
-        if fold(name) in taken and table.rows.table.has_header and not (insisted or self._is_past(table)):
-            return "named as the label or the split"
+        # For linked tables, `leave_out_namesakes` has decided that.
+        if fold(name) in taken and table.rows.table.has_header and not (insisted or table.context.is_linked):
+            return NAMED_AS_LABEL
         if table.is_log and name == table.time_column:
             return _DATES_EVENTS
         if name in table.context.left_out and not insisted:

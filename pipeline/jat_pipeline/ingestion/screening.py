@@ -22,6 +22,7 @@ from jat_pipeline.tables.table import Column
 from jat_pipeline.tables.times import AmbiguousDatesError
 
 COPIES_LABELS = "gives the label away"
+NAMED_AS_LABEL = "named as the label or the split"
 
 
 @dataclass

@@ -62,6 +62,7 @@ class LinkTrait:
     codes: np.ndarray
     subject: str
     fix: str
+    table: str  # The one that the labelled nodes are linked with.
     is_dated: bool
 
 

@@ -15,8 +15,8 @@ from jat_pipeline.tables.parquet import is_parquet, parts_of
 
 _TABLE_SUFFIXES = "|".join((".csv", ".tsv", ".tab", ".txt", ".dat", ".parquet", ".pq", *workbook.SUFFIXES))
 _TABLE_FILE = re.compile(rf"(?is)(.+?)(?=\.)({_TABLE_SUFFIXES})(\.(gz|bz2|zst|lz4))?")
-_NO_TABLE = re.compile(r"(?i)[._]|~\$|(readme|licen[cs]e)\b")  # Excel's lock files start with ~$.
-_PART = re.compile(r"part[-.]|.*=")
+_NO_TABLE = re.compile(r"(?i)[._]|~\$|(readme|licen[cs]e)\b.*txt$")  # Excel's lock files start with ~$.
+_PART = re.compile(r"part[-.](?:[mr]-)?\d|.*=")
 
 
 def table_name(path: Path) -> str:

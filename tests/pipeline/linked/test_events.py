@@ -6,6 +6,7 @@ import pytest
 
 import jat_pipeline
 from jat_pipeline import InputError
+from jat_pipeline.cli import main
 from jat_pipeline.runtime.matrices import as_dense
 from tests.support import bank
 from tests.support.bank import BANK, CHURN, history, history_titles, with_changes
@@ -196,9 +197,10 @@ def test_a_table_or_a_link_that_gives_the_label_away_by_itself_is_refused():
     with_table = with_changes(tables, cancellations=pd.DataFrame({"customer_id": gone, "when": END}))
     with pytest.raises(InputError, match="Whether a row of 'customers' has rows in 'cancellations' gives the label"):
         jat_pipeline.ingest(with_table, "graph")
-    jat_pipeline.ingest(
-        with_table, "known", settings={"data.tables": {"cancellations": {"links": {"customer_id": "customers"}}}}
-    )
+    assert main(["schema", bank.as_sqlite(with_table), "--out", "schema.yaml"]) == 0
+    with pytest.raises(InputError, match="has rows in 'cancellations' gives the label"):
+        jat_pipeline.ingest(with_table, "graph", config="schema.yaml")
+    jat_pipeline.ingest(with_table, "known", settings={"data.tables": {"cancellations": {"ignore": False}}})
 
     states = pd.DataFrame({"id": [1, 2]})
     with_link = with_changes(tables, states=states, customers=lambda t: t.assign(state_id=t.label + 1))
@@ -296,3 +298,30 @@ def test_cases_long_after_the_present_see_nothing_later_and_training_sees_histor
     found, expected = history(result, title, lambda node, at: (at - present).total_seconds())
     np.testing.assert_allclose(found[is_test], expected[is_test], atol=1e-4)
     assert set(found[~is_test]) == set(found[is_test])
+
+
+def test_a_final_label_in_other_tables_is_left_out_and_a_past_value_of_that_name_stays():
+    final = CHURN.groupby("customer_id").churn.last()
+    tables = with_changes(
+        profiles=final.reset_index(),
+        accounts=lambda t: t.assign(churn=t.customer_id.map(final)),
+        payments=lambda t: t.assign(churn=PAID.set_index("txn_id").customer_id[t.txn_id].map(final).to_numpy()),
+        logins=lambda t: t.assign(churn=t.index % 2),
+    )
+    result = jat_pipeline.ingest(tables, "graph", labels=CHURN)
+    assert result.facts["columns"]["accounts.churn"] == "left out: named as the label or the split"
+    reading = [title for title in history_titles(result) if "churn of" in title]
+    assert reading and all("logins" in title for title in reading)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda t: t.assign(booked=t.booked.mask(t.index == 4)), "row 5 has no time, and data.outcome reads it"),
+        (lambda t: t.drop(columns="booked"), "'payments' have no times"),
+    ],
+)
+def test_an_outcome_is_not_read_from_rows_without_a_time(change, message):
+    data = {"outcome": "count(*)", "horizon": "30d", "outcome_table": "payments", "label_kind": "customers"}
+    with pytest.raises(InputError, match=message):
+        jat_pipeline.ingest(with_changes(payments=change), "graph", settings={"data": data})

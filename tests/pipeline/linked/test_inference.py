@@ -245,6 +245,7 @@ def test_names_stay_text_whatever_they_hold(save):
         (BANK, {"tables": {"logins": {"links": {"device": "merchants"}}}}, "no value of 'device' is in merchants.id"),
         (BANK, {"tables": {"logins": {"links": {"device": "merchant"}}}}, "Did you mean 'merchants'"),
         (BANK, {"tables": {"logins": {"keys": "time"}}}, "Did you mean 'key'"),
+        (BANK, {"edge_columns": "amont"}, "Did you mean 'amount'"),
         (BANK, {"source_kind": "a"}, "data.source_kind is for a source that is one table"),
         (BANK, {"label_column": "amount"}, "'payments', 'transfers' each have a column 'amount'"),
         (BANK, {"label_column": "device"}, "'logins' has no key"),

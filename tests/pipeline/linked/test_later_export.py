@@ -43,6 +43,7 @@ def test_without_labels_the_active_rows_are_ranked_at_the_present(run, capsys):
         ({"logins": None}, "reads the table 'logins', which this source lacks"),
         ({"payments": lambda t: t.drop(columns="merchant_id")}, "payments.* has no column 'merchant_id'"),
         ({"payments": lambda t: t.drop(columns="booked")}, "payments.* has no column 'booked'"),
+        ({"payments": lambda t: t.assign(booked=pd.NaT)}, "payments.* column 'booked' has no time"),
         ({"payments": lambda t: t.drop(columns="amount")}, "'amount', which .*payments"),
         ({"customers": lambda t: t.drop(columns="income")}, "'income', which .*customers"),
         ({"merchants": lambda t: pd.concat([t, t[3:4]])}, "merchants.* column 'id': the id '4' is repeated"),
@@ -53,6 +54,15 @@ def test_without_labels_the_active_rows_are_ranked_at_the_present(run, capsys):
 def test_what_has_gone_wrong_with_an_export_is_named(run, changes, message):
     with pytest.raises(InputError, match=message):
         jat_pipeline.predict(run.model, with_changes(**changes), "later")
+
+
+def test_one_years_table_does_not_stand_for_anothers():
+    tables = with_changes(logins=None, logins_2023=BANK["logins"][::2], logins_2024=BANK["logins"][1::2])
+    model = jat_pipeline.run(tables, "run", labels=CHURN, settings=BRIEF).model
+    with pytest.raises(InputError, match="reads the table 'logins_2023', which this source lacks"):
+        jat_pipeline.predict(model, with_changes(tables, logins_2023=None), "later")
+    with pytest.raises(InputError, match="'logins_2025' cannot be them all"):
+        jat_pipeline.predict(model, with_changes(logins=None, logins_2025=BANK["logins"]), "later")
 
 
 def test_one_table_cannot_stand_for_them_all(run):

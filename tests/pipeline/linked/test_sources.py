@@ -113,6 +113,11 @@ def test_a_folder_of_parts_is_still_one_table_and_may_stand_among_tables(of_fram
     assert jat_pipeline.ingest("bank", "bank/graph", labels=CHURN).skipped
 
 
+def test_tables_may_be_called_part_or_license():
+    folder = bank.as_parquet_folder(BANK | {"part": BANK["logins"], "license": BANK["logins"]})
+    assert set(schema_of(jat_pipeline.ingest(folder, "graph"))) == {*BANK, "part", "license"}
+
+
 def test_rows_that_are_still_in_a_journal_are_read():
     with closing(sqlite3.connect(bank.as_sqlite(BANK))) as writer:
         writer.execute("PRAGMA journal_mode = WAL")

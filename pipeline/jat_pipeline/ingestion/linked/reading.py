@@ -1,5 +1,6 @@
 """Opening linked tables and giving each its key, links and time: as they are inferred, or as a model stored them."""
 
+from collections import Counter
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -66,6 +67,7 @@ def _inferred(files: LinkedFiles, context: Context) -> Reading:
             tables.append(table)
     if not tables:
         raise InputError(f"None of the tables {listed(files.tables)} has rows to read. Check the source.")
+    _check_edge_columns(tables, context)
     keys = Keys(tables)
     find_links(tables, keys)
     has_doubts = any(table.questions for table in tables)
@@ -87,6 +89,14 @@ def _inferred(files: LinkedFiles, context: Context) -> Reading:
     calendar = Calendar(tables)
     calendar.infer()
     return Reading(tables, labelled, calendar, left_out)
+
+
+def _check_edge_columns(tables: list[LinkedTable], context: Context) -> None:
+    for wanted in context.data.edge_columns or ():
+        is_known = any(table.table.lookup(wanted.removeprefix(f"{table.name}.")) for table in tables)
+        if not is_known and wanted.lower() != "none":
+            columns = [name for table in tables for name in table.table.names]
+            raise InputError(f"No table has a column {wanted!r} (data.edge_columns).{nearest(wanted, columns)}")
 
 
 def _drop_link_of_label(table: LinkedTable, context: Context) -> None:
@@ -115,7 +125,14 @@ def _holds_cases(table: LinkedTable) -> bool:
 
 
 def _as_stored(files: LinkedFiles, context: Context, schema: Schema) -> Reading:
-    found = {name: _stored_name(name, list(files.tables)) for name in schema.tables}
+    renamed = [name for name in files.tables if name not in schema.tables]
+    found = {name: name if name in files.tables else _new_name(name, renamed) for name in schema.tables}
+    for own, count in Counter(found.values()).most_common(1):
+        if count > 1:
+            wanted = listed(name for name in found if found[name] == own)
+            raise InputError(
+                f"The model reads the tables {wanted}, and {own!r} cannot be them all. Give each its name."
+            )
     tables = {name: LinkedTable(name, files.tables[own], context) for name, own in sorted(found.items())}
     for name, table in tables.items():
         stored = schema.tables[name]
@@ -136,12 +153,12 @@ def _as_stored(files: LinkedFiles, context: Context, schema: Schema) -> Reading:
     return Reading(read, find_labelled(read, files.side_files, None, context), Calendar(read), left_out)
 
 
-def _stored_name(wanted: str, names: list[str]) -> str:
+def _new_name(wanted: str, names: list[str]) -> str:
     """An export's files may be spelled another way, or carry their date."""
-    for spelling in (str, fold, letters_of):
+    for spelling in (fold, letters_of):
         if len(found := [name for name in names if spelling(name) == spelling(wanted)]) == 1:
             return found[0]
     raise InputError(
         f"The model reads the table {wanted!r}, which this source lacks.{nearest(wanted, names)} Add it, or give its "
-        f"path in data.tables. The tables are {listed(names, 20)}."
+        "path in data.tables."
     )

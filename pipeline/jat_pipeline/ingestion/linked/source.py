@@ -13,7 +13,7 @@ from jat_pipeline.ingestion.edge_table import EdgeTable
 from jat_pipeline.ingestion.keyed import Keyed
 from jat_pipeline.ingestion.linked import wording
 from jat_pipeline.ingestion.linked.events import EventMaker, paths_from
-from jat_pipeline.ingestion.linked.giveaways import link_traits
+from jat_pipeline.ingestion.linked.giveaways import leave_out_namesakes, link_traits
 from jat_pipeline.ingestion.linked.labelled import outcome_table
 from jat_pipeline.ingestion.linked.reading import LinkedFiles, Reading, read_linked
 from jat_pipeline.ingestion.linked.table import LinkedTable, links_into
@@ -47,6 +47,8 @@ def read_linked_source(files: LinkedFiles, context: Context) -> Source:
             source.nodes[table.name], nodes_of_rows[table.name] = _read_kind(table, inputs[table], own_files, reading)
         elif table.key:
             table.unique_ids(table.key)  # Rows that an export repeats would count twice.
+    if labelled and context.model_schema is None:
+        leave_out_namesakes(labelled, source.nodes[labelled.name], times)
     if labelled and (own := times[labelled]):
         _date_nodes(source.nodes[labelled.name], nodes_of_rows[labelled.name], own, labelled, context)
 
@@ -67,7 +69,7 @@ def read_linked_source(files: LinkedFiles, context: Context) -> Source:
         list(link_traits(labelled, times, nodes_of_rows[labelled.name]))
         if labelled and not context.model_schema
         else [],
-        _outcome_events(source, tables, context) if context.data.outcome else None,
+        _outcome_events(source, times, context) if context.data.outcome else None,
     )
     return source
 
@@ -166,8 +168,17 @@ def _date_nodes(nodes: NodeSet, of_rows: np.ndarray, times: RowTimes, table: Lin
         nodes.roles[table.time] = "time"
 
 
-def _outcome_events(source: Source, tables: list[LinkedTable], context: Context) -> EdgeTable:
-    name = outcome_table(tables, context).name
+def _outcome_events(source: Source, times: Mapping[LinkedTable, RowTimes | None], context: Context) -> EdgeTable:
+    table = outcome_table(list(times), context)
+    name = table.name
+    own = times[table]
+    if own and own.is_start:
+        raise InputError(f"The rows of {name!r} have no times, so no outcome can be read from them. Add their times.")
+    if own and (undated := np.flatnonzero(np.isnan(own.values))).size:  # An input may lose a row, and a label may not.
+        raise InputError(
+            f"{table.table.path}, {table.table.place(int(undated[0]))} has no time, and data.outcome reads it. "
+            "Fill it in, or remove the row."
+        )
     found = [
         edges
         for edges in source.edges

@@ -77,6 +77,11 @@ class LinkedTable:
         """Whether its rows stand for sorts of thing, so that a link into it is also a category."""
         return self.height <= _FEW_ROWS
 
+    @property
+    def is_trusted(self) -> bool:
+        """Whether the user wants it even if it gives the labels away. `jat schema` never says that by itself."""
+        return self.given.get("ignore") is False
+
     @cached_property
     def samples(self) -> dict[str, Column]:
         return self.rows.columns(self.table.names) if self.table.names else {}

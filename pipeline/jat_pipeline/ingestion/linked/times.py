@@ -101,7 +101,7 @@ class Calendar:
             column = table.column(name)
             values, misfits = cast_numbers(column, kind)
             if name == table.time:
-                refuse_undated(column, misfits)
+                refuse_undated(column, misfits | np.isnan(values).all())
             is_marker = (values < EARLIEST_DATE) | ((values >= FAR_DATE) & (kind.unit != "plain"))
             self._own[table, name] = Times(column, kind, np.where(is_marker, np.nan, values))
         return self._own[table, name]

@@ -95,6 +95,8 @@ def settings_file(reading: Reading, given: Mapping[str, Mapping[str, Any]]) -> s
         lines.append(f"    {_scalar(table.name)}:  # {table.height:,} rows")
         if "path" in table.given:
             lines.append(f"      path: {_scalar(table.given['path'])}")
+        if table.is_trusted:
+            lines.append("      ignore: false")
         lines.append(f"      key: {_scalar(table.key or 'none')}")
         lines.append(f"      time: {_open(asked.pop(None)) if None in asked else _scalar(table.time or 'none')}")
         lines.append("      links:" + ("" if table.links or asked else " {}"))
