@@ -16,6 +16,12 @@ from joblib import cpu_count
 from jat_pipeline.errors import InputError
 from jat_pipeline.settings.schema import Cluster
 
+# With these settings DuckDB fetches no extension, and a query cannot name a Python variable.
+SELF_CONTAINED: dict[str, Any] = {
+    "autoinstall_known_extensions": False,
+    "autoload_known_extensions": False,
+    "python_enable_replacements": False,
+}
 _MACROS = Path(__file__).with_name("casts.sql")
 _GB_A_THREAD = 0.25  # With less, a thread's own buffers leave no room for a sort.
 _BATCH_ROWS = 2**20
@@ -35,13 +41,11 @@ class Engine:
         self.scratch = Path(self._scratch.name)
         self._numbers = count()
         self.connection = duckdb.connect(
-            config={
+            config=SELF_CONTAINED
+            | {
                 "memory_limit": f"{self.memory_gb}GB",
                 "threads": max(1, min(cores, int(self.memory_gb / _GB_A_THREAD))),
                 "temp_directory": str(self.scratch / "spill"),
-                "autoinstall_known_extensions": False,
-                "autoload_known_extensions": False,
-                "python_enable_replacements": False,
             }
         )
         self.connection.execute(_MACROS.read_text("utf-8"))

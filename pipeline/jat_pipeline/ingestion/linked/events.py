@@ -16,22 +16,26 @@ _LINKS_ALL_PAIRED = 3  # Each further link is paired with the first alone, since
 _LONGEST_PATH = 3
 
 
-class Path(NamedTuple):
+class LinkPath(NamedTuple):
     """The links by which a table's row r leads to the row `rows[r]` of the `target`, or to none if that is -1."""
 
     columns: tuple[str, ...]
     target: LinkedTable
     rows: np.ndarray
 
+    def follow(self, of_target: np.ndarray, missing: float) -> np.ndarray:
+        """Gives each row the entry of the target's row that it leads to, or `missing` if it leads to none."""
+        return np.append(of_target, missing)[self.rows]
 
-def paths_from(table: LinkedTable, passed: tuple[LinkedTable, ...] = ()) -> Iterator[Path]:
+
+def paths_from(table: LinkedTable, passed: tuple[LinkedTable, ...] = ()) -> Iterator[LinkPath]:
     """Yields each path of a few links that passes no table twice."""
     for name, link in table.links.items():
         if link.target is table or link.target in passed:
             continue
-        yield Path((name,), link.target, link.rows)
+        yield LinkPath((name,), link.target, link.rows)
         for path in paths_from(link.target, (*passed, table)) if len(passed) + 1 < _LONGEST_PATH else ():
-            yield Path((name, *path.columns), path.target, link.follow(path.rows, -1))
+            yield LinkPath((name, *path.columns), path.target, link.follow(path.rows, -1))
 
 
 class EventMaker:
@@ -48,20 +52,20 @@ class EventMaker:
         self._times = times[table]
         self._nodes = nodes
         self._kinds = kinds
-        self._direct = [Path((name,), link.target, link.rows) for name, link in table.links.items()]
+        self._direct = [LinkPath((name,), link.target, link.rows) for name, link in table.links.items()]
         self._times_by_table = times
         self._own_time = (table.time or "(its time)") if self._times else None
         if (own := self._times) and table.links and not (table.time and own.values is own.origin.values):
             self._set_times(str(self._own_time), own.values, own.is_dated)
 
-    def _joining_time(self, ends: tuple[Path, Path]) -> str | None:
+    def _joining_time(self, ends: tuple[LinkPath, LinkPath]) -> str | None:
         """A row joins two nodes only once both exist, so that a race's columns stay hidden during its qualifying."""
         if (own := self._times) is None:
             return None
         latest = own.values
         for path in ends:
             if (theirs := self._times_by_table[path.target]) and theirs.is_dated == own.is_dated:
-                latest = np.fmax(latest, np.append(theirs.values, np.nan)[path.rows])
+                latest = np.fmax(latest, path.follow(theirs.values, np.nan))
         if not (latest > own.values).any():
             return self._own_time
         name = f"(the time of {ends[0].columns[0]} and {ends[1].columns[0]})"
@@ -92,10 +96,11 @@ class EventMaker:
         table = self._table
         paths = self._direct
         if table.is_kind:
-            pairs = [(Path((str(table.key),), table, np.arange(table.height)), path) for path in paths]
+            pairs = [(LinkPath((str(table.key),), table, np.arange(table.height)), path) for path in paths]
             columns = []  # They are the node's own.
         else:
-            pairs = [*combinations(paths[:_LINKS_ALL_PAIRED], 2), *((paths[0], p) for p in paths[_LINKS_ALL_PAIRED:])]
+            pairs = list(combinations(paths[:_LINKS_ALL_PAIRED], 2))
+            pairs += [(paths[0], further) for further in paths[_LINKS_ALL_PAIRED:]]
         for first, second in pairs:
             title = f"{table.name} ({first.columns[0]} to {second.columns[0]})"
             edges = self._edges(title, first, second, columns, self._joining_time((first, second)))
@@ -103,13 +108,13 @@ class EventMaker:
             edges.lasts = table.lasts or bool(self._times and self._times.is_start)
             yield edges
 
-    def _edges(self, title: str, first: Path, second: Path, columns: list[str], time: str | None) -> EdgeTable:
+    def _edges(self, title: str, first: LinkPath, second: LinkPath, columns: list[str], time: str | None) -> EdgeTable:
         attributes = [*(name for name in columns if name != self._own_time), *filter(None, [time])]
         edges = EdgeTable(self._table.rows, (first.target.name, second.target.name), None, attributes)
         edges.title = title
         edges.directed = True
         edges.time_column = time
-        sources, targets = (np.append(self._nodes[path.target.name], -1)[path.rows] for path in (first, second))
+        sources, targets = (path.follow(self._nodes[path.target.name], -1) for path in (first, second))
         if self._times:
             sources[np.isnan(self._times.values)] = -1
         edges.join(sources, targets, self._kinds)

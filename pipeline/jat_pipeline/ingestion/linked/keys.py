@@ -12,7 +12,10 @@ _SHORTEST_ABBREVIATION = 3
 
 
 class Keys:
-    """`meant` is the column that is meant to tell each table's rows apart, whether or not it does."""
+    """Finds each table's key, and the columns that a link could point at.
+
+    `meant` holds the column that is meant to tell each table's rows apart, whether or not it does.
+    """
 
     def __init__(self, tables: list[LinkedTable]) -> None:
         self._tables = tables
@@ -81,7 +84,7 @@ class Keys:
 
 
 def is_larger(first: LinkedTable, second: LinkedTable) -> bool:
-    """Of two different tables, exactly one is."""
+    """Whether the first table has more rows. Columns and then names break a tie, so that one is always larger."""
     sizes = [(table.height, len(table.table.names), table.name) for table in (first, second)]
     return sizes[0] > sizes[1]
 

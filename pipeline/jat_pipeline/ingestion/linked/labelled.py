@@ -7,7 +7,7 @@ from jat_pipeline.errors import InputError, listed, nearest
 from jat_pipeline.ingestion.keyed import JsonTable, array_in, open_keyed
 from jat_pipeline.ingestion.linked.evidence import Fit, candidates_of
 from jat_pipeline.ingestion.linked.keys import Keys
-from jat_pipeline.ingestion.linked.table import LinkedTable
+from jat_pipeline.ingestion.linked.table import LinkedTable, lookup_table
 from jat_pipeline.ingestion.linked.verdicts import judge
 from jat_pipeline.runtime.spelling import fold
 from jat_pipeline.tables.context import Context
@@ -43,8 +43,7 @@ def find_labelled(
 
 
 def table_named(wanted: str, tables: list[LinkedTable], setting: str) -> LinkedTable:
-    by_name = {fold(table.name): table for table in tables} | {table.name: table for table in tables}
-    if (found := by_name.get(wanted, by_name.get(fold(wanted)))) is None:
+    if (found := lookup_table(wanted, tables)) is None:
         known = [table.name for table in tables]
         raise InputError(
             f"There is no table {wanted!r} (data.{setting}).{nearest(wanted, known)} There are {listed(known, 20)}."
@@ -81,13 +80,8 @@ def _of_file(file: Input, tables: list[LinkedTable], keys: Keys, context: Contex
         return Labelled(keyed[0])
     possible = []
     if array_in(file) is None and not isinstance(open_keyed(file, context), JsonTable):
-        data = context.data
         judged = judge(list(candidates_of(LinkedTable("(labels)", file, context))), keys)
-        verdicts = {
-            column.name: verdict
-            for column, verdict in judged.items()
-            if fold(data.label_column or "") != fold(column.name) == fold(data.id_column or column.name)
-        }
+        verdicts = {column.name: verdict for column, verdict in judged.items() if _may_hold_ids(column.name, context)}
         sure = {name: fit.target for name, fit in verdicts.items() if isinstance(fit, Fit)}
         if len(sure) == 1:
             ((name, target),) = sure.items()
@@ -102,6 +96,13 @@ def _of_file(file: Input, tables: list[LinkedTable], keys: Keys, context: Contex
         f"Cannot tell which of the tables {listed(table.name for table in possible or keyed)} {file} describes. "
         "Set data.label_kind. To predict a column of one of the linked tables, give data.label_column alone."
     )
+
+
+def _may_hold_ids(name: str, context: Context) -> bool:
+    """Whether the settings leave it open that this column of a table of labels names the labelled rows."""
+    data = context.data
+    is_label = fold(name) == fold(data.label_column or "")
+    return not is_label and fold(name) == fold(data.id_column or name)
 
 
 def _with_label_column(tables: list[LinkedTable], context: Context) -> LinkedTable | None:

@@ -5,7 +5,7 @@ import numpy as np
 from jat_pipeline.errors import InputError, listed, nearest
 from jat_pipeline.ingestion.linked.evidence import Candidate, Fit
 from jat_pipeline.ingestion.linked.keys import Keys
-from jat_pipeline.ingestion.linked.table import Link, LinkedTable, Question
+from jat_pipeline.ingestion.linked.table import Link, LinkedTable, Question, lookup_table
 from jat_pipeline.ingestion.linked.verdicts import MOSTLY, judge
 from jat_pipeline.runtime.spelling import fold
 from jat_pipeline.settings.tables import is_none
@@ -53,9 +53,8 @@ def _take_stated_links(table: LinkedTable, tables: list[LinkedTable], keys: Keys
             if not is_none(place, [each.name for each in tables]):
                 _add_stated(table, table.find(wanted), *_place(place, tables), "by data.tables", keys)
         return
-    by_name = {fold(each.name): each for each in tables} | {each.name: each for each in tables}
     for name, key in table.declared.foreign.items():
-        target = by_name.get(key.table) or by_name.get(fold(key.table))
+        target = lookup_table(key.table, tables)
         if target and name in table.samples and declared_type(table.samples[name]) != "ignore":
             _add_stated(table, name, target, key.column, "declared", keys)
     for parts in table.declared.compound:

@@ -78,7 +78,7 @@ def _relatives(labelled: LinkedTable, tables: list[LinkedTable], nodes: dict[str
     """For each kind that links lead to or from the labelled one, gives each labelled node one node of it, or -1."""
     found = {}
     for path in sorted(paths_from(labelled), key=lambda path: -len(path.columns)):
-        of_rows = np.append(nodes[path.target.name], -1)[path.rows]
+        of_rows = path.follow(nodes[path.target.name], -1)
         found[path.target.name] = of_rows[np.argsort(nodes[labelled.name])]
     for table in (table for table in tables if table.is_kind and table.name not in found):
         for path in (path for path in paths_from(table) if path.target is labelled and table.name not in found):

@@ -12,6 +12,7 @@ from jat_pipeline.artifacts.schema import TableSchema
 from jat_pipeline.errors import InputError, listed, nearest
 from jat_pipeline.ingestion.edge_rows import EdgeRows
 from jat_pipeline.ingestion.ids import comparable, id_text, is_total, require_ids
+from jat_pipeline.runtime.spelling import fold
 from jat_pipeline.tables.cells import MISSING_WORDS, among, as_text, blanked
 from jat_pipeline.tables.containers.container import DeclaredKeys, Section
 from jat_pipeline.tables.context import Context
@@ -50,6 +51,7 @@ class LinkedTable:
         self.lasts = False  # Its rows stay in force, as accounts do, and are no passing events, as orders are.
         self.is_kind = False  # Its rows are nodes.
         self.questions: list[Question] = []
+        self._checked_ids: dict[str, pa.Array] = {}  # Every link into the table needs them.
 
     def _with_own_edge_columns(self, context: Context) -> Context:
         """`data.edge_columns` lists the columns of all the tables together."""
@@ -103,7 +105,9 @@ class LinkedTable:
 
     def unique_ids(self, wanted: str) -> pa.Array:
         """A key's cells as text. An empty or a repeated one is refused."""
-        return require_ids(self.column(wanted), unique=True)
+        if wanted not in self._checked_ids:
+            self._checked_ids[wanted] = require_ids(self.column(wanted), unique=True)
+        return self._checked_ids[wanted]
 
     def parents(self) -> list["Link"]:
         """The links that lead to other tables."""
@@ -151,6 +155,12 @@ class Link:
     def follow(self, of_target: np.ndarray, missing: float) -> np.ndarray:
         """Spreads an array with an entry for each row of the target over the rows that point at it."""
         return np.append(of_target, missing)[self.rows]
+
+
+def lookup_table(wanted: str, tables: list[LinkedTable]) -> LinkedTable | None:
+    """Returns the table of exactly this name, or else the one whose name is another spelling of it."""
+    by_name = {fold(table.name): table for table in tables} | {table.name: table for table in tables}
+    return by_name.get(wanted) or by_name.get(fold(wanted))
 
 
 def links_into(target: LinkedTable, tables: list[LinkedTable]) -> list[tuple[LinkedTable, Link]]:

@@ -19,7 +19,8 @@ _MOST_QUESTIONS = 5
 def in_sentences(reading: Reading, times: Mapping[LinkedTable, RowTimes | None]) -> list[str]:
     lines = []
     for table in reading.tables:
-        part = " and ".join(["nodes"] * table.is_kind + ["events"] * bool(table.links))
+        roles = {"nodes": table.is_kind, "events": bool(table.links)}
+        part = " and ".join(role for role, has_it in roles.items() if has_it)
         key = f"key {table.key!r}" if table.key else "no key"
         lines.append(f"{table.name}: {table.height:,} rows, as {part}; {key}; {_time_in_words(table, times[table])}")
         lines += [f"  {name} -> {_place(link)}: {_share_in_words(link)}" for name, link in table.links.items()]

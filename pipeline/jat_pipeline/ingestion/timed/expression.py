@@ -9,14 +9,12 @@ import duckdb
 import pyarrow as pa
 
 from jat_pipeline.errors import InputError
+from jat_pipeline.tables.engine import SELF_CONTAINED
 
 _EXAMPLES = "such as 'count(*) = 0', 'sum(amount)' or 'bool_or(rating < 0)'"
 _REFUSED = {"SUBQUERY": "a query of its own", "WINDOW": "a window function", "STAR": "a *", "PARAMETER": "a parameter"}
 _OVER_NO_EVENTS = {"sum": "0", "fsum": "0", "count_if": "0", "countif": "0", "bool_or": "false", "bool_and": "true"}
-_SETTINGS: dict[str, Any] = {
-    "autoinstall_known_extensions": False,
-    "autoload_known_extensions": False,
-    "python_enable_replacements": False,
+_SETTINGS: dict[str, Any] = SELF_CONTAINED | {
     "temp_directory": "",
     "threads": 1,  # Sums then round alike in every run.
 }

@@ -41,7 +41,7 @@ class Container(Protocol):
         """The names of its tables."""
 
     def declared_keys(self, name: str) -> DeclaredKeys:
-        """They are empty if the format has none."""
+        """Returns the primary and foreign keys that the file declares for a table. A workbook declares none."""
 
     def open(self, name: str, context: Context, named: Sequence[str]) -> Table:
         """`named` are the columns that settings expect in the table."""

@@ -12,15 +12,11 @@ import pyarrow as pa
 from jat_pipeline.errors import refusing
 from jat_pipeline.tables.containers.container import DeclaredKeys, ForeignKey, Section, quoted
 from jat_pipeline.tables.context import Context
+from jat_pipeline.tables.engine import SELF_CONTAINED
 from jat_pipeline.tables.parquet import best_reading
 from jat_pipeline.tables.table import BATCH_ROWS, Table, starts_with
 
-_SETTINGS: dict[str, Any] = {
-    "autoinstall_known_extensions": False,
-    "autoload_known_extensions": False,
-    "python_enable_replacements": False,
-    "temp_directory": "",
-}
+_SETTINGS = SELF_CONTAINED | {"temp_directory": ""}
 _IN_TABLE = "database_name = 'given' AND schema_name = ? AND table_name = ?"
 
 
