@@ -11,11 +11,14 @@ from threadpoolctl import threadpool_limits
 from jat.runtime.compiled import read_only
 from jat.runtime.threads import parallel_kernel, share_of, take_part
 from jat.shallow.sklearn_internals import starting_scores, tree_nodes
+from jat.tasks.splits import sample
 from jat.tasks.task import Task
 
 MOST_CLASSES = 200  # Each class has its own trees.
 _NEVER = -30.0  # The logit of a class that no training node has.
 _PATIENCE = 15
+_BINS = 63
+_ROWS_FOR_CUTS = 20_000
 _ROWS_AT_ONCE = 32
 
 
@@ -59,7 +62,13 @@ class Forest:
 
 
 def fit_on_grid(
-    task: Task, train: Rows, valid: Rows, most_trees: int, like: Forest | None = None, small: bool = False
+    task: Task,
+    train: Rows,
+    valid: Rows,
+    most_trees: int,
+    like: Forest | None = None,
+    small: bool = False,
+    balanced_bins: bool = False,
 ) -> Forest:
     """`fit_forest` on rows that are rounded to a fine grid, with its splits between the grid's points.
 
@@ -67,9 +76,30 @@ def fit_on_grid(
     """
     step = np.maximum(train.x.std(0) / 2**10, np.abs(train.x.mean(0)) / 2**14).clip(1e-12)
     train, valid = (Rows(np.rint(rows.x / step), rows.labels) for rows in (train, valid))
+    cuts = _balanced_cuts(train) if balanced_bins else None
+    if cuts is not None:
+        for rows in (train, valid):
+            for column, own in zip(rows.x.T, cuts, strict=True):
+                column[:] = np.searchsorted(own, column)
     forest = fit_forest(task, train, valid, most_trees, like, small)
-    thresholds = (np.floor(forest.values) + 0.5) * step[forest.features]
-    return replace(forest, values=np.where(forest.features >= 0, thresholds, forest.values))
+    inner = forest.features >= 0
+    points = np.floor(forest.values[inner])
+    if cuts is not None:
+        points = cuts[forest.features[inner], points.astype(int)]
+    values = forest.values.copy()
+    values[inner] = (points + 0.5) * step[forest.features[inner]]
+    return replace(forest, values=values)
+
+
+def _balanced_cuts(train: Rows) -> np.ndarray:
+    """Returns each column's quantiles [F, bins - 1] among rows in which all the classes are equally common.
+
+    The usual quantiles lump together the few percent at a column's far end, which is where a rare class may lie.
+    """
+    classes, counts = np.unique(train.labels, return_counts=True)
+    size = max(min(counts.max(), _ROWS_FOR_CUTS // len(classes)), 1)
+    rows = np.concatenate([np.resize(sample(np.flatnonzero(train.labels == each), size), size) for each in classes])
+    return np.quantile(train.x[rows], np.arange(1, _BINS) / _BINS, axis=0, method="lower").T
 
 
 def fit_forest(
@@ -129,7 +159,7 @@ def _boost(kind: type, train: Rows, valid: Rows, iterations: int, kept: int | No
         min_samples_leaf=int(np.clip(len(train.labels) // 30, 2, 20)),
         l2_regularization=3.0,
         max_features=0.1 if small else 0.3,
-        max_bins=63,
+        max_bins=_BINS,
         early_stopping=stops,
         n_iter_no_change=_PATIENCE,
         random_state=0,

@@ -1,6 +1,6 @@
 """A table of events in order of time, and the search for any node's events up to any moment."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -28,6 +28,9 @@ class Events:
         order = np.argsort(times, kind="stable")
         return cls(ends[:, order], times[order], values[:, order])
 
+    def among(self, marked: np.ndarray) -> Self:
+        return replace(self, ends=self.ends[:, marked], times=self.times[marked], values=self.values[:, marked])
+
     def count_until(self, moments: np.ndarray | float) -> np.ndarray:
         """Counts the events up to and including each moment."""
         return np.searchsorted(self.times, moments, side="right")
@@ -46,6 +49,7 @@ class EventIndex:
 
     def __init__(self, events: Events, ends: tuple[int, ...]) -> None:
         self.events = events
+        self.ends = ends
         self._stride = len(events.times) + 1
         numbers = np.arange(len(events.times))
         self._keys = np.concatenate([events.ends[end].astype(np.int64) * self._stride + numbers for end in ends])

@@ -13,11 +13,12 @@ CASES = "cases.arrow"
 ABSENT = -1  # The period of a row whose node does not exist yet.
 # By field, the columns that only a graph of several snapshots has.
 _OPTIONAL = {"periods": "period", "nodes": "node", "scored": "scored", "moments": "moment", "one_way": "one_way"}
+_OPTIONAL |= {"targets": "target", "file_rows": "file_row", "repeats": "repeat"}
 
 
 @dataclass(frozen=True)
 class Cases:
-    """Each array has an entry for each row of the graph, which is one node in one snapshot.
+    """Each array has an entry for each row of the graph, which is one node in one snapshot, or an edge that is a case.
 
     In a graph of one snapshot, row i is node i, every row is a case, and the optional arrays are None.
     """
@@ -29,6 +30,10 @@ class Cases:
     scored: np.ndarray | None = None  # Marks the rows that are cases. The others only serve as neighbours.
     moments: np.ndarray | None = None
     one_way: np.ndarray | None = None  # See `Graph.one_way`.
+    # These are set if the cases are edges, whose sources are the `nodes`. They are -1 for the rows that are nodes.
+    targets: np.ndarray | None = None
+    file_rows: np.ndarray | None = None  # In the user's table.
+    repeats: np.ndarray | None = None  # How many earlier rows of that table have the same ends and moment.
 
     @property
     def seen(self) -> np.ndarray:
@@ -64,6 +69,12 @@ class Cases:
     def by_row(self, of_nodes: np.ndarray) -> np.ndarray:
         """Spreads an array with an entry for each node over the rows."""
         return of_nodes if self.nodes is None else of_nodes[self.nodes]
+
+    def edge_columns(self, rows: np.ndarray | slice) -> dict[str, np.ndarray]:
+        """What tells these rows apart besides their node and moment, if the cases are edges."""
+        if self.targets is None or self.repeats is None:
+            return {}
+        return {"target": self.targets[rows], "repeat": self.repeats[rows]}
 
     @cached_property
     def scored_rows(self) -> np.ndarray:

@@ -31,6 +31,7 @@ from jat_pipeline.storage.encoding import save_rows, save_table
 from jat_pipeline.storage.folder import checksum_file
 from jat_pipeline.storage.records import Checksum, json_bytes
 
+CARRIED_IDS = "edge_ids.parquet"
 _SPARSE_PARTS = ("features_values.npy", "features_indices.npy", "features_indptr.npy")
 
 
@@ -166,13 +167,39 @@ class StoredGraph(Artifact[GraphManifest]):
     def cases(self) -> Cases:
         return Cases.from_table(self.load(CASES), self.description.classes)
 
-    def case_columns(self, rows: np.ndarray) -> dict[str, pa.Array]:
-        """Returns the columns that tell which cases these rows are: `id`, any `kind` and any `time`."""
+    def node_columns(self, rows: np.ndarray) -> dict[str, pa.Array]:
+        """Returns the `id` and any `kind` of these rows' nodes."""
         nodes = self.cases.node_of(rows)
-        columns = {"id": self.ids.take(nodes)} | kind_columns(self.facts.kinds, nodes)
-        if self.timeline and self.cases.moments is not None:
-            columns["time"] = self.timeline.column(self.cases.moments[rows])
+        return {"id": self.ids.take(nodes)} | kind_columns(self.facts.kinds, nodes)
+
+    def case_columns(self, rows: np.ndarray) -> dict[str, pa.Array]:
+        """Returns the columns that tell which cases these rows are, with any `time` last."""
+        cases = self.cases
+        if cases.targets is None or cases.file_rows is None:
+            columns = self.node_columns(rows)
+        else:
+            columns = {"row": pa.array(cases.file_rows[rows])}
+            columns |= {name: ids.take(columns["row"]) for name, ids in self.carried_ids.items()}
+            columns["source"] = self.ids.take(cases.node_of(rows))
+            columns["target"] = self.ids.take(cases.targets[rows])
+        if self.timeline and self.timeline.dates_cases and cases.moments is not None:
+            columns["time"] = self.timeline.column(cases.moments[rows])
         return columns
+
+    @cached_property
+    def carried_ids(self) -> dict[str, pa.Array]:
+        """The user's own ids of the edges that are cases, with a cell for each row of the file."""
+        table = self.load(CARRIED_IDS) if self.has(CARRIED_IDS) else pa.table({})
+        return {name: table[name].combine_chunks() for name in table.column_names}
+
+    def case_degrees(self, rows: np.ndarray) -> np.ndarray:
+        """Returns each case's number of neighbours. An edge has that of the end which has fewer."""
+        topology = self.topology()
+        degrees = topology.degrees()
+        if self.cases.targets is None:
+            return degrees[rows]
+        first, last = topology.indices[[topology.indptr[rows], topology.indptr[rows + 1] - 1]]
+        return np.minimum(degrees[first], degrees[last])
 
     @property
     def labels(self) -> Labels:

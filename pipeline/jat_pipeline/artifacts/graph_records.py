@@ -47,6 +47,7 @@ class GraphSummary(Record):
     period_edges: dict[str, int] | None = None  # The pairs that each period sees, when training is inductive.
     cases: int | None = None  # If they have moments. `labelled_nodes` and `split` then count cases too.
     about_time: list[str] | None = None  # How the cases and their moments were found, in words.
+    noun: str = "node"  # What messages call a case. It is "edge" if the labels are on the edges.
 
     @property
     def unlabelled(self) -> int:
@@ -91,6 +92,7 @@ class Transforms(Record):
     kinds: "dict[str, Transforms] | None" = None  # Each kind's own, in place of those two.
     links: list[str] | None = None  # With kinds: the nodes, by key, that have a column each.
     matrix_scaling: list[list[float]] | None = None  # Of one kind's dense matrix: shifts and scales.
+    of_edges: list[ColumnTransform] | None = None  # The own columns of cases that are edges follow the nodes'.
     histories: HistoryTransform | None = None  # These features come last.
 
 

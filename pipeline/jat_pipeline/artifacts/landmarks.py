@@ -41,6 +41,10 @@ def degrees_of(graph: StoredGraph) -> dict[str, Degrees]:
     """Describes the latest snapshot, by kind."""
     degrees = graph.topology(graph.latest).degrees()
     nodes = graph.cases.node_of(np.r_[graph.latest.rows])
+    if graph.cases.targets is not None:  # The other rows are only there for the sake of the snapshot's cases.
+        is_active = (graph.cases.targets[graph.latest.rows] < 0) & (degrees > 0)
+        degrees = degrees[is_active]
+        nodes = nodes[is_active]
     found = {}
     for kind, rows in graph.kind_rows.items():
         if len(own := degrees[(nodes >= rows.start) & (nodes < rows.stop)]):

@@ -294,16 +294,20 @@ class StoredModel(Artifact[ModelManifest]):
         indices[rows[rows >= 0]] = np.flatnonzero(rows >= 0)
         return indices
 
-    def cases_at(self, rows: np.ndarray, moments: np.ndarray | None) -> np.ndarray:
-        """Returns the row in `past_cases` of each of these nodes at its moment, or -1."""
+    def cases_at(self, rows: np.ndarray, moments: np.ndarray | None, **of_edges: np.ndarray) -> np.ndarray:
+        """Returns the row in `past_cases` of each of these nodes at its moment, or -1.
+
+        Edges are sought by their source in `rows`, and by a `target` and a `repeat` as `Cases` has them.
+        """
         timeline = self.description.timeline
         if timeline is None or moments is None:
             return rows
-        known = self.past_cases.select(["node", "moment"]).append_column("case", [np.arange(len(self.past_cases))])
-        sought = pa.table({"node": rows.astype(np.int32), "moment": moments, "index": np.arange(len(rows))})
+        keys = {name: values.astype(np.int32) for name, values in {"node": rows, **of_edges}.items()}
         # A dated node is one case, whose moment moves while it is waiting.
-        keys = ["node"] if timeline.cases == "nodes" else ["node", "moment"]
-        pairs = sought.join(known, keys, join_type="inner", right_suffix=" then")
+        if timeline.dates_cases and timeline.cases != "nodes":
+            keys["moment"] = moments
+        known = self.past_cases.select(list(keys)).append_column("case", [np.arange(len(self.past_cases))])
+        pairs = pa.table(keys | {"index": np.arange(len(rows))}).join(known, list(keys), join_type="inner")
         cases = np.full(len(rows), -1)
         cases[pairs["index"].to_numpy()] = pairs["case"].to_numpy()
         return cases

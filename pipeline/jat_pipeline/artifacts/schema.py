@@ -42,6 +42,8 @@ class TableSchema(Record):
     links: dict[str, str] = Field(default_factory=dict)  # An edge table's two ends, source first, with their tables.
     time: str | None = None  # The column that dates a row, if a split by time or `data.as_of` needed one.
     columns: dict[str, ColumnType] = Field(default_factory=dict)
+    label: str | None = None  # The column of an edge table whose edges are the cases.
+    carried: list[str] = Field(default_factory=list)  # That table's ids of its own, which the predictions repeat.
     # The rest are for linked tables, which may have any number of `links`.
     link_targets: dict[str, str] = Field(default_factory=dict)  # The column that each link points at.
     link_shares: dict[str, float] = Field(default_factory=dict)  # The share of each link's cells that name a row.
@@ -58,6 +60,10 @@ class Schema(Record):
     tables: dict[str, TableSchema] = Field(default_factory=dict)
     ids_are_text: bool = False
     is_linked: bool = False
+
+    @property
+    def labels_edges(self) -> bool:
+        return any(table.label for table in self.tables.values())
 
     def table(self, name: str) -> TableSchema:
         return self.tables.get(name, TableSchema())

@@ -64,7 +64,11 @@ class ScoredGraph(StoredGraph):
     @cached_property
     def model_cases(self) -> np.ndarray:
         """For each row of this graph, its row in the model's `past_cases` or -1."""
-        return self.model.cases_at(self.model_rows, self.stored.cases.moments)
+        cases = self.stored.cases
+        of_edges = cases.edge_columns(slice(None))
+        if of_edges:
+            of_edges["target"] = np.append(self.model_nodes, -1)[of_edges["target"]]
+        return self.model.cases_at(self.model_rows, cases.moments, **of_edges)
 
     @cached_property
     def nodes_now(self) -> np.ndarray:

@@ -12,6 +12,7 @@ from jat_pipeline.artifacts.edges import EdgeTransform
 from jat_pipeline.storage.records import Record
 
 LATEST = ""  # The name of the last snapshot.
+CaseOrigin = Literal["outcome", "table", "nodes", "edges", "undated edges"]
 
 
 class Snapshot(Record):
@@ -71,11 +72,16 @@ class HistoryTransform(Record):
 class Timeline(Record):
     """The times of a graph whose cases have moments. They are seconds since 1970 if `dated`, and else the user's."""
 
-    cases: Literal["outcome", "table", "nodes"]  # What gives them.
+    cases: CaseOrigin
     dated: bool
     first: float  # The time of the first event.
     present: float
-    horizon: float | None
+    horizon: float | None  # How long after its moment a label is known.
+
+    @property
+    def dates_cases(self) -> bool:
+        """Edges without times are all scored at the present, which then means nothing."""
+        return self.cases != "undated edges"
 
     def column(self, moments: np.ndarray) -> pa.Array:
         return (
@@ -88,5 +94,5 @@ class Timeline(Record):
 
 def moment_in_words(moment: float, dated: bool) -> str:
     if not dated:
-        return f"{moment:.15g}"
+        return f"{round(moment, 100) + 0.0:.15g}"  # The instant before 0 reads as 0, as that before 1 reads as 1.
     return str(np.datetime64(round(moment * 1e6), "us")).removesuffix(".000000").removesuffix("T00:00:00")

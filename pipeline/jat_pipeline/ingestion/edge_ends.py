@@ -60,7 +60,8 @@ def named_columns(table: Table, setting: str) -> list[str]:
     return [table.find(name, setting) for name in names]
 
 
-def choose_ends(table: Table, nodes: Table | None) -> tuple[str, str]:
+def choose_ends(table: Table, nodes: Table | None, label: str | None = None) -> tuple[str, str]:
+    """`label` is the column of the edges' labels, which is never taken for an end."""
     context = table.context
     data = table.context.data
     given = [
@@ -77,9 +78,9 @@ def choose_ends(table: Table, nodes: Table | None) -> tuple[str, str]:
         )
     if len(chosen) < 2:
         known = chosen
-        chosen = list(table.ends or ()) or _named_as_kinds(table) or _guess_ends(table, nodes, known)
+        chosen = list(table.ends or ()) or _named_as_kinds(table) or _guess_ends(table, nodes, known, label)
         if known and known[0] not in chosen:
-            chosen = _guess_ends(table, nodes, known)
+            chosen = _guess_ends(table, nodes, known, label)
         if known and (chosen[0] == known[0]) != (given[0] is not None and data.source_column is not None):
             chosen.reverse()
     if len(table.names) > 2 and not table.ends:
@@ -118,13 +119,14 @@ def _shared_ids(table: Table, end: str) -> list[str]:
     return found
 
 
-def _guess_ends(table: Table, nodes: Table | None, chosen: list[str]) -> list[str]:
+def _guess_ends(table: Table, nodes: Table | None, chosen: list[str], label: str | None) -> list[str]:
     words = {name: set(words_of(name)) | {fold(name)} for name in table.names}
     if len(table.names) == 2:
         first, second = table.names
         is_reversed = any(source in words[second] and target in words[first] for source, target in END_WORDS)
         return [second, first] if is_reversed else [first, second]
     possible = [name for name in table.names if name in chosen or _may_be_end(name, words[name], table.sample[name])]
+    possible = [name for name in possible if name != label or name in chosen]
     for pair in END_WORDS:
         found = [[name for name in possible if word in words[name]] for word in pair]
         found = [[name for name in names if "id" in words[name]] or names for names in found]

@@ -42,6 +42,8 @@ class EdgeTable:
         self.directed: bool | None = None  # As the format says.
         self.is_adjacency = False
         self.time_column: str | None = None  # The one that dates each edge, if a setting needed it.
+        self.label_column: str | None = None  # It is set if its edges are the cases.
+        self.carried: list[str] = []  # The columns that are such edges' own ids.
         self.is_log = False  # Its edges are events, and the engine's table has their `time`.
         self.later_nodes = np.empty(0, np.int32)  # The ends of the edges that `data.as_of` left out.
         self.name = ""
@@ -149,6 +151,9 @@ class EdgeTable:
 
     def schema(self) -> TableSchema:
         links = dict(zip(self.ends or (), map(node_table, self.kinds), strict=False))
-        return TableSchema(
+        schema = TableSchema(
             dialect=self.rows.table.dialect, links=links, time=self.time_column, columns=self.context.types
         )
+        if self.label_column:
+            return schema.model_copy(update={"label": self.label_column, "carried": self.carried})
+        return schema

@@ -139,7 +139,7 @@ def _time_column(table: EdgeTable, source: Source) -> str | None:
     as_the_nodes = context.stored.time or source.claimed.get("time_column") or context.data.time_column or ""
     if same := [name for name in table.samples if fold(name) == fold(as_the_nodes) and table.rows.table.has_header]:
         return same[0]
-    likelihoods = {name: _likelihood(table, name) for name in table.samples}
+    likelihoods = {name: _likelihood(table, name) for name in table.samples if name != table.label_column}
     best = max(likelihoods.values(), default=_UNLIKELY)
     found = [name for name, likelihood in likelihoods.items() if likelihood == best != _UNLIKELY]
     if len(found) > 1 or best == _POSSIBLE:

@@ -31,6 +31,7 @@ class PreparedTable:
     arrays: EdgeArrays | None  # It is None if the adjacency says all that the table does.
     as_of: dict[str, float]  # `data.as_of` on the scale of each column of times.
     copies: list[str] = field(default_factory=list)  # The columns that were left out as copies of the label.
+    values: list[str] = field(default_factory=list)  # The SQL of the arrays' values.
 
 
 @dataclass(frozen=True)
@@ -71,9 +72,8 @@ class EdgeFitter:
             treatments |= dict.fromkeys(copies, f"left out: {COPIES_LABELS}")
             table.context.left_out.update(dict.fromkeys(copies, COPIES_LABELS))
             stored = arrays()
-        return PreparedTable(
-            transform, _facts(transform, table, direction, treatments), stored, _as_of_by_column(columns), copies
-        )
+        facts = _facts(transform, table, direction, treatments)
+        return PreparedTable(transform, facts, stored, _as_of_by_column(columns), copies, listing.values)
 
     def _with_direction(self, directed: EdgeTransform, listing: Listing, pairs: int) -> tuple[EdgeTransform, str]:
         """Return the transform with its direction kept or dropped, and which and why in words."""
@@ -193,7 +193,8 @@ def _apply(table: EdgeTable, transform: EdgeTransform, ids: pa.Array) -> Prepare
     ours, theirs = ([fold(name) for name in ends or ()] for ends in (table.ends, transform.ends))
     arrays = listing.arrays(transform.directed, False, turned=reads_direction and bool(ours) and ours == theirs[::-1])
     direction = f"{'directed' if transform.directed else 'undirected'}, as in training"
-    return PreparedTable(transform, _facts(transform, table, direction, treatments), arrays, _as_of_by_column(columns))
+    facts = _facts(transform, table, direction, treatments)
+    return PreparedTable(transform, facts, arrays, _as_of_by_column(columns), values=listing.values)
 
 
 def _has_lost_its_direction(listing: Listing, transform: EdgeTransform, ids: pa.Array) -> bool:

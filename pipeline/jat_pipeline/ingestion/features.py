@@ -133,7 +133,7 @@ def apply_transforms(
 
     by_name = {fold(column.name): column for column in nodes.columns} | {c.name: c for c in nodes.columns}
     for transform in transforms.columns:
-        column = _column(transform.column, by_name, nodes.context.owner)
+        column = model_column(transform.column, by_name, nodes.context.owner)
         encoder = restored(transform)
         cells = screened.cells.pop(column.name, None) or typed(column, type_of(column))
         part, treatments[column.name] = encoder.transform(cells)
@@ -146,10 +146,11 @@ def apply_transforms(
     return features
 
 
-def _column(name: str, by_name: dict[str, Column], owner: str) -> Column:
+def model_column(
+    name: str, by_name: dict[str, Column], owner: str, without_columns: str = " Give its node table."
+) -> Column:
+    """Finds a column that a model reads. `by_name` has each column under its name, and under that folded."""
     if (column := by_name.get(name) or by_name.get(fold(name))) is None:
-        hint = (
-            nearest(name, list({each.name: None for each in by_name.values()})) if by_name else " Give its node table."
-        )
+        hint = nearest(name, list({each.name: None for each in by_name.values()})) if by_name else without_columns
         raise InputError(f"The model uses the column {name!r}, which {owner} lacks.{hint}")
     return column

@@ -10,10 +10,16 @@ import pyarrow.compute as pc
 from jat_pipeline.artifacts.schema import node_table
 from jat_pipeline.errors import InputError, listed, nearest
 from jat_pipeline.ingestion.edge_ends import attribute_columns, choose_ends
+from jat_pipeline.ingestion.edge_labels import (
+    edge_label_column,
+    read_labelled_edges,
+    with_settings_for_cases,
+    without_claims,
+)
 from jat_pipeline.ingestion.edge_rows import EdgeRows, End, ids_of, join_ends
 from jat_pipeline.ingestion.edge_table import EdgeTable
 from jat_pipeline.ingestion.ids import drop_total_row, find_id_column, require_ids
-from jat_pipeline.ingestion.inputs import SIDE_FILES, edges_part
+from jat_pipeline.ingestion.inputs import HISTORY, SIDE_FILES, edges_part
 from jat_pipeline.ingestion.keyed import Keyed
 from jat_pipeline.ingestion.kind_names import check_one_kind, kind_of_file
 from jat_pipeline.ingestion.node_files import CLAIMS, NodeFiles, open_node_table
@@ -26,6 +32,7 @@ from jat_pipeline.tables.cells import as_integers, is_text, matches
 from jat_pipeline.tables.context import Context
 from jat_pipeline.tables.opening import Input, open_table
 from jat_pipeline.tables.shapes import check_shape
+from jat_pipeline.tables.stacked import StackedTable
 from jat_pipeline.tables.table import Table
 
 EndsByTable = list[list[End]]  # For each edge table, the ends at which one kind of node stands.
@@ -42,6 +49,14 @@ def read_tables(files: Mapping[str, Input], context: Context) -> Source:
     opened = [_open_edges(files[edges_part(number)], each, tables, context) for number, each in enumerate(settings)]
     for kind, table in tables.items():
         table.settle_header("nodes_header", next(t for t, s in zip(opened, settings, strict=True) if kind in s.kinds))
+    label = edge_label_column(opened, tables.values(), files, context)
+    if label:
+        opened[0] = with_settings_for_cases(opened[0], label)
+        if HISTORY in files:
+            earlier = _open_edges(files[HISTORY], settings[0], tables, context)
+            opened[0] = StackedTable(earlier, opened[0])
+        context = without_claims(context, opened[0])
+        contexts = {kind: replace(each, data=context.data) for kind, each in contexts.items()}
     time = context.data.time_column
     optional = ["time_column"] if time and not time.isdecimal() and any(table.lookup(time) for table in opened) else []
     if "" in tables:  # Before the edges are read, which may take minutes.
@@ -49,7 +64,8 @@ def read_tables(files: Mapping[str, Input], context: Context) -> Source:
             if (wanted := getattr(context.data, setting)) and setting not in (*context.optional, *optional):
                 tables[""].find(wanted, setting)
 
-    edges = [_load_edges(table, each, tables.get("")) for table, each in zip(opened, settings, strict=True)]
+    edges = [_load_edges(opened[0], settings[0], tables.get(""), label)]
+    edges += [_load_edges(table, each, tables.get("")) for table, each in zip(opened[1:], settings[1:], strict=True)]
     ends = {
         kind: [[end for end, its in zip(pair, table.kinds, strict=True) if its == kind] for table, pair in edges]
         for kind in kinds
@@ -60,15 +76,18 @@ def read_tables(files: Mapping[str, Input], context: Context) -> Source:
             check_one_kind(*pair)
             if not tables:
                 _check_for_strays(pair)
-        source = Source({"": _read_kind(ends[""], tables.get(""), side_files, contexts[""].may_lack(*optional))}, [])
+        own = contexts[""].may_lack(*optional)
+        source = Source({"": _read_kind(ends[""], tables.get(""), side_files, own, labelled=not label)}, [])
     else:
-        source = _read_kinds(ends, tables, side_files, contexts)
+        source = _read_kinds(ends, tables, side_files, contexts, labelled=not label)
         _check_claims(source, tables, context.may_lack(*optional))
     if not len(source.ids):
         raise InputError(f"{files['edges']} has no edges, and no other file names a node. Set data.nodes.")
     for loaded, (sources, targets) in edges:
         loaded.join(sources.nodes, targets.nodes, source.rows)
         source.edges.append(loaded)
+    if label:
+        source.labelled_edges = read_labelled_edges(source.edges[0], label)
     return source
 
 
@@ -93,8 +112,10 @@ def _open_edges(file: Input, settings: EdgeSettings, nodes: dict[str, Table], co
     return table
 
 
-def _load_edges(table: Table, settings: EdgeSettings, nodes: Table | None) -> tuple[EdgeTable, tuple[End, End]]:
-    ends = choose_ends(table, nodes) if table.names else ("source", "target")
+def _load_edges(
+    table: Table, settings: EdgeSettings, nodes: Table | None, label: str | None = None
+) -> tuple[EdgeTable, tuple[End, End]]:
+    ends = choose_ends(table, nodes, label and table.lookup(label)) if table.names else ("source", "target")
     attributes = attribute_columns(table, ends)
     rows = EdgeRows(table, [*ends, *attributes])
     named = ends if table.has_header and table.names else None
@@ -117,7 +138,11 @@ def _check_for_strays(ends: tuple[End, End]) -> None:
 
 
 def _read_kinds(
-    ends: dict[str, EndsByTable], tables: dict[str, Table], files: dict[str, Input], contexts: dict[str, Context]
+    ends: dict[str, EndsByTable],
+    tables: dict[str, Table],
+    files: dict[str, Input],
+    contexts: dict[str, Context],
+    labelled: bool,
 ) -> Source:
     """The side `files` describe one kind. A column that a setting names may be in any kind's table."""
     context = next(iter(contexts.values()))
@@ -140,12 +165,12 @@ def _read_kinds(
             tables.get(kind),
             files if kind == owner else {},
             contexts[kind].may_lack(*CLAIMS),
-            labelled=kind == owner or not only_owner_has_labels,
+            labelled=labelled and (kind == owner or not only_owner_has_labels),
         )
         for kind, own in ends.items()
     }
-    labelled = [kind for kind, each in nodes.items() if each.labels or each.cases]
-    return Source(nodes, [], labelled[0] if len(labelled) == 1 and owner in (None, labelled[0]) else None)
+    found = [kind for kind, each in nodes.items() if each.labels or each.cases]
+    return Source(nodes, [], found[0] if len(found) == 1 and owner in (None, found[0]) else None)
 
 
 def _check_claims(source: Source, tables: dict[str, Table], context: Context) -> None:

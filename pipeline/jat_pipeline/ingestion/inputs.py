@@ -16,7 +16,7 @@ from jat_pipeline.importers.imported import ImportedGraph
 from jat_pipeline.importers.objects import fingerprint_of
 from jat_pipeline.ingestion.objects import Objects
 from jat_pipeline.settings.schema import Data
-from jat_pipeline.settings.tables import edge_settings
+from jat_pipeline.settings.tables import edge_settings, is_none
 from jat_pipeline.storage.folder import Folder, checksum_file
 from jat_pipeline.storage.manifest import MANIFEST
 from jat_pipeline.storage.records import fingerprint
@@ -29,6 +29,7 @@ from jat_pipeline.tables.parquet import is_parquet, parts_of
 from jat_pipeline.tables.table import InMemory
 
 SIDE_FILES = ("labels", "nodes", "features")
+HISTORY = "history"
 
 
 def edges_part(number: int) -> str:
@@ -49,6 +50,8 @@ class Inputs:
 def locate(source: str, data: Data, objects: Objects, scratch: Path) -> Inputs:
     """A name is taken for a name unless a file is called that; write `./cora` for a folder."""
     side = {part: location for part in SIDE_FILES if (location := getattr(data, part))}
+    if data.history and not is_none(data.history, ()):
+        side[HISTORY] = data.history
     tables = {node_table(kind): location for kind, location in (data.node_tables or {}).items()}
     if data.edge_tables:
         tables |= {edges_part(number): each.path for number, each in enumerate(edge_settings(data)) if each.path}

@@ -54,6 +54,6 @@ class Layout(ABC):
     def add_histories(self, features: Features) -> None:  # noqa: B027
         """Only cases with moments have any."""
 
-    def save_events(self, directory: Path) -> dict[str, Checksum]:
-        """Writes what the tasks that build the snapshots read. Without such files, there are no tasks."""
+    def save_files(self, directory: Path) -> dict[str, Checksum]:
+        """Writes any further files, such as the events from which tasks build the snapshots."""
         return {}

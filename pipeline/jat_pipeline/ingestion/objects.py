@@ -12,7 +12,13 @@ from jat_pipeline.settings.schema import PATH_KEYS, Data
 from jat_pipeline.settings.tables import edge_entries, linked_entries, mapping_entries
 from jat_pipeline.tables.table import InMemory
 
-_WITHOUT_ROW_IDS = ("source", "scores", "edges", "table ")  # The parts whose index only counts if it has a name.
+_WITHOUT_ROW_IDS = (
+    "source",
+    "history",
+    "scores",
+    "edges",
+    "table ",
+)  # The parts whose index only counts if it has a name.
 
 
 class Objects(dict[str, Any]):

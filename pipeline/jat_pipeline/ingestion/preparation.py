@@ -19,6 +19,8 @@ from jat_pipeline.artifacts.profile import Profile
 from jat_pipeline.artifacts.snapshots import side_by_side
 from jat_pipeline.errors import InputError, listed
 from jat_pipeline.ingestion import edge_times
+from jat_pipeline.ingestion.edge_cases import edge_layout
+from jat_pipeline.ingestion.edge_cases.cases import EdgeCases, choose_edge_cases
 from jat_pipeline.ingestion.filled_later import leave_out_running_totals
 from jat_pipeline.ingestion.kind_features import node_features
 from jat_pipeline.ingestion.layout import Layout
@@ -70,6 +72,7 @@ class PreparedGraph:
         data = context.data
         if not len(source.ids):
             raise InputError("The source has no nodes. Check that it is the right file.")
+        self._noun = "edge" if source.labelled_edges else "node"
         if source.labels.multilabel and data.task == "regression":
             raise InputError("data.task is regression, and these nodes have several labels. Remove the setting.")
         if model is None:
@@ -78,11 +81,14 @@ class PreparedGraph:
         if data.as_of and model is None:  # The totals count the later edges, so they are compared before those go.
             leave_out_running_totals(source)
         edge_times.drop_later_edges(source, context)
-        self._case_source = choose_case_source(source, context, inductive, model)
+        choose = choose_edge_cases if source.labelled_edges else choose_case_source
+        self._case_source = choose(source, context, inductive, model)
         if self._case_source and not data.as_of and model is None:
             leave_out_running_totals(source)
         self.layout: Layout
-        if self._case_source:
+        if isinstance(self._case_source, EdgeCases):
+            self.layout = edge_layout(self._case_source)
+        elif self._case_source:
             self.layout = TimedLayout(self._case_source)
         else:
             self.layout = PeriodLayout(source, context, is_inductive(data, inductive) and model is None, model)
@@ -122,7 +128,7 @@ class PreparedGraph:
         counts = labels.of(self.cases.train).counts()
         if counts.any() and not counts.all():
             absent = [labels.names[number] for number in np.flatnonzero(counts == 0)]
-            note(f"No training node has the class {listed(absent)}, so it cannot be learned.")
+            note(f"No training {self._noun} has the class {listed(absent)}, so it cannot be learned.")
         degrees = self.layout.whole.degrees()
         if self.source.linkage:  # The rows of a table with one link describe their node, and join it to no other.
             return
@@ -191,6 +197,7 @@ class PreparedGraph:
             period_edges=period_edges,
             cases=len(cases.scored_rows) if layout.timeline else None,
             about_time=layout.about_time,
+            noun=self._noun,
         )
 
     def _edge_facts(self) -> list[EdgeTableFacts]:
@@ -233,6 +240,7 @@ class PreparedGraph:
             valid_nodes=len(self.cases.valid),
             positive_is_unclear=self.positive.is_unclear,
             has_moments=self.layout.timeline is not None,
+            scores_edges=self.source.labelled_edges is not None,
         )
 
     def _description(self) -> GraphDescription:
@@ -273,4 +281,4 @@ class PreparedGraph:
             scaling = column_scaling(features.dense_blocks(self.cases), seen, features.width)
         profile = Profile(columns=features.profiles | self.layout.edge_profiles())
         files = self.content.save(directory, self._description(), matrix, scaling, profile)
-        return files | self.layout.save_events(directory)
+        return files | self.layout.save_files(directory)

@@ -38,8 +38,11 @@ class Screened:
 def check_named_columns(source: Source, data: Data) -> None:
     """Refuse a setting that names a column which is not there, or which cannot be a feature."""
     columns = [column for nodes in source.nodes.values() for column in nodes.columns]
+    columns += source.labelled_edges.columns if source.labelled_edges else []
     edge_tables = [edges.rows.table for edges in source.edges]
     roles = {fold(name): role for nodes in source.nodes.values() for name, role in nodes.roles.items()}
+    if source.labelled_edges:
+        roles |= {fold(name): role for name, role in source.labelled_edges.roles.items()}
     for setting in ("feature_columns", "text_columns", "ignore_columns", "categorical_columns", "types", "date_format"):
         names = getattr(data, setting)
         is_about_features = setting in ("feature_columns", "text_columns")

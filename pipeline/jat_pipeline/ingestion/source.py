@@ -85,6 +85,8 @@ class Source:
     edges: list[EdgeTable]
     label_kind: str | None = None  # It is set if one kind alone has labels and side files.
     linkage: Linkage | None = None
+    # If the labels are on the first table's edges: its rows, as if they were nodes. A history's have ids below 0.
+    labelled_edges: NodeSet | None = None
 
     @property
     def kinds(self) -> Kinds | None:
@@ -114,6 +116,8 @@ class Source:
         found = {setting: name for each in self.nodes.values() for setting, name in each.claimed.items()}
         if self.kinds:
             found.pop("id_column", None)
+        if self.labelled_edges:
+            found |= self.labelled_edges.claimed
         return found | ({"label_kind": self.label_kind} if self.label_kind else {})
 
     def stacked(self, of: Callable[[NodeSet], np.ndarray | None]) -> np.ndarray | None:

@@ -18,7 +18,7 @@ from jat_pipeline.encoders.text_model import check_installed
 from jat_pipeline.errors import InputError, SetupError, listed
 from jat_pipeline.ingestion.from_imported import read_imported
 from jat_pipeline.ingestion.from_tables import read_tables
-from jat_pipeline.ingestion.inputs import Inputs, locate
+from jat_pipeline.ingestion.inputs import HISTORY, Inputs, locate
 from jat_pipeline.ingestion.linked.reading import LinkedFiles, read_linked
 from jat_pipeline.ingestion.linked.source import read_linked_source
 from jat_pipeline.ingestion.linked.wording import settings_file
@@ -69,10 +69,17 @@ def read_source(inputs: Inputs, context: Context) -> Source:
             f"The model was trained on {trained if context.model_schema.is_linked else 'one graph or table of edges'}, "
             f"and {inputs.path} is not that. Give a source like training's."
         )
+    if HISTORY in inputs.files and not (context.model_schema and context.model_schema.labels_edges):
+        raise InputError(
+            "data.history is for `jat predict` with a model of labels on edges. Leave it out, and give all the edges "
+            "as the source."
+        )
     if inputs.tables is not None:
         return read_linked_source(LinkedFiles(inputs.tables, inputs.files), context)
     if context.data.tables:
         raise InputError(f"data.tables is for linked tables, and {inputs.path} is one graph or table. Remove it.")
+    if inputs.importer and context.model_schema and context.model_schema.labels_edges:
+        raise InputError(f"The model scores the rows of a table of edges, and {inputs.path} is not that. Give one.")
     if inputs.importer:
         return read_imported(inputs.importer(), inputs.path, inputs.files, context)
     return read_tables(inputs.files, context)

@@ -22,6 +22,9 @@ def feature_titles(graph: StoredGraph) -> list[Title]:
         titles = [title for own in transforms.kinds.values() for title in _of_columns(own, not own.matrix_scaling)]
         titles += [Title("its kind", "")] * len(transforms.kinds)
         titles += [Title.of_mark(f"linked to {key}") for key in transforms.links or ()]
+    if transforms.of_edges is not None:  # An edge's row has the columns of its source.
+        titles = [Title(*(words and f"source's {words}" for words in title)) for title in titles]
+        titles += [each for transform in transforms.of_edges for each in restored(transform).titles()]
     if transforms.histories:
         titles += [Title.of_number(column.title) for column in transforms.histories.columns]
     width = graph.facts.features - graph.facts.spectral_features

@@ -105,5 +105,8 @@ def fit_trees(setup: Setup, effort: int = 1, like: Forest | None = None) -> tupl
     train = Rows(table.rows(nodes), graph.labels.values[nodes])
     nodes = sample(graph.cases.valid, most // 3)
     valid = Rows(table.rows(nodes), graph.labels.values[nodes])
-    forest = fit_on_grid(setup.task, train, valid, _TREES * effort, like, small=graph.facts.traits.has_few_rare_cases)
+    traits = graph.facts.traits
+    forest = fit_on_grid(
+        setup.task, train, valid, _TREES * effort, like, traits.has_few_rare_cases, traits.has_rare_edges
+    )
     return Trees(forest, projection, scaling), len(train.labels), table

@@ -1,10 +1,12 @@
 """Lengths of time as users write them: `30d` or `12 hours` beside dates, and a bare number beside plain times."""
 
+import math
 import re
 from typing import NamedTuple
 
 from jat_pipeline.errors import InputError
 
+MAY_BE_ZERO = ("wait", "label_delay")  # Of the `data` settings.
 _DAY = 86_400
 _UNITS = {
     "s|secs?|seconds?": 1,
@@ -51,6 +53,12 @@ def duration_in_words(length: float, dated: bool) -> str:
     whole = (name for name, unit in _SHOWN.items() if length % unit == 0 or length >= 10 * unit)
     name = next(whole, "s")
     return f"{length / _SHOWN[name]:.6g}{name}"
+
+
+def rounded_up(length: float, dated: bool) -> float:
+    """Rounds a length between dates up to whole days or, if it is under a day, to whole hours, minutes or seconds."""
+    unit = next((unit for unit in _SHOWN.values() if length >= 0.9 * unit), None) if dated else None
+    return length if unit is None else float(math.ceil(length / unit) * unit)
 
 
 def round_length(length: float, dated: bool) -> float:

@@ -27,6 +27,7 @@ class GraphTraits:
     valid_nodes: int = 0
     positive_is_unclear: bool = False  # No name or share tells which class a ranked list should look for.
     has_moments: bool = False  # Each case is scored at a moment of its own. `nodes` then counts rows of snapshots.
+    scores_edges: bool = False  # Its cases are edges. They stand in snapshots even without times, so it has moments.
 
     @property
     def is_large(self) -> bool:
@@ -61,6 +62,16 @@ class GraphTraits:
     def has_few_rare_cases(self) -> bool:
         """With moments a node is a case many times over, so a rare class rests on even fewer nodes than cases."""
         return self.has_moments and self.classes == 2 and self.rarest_share * self.train_nodes < 1000
+
+    @property
+    def has_rare_edges(self) -> bool:
+        """Whether the cases are edges, of which one class is as rare as frauds are among payments."""
+        return self.scores_edges and not (self.regression or self.multilabel) and self.rarest_share < 0.1
+
+    @property
+    def noun(self) -> str:
+        """What messages call a case."""
+        return "edge" if self.scores_edges else "node"
 
     @property
     def suits_hops(self) -> bool:

@@ -7,7 +7,7 @@ from typing import cast
 from jat.tasks.task import Task
 from jat_pipeline.errors import InputError
 from jat_pipeline.settings.choices import Choices
-from jat_pipeline.settings.durations import Duration
+from jat_pipeline.settings.durations import MAY_BE_ZERO, Duration
 from jat_pipeline.settings.networks import DEEP, FIXED_IN_DEEP, NETWORKS, NetworkKind, networks_in
 from jat_pipeline.settings.presets import GraphTraits, preset_values
 from jat_pipeline.settings.schema import Data, Settings, Structure, Values
@@ -30,8 +30,8 @@ def resolve_structure(choices: Choices, graph: GraphTraits) -> Structure:
     structure = choices.over({"structure.self_loops": graph.kinds > 1}).given.structure
     if graph.has_moments and (structure.method in (*LOW_RANK, "given") or structure.support == "all"):
         raise InputError(
-            "With cases at moments, C must come from each node's neighbours at that moment. Leave structure.support at "
-            "neighbors, and structure.method at self-expression, cosine or jaccard."
+            "With cases at moments or on edges, C must come from each node's neighbours in a snapshot. Leave "
+            "structure.support at neighbors, and structure.method at self-expression, cosine or jaccard."
         )
     if structure.method in LOW_RANK and structure.rank is None:
         if graph.classes < 2:
@@ -98,14 +98,14 @@ def check_choices(choices: Choices) -> None:
 
 def _check_times(data: Data) -> None:
     has_cutoffs = data.valid_from is not None
-    may_have_times = data.time_column or data.edge_time_column or data.outcome or data.labels
+    may_have_times = data.time_column or data.edge_time_column or data.outcome or data.labels or data.label_column
     if has_cutoffs != (data.test_from is not None) or (has_cutoffs and not may_have_times):
         raise InputError(SPLIT_BY_TIME)
     if has_cutoffs + (data.split_column is not None) + (data.train_per_class is not None) > 1:
         raise InputError("Choose one way to split: data.split_column, data.time_column or data.train_per_class.")
-    for name in ("horizon", "active", "wait"):
+    for name in ("horizon", "active", "wait", "label_delay"):
         if (text := getattr(data, name)) is not None and (name, text) != ("wait", END_OF_PERIOD):
-            Duration.parse(f"data.{name}", text, may_be_zero=name == "wait")
+            Duration.parse(f"data.{name}", text, may_be_zero=name in MAY_BE_ZERO)
     if data.wait == END_OF_PERIOD and not has_cutoffs:
         raise InputError("data.wait period needs the periods. Set data.valid_from and data.test_from.")
     if data.outcome is None:
@@ -219,7 +219,7 @@ def _values_with_moments(choices: Choices, graph: GraphTraits) -> Values:
     resolve_structure(choices, graph)
     for key in ("model.eigenvectors", "train.joint_structure"):
         if choices.values.get(key):
-            raise InputError(f"{key} needs one fixed graph, and these cases each have their moment. Leave it out.")
+            raise InputError(f"{key} needs one fixed graph, and these cases stand in snapshots. Leave it out.")
     return {"model.eigenvectors": False, "model.label_inputs": True, "model.feature_weight": 1.0}
 
 
@@ -242,15 +242,21 @@ def _edge_values(choices: Choices, graph: GraphTraits, network: NetworkKind) -> 
 def _check_labels(graph: GraphTraits) -> None:
     if not (graph.classes or graph.regression):
         raise InputError(
-            "No node has a label, so there is nothing to train on. Set data.label_column or data.labels; "
+            f"No {graph.noun} has a label, so there is nothing to train on. Set data.label_column or data.labels; "
             "--dry-run lists the columns."
         )
     if not graph.train_nodes:
-        raise InputError("No labelled node is in the train split. Mark some as train, or remove the split column.")
+        raise InputError(
+            f"No labelled {graph.noun} is in the train split. Mark some as train, or remove the split column."
+        )
     if graph.train_classes < 2 and graph.regression:
-        raise InputError("The training nodes all have the same number as their label. Check data.label_column.")
+        raise InputError(
+            f"The training {graph.noun}s all have the same number as their label. Check data.label_column."
+        )
     if graph.train_classes < 2 and not graph.multilabel:
-        raise InputError("The training nodes all have a single class. Label nodes of at least two classes.")
+        raise InputError(
+            f"The training {graph.noun}s all have a single class. Label {graph.noun}s of at least two classes."
+        )
 
 
 def _check_task(settings: Settings, task: Task) -> None:

@@ -35,7 +35,19 @@ class Data:
     source_column: str | None = setting(None, "One end of each edge. Columns may also be given by number, from 0.")
     target_column: str | None = setting(None, "The other end of each edge.")
     id_column: str | None = setting(None, "The node's id. Auto: the column that matches the edges' ends.")
-    label_column: str | None = setting(None, "What to predict. Auto: a column called label, class, target or y.")
+    label_column: str | None = setting(
+        None,
+        "What to predict: a column of the nodes or, to score each edge, of the source's edges. "
+        "Auto: a node column called label, class, target or y.",
+    )
+    label_delay: str | None = setting(
+        None,
+        "How long after an edge its label is known, such as 7d, or 0. Auto: the time from the last labelled edge to "
+        "the last edge.",
+    )
+    history: str | None = setting(
+        None, "For predicting edges: a table of the earlier edges, which are read and not scored; or none."
+    )
     split_column: str | None = setting(None, "Holds train, valid or test. Auto: a column that holds only those.")
     outcome: str | None = setting(
         None,
@@ -379,7 +391,7 @@ class Settings:
 SECTIONS: dict[str, type] = {section.name: type(section.default) for section in fields(Settings)}
 FIELDS: dict[str, Field] = {f"{name}.{f.name}": f for name, section in SECTIONS.items() for f in fields(section)}
 DURATION_KEYS = ("train.epochs", "train.patience")
-PATH_KEYS = ("data.nodes", "data.features", "data.labels", "structure.scores", "structure.embeddings")
+PATH_KEYS = ("data.nodes", "data.features", "data.labels", "data.history", "structure.scores", "structure.embeddings")
 TABLE_KEYS = ("data.node_tables", "data.edge_tables", "data.tables")  # These hold paths too.
 
 

@@ -61,7 +61,8 @@ def save_model(
     }
     if graph.cases.moments is not None:
         rows = graph.cases.scored_rows
-        cases = {"node": graph.cases.node_of(rows), "moment": graph.cases.moments[rows]} | _label_columns(graph, rows)
+        cases = {"node": graph.cases.node_of(rows), "moment": graph.cases.moments[rows]}
+        cases |= graph.cases.edge_columns(rows) | _label_columns(graph, rows)
         files[PAST_CASES] = table_bytes(pa.table(cases | {"label": as_column(graph.labels.values[rows])}))
     if "values" in learned:
         edges = graph.topology(graph.facts.snapshots[0])

@@ -48,7 +48,7 @@ def test_histories_are_those_of_the_events_up_to_each_moment(ends, window):
 
 def snapshot(seed, late=25):
     events, random = random_events(seed), np.random.default_rng(seed)
-    cases = Rows(random.integers(NODES, size=late), 30.0 + np.arange(late) / 2, np.ones(late, bool))
+    cases = Rows(random.integers(NODES, size=late), 30.0 + np.arange(late) / 2, np.ones(late, bool), np.full(late, -1))
     rows, places = choose_rows([events], 30, 20, cases, NODES)
     assert rows.nodes[places].tolist() == cases.nodes.tolist()
     assert rows.moments[places].tolist() == cases.moments.tolist()

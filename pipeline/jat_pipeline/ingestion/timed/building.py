@@ -104,7 +104,9 @@ def build_snapshot(job: SnapshotJob) -> Receipt:
     def make() -> tuple[dict[str, bytes], Receipt]:
         moment = job.snapshot.moment or 0.0
         cases = map_table(job.files.path(CASES))[job.snapshot.rows]
-        rows = Rows(cases["node"].to_numpy(), job.files.array(_VIEWS)[job.snapshot.rows], cases["one_way"].to_numpy())
+        targets = cases["target"].to_numpy() if "target" in cases.column_names else np.full(len(cases), -1)
+        views = job.files.array(_VIEWS)[job.snapshot.rows]
+        rows = Rows(cases["node"].to_numpy(), views, cases["one_way"].to_numpy(), targets)
         about = job.files.tables()
         tables = []
         for number, flags in enumerate(zip(about.directed, about.lasting, strict=True)):

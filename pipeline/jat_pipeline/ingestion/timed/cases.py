@@ -2,13 +2,14 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
-from typing import ClassVar, Literal
+from typing import ClassVar
 
 import numpy as np
 
 from jat.tasks.chronology import FEWEST_MOMENTS, usual_gap
 from jat.tasks.labels import Labels
 from jat_pipeline.artifacts.model import StoredModel
+from jat_pipeline.artifacts.snapshots import CaseOrigin
 from jat_pipeline.errors import InputError
 from jat_pipeline.ingestion.edge_times import has_timed_edges
 from jat_pipeline.ingestion.hindsight import hindsight_checks
@@ -43,13 +44,21 @@ class TimedCases:
     # A snapshot reads the known labels of its own cases' series only, so that they always lie whole horizons back.
     series: np.ndarray | None = None
     node_times: np.ndarray | None = None  # If nodes are dated: from when each of the graph's nodes exists.
+    targets: np.ndarray | None = None  # If the cases are edges, whose sources are the `nodes`.
 
 
 class CaseSource(ABC):
     """`model` is the one that a later log is read for."""
 
-    NAME: ClassVar[Literal["outcome", "table", "nodes"]]
+    NAME: ClassVar[CaseOrigin]
     CARRIED: ClassVar[tuple[str, ...]]  # The settings that a model passes on.
+    DELAY_SETTING: ClassVar[str] = "data.horizon"  # It says how long after its moment a label is known.
+    MOMENT_SETTING: ClassVar[str] = "data.label_time_column"
+    COPIED_BY_HISTORY: ClassVar[str] = (
+        "The labels may be dated at the end of the time that they describe, or a node's final label may stand in all "
+        "its rows. Date each label at the moment when it was to be predicted, or let jat make them with data.outcome. "
+        "If the moments are right, name their column in data.label_time_column."
+    )
 
     def __init__(self, source: Source, context: Context, model: StoredModel | None) -> None:
         self.source = source
@@ -305,7 +314,7 @@ def _choose(source: Source, context: Context, inductive: bool | None) -> type[Ca
         raise InputError(SPLIT_BY_TIME)
     if chosen and inductive is False:
         raise InputError("Cases at moments never see later events. Leave out train.inductive false.")
-    for name in ("horizon", "active", "wait", "outcome_table"):
+    for name in _NEEDS:
         if getattr(data, name) not in (None, END_OF_PERIOD) and not (chosen and name in chosen.CARRIED):
             raise InputError(
                 f"data.{name} has no use for these cases. It needs timed edges and {_NEEDS[name]}. "
@@ -319,4 +328,5 @@ _NEEDS = {
     "active": "data.outcome or a table of labels with times",
     "wait": "data.time_column",
     "outcome_table": "data.outcome",
+    "label_delay": "a data.label_column among their columns",
 }

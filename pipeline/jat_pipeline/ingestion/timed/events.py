@@ -38,7 +38,12 @@ def as_events(transform: EdgeTransform, arrays: EdgeArrays, lasting: bool, node_
     if node_times is not None:
         times = np.maximum(times, node_times[arrays.ends].max(0))
     order = np.argsort(times, kind="stable")
-    values = np.empty((len(measures_of(transform)), len(times)), np.float32)
+    return Events(arrays.ends[:, order], times[order], measured(transform, stored, order), transform.directed, lasting)
+
+
+def measured(transform: EdgeTransform, stored: list[np.ndarray], order: np.ndarray) -> np.ndarray:
+    """Returns the `measures_of` some edges, from the values that are `stored` for all."""
+    values = np.empty((len(measures_of(transform)), len(order)), np.float32)
     unfilled = iter(values)
     unread = iter(stored)
     for column in transform.columns:
@@ -48,7 +53,7 @@ def as_events(transform: EdgeTransform, arrays: EdgeArrays, lasting: bool, node_
                 next(unfilled)[:] = np.clip(cells, -_LARGEST, _LARGEST)
             for level in range(len(column.levels)):
                 next(unfilled)[:] = cells == level
-    return Events(arrays.ends[:, order], times[order], values, transform.directed, lasting)
+    return values
 
 
 def pair_transform(transform: EdgeTransform) -> EdgeTransform:

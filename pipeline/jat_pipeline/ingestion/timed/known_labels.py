@@ -29,17 +29,25 @@ def input_classes(labels: Labels) -> list[str]:
     return [str(labels.names[number]) for number in np.sort(commonest)]
 
 
+def are_numbers(labels: Labels, model: StoredModel | None) -> bool:
+    return bool(model.description.label_scale) if model else isinstance(labels, Quantities)
+
+
+def label_measures(classes: list[str], is_number: bool) -> list[Measure]:
+    return [Measure("label", False)] if is_number else [Measure(f"label = {name}", True) for name in classes]
+
+
 def label_events(cases: TimedCases, split: np.ndarray, classes: list[str], case_source: CaseSource) -> LabelEvents:
     """A later log's labels are joined by those that its model was trained with."""
     model = case_source.model
-    is_number = bool(model.description.label_scale) if model else isinstance(cases.labels, Quantities)
-    measures = [Measure("label", False)] if is_number else [Measure(f"label = {name}", True) for name in classes]
+    is_number = are_numbers(cases.labels, model)
+    measures = label_measures(classes, is_number)
     is_input = cases.labels.present & _may_be_inputs(split, cases.horizon)
     nodes = cases.nodes if cases.series is None else cases.nodes + cases.series * len(case_source.source.ids)
-    parts = [(nodes[is_input], cases.moments[is_input], _values(cases.labels.of(is_input), classes, is_number))]
+    parts = [(nodes[is_input], cases.moments[is_input], label_values(cases.labels.of(is_input), classes, is_number))]
     if model and case_source.NAME != "outcome":
         nodes, moments, labels = _of_model(model, cases, is_input, case_source)
-        parts.append((nodes, moments, _values(labels, classes, is_number)))
+        parts.append((nodes, moments, label_values(labels, classes, is_number)))
     nodes, moments, values = (np.concatenate(each, axis=-1) for each in zip(*parts, strict=True))
     times = known_from(moments, cases.horizon or 0.0)
     kept = times <= (np.inf if case_source.log.as_of is None else case_source.log.as_of)
@@ -66,7 +74,8 @@ def _of_model(
     return nodes[kept], past["moment"].to_numpy()[kept], labels
 
 
-def _values(labels: Labels, classes: list[str], is_number: bool) -> np.ndarray:
+def label_values(labels: Labels, classes: list[str], is_number: bool) -> np.ndarray:
+    """Returns the `label_measures` of these labels, as [measures, labels]."""
     if is_number:
         return labels.values[None].astype(np.float32)
     values = np.zeros((len(classes), len(labels.values)), np.float32)

@@ -27,7 +27,7 @@ from jat_pipeline.ingestion.timed.building import save_events
 from jat_pipeline.ingestion.timed.cases import CaseSource, OutcomeCases
 from jat_pipeline.ingestion.timed.events import HistoryEvidence, as_events, pair_transform
 from jat_pipeline.ingestion.timed.histories import History, HistoryMaker, fitted_columns, stored_columns
-from jat_pipeline.ingestion.timed.splitting import split_cases
+from jat_pipeline.ingestion.timed.splitting import TimedSplit, split_cases
 from jat_pipeline.ingestion.timed.staleness import STALENESS, Views, stale_views
 from jat_pipeline.runtime.matrices import Matrix
 from jat_pipeline.storage.records import Checksum
@@ -36,16 +36,17 @@ _ROWS_TO_FIT = 100_000
 
 
 class TimedLayout(Layout):
+    """The cases are nodes. The layouts of edges replace some of its steps."""
+
     def __init__(self, case_source: CaseSource) -> None:
         self._case_source = case_source
         self._log = log = case_source.log
         source = case_source.source
         if case_source.context.data.spectral:
-            raise InputError("data.spectral needs one fixed graph, and these cases each have their moment. Remove it.")
+            raise InputError("data.spectral needs one fixed graph, and these cases stand in snapshots. Remove it.")
         self._stored = case_source.model.description.transforms.histories if case_source.model else None
         self._given = given = case_source.read()
-        self._split, self.split_origin, words = split_cases(given, case_source)
-        self.protocol = f"cases at moments, {words}"
+        self._split, self.split_origin, self.protocol = self._split_cases()
         self._train = np.flatnonzero(given.labels.present & (self._split == TRAIN))
         self.whole = adjacency(log.context.engine, source.edges, len(source.ids))
         self.whole_graphs = []
@@ -64,12 +65,9 @@ class TimedLayout(Layout):
         if stored := self._stored:
             self._rhythm = schedule.Rhythm(stored.unit, stored.spacing, stored.origins)
         else:
-            self._rhythm = schedule.choose_rhythm(
-                given, self._split, self._joining, log, isinstance(case_source, OutcomeCases)
-            )
-        stale = self._stale_views()
-        self._is_stale = stale is not None
-        self._views = stale or Views(np.arange(len(given.nodes)), given.moments)
+            self._rhythm = self._choose_rhythm()
+        self._is_stale = False
+        self._views = self._choose_views()
         self._window = schedule.WINDOW_UNITS * self._rhythm.unit
         self._arrange_rows()
         self.training_edges = sum(
@@ -83,6 +81,19 @@ class TimedLayout(Layout):
         self.about_time = self._in_words()
         if case_source.trained:
             self._note_late_start(case_source.trained)
+
+    def _split_cases(self) -> TimedSplit:
+        found = split_cases(self._given, self._case_source)
+        return found._replace(words=f"cases at moments, {found.words}")
+
+    def _choose_rhythm(self) -> schedule.Rhythm:
+        shares_moments = isinstance(self._case_source, OutcomeCases)
+        return schedule.choose_rhythm(self._given, self._split, self._joining, self._log, shares_moments)
+
+    def _choose_views(self) -> Views:
+        stale = self._stale_views()
+        self._is_stale = stale is not None
+        return stale or Views(np.arange(len(self._given.nodes)), self._given.moments)
 
     def _stale_views(self) -> Views | None:
         """Returns None if each case sees the events up to its own moment."""
@@ -130,7 +141,7 @@ class TimedLayout(Layout):
         given = self._given
         views = self._views
         wanted = np.arange(len(views.cases)) if given.wanted is None else np.flatnonzero(given.wanted[views.cases])
-        of_cases = schedule.snapshot_moments(views.moments[wanted], self._rhythm)
+        of_cases = self._snapshot_moments(wanted)
         moments = np.unique(of_cases)
         is_labelled = given.labels.present[views.cases]
         periods = periods_of(moments, views.moments[is_labelled], self._split[views.cases[is_labelled]])
@@ -147,6 +158,9 @@ class TimedLayout(Layout):
         for moment, period in zip(moments[moments >= first], periods[moments >= first], strict=True):
             yield float(moment), int(period), wanted[of_cases == moment]
 
+    def _snapshot_moments(self, views: np.ndarray) -> np.ndarray:
+        return schedule.snapshot_moments(self._views.moments[views], self._rhythm)
+
     def _arrange_rows(self) -> None:
         given = self._given
         self.snapshots = []
@@ -156,12 +170,14 @@ class TimedLayout(Layout):
         start = 0
         for moment, period, own in self._views_by_snapshot():
             one_way = np.full(len(own), self._rhythm.spacing is not None)
-            cases = Rows(given.nodes[self._views.cases[own]], self._views.moments[own], one_way)
+            shown = self._views.cases[own]
+            targets = np.full(len(own), -1) if given.targets is None else given.targets[shown]
+            cases = Rows(given.nodes[shown], self._views.moments[own], one_way, targets)
             rows, places = choose_rows(self._joining, moment, self._window, cases, self.whole.num_nodes)
             parts.append(rows)
             view_of_row.append(np.full(len(rows.nodes), -1))
             view_of_row[-1][places] = own
-            series.append(0 if given.series is None else given.series[self._views.cases[own[0]]])
+            series.append(0 if given.series is None else given.series[shown[0]])
             name = f"{len(self.snapshots):03d}"
             self.snapshots.append(
                 Snapshot(name=name, start=start, stop=start + len(rows.nodes), period=period, moment=moment)
@@ -172,9 +188,9 @@ class TimedLayout(Layout):
         sizes = [len(rows.nodes) for rows in parts]
         self._series = np.repeat(series, sizes)
         views = np.concatenate(view_of_row)
-        which = np.append(self._views.cases, -1)[views]
+        self._case_of_row = which = np.append(self._views.cases, -1)[views]
         self.cases = Cases(
-            _labels_at(given.labels, which),
+            labels_at(given.labels, which),
             np.where(which >= 0, self._split[which], NO_SPLIT).astype(np.int8),
             np.repeat(np.array([each.period for each in self.snapshots], np.int8), sizes),
             self._rows.nodes,
@@ -209,9 +225,9 @@ class TimedLayout(Layout):
         train = self.cases.train
         last = np.full(self.whole.num_nodes, -1)
         np.maximum.at(last, self._rows.nodes[train], train)
-        return _labels_at(self.cases.labels, last), np.flatnonzero(last >= 0)
+        return labels_at(self.cases.labels, last), np.flatnonzero(last >= 0)
 
-    def training_moment(self, kind: slice) -> Moment:
+    def training_moment(self, kind: slice) -> Moment | None:
         seen = self.cases.seen
         first = np.full(self.whole.num_nodes, np.inf)
         np.minimum.at(first, self._rows.nodes[seen], np.asarray(self.cases.moments)[seen])
@@ -233,13 +249,9 @@ class TimedLayout(Layout):
     def add_histories(self, features: Features) -> None:
         stored = self._stored
         classes = stored.classes if stored else known_labels.input_classes(self._given.labels.of(self._train))
-        labels = known_labels.label_events(self._given, self._split, classes, self._case_source)
-        maker = HistoryMaker(self._log, self._rhythm.unit, self._rows.nodes, self._rows.moments, self._series)
+        maker, further = self._further_histories(classes)
         transforms = [table.transform for table in self.tables]
-        histories = chain(*map(maker.of_table, transforms, self._events), maker.of_labels(labels))
-        if self._is_stale:
-            delays = np.asarray(self.cases.moments) - self._rows.moments
-            histories = chain(histories, [History(STALENESS, np.arange(len(delays)), lambda: delays)])
+        histories = chain(*map(maker.of_table, transforms, self._events), further)
         if stored:
             made = stored_columns(maker, histories, stored.columns)
         else:
@@ -248,7 +260,8 @@ class TimedLayout(Layout):
                 if self._case_source.doubts_moments
                 else None
             )
-            made = fitted_columns(maker, histories, sample(np.flatnonzero(self.cases.seen), _ROWS_TO_FIT), check)
+            rows = sample(np.flatnonzero(self.cases.seen), _ROWS_TO_FIT)
+            made = fitted_columns(maker, histories, rows, check, self._case_source.COPIED_BY_HISTORY)
         columns = []
 
         def values() -> Iterator[np.ndarray]:
@@ -262,10 +275,22 @@ class TimedLayout(Layout):
         features.transforms = features.transforms.model_copy(update={"histories": transform})
         features.treatments["(histories)"] = f"{len(columns)} counts, means and ages of each node's events and labels"
 
+    def _further_histories(self, classes: list[str]) -> tuple[HistoryMaker, Iterator[History]]:
+        """Returns the maker of each table's histories, and the histories that follow those."""
+        maker = HistoryMaker(self._log, self._rhythm.unit, self._rows.nodes, self._rows.moments, self._series)
+        histories = maker.of_labels(known_labels.label_events(self._given, self._split, classes, self._case_source))
+        if self._is_stale:
+            delays = np.asarray(self.cases.moments) - self._rows.moments
+            histories = chain(histories, [History(STALENESS, np.arange(len(delays)), lambda: delays)])
+        return maker, histories
+
     def edge_profiles(self) -> profiles.Profiles:
+        return self._recent_profiles(self.tables)
+
+    def _recent_profiles(self, tables: list[PreparedTable]) -> profiles.Profiles:
         """They are of the events that the present's snapshot holds."""
         found = profiles.Profiles()
-        for table in self.tables:
+        for table in tables:
             assert table.arrays is not None
             if not table.transform.describes_nodes:
                 continue
@@ -275,10 +300,10 @@ class TimedLayout(Layout):
                 found |= profiles.of_edges(table.transform, table.arrays.values[:, recent])
         return found
 
-    def save_events(self, directory: Path) -> dict[str, Checksum]:
+    def save_files(self, directory: Path) -> dict[str, Checksum]:
         return save_events(directory, self._joining, self._window, self._rows.moments)
 
 
-def _labels_at(labels: Labels, indices: np.ndarray) -> Labels:
+def labels_at(labels: Labels, indices: np.ndarray) -> Labels:
     """An index of -1 gives no label."""
     return labels.of(indices).without(indices < 0)

@@ -12,7 +12,7 @@ from jat_pipeline.ingestion.edge_table import EdgeTable
 from jat_pipeline.ingestion.edge_times import cast_times, find_time_columns
 from jat_pipeline.ingestion.source import Source
 from jat_pipeline.ingestion.typed_columns import Times
-from jat_pipeline.settings.durations import Duration, duration_in_words
+from jat_pipeline.settings.durations import MAY_BE_ZERO, Duration, duration_in_words
 from jat_pipeline.tables.casting import note_emptied
 from jat_pipeline.tables.context import Context
 from jat_pipeline.tables.present import cutoffs_of, latest_plausible, read_present
@@ -37,6 +37,11 @@ class Log:
         self.timed = [table for table in source.edges if table.time_column]
         scales = [self._add_times(table) for table in source.edges]
         found = [scale for scale in scales if scale] + ([of_labels[:2]] if of_labels else [])
+        if not found and source.labelled_edges:  # The edges are cases all the same, at a present that means nothing.
+            self.dated = False
+            self.as_of = None
+            self.first = self.present = 0.0
+            return
         if not found and source.linkage:
             raise InputError("No table has a time, so their rows are no log of events. Name one in data.tables.")
         if not found:
@@ -114,8 +119,9 @@ class Log:
 
     def length_of(self, setting: str) -> float | None:
         """A setting's length of time on the log's scale, if it is set."""
-        text = getattr(self.context.data, setting)
-        return None if text is None else Duration.parse(f"data.{setting}", text, setting == "wait").length(self.dated)
+        if (text := getattr(self.context.data, setting)) is None:
+            return None
+        return Duration.parse(f"data.{setting}", text, setting in MAY_BE_ZERO).length(self.dated)
 
     def moment_in_words(self, moment: float) -> str:
         return moment_in_words(moment, self.dated)

@@ -31,7 +31,11 @@ def split_cases(cases: TimedCases, case_source: CaseSource) -> TimedSplit:
         by_time = chronology.split_at(cases.moments if cases.own_times is None else cases.own_times, log.cutoffs())
         found = TimedSplit(by_time, "time", f"split by time (valid from {data.valid_from}, test from {data.test_from})")
     elif cases.given_split is not None:
-        given = cases.given_split if case_source.model else _checked(cases.given_split, cases, log)
+        given = (
+            cases.given_split
+            if case_source.model
+            else with_validation(in_order(cases.given_split, cases, case_source), cases, log)
+        )
         found = TimedSplit(given, "source", "the source's split")
     elif model := case_source.model:
         rows = model.rows_of_keys(case_source.source.keys)[cases.nodes]
@@ -39,7 +43,7 @@ def split_cases(cases: TimedCases, case_source: CaseSource) -> TimedSplit:
     elif not is_labelled.any():
         return TimedSplit(np.full(len(cases.nodes), NO_SPLIT, np.int8), "none", "no labels")
     else:
-        found = _chosen(cases, case_source)
+        found = chosen_split(cases, case_source)
     split = found.of_cases.copy()
     if isinstance(case_source, OutcomeCases):
         split[cases.moments == log.present] = NO_SPLIT
@@ -50,7 +54,7 @@ def split_cases(cases: TimedCases, case_source: CaseSource) -> TimedSplit:
     return found._replace(of_cases=split)
 
 
-def _chosen(cases: TimedCases, case_source: CaseSource) -> TimedSplit:
+def chosen_split(cases: TimedCases, case_source: CaseSource) -> TimedSplit:
     log = case_source.log
     data = case_source.context.data
     moments = cases.moments[cases.labels.present]
@@ -63,7 +67,7 @@ def _chosen(cases: TimedCases, case_source: CaseSource) -> TimedSplit:
         raise InputError(
             f"The labelled cases lie between {log.moment_in_words(moments.min())} and "
             f"{log.moment_in_words(moments.max())}, which leaves no room for training, validation and the test with "
-            f"a horizon of {log.length_in_words(cases.horizon or 0)} between them. Shorten data.horizon, or give "
+            f"{log.length_in_words(cases.horizon or 0)} between them. Shorten {case_source.DELAY_SETTING}, or give "
             "labels of more moments."
         )
     valid_from, test_from = map(log.moment_in_words, cutoffs)
@@ -85,9 +89,9 @@ def _of_few_moments(cases: TimedCases, log: Log) -> TimedSplit:
     return TimedSplit(split, "time", "the first moment trains and validates, and the second tests")
 
 
-def _checked(given: np.ndarray, cases: TimedCases, log: Log) -> np.ndarray:
-    """Refuses a split that is out of order. One without validation gives its latest training cases for that."""
-    split = given.copy()
+def in_order(split: np.ndarray, cases: TimedCases, case_source: CaseSource) -> np.ndarray:
+    """Returns the user's split, unless its parts are out of order."""
+    log = case_source.log
     is_labelled = cases.labels.present
     moments = {SPLITS[each]: cases.moments[is_labelled & (split == each)] for each in (TRAIN, VALID, TEST)}
     for (first, earlier), (second, later) in combinations(moments.items(), 2):
@@ -96,11 +100,17 @@ def _checked(given: np.ndarray, cases: TimedCases, log: Log) -> np.ndarray:
                 f"The split has {first} cases up to {log.moment_in_words(earlier.max())} and {second} cases from "
                 f"{log.moment_in_words(later.min())}, so the model would learn from the future. List the split's "
                 "column in data.ignore_columns, and jat splits by time. If the labels' times mean nothing, set "
-                "data.label_time_column to none."
+                f"{case_source.MOMENT_SETTING} to none."
             )
-    train = moments["train"]
-    if len(train) and not len(moments["valid"]):
-        rows = np.flatnonzero(is_labelled & (split == TRAIN))
+    return split
+
+
+def with_validation(given: np.ndarray, cases: TimedCases, log: Log) -> np.ndarray:
+    """A split without validation gives its latest training cases for that."""
+    split = given.copy()
+    rows = np.flatnonzero(cases.labels.present & (split == TRAIN))
+    if len(rows) and not (cases.labels.present & (split == VALID)).any():
+        train = cases.moments[rows]
         moved = rows[train >= np.quantile(np.unique(train), 0.8, method="higher")]
         if len(moved) == len(rows):
             moved = a_fifth_of(cases.labels, rows, log.context.data.split_seed)
