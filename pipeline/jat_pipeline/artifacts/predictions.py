@@ -75,10 +75,9 @@ class RankingFacts(Record):
     only: str
     by: str
 
-    @property
-    def in_words(self) -> str:
-        nodes = "nodes" if self.only == "all" else f"{self.only} nodes"
-        return f"ranked by {self.by}: the first {self.rows:,} of {self.among:,} {nodes}"
+    def in_words(self, noun: str) -> str:
+        cases = f"{noun}s" if self.only == "all" else f"{self.only} {noun}s"
+        return f"ranked by {self.by}: the first {self.rows:,} of {self.among:,} {cases}"
 
 
 class CutoffScore(Record):
@@ -102,6 +101,7 @@ class Backtest(Record):
 
 class PredictionFacts(Record):
     nodes: int  # The rows of the predictions.
+    noun: str = "node"  # What each is about: a node or an edge.
     metrics: dict[str, dict[str, int | float | None]]  # By split and then by name; `nodes` counts those scored.
     device: str
     gpu: str | None = None

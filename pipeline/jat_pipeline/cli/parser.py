@@ -36,8 +36,8 @@ COMMANDS: dict[str, tuple[str, dict[str, str], tuple[str, ...]]] = {
     "status": ("which stages are done, running, stale or damaged", {"folder": _RUN}, ()),
     "report": ("write report.html again", {"folder": _RUN}, ()),
     "explain": (
-        "one node's prediction, its reasons, and the neighbours that weighed most",
-        {"folder": _RUN, "node_id": "its id"},
+        "one node's or edge's prediction, its reasons, and the neighbours that weighed most",
+        {"folder": _RUN, "node_id": "its id; for an edge, its row or COLUMN=ID"},
         (),
     ),
     "compare": ("does structure help on this graph?", {"source": _SOURCE}, _FOR_TRAINING),

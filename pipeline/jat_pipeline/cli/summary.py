@@ -120,13 +120,14 @@ def _prediction_lines(facts: PredictionFacts) -> list[str]:
     scored = {split: metrics for split, metrics in facts.metrics.items() if metrics["nodes"]}
     lines = [_hardware_line(facts)]
     if facts.ranking:
-        lines.append(facts.ranking.in_words)
+        lines.append(facts.ranking.in_words(facts.noun))
     if facts.about_confidence:
         lines.append(facts.about_confidence)
     if not scored:
-        return [*lines, f"{facts.nodes:,} nodes predicted; none has a label to score against"]
+        return [*lines, f"{facts.nodes:,} {facts.noun}s predicted; none has a label to score against"]
     rows = [[split, *map(number, metrics.values())] for split, metrics in scored.items()]
-    lines += table([["", *scored["all"]], *rows]).split("\n")
+    titles = [f"{facts.noun}s" if name == "nodes" else name for name in scored["all"]]
+    lines += table([["", *titles], *rows]).split("\n")
     if facts.backtest:
         rows = [
             [c.time, c.split, number(c.cases), number(c.score), c.interval_in_words] for c in facts.backtest.cutoffs
@@ -135,11 +136,11 @@ def _prediction_lines(facts: PredictionFacts) -> list[str]:
             "",
             *table([["cut-off", "", "cases", facts.backtest.metric, "95% interval"], *rows], "ll").split("\n"),
         ]
-    return lines + (_baseline_lines(facts.baselines) if facts.baselines else [])
+    return lines + (_baseline_lines(facts.baselines, facts.noun) if facts.baselines else [])
 
 
-def _baseline_lines(facts: BaselineFacts) -> list[str]:
-    rows = [[f"on {facts.nodes:,} {facts.split} nodes", facts.metric, "95% interval", "fitted on", ""]]
+def _baseline_lines(facts: BaselineFacts, noun: str) -> list[str]:
+    rows = [[f"on {facts.nodes:,} {facts.split} {noun}s", facts.metric, "95% interval", "fitted on", ""]]
     for name, scores in facts.scores.items():
         score = number(scores[facts.metric])
         fitted_on = number(facts.fitted_on.get(name))
@@ -162,20 +163,26 @@ def explanation_text(node: "Explanation") -> str:
     predicted = (
         "its kind is not predicted" if node.prediction is None else f"predicted {_answer(node.prediction, repr)}"
     )
-    lines = [f"{node.kind or 'node'} {node.id!r}{f' at {node.time}' if node.time else ''}: {predicted} ({known})"]
+    case = f"{node.kind or 'node'} {node.id!r}"
+    if edge := node.edge:
+        ids = "".join(f", {name} {value!r}" for name, value in edge.ids.items())
+        case = f"edge in row {edge.row}{ids}, from {edge.source!r} to {edge.target!r}"
+    lines = [f"{case}{f' at {node.time}' if node.time else ''}: {predicted} ({known})"]
     if node.likeliest:
         lines.append("likeliest: " + ", ".join(f"{entry.name!r} {entry.probability:.3f}" for entry in node.likeliest))
     if node.threshold is not None:
         lines.append(f"{node.positive!r} is predicted from a probability of {node.threshold:.3g}, by validation F1")
     if node.reasons:
-        lines.append(f"reasons: {node.reasons.in_words()}")
+        lines.append(f"reasons: {node.reasons.in_words(of_edge=edge is not None)}")
     if node.member:
         lines.append(f"These are the layers of {node.member}, the blend's heaviest network.")
     for layer in node.layers:
         title = f"{layer.name}: the {len(layer.neighbors)} heaviest of {node.degree:,} neighbours and itself"
+        if edge:
+            title = f"{layer.name}: the edge itself and its ends"
         if layer.feature_share is not None:
             title += f"; features weigh {layer.feature_share:.2f}, structure {1 - layer.feature_share:.2f}"
-        rows = [["neighbour", "label", "prediction", "C", "feature", "structural", "attention"]]
+        rows = [["end" if edge else "neighbour", "label", "prediction", "C", "feature", "structural", "attention"]]
         added = [entry.channels or {} for entry in layer.neighbors]
         largest = sorted(added[0], key=lambda name: -sum(abs(each[name]) for each in added))[:_MOST_CHANNELS]
         if channels := [name for name in added[0] if name in largest]:
@@ -185,6 +192,8 @@ def explanation_text(node: "Explanation") -> str:
             rows[0] += channels
         for entry, by_channel in zip(layer.neighbors, added, strict=True):
             name = f"{entry.kind + ':' if entry.kind else ''}{entry.id}{' (itself)' if entry.is_self else ''}"
+            if edge and entry.is_self:
+                name = "(the edge)"
             scores = map(number, (entry.c, entry.feature_score, entry.structural_score, entry.attention))
             rows.append([name, _answer(entry.label), _answer(entry.prediction), *scores])
             rows[-1] += [f"{by_channel[channel]:+.4f}" for channel in channels]

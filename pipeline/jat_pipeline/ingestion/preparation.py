@@ -72,7 +72,6 @@ class PreparedGraph:
         data = context.data
         if not len(source.ids):
             raise InputError("The source has no nodes. Check that it is the right file.")
-        self._noun = "edge" if source.labelled_edges else "node"
         if source.labels.multilabel and data.task == "regression":
             raise InputError("data.task is regression, and these nodes have several labels. Remove the setting.")
         if model is None:
@@ -128,7 +127,7 @@ class PreparedGraph:
         counts = labels.of(self.cases.train).counts()
         if counts.any() and not counts.all():
             absent = [labels.names[number] for number in np.flatnonzero(counts == 0)]
-            note(f"No training {self._noun} has the class {listed(absent)}, so it cannot be learned.")
+            note(f"No training {self.source.noun} has the class {listed(absent)}, so it cannot be learned.")
         degrees = self.layout.whole.degrees()
         if self.source.linkage:  # The rows of a table with one link describe their node, and join it to no other.
             return
@@ -197,7 +196,7 @@ class PreparedGraph:
             period_edges=period_edges,
             cases=len(cases.scored_rows) if layout.timeline else None,
             about_time=layout.about_time,
-            noun=self._noun,
+            noun=self.source.noun,
         )
 
     def _edge_facts(self) -> list[EdgeTableFacts]:

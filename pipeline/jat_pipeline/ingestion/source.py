@@ -89,6 +89,11 @@ class Source:
     labelled_edges: NodeSet | None = None
 
     @property
+    def noun(self) -> str:
+        """What messages call a case."""
+        return "edge" if self.labelled_edges else "node"
+
+    @property
     def kinds(self) -> Kinds | None:
         return None if "" in self.nodes else {name: len(each.ids) for name, each in self.nodes.items()}
 

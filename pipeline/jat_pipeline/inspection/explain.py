@@ -1,4 +1,4 @@
-"""One node's prediction, its reasons, and the attention that its neighbours got in each layer."""
+"""One case's prediction, its reasons, and the attention that its neighbours got in each layer."""
 
 import re
 from typing import Any
@@ -54,7 +54,15 @@ class Likely(Record):
     probability: float
 
 
+class Edge(Record):
+    row: int
+    source: int | str
+    target: int | str
+    ids: dict[str, int | str | None]  # Those of the user's own columns.
+
+
 class Explanation(_Node):
+    edge: Edge | None = None  # It is set if the case is an edge, whose `id` is then its row.
     time: str | None = None
     split: str | None
     degree: int
@@ -73,7 +81,10 @@ def explain(
     if top < 1:
         raise InputError(f"--top must be at least 1, not {top}.")
     run = StoredRun.open(root, model=model)
-    node = _case_of(run, _find(run, node_id, root), time)
+    if run.graph.facts.traits.scores_edges:
+        node = _find_edge(run, node_id, root, time)
+    else:
+        node = _case_of(run, _find(run, node_id, root), time)
     setup = SavedSetup.of(run.graph, run.model.lead)
     members = occluded_members(run.graph, np.array([node]))
     lead = members.get(run.model.lead)
@@ -119,6 +130,24 @@ def _find(run: StoredRun, node_id: str, root: Folder) -> int:
     raise InputError(f"{root} has no node {node_id!r}. Its ids look like {listed(run.graph.keys[:3].to_pylist())}.")
 
 
+def _find_edge(run: StoredRun, name: str, root: Folder, time: str | None) -> int:
+    """An edge is found by its row, by `column=id`, or by an id that is no row's number."""
+    if time is not None:
+        raise InputError("An edge has one moment only. Leave out --time.")
+    rows = run.graph.cases.scored_rows
+    columns = run.graph.case_columns(rows)
+    ids = {title: columns[title].cast(TEXT) for title in ("row", *run.graph.carried_ids)}
+    for title, cells in ids.items():
+        wanted = unguarded(pa.array([name.removeprefix(f"{title}=")], TEXT), cells)
+        found = rows[indices_in(cells, wanted) >= 0]
+        if len(found) == 1:
+            return int(found[0])
+        if len(found):
+            raise InputError(f"{len(found):,} edges have the {title} {name!r}. Give one's row, as the predictions do.")
+    examples = listed(f"{title}={cells[0].as_py()}" for title, cells in ids.items())
+    raise InputError(f"{root} has no edge {name!r}. Give its row, from 0, or one of its ids: {examples}.")
+
+
 def _case_of(run: StoredRun, node: int, time: str | None) -> int:
     """Returns the row of one of the node's cases."""
     cases = run.graph.cases
@@ -140,17 +169,27 @@ def _case_of(run: StoredRun, node: int, time: str | None) -> int:
 def _times(run: StoredRun, rows: np.ndarray) -> list[str | None]:
     timeline = run.graph.timeline
     moments = run.graph.cases.moments
-    return [timeline.in_words(moments[row]) if timeline and moments is not None else None for row in rows]
+    if timeline is None or moments is None or not timeline.dates_cases:
+        return [None] * len(rows)
+    return [timeline.in_words(moments[row]) for row in rows]
 
 
 def _described(run: StoredRun, predictions: pa.Table, rows: np.ndarray) -> list[dict[str, Any]]:
     """Gives the id, the label and the prediction of each row. One that is no case has only its id."""
     graph = run.graph
     positions = pa.array(graph.cases.positions(rows), mask=~graph.cases.is_scored[rows])
-    described = pa.table(graph.case_columns(rows)).to_pylist()
+    described = pa.table(graph.node_columns(rows)).to_pylist()
+    for index in np.flatnonzero(graph.cases.is_scored[rows]) if graph.facts.traits.scores_edges else ():
+        (cells,) = pa.table(graph.case_columns(rows[[index]])).to_pylist()
+        ids = {name: None if cells[name] is None else _as_id(cells[name]) for name in graph.carried_ids}
+        described[index] = {"id": cells["row"], "edge": Edge(**cells | {"ids": ids})}
     for row, predicted, time in zip(described, predictions.take(positions).to_pylist(), _times(run, rows), strict=True):
         row |= predicted | ({"time": time} if time else {})
     return described
+
+
+def _as_id(cell: object) -> int | str:
+    return cell if isinstance(cell, int) else str(cell)
 
 
 def _layer(

@@ -6,7 +6,8 @@ from jat_pipeline.artifacts.graph_records import GraphSummary
 def target_in_words(facts: GraphSummary) -> str:
     if facts.task == "regression":
         return "a number to predict"
-    words = f"{facts.classes:,} classes{' (several a node)' if facts.multilabel else ''}"
+    several = " (several an edge)" if facts.noun == "edge" else " (several a node)"
+    words = f"{facts.classes:,} classes{several if facts.multilabel else ''}"
     return words if facts.positive_label is None else f"{words} (positive: {facts.positive_label!r})"
 
 
@@ -34,7 +35,9 @@ def _about_edges(facts: GraphSummary) -> list[str]:
         lines.append(f"{table.name or 'edges'}: {table.rows:,} rows, {table.direction}{repeats}")
     duplicates = f"{facts.duplicates_dropped:,} duplicate edges"
     loops = f"{facts.self_loops_dropped:,} self-loops"
-    if len(tables) > 1 or any(table.directed or table.parallel for table in tables):
+    if facts.noun == "edge":
+        lines.append("each row gets a score of its own")
+    elif len(tables) > 1 or any(table.directed or table.parallel for table in tables):
         lines.append(f"merged {duplicates} and dropped {loops}")
     else:
         lines.append(f"dropped {duplicates} and {loops}{'' if tables else '; direction and weights are ignored'}")

@@ -43,7 +43,7 @@ def outside_range(graph: ScoredGraph) -> str | None:
     worst = np.argsort(-by_input, kind="stable")[:_MOST_NAMED]
     named = ", ".join(f"{names[k]!r} ({by_input[k]:,})" for k in worst if by_input[k])
     return (
-        f"{count:,} of the {len(nodes):,} nodes lie outside training's range, most often in {named}. "
+        f"{count:,} of the {len(nodes):,} {graph.facts.noun}s lie outside training's range, most often in {named}. "
         "The model does not extrapolate, so their predictions and intervals may fall short."
     )
 

@@ -32,7 +32,8 @@ def about_perfection(job: PredictJob, metrics: dict[str, Metrics], runner: Runne
     strongest = runner.call(partial(strongest_input_task, nodes=nodes[:_NODES_TO_EXPLAIN]), job)
     return [
         f"The {split} {name} of {score:.4f} is near perfection, and rests most on {strongest}. Check that this is "
-        "known before the label is, or new nodes will not bear the score out. data.ignore_columns leaves a column out."
+        f"known before the label is, or new {graph.facts.noun}s will not bear the score out. data.ignore_columns "
+        "leaves a column out."
     ]
 
 
@@ -78,7 +79,7 @@ def _respelled(graph: ScoredGraph) -> str | None:
 def _unscored(graph: ScoredGraph) -> str | None:
     classes = graph.model.description.classes
     if graph.comparable is None and graph.labels.multilabel:
-        return "These nodes have several labels and the model predicts one, so nothing was scored."
+        return f"These {graph.facts.noun}s have several labels and the model predicts one, so nothing was scored."
     if graph.comparable is None and graph.labels.present.any():
         return "This graph's data.task is not the model's, so nothing was scored. Give the source instead."
     if classes and graph.comparable and (unknown := graph.comparable.names[len(classes) :]):
@@ -96,14 +97,16 @@ def _moved(graph: ScoredGraph) -> str | None:
         return None
     trained = np.count_nonzero(graph.split[moved] == TRAIN)
     return (
-        f"{moved.sum():,} of this graph's test nodes do not count as test: the model was trained on {trained:,}, and "
-        f"{moved.sum() - trained:,} chose its epoch."
+        f"{moved.sum():,} of this graph's test {graph.facts.noun}s do not count as test: the model was trained on "
+        f"{trained:,}, and {moved.sum() - trained:,} chose its epoch."
     )
 
 
 def _new_labels(graph: ScoredGraph) -> str | None:
     if graph.has_moments:
         reason = "with moments, a label is an input from when it would have been known"
+        if graph.timeline and not graph.timeline.dates_cases:
+            reason = "to make more edges' labels inputs, give those edges as data.history"
         return f"predict.use_new_labels had no effect: {reason}." if graph.use_new_labels else None
     arrived = np.count_nonzero(graph.inside(NEW))
     reads_labels = graph.model.reads_labels
@@ -131,7 +134,7 @@ def about_confidence(graph: ScoredGraph, decisions: Decisions) -> str | None:
     if not np.any(np.where(is_positive, decisions.scores < 0.5, decisions.scores > 0.5)):
         return None
     return (
-        f"confidence is the predicted class's probability, and is under 0.5 for some nodes, because "
+        f"confidence is the predicted class's probability, and is under 0.5 for some {graph.facts.noun}s, because "
         f"{stored.classes[stored.positive]!r} is predicted from a score of {stored.threshold:.3g}, not 0.5. That "
-        "threshold had the best validation F1. To rank nodes, use score."
+        f"threshold had the best validation F1. To rank {graph.facts.noun}s, use score."
     )

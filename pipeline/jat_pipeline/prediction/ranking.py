@@ -75,10 +75,10 @@ def ranked_list(
     explained = nodes[: wanted.top or _REASONS_WITHOUT_TOP]
     reasons: list[str] = []
     if len(nodes):
-        log(f"predict: finding the reasons for {len(explained):,} node(s)")
+        log(f"predict: finding the reasons for {len(explained):,} {job.graph.facts.noun}(s)")
         reasons = runner.call(partial(reasons_task, nodes=explained), job)
     else:
-        notes.append(f"The ranked list is empty: no node is {wanted.only} (predict.only).")
+        notes.append(f"The ranked list is empty: no {job.graph.facts.noun} is {wanted.only} (predict.only).")
     if len(explained) < len(nodes):
         notes.append(f"The first {len(explained):,} rows have reasons. With predict.top, all do.")
     if "score" in table.column_names and (threshold := model.description.threshold) is not None:

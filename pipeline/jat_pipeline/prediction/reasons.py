@@ -33,8 +33,8 @@ class Reasons(Record):
     features: list[Reason]
     neighbors: list[Reason]
 
-    def in_words(self) -> str:
-        sorts = {"features": self.features, "neighbours": self.neighbors}
+    def in_words(self, of_edge: bool = False) -> str:
+        sorts = {"features": self.features, "ends" if of_edge else "neighbours": self.neighbors}
         found = {name: ", ".join(f"{r.what} {_signed(r.effect)}" for r in some) for name, some in sorts.items()}
         return "; ".join(f"{name}: {words}" for name, words in found.items() if words) or "nothing stands out"
 
@@ -90,7 +90,8 @@ def _effects(job: PredictJob, nodes: np.ndarray) -> Iterator[Effects]:
 
 
 def reasons_task(job: PredictJob, nodes: np.ndarray) -> list[str]:
-    return [effects.reasons(job.graph).in_words() for effects in _effects(job, nodes)]
+    of_edges = job.graph.facts.traits.scores_edges
+    return [effects.reasons(job.graph).in_words(of_edges) for effects in _effects(job, nodes)]
 
 
 def strongest_input_task(job: PredictJob, nodes: np.ndarray) -> str:

@@ -44,7 +44,7 @@ def metrics_of(
 def backtest_of(graph: ScoredGraph, decisions: Decisions) -> Backtest | None:
     """Scores each snapshot's cases that were not trained on. The decisions are those of all the cases."""
     labels = graph.comparable
-    if graph.timeline is None or labels is None:
+    if graph.timeline is None or not graph.timeline.dates_cases or labels is None:
         return None
     task = graph.model.task
     metric = graph.model.manifest.facts.metric

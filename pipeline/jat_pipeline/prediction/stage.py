@@ -100,6 +100,7 @@ def predict(
         notes += notes_on(scored)
         facts = PredictionFacts(
             nodes=len(decisions.predictions),
+            noun=graph.facts.noun,
             metrics=metrics,
             device=device,
             gpu=_each_once(receipt.hardware.gpu for receipt in receipts) or None,

@@ -26,12 +26,11 @@ class StackedTable(Table):
         self.delimiter = later.delimiter
         self.ends = later.ends
         stored = later.context.stored
-        needed = {fold(name) for name in (*stored.links, *stored.columns)} - set(map(fold, stored.carried))
-        needed -= {fold(stored.label or "")}
+        needed = {fold(name) for name in (*stored.links, *stored.columns)}
         for part in self._parts:
             for name in self.names:
                 if fold(name) in needed and part.lookup(name) is None:
-                    raise InputError(f"{part.path} lacks the column {name!r}. Export it with the history's columns.")
+                    raise InputError(f"{part.path} lacks the column {name!r}. The model reads it, so add it.")
 
     @cached_property
     def earlier_rows(self) -> int:

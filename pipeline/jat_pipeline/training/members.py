@@ -66,7 +66,8 @@ def fit_members(
         log(f"train: {len(jobs)} members, each with {first.threads} thread(s) on {first.device}")
     else:
         execution, memory = train_on_all_ranks(first, runner, output)
-        log("train: scoring the validation nodes" + (" and fitting boosted trees" if len(jobs) > 1 else ""))
+        trees = " and fitting boosted trees" if len(jobs) > 1 else ""
+        log(f"train: scoring the validation {first.setup.graph.facts.noun}s{trees}")
     task = partial(_member_task, also_far=_rests_on_known_nodes(networks, survey), effort=trees_effort(networks))
     results = {}
     with output.progress(len(jobs)) as progress:

@@ -197,10 +197,11 @@ def _facts(
 
 def _notes(facts: ModelFacts, lead: Setup, result: MemberResult, resumed_at: int) -> list[str]:
     notes = list(result.execution.warnings) if result.execution else []
+    cases = f"{lead.graph.facts.noun}s"
     if not facts.has_validation:
-        notes.append("There are no validation nodes, so the last epoch was kept, and the scores are not calibrated.")
+        notes.append(f"There are no validation {cases}, so the last epoch was kept, and the scores are not calibrated.")
     elif facts.best_valid is None:
-        notes.append(f"{facts.metric} is undefined on validation nodes of one class, so their loss chose the epoch.")
+        notes.append(f"{facts.metric} is undefined on validation {cases} of one class, so their loss chose the epoch.")
     if facts.refitted_on:
         notes.append(f"The model was then refitted on all {facts.refitted_on:,} labels. The score is from before that.")
     elif facts.stopped_early and resumed_at == facts.epochs:

@@ -7,6 +7,7 @@ import numpy as np
 from jat.structure.events import Events
 from jat.tasks.chronology import known_from
 from jat.tasks.splits import TEST, VALID
+from jat_pipeline.artifacts.profile import ColumnProfile
 from jat_pipeline.artifacts.snapshots import Timeline
 from jat_pipeline.encoders.encoder import Moment
 from jat_pipeline.errors import InputError
@@ -65,9 +66,17 @@ class DatedEdgeLayout(EdgeLayout):
     ) -> Iterator[History]:
         arrivals = known_from(self._given.moments, self._given.horizon or 0.0)
         labels = Events(self._edges.ends, arrivals, values).among(~np.isnan(values).any(0))
+        self._profile_due_labels(arrivals, ~np.isnan(values).any(0))
         yield from maker.of_known_labels(labels, measures)
         yield from maker.of_pair_labels(labels, measures)
         yield from self._calendar(maker.edges)
+
+    def _profile_due_labels(self, arrivals: np.ndarray, is_known: np.ndarray) -> None:
+        """A log whose labels have stopped coming in would otherwise be scored on old ones without a word."""
+        is_due = (arrivals <= self._log.present) & (arrivals > self._log.present - WINDOWS[1] * self._rhythm.unit)
+        if is_due.any():
+            marks = np.where(is_known[is_due], 1.0, np.nan)
+            self._own.profiles["the column of labels that fell due lately"] = ColumnProfile.of_numbers(marks)
 
     def _calendar(self, rows: np.ndarray) -> Iterator[History]:
         """A cycle that training has not seen go round twice is left out, since it would only be the date again."""

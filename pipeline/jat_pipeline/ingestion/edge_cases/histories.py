@@ -82,7 +82,7 @@ class EdgeHistoryMaker(HistoryMaker):
                 title = f"{'share' if measure.is_share else 'mean'} of {which} {self._within(units)}"
                 yield title, partial(histories.mean, sums, units * self.unit)
             if not is_brief:
-                yield f"last of {which}", partial(histories.last, sums)
+                yield f"{measure.title} among the last {subject}", partial(histories.last, sums)
             if measure.is_share and len(measures) <= FEW_CLASSES:
                 for units in (ALL_TIME,) if is_brief else windows[-2:]:
                     yield f"{which} {self._within(units)}", partial(histories.total, sums, units * self.unit)

@@ -31,6 +31,8 @@ _CASES_TO_PROFILE = 100_000
 
 
 class EdgeLayout(TimedLayout):
+    WHOSE_HISTORIES = "the edges and labels of each edge's ends and pair"
+
     def __init__(self, cases: EdgeCases) -> None:
         self._edges = cases
         self._own = OwnColumns(cases)

@@ -55,6 +55,9 @@ class OwnColumns:
         cases.table.context.left_out.update(found.left_out | cases.file.roles)
         unused = [column for column in self._columns if column.name in found.left_out.keys() - found.copies]
         cases.table.carried = [column.name for column in unused if _holds_ids(column)]
+        # A later file need not have the other columns, so the schema does not list them.
+        for name in cases.table.context.types.keys() - {*found.encoders, cases.table.time_column}:
+            del cases.table.context.types[name]
 
     def add_to(self, features: Features, case_of_row: np.ndarray, profiled: np.ndarray, has_dates: bool) -> None:
         """Rows that are no case get zeros. Drift is measured on the `profiled` cases."""

@@ -38,6 +38,8 @@ _ROWS_TO_FIT = 100_000
 class TimedLayout(Layout):
     """The cases are nodes. The layouts of edges replace some of its steps."""
 
+    WHOSE_HISTORIES = "each node's events and labels"
+
     def __init__(self, case_source: CaseSource) -> None:
         self._case_source = case_source
         self._log = log = case_source.log
@@ -273,7 +275,7 @@ class TimedLayout(Layout):
         features.add(matrix.reshape(len(columns), len(self._rows.nodes)).T, changes=True)
         transform = HistoryTransform(**self._rhythm._asdict(), events=transforms, classes=classes, columns=columns)
         features.transforms = features.transforms.model_copy(update={"histories": transform})
-        features.treatments["(histories)"] = f"{len(columns)} counts, means and ages of each node's events and labels"
+        features.treatments["(histories)"] = f"{len(columns)} counts, means and ages of {self.WHOSE_HISTORIES}"
 
     def _further_histories(self, classes: list[str]) -> tuple[HistoryMaker, Iterator[History]]:
         """Returns the maker of each table's histories, and the histories that follow those."""

@@ -40,11 +40,15 @@ def _render(run: StoredRun, stamp: str, is_scored: bool) -> str:
     predicted = run.predictions.manifest.facts
     ranked = run.predictions.ranked()
     cases = run.graph.cases.scored_rows
-    degrees = run.graph.topology().degrees()[cases]
+    degrees = run.graph.case_degrees(cases)
     return _template().render(
         stamp=stamp,
         source=str(run.graph.manifest.settings["source"]).rstrip("/").rpartition("/")[2],
         graph=run.graph.facts,
+        noun=run.graph.facts.noun,
+        cases=f"{run.graph.facts.noun}s",
+        degree_title="Neighbours of the lesser end" if run.graph.facts.traits.scores_edges else "Neighbours",
+        carried=list(run.graph.carried_ids),
         c=run.coefficients and run.coefficients.manifest.facts,
         model=model.manifest.facts,
         settings=model.manifest.settings,

@@ -74,7 +74,7 @@ class Quality(ABC):
         return [(name, int(inside.sum()), [each[inside].mean() for each in marks]) for name, inside in groups]
 
     def by_degree(self) -> list[tuple[str, int, list[float]]]:
-        return self.by_group(degree_bins(self.graph.topology().degrees()[self.nodes]))
+        return self.by_group(degree_bins(self.graph.case_degrees(self.nodes)))
 
 
 class ClassQuality(Quality):
