@@ -72,9 +72,9 @@ def honesty(out: Path, seeds: int) -> str:
     return table(["Set-up", "Printed ROC AUC", "On the next period"], rows)
 
 
-def _whole_command(source: Path, out: Path) -> list[object]:
-    """Returns the seconds of a fresh `jat run` and of each stage, and its peak memory."""
-    flags = [word for key, value in (SHOP | _CHURN).items() for word in (f"--{key}", value)]
+def whole_command(source: Path, out: Path, settings: dict[str, str]) -> list[object]:
+    """Returns the cases of a fresh `jat run`, its seconds and those of each stage, and its peak memory."""
+    flags = [word for key, value in settings.items() for word in (f"--{key}", value)]
     words = [sys.executable, "-m", "jat_pipeline", "run", str(source), "--out", str(out), "--json", "--quiet", *flags]
     record = out.with_suffix(".json")
     if not record.exists():
@@ -91,11 +91,11 @@ def _whole_command(source: Path, out: Path) -> list[object]:
 
 def scale(out: Path, seeds: int) -> str:
     out.mkdir(parents=True, exist_ok=True)
-    rows = [["online_retail", *_whole_command(path(TASKS["churn"].log), out / "retail")]]
+    rows = [["online_retail", *whole_command(path(TASKS["churn"].log), out / "retail", SHOP | _CHURN)]]
     for events in (10**6, 10**7):
         if not (log := out / f"{events}.parquet").exists():
             write_log(log, events)
-        rows.append([f"{events:,} generated events", *_whole_command(log, out / f"run-{events}")])
+        rows.append([f"{events:,} generated events", *whole_command(log, out / f"run-{events}", SHOP | _CHURN)])
     return table(["Log", "Cases", "The command", "ingest", "solve", "train", "predict", "Peak memory"], rows)
 
 

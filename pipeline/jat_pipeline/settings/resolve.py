@@ -175,7 +175,8 @@ def resolve(choices: Choices, graph: GraphTraits) -> Settings:
     if graph.regression:
         values["train.consistency"] = 0.0
     is_published = choices.preset in ("paper", "tuned")
-    by_loss = graph.has_small_validation and not is_published and "train.metric" not in chosen
+    # The ROC AUC of rare edges levels off epochs before the top of their list does.
+    by_loss = (graph.has_small_validation or graph.has_rare_edges) and not is_published and "train.metric" not in chosen
     values["train.stop_on"] = "loss" if by_loss else "metric"
     if by_loss:  # It does not stand still for long, as a count of right answers does.
         values["train.patience"] = min(cast(int, values["train.patience"]), 50)

@@ -74,3 +74,14 @@ def test_the_blend_finds_the_mixture_that_drew_the_labels():
     members = [random.dirichlet([0.5] * 3, 5000) for _ in range(3)]
     labels = random.multinomial(1, 0.7 * members[0] + 0.3 * members[2]).argmax(1)
     assert blend_weights(task_for(Target(3)), members, labels) == pytest.approx([0.7, 0, 0.3], abs=0.051)
+
+
+def test_balanced_bins_find_a_rare_class_at_the_far_end_of_a_column():
+    x = np.random.default_rng(1).lognormal(size=(30_000, 1)).astype(np.float32)
+    labels = (x[:, 0] > np.quantile(x, 0.996)).astype(int)
+    task, rows = task_for(Target(2, positive=1)), trees.Rows(x, labels)
+    mistakes = [
+        np.sum(trees.fit_on_grid(task, rows, rows, 200, balanced_bins=balanced).logits(x).argmax(1) != labels)
+        for balanced in (False, True)
+    ]
+    assert mistakes[0] == labels.sum() and mistakes[1] < 5

@@ -21,6 +21,7 @@ from jat_pipeline.storage.folder import Folder
 from jat_pipeline.storage.output import work_folders
 from tests.support import bank
 from tests.support.attributes import payments, ratings
+from tests.support.cards import FRAUD, card_payments
 from tests.support.cluster import kill_node_of, running_cluster, worker
 from tests.support.logs import CHURN, orders
 from tests.support.processes import JAT, ROOT, end_tree, finish, start, wait_for
@@ -151,6 +152,24 @@ def test_snapshots_are_built_solved_and_scored_as_tasks(cluster):
     there = json.loads(Folder.at("s3://bucket/future/predictions").read("_metrics.json"))["test"]
     assert there["roc_auc"] == pytest.approx(here["roc_auc"], abs=0.01) and there["nodes"] == here["nodes"]
     assert files("s3://bucket/future/graph") == files("run/graph")
+
+
+def test_edges_train_on_two_workers_and_tomorrow_is_scored_as_tasks(cluster):
+    log = card_payments()
+    for name, part in {"past": log[:2900], "tomorrow": log[2900:].drop(columns="fraud")}.items():
+        part.to_csv(f"{name}.csv", index=False)
+        Folder.at("s3://bucket/paid").write(f"{name}.csv", Path(f"{name}.csv").read_bytes())
+    where = "--out", "s3://bucket/cards", *cluster.flags, "--cluster.workers", 2, "--cluster.ingest", "ray"
+    assert ingested_on_ray(finish(start(*JAT, "run", "past.csv", *flags(QUICK | FRAUD), *where)))
+    here = jat_pipeline.run("past.csv", "run", settings=QUICK | FRAUD).predictions.metrics["test"]
+    there = json.loads(Folder.at("s3://bucket/cards/predictions").read("_metrics.json"))["test"]
+    assert there["roc_auc"] == pytest.approx(here["roc_auc"], abs=0.01) and there["nodes"] == here["nodes"]
+    assert files("s3://bucket/cards/graph") == files("run/graph")
+
+    later = "s3://bucket/paid/tomorrow.csv", "--data.history", "s3://bucket/paid/past.csv"
+    submit(cluster, "predict", "s3://bucket/cards/model", *later, "--out", "s3://bucket/tomorrow")
+    scored = jat_pipeline.predict("s3://bucket/cards/model", "tomorrow.csv", "p", settings={"data.history": "past.csv"})
+    assert files("s3://bucket/tomorrow") == files(scored) and len(scored.table()) == 100
 
 
 def test_linked_tables_on_s3_are_read_by_a_task(cluster):

@@ -1,0 +1,3 @@
+from benchmarks.edges.measure import main
+
+main()
