@@ -1,1 +1,1 @@
-"""Predicting the future from a log: accuracy on real logs, the honesty of the printed score, and scale."""
+"""Labels on edges: accuracy on three tables of edges, and scale."""

@@ -25,7 +25,7 @@ class Task(NamedTuple):
 
 
 def _card_fraud() -> pd.DataFrame:
-    """The handbook's protocol: a week of training, a week of delay, and a week's test without the known stolen cards."""
+    """The handbook's protocol: a week each of training, delay and test, which leaves out the known stolen cards."""
     payments = pd.read_csv(path(PAYMENTS), parse_dates=["TX_DATETIME"])
     day = (payments.TX_DATETIME - pd.Timestamp("2018-07-25")).dt.days
     first_fraud = day[(payments.TX_FRAUD == 1) & (day >= 0)].groupby(payments.CUSTOMER_ID).min()

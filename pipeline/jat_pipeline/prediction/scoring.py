@@ -12,6 +12,7 @@ from jat_pipeline.artifacts.scored_graph import NEW, ScoredGraph
 
 _USUAL_K = 100
 _MOST_CASES = 100_000  # Of one cut-off.
+_PERIODS_OF_EDGES = 4  # In each split.
 
 
 def metrics_of(
@@ -42,7 +43,7 @@ def metrics_of(
 
 
 def backtest_of(graph: ScoredGraph, decisions: Decisions) -> Backtest | None:
-    """Scores each snapshot's cases that were not trained on. The decisions are those of all the cases."""
+    """Scores each period's cases that were not trained on. The decisions are those of all the cases."""
     labels = graph.comparable
     if graph.timeline is None or not graph.timeline.dates_cases or labels is None:
         return None
@@ -54,13 +55,22 @@ def backtest_of(graph: ScoredGraph, decisions: Decisions) -> Backtest | None:
     groups[NEW] = np.setdiff1d(graph.labelled(NEW), np.concatenate(list(groups.values())))
     cutoffs = []
     for split, rows in groups.items():
-        snapshots = graph.snapshot_of(rows)
-        for index in np.unique(snapshots):
-            cases = sample(rows[snapshots == index], _MOST_CASES)
+        starts = _period_starts(graph, rows)
+        for start in np.unique(starts):
+            cases = sample(rows[starts == start], _MOST_CASES)
             truth = labels.values[cases]
             said = decisions.of(graph.cases.positions(cases))
             score = task.metric(metric, truth, said)
             interval = None if score is None else Estimate.of(task, metric, truth, said).interval(metric, len(cases))
-            time = graph.timeline.in_words(graph.facts.snapshots[index].moment or 0.0)
+            time = graph.timeline.in_words(start)
             cutoffs.append(CutoffScore(time=time, split=split, cases=len(cases), score=score, interval=interval))
     return Backtest(metric=metric, cutoffs=cutoffs) if cutoffs else None
+
+
+def _period_starts(graph: ScoredGraph, rows: np.ndarray) -> np.ndarray:
+    """Each case's cut-off. Edges come in a stream, which is cut into a few periods with equally many."""
+    if not (graph.facts.traits.scores_edges and len(rows)):
+        return np.array([each.moment or 0.0 for each in graph.facts.snapshots])[graph.snapshot_of(rows)]
+    moments = np.asarray(graph.cases.moments)[rows]
+    starts = np.quantile(moments, np.arange(_PERIODS_OF_EDGES) / _PERIODS_OF_EDGES, method="lower")
+    return starts[np.searchsorted(starts, moments, side="right") - 1]

@@ -22,7 +22,7 @@ from jat_pipeline.ingestion.timed.staleness import Views
 from jat_pipeline.settings.durations import round_length
 from jat_pipeline.tables.present import DAY
 
-_UNITS_OF_HISTORY = 24  # The log up to the end of training is at least so many units long.
+_UNITS_OF_HISTORY = 16  # The log up to the end of training is at least so many units long.
 _MANY_EDGES = 250_000  # With so many, the snapshots no longer overlap. With fewer, they are fresher.
 _THURSDAY = 3  # The weekday on which 1970 began, counted from Monday.
 
