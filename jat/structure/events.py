@@ -9,6 +9,14 @@ import numpy as np
 SOURCE, TARGET = 0, 1
 
 
+def places_in(keys: np.ndarray, sought: np.ndarray) -> np.ndarray:
+    """`np.searchsorted`, in ascending order. Among millions of keys, searches at random mostly wait for memory."""
+    order = np.argsort(sought)
+    places = np.empty_like(order)
+    places[order] = np.searchsorted(keys, sought[order])
+    return places
+
+
 @dataclass(frozen=True)
 class Events:
     """Event e joins `ends[0, e]` to `ends[1, e]` at `times[e]`, and has the numbers `values[:, e]`. The times ascend.
@@ -66,8 +74,8 @@ class EventIndex:
 
     def stops(self, nodes: np.ndarray, moments: np.ndarray) -> np.ndarray:
         """For each node and moment, the entry just past the node's events up to that moment."""
-        return np.searchsorted(self._keys, nodes.astype(np.int64) * self._stride + self.events.count_until(moments))
+        return places_in(self._keys, nodes.astype(np.int64) * self._stride + self.events.count_until(moments))
 
     def starts(self, nodes: np.ndarray) -> np.ndarray:
         """Each node's first entry."""
-        return np.searchsorted(self._keys, nodes.astype(np.int64) * self._stride)
+        return places_in(self._keys, nodes.astype(np.int64) * self._stride)

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from jat.runtime.compiled import kernel, read_only
-from jat.structure.events import EventIndex
+from jat.structure.events import EventIndex, places_in
 
 ALL_TIME = np.inf
 
@@ -55,7 +55,7 @@ class Histories:
         """The mean over the events of the latest so many times, which does not depend on their order in a file."""
         if occasions not in self._starts_of_last:
             first = self._occasions_before[self._stops] - occasions + 1
-            starts = np.searchsorted(self._occasions_before, first) - 1
+            starts = places_in(self._occasions_before, first) - 1
             self._starts_of_last[occasions] = np.maximum(starts, self._starts[ALL_TIME])
         return sums.mean_from(self._starts_of_last[occasions])
 

@@ -1,6 +1,6 @@
 """Reading labels that are on the edges, with those edges' split and their other columns."""
 
-from collections.abc import Container, Iterable
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -9,16 +9,17 @@ import pyarrow as pa
 from jat_pipeline.errors import InputError, listed, nearest
 from jat_pipeline.ingestion.edge_ends import named_columns
 from jat_pipeline.ingestion.edge_table import EdgeTable
-from jat_pipeline.ingestion.keyed import Keyed
+from jat_pipeline.ingestion.keyed import Keyed, array_in, open_keyed
 from jat_pipeline.ingestion.node_files import NodeFiles
 from jat_pipeline.ingestion.source import NodeSet
 from jat_pipeline.tables.context import Context
+from jat_pipeline.tables.opening import Input
 from jat_pipeline.tables.stacked import StackedTable
 from jat_pipeline.tables.table import Table
 
 
 def edge_label_column(
-    edges: list[Table], nodes: Iterable[Table], files: Container[str], context: Context
+    edges: list[Table], nodes: Mapping[str, Table], files: Mapping[str, Input], context: Context
 ) -> str | None:
     """Returns the name of the labels' column if the edges are the cases. A later table of edges may lack it."""
     wanted = context.data.label_column
@@ -26,50 +27,62 @@ def edge_label_column(
         if context.model_schema.labels_edges and "labels" in files:
             raise InputError("This model's labels are a column of the edges. Leave out data.labels.")
         return wanted if context.model_schema.labels_edges else None
-    nodes = list(nodes)
-    if wanted is None or "labels" in files or any(table.lookup(wanted) for table in nodes):
+    if wanted is None or "labels" in files:
         return None
-    if edges[0].lookup(wanted):
-        return wanted
-    for table in edges[1:]:
-        if table.lookup(wanted):
-            raise InputError(
-                f"{wanted!r} (data.label_column) is a column of {table.path}. To score those edges, give that table as "
-                "the source, and list the others in data.edge_tables."
-            )
-    if not nodes and "nodes" not in files and "features" not in files:
+    holder = next((table for table in edges if table.lookup(wanted)), None)
+    if holder is None and not (nodes or "nodes" in files or "features" in files):
         names = edges[0].names
         raise InputError(
             f"{edges[0].path} has no column {wanted!r} (data.label_column).{nearest(wanted, names)} Its columns are "
             f"{listed(names, 20)}. For labels of nodes, set data.nodes or data.labels."
         )
-    return None
+    if holder is None or _nodes_have(wanted, edges[0], nodes, files, context):
+        return None
+    if holder is not edges[0]:
+        raise InputError(
+            f"{wanted!r} (data.label_column) is a column of {holder.path}. To score those edges, give that table as "
+            "the source, and list the others in data.edge_tables."
+        )
+    return wanted
 
 
-def with_settings_for_cases(table: Table, label: str) -> Table:
-    """The edges' columns are screened as nodes' are, so `data.edge_columns` becomes their `data.feature_columns`."""
-    data = table.context.data
-    chosen = tuple(name for name in data.feature_columns or () if table.lookup(name)) or None
+def _nodes_have(
+    column: str, edges: Table, nodes: Mapping[str, Table], files: Mapping[str, Input], context: Context
+) -> bool:
+    """Whether any table about the nodes has this column. Those that are not yet open are only looked at."""
+    tables = list(nodes.values())
+    for part in ("features",) if "" in nodes else ("nodes", "features"):
+        if part in files and array_in(files[part]) is None:
+            tables.append(open_keyed(files[part], replace(context, notes=[]), [column]))
+            tables[-1].settle_header("nodes_header", edges)
+    return any(table.lookup(column) for table in tables)
+
+
+def give_settings_to_edges(
+    edges: Table, label: str, nodes: Mapping[str, Table], files: Mapping[str, Input], context: Context
+) -> Context:
+    """Changes the context of the `edges`, and returns that of the nodes, which have no label, split or time.
+
+    The edges' columns are screened as those of nodes are, so `data.edge_columns` becomes their `feature_columns`.
+    """
+    data = edges.context.data
+    chosen = tuple(filter(edges.lookup, data.feature_columns or ())) or None
     if data.edge_columns is not None:
-        chosen = tuple(named_columns(table, "edge_columns"))
-    if table.lookup(label) in map(table.lookup, chosen or ()):
+        chosen = tuple(named_columns(edges, "edge_columns"))
+    if chosen and edges.lookup(label) in map(edges.lookup, chosen):
         raise InputError(f"{label!r} is the label, and cannot be among the columns to use. Remove it from those.")
-    table.context = replace(table.context, data=replace(data, feature_columns=chosen, edge_columns=None))
-    return table
-
-
-def without_claims(context: Context, edges: Table) -> Context:
-    """The context for the nodes, whose tables then have no label, no split and no time."""
-    data = context.data
     if data.time_column and not edges.lookup(data.time_column):
         raise InputError(
             f"The edges are the cases, so their times decide, and {edges.path} has no column {data.time_column!r} "
             "(data.time_column). Name theirs as data.edge_time_column."
         )
-    id_column = data.id_column if data.nodes or data.node_tables or data.features else None  # Else it is the edges'.
-    return replace(
-        context, data=replace(data, label_column=None, split_column=None, time_column=None, id_column=id_column)
-    )
+    of_edges = replace(data, feature_columns=chosen, edge_columns=None)
+    of_nodes = replace(data, label_column=None, split_column=None, time_column=None)
+    if (key := data.id_column) and edges.lookup(key) and not _nodes_have(key, edges, nodes, files, context):
+        of_edges = replace(of_edges, types={key: "id"} | (data.types or {}))
+        of_nodes = replace(of_nodes, id_column=None)
+    edges.context = replace(edges.context, data=of_edges)
+    return replace(context, data=of_nodes)
 
 
 def read_labelled_edges(edges: EdgeTable, label: str) -> NodeSet:

@@ -12,9 +12,8 @@ from jat_pipeline.errors import InputError, listed, nearest
 from jat_pipeline.ingestion.edge_ends import attribute_columns, choose_ends
 from jat_pipeline.ingestion.edge_labels import (
     edge_label_column,
+    give_settings_to_edges,
     read_labelled_edges,
-    with_settings_for_cases,
-    without_claims,
 )
 from jat_pipeline.ingestion.edge_rows import EdgeRows, End, ids_of, join_ends
 from jat_pipeline.ingestion.edge_table import EdgeTable
@@ -49,14 +48,13 @@ def read_tables(files: Mapping[str, Input], context: Context) -> Source:
     opened = [_open_edges(files[edges_part(number)], each, tables, context) for number, each in enumerate(settings)]
     for kind, table in tables.items():
         table.settle_header("nodes_header", next(t for t, s in zip(opened, settings, strict=True) if kind in s.kinds))
-    label = edge_label_column(opened, tables.values(), files, context)
+    label = edge_label_column(opened, tables, files, context)
     if label:
-        opened[0] = with_settings_for_cases(opened[0], label)
+        context = give_settings_to_edges(opened[0], label, tables, files, context)
+        contexts = {kind: replace(each, data=context.data) for kind, each in contexts.items()}
         if HISTORY in files:
             earlier = _open_edges(files[HISTORY], settings[0], tables, context)
             opened[0] = StackedTable(earlier, opened[0])
-        context = without_claims(context, opened[0])
-        contexts = {kind: replace(each, data=context.data) for kind, each in contexts.items()}
     time = context.data.time_column
     optional = ["time_column"] if time and not time.isdecimal() and any(table.lookup(time) for table in opened) else []
     if "" in tables:  # Before the edges are read, which may take minutes.

@@ -1,4 +1,4 @@
-"""What the two ways of turning a source's nodes into a graph's rows have in common."""
+"""What the ways of turning a source's nodes into a graph's rows have in common."""
 
 from abc import ABC, abstractmethod
 from pathlib import Path

@@ -200,9 +200,39 @@ def test_rows_keep_their_numbers_when_others_are_dropped():
     assert found.set_index("row").payment_id.sort_index().to_dict() == kept.payment_id.to_dict()
 
 
-def test_a_node_table_with_the_column_keeps_the_labels_on_the_nodes():
-    nodes = pd.DataFrame({"id": range(120), "against": np.arange(120) % 2})
-    assert jat_pipeline.ingest(votes(), "graph", nodes=nodes, settings=VOTE).facts["labelled_nodes"] == 120
+@pytest.mark.parametrize("part", ["nodes", "features"])
+@pytest.mark.parametrize("kinds", [{}, KINDS | {"data.label_kind": "card"}])
+def test_a_table_of_nodes_with_the_column_keeps_the_labels_on_the_nodes(part, kinds):
+    nodes = {part: pd.DataFrame({"id": range(60), "fraud": np.arange(60) % 2})}
+    edges = PAST[["card", "terminal", "fraud"]].set_axis(["source", "target", "fraud"], axis=1)
+    result = jat_pipeline.ingest(edges, "graph", settings=kinds | {"data.label_column": "fraud"}, **nodes)
+    assert result.facts["labelled_nodes"] == 60 and result.facts["noun"] == "node"
+
+
+def test_the_named_id_is_carried_and_is_no_input():
+    log = PAST.assign(slip=PAST.index**2)
+    cards = pd.DataFrame({"number": range(60), "limit": np.arange(60) % 7})
+    settings = FRAUD | {"data.id_column": "slip", "data.node_tables": {"card": cards}}
+    graph = stored(jat_pipeline.ingest(log, "graph", settings=settings))
+    assert graph.carried_ids["slip"].to_pylist() == log.slip.tolist()
+    assert [each.column for each in graph.description.transforms.of_edges] == ["amount", "channel"]
+
+
+def test_a_second_table_describes_the_ends_and_the_pair():
+    random = np.random.default_rng(1)
+    edges = votes(3000, 60).assign(day=np.arange(3000) // 30)
+    friends = edges[["source", "target"]].drop_duplicates().sample(frac=0.4, random_state=0)
+    are_friends = pd.MultiIndex.from_frame(edges[["source", "target"]]).isin(pd.MultiIndex.from_frame(friends))
+    edges["against"] = are_friends ^ (random.random(3000) < 0.1)
+    settings = QUICK | VOTE | {"data.label_delay": "0", "model.label_inputs": False, "data.edge_tables": [friends]}
+    assert jat_pipeline.run(edges, "run", settings=settings).predictions.metrics["test"]["roc_auc"] > 0.85
+
+
+def test_a_split_that_parts_mirrors_is_named():
+    once = votes()
+    mirrors = once.rename(columns={"source": "target", "target": "source"})
+    edges = pd.concat([once.assign(split="train"), mirrors.assign(split="test")], ignore_index=True)
+    assert "join the same nodes as a training edge" in str(jat_pipeline.ingest(edges, "graph", settings=VOTE).notes)
 
 
 @pytest.mark.parametrize(

@@ -120,7 +120,7 @@ class UndatedEdges(EdgeCases):
     NAME = "undated edges"
 
     def _delay(self) -> tuple[None, str]:
-        return None, "the edges have no times, so each is scored on the whole graph"
+        return None, "the edges have no times, so each is scored on the whole graph (data.edge_time_column names times)"
 
 
 def choose_edge_cases(source: Source, context: Context, inductive: bool | None, model: StoredModel | None) -> EdgeCases:

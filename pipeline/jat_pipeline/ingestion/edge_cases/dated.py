@@ -20,6 +20,7 @@ from jat_pipeline.ingestion.timed.histories import WINDOWS, History
 from jat_pipeline.ingestion.timed.splitting import TimedSplit
 from jat_pipeline.ingestion.timed.staleness import Views
 from jat_pipeline.settings.durations import round_length
+from jat_pipeline.settings.tables import is_none
 from jat_pipeline.tables.present import DAY
 
 _UNITS_OF_HISTORY = 16  # The log up to the end of training is at least so many units long.
@@ -51,6 +52,9 @@ class DatedEdgeLayout(EdgeLayout):
         end = self._end_of_training
         history = max(end - max(given.moments[0], self._log.first), 0.0)
         unit = round_length(history / _UNITS_OF_HISTORY or 1.0, self._log.dated)
+        gaps = np.diff(given.moments[given.moments <= end])
+        if gaps.any():  # A window that is shorter than the times' own step would hold nothing.
+            unit = max(unit, float(gaps[gaps > 0].min()))
         units = np.ceil(schedule.WINDOW_UNITS * min(np.count_nonzero(given.moments <= end) / _MANY_EDGES, 1))
         starts = [given.moments[given.labels.present & (self._split == each)][:1] for each in (VALID, TEST)]
         return schedule.Rhythm(unit, float(max(units, 1) * unit), np.concatenate([[self._log.first], *starts]).tolist())
@@ -59,7 +63,8 @@ class DatedEdgeLayout(EdgeLayout):
         return Views(np.arange(len(self._given.nodes)), _just_before(self._given.moments))
 
     def _snapshot_moments(self, views: np.ndarray) -> np.ndarray:
-        return _just_before(schedule.snapshot_moments(self._given.moments[views], self._rhythm))
+        fix = "Train on more of the log or, to predict, give the earlier edges as data.history."
+        return _just_before(schedule.snapshot_moments(self._given.moments[views], self._rhythm, fix))
 
     def _label_histories(
         self, maker: EdgeHistoryMaker, values: np.ndarray, measures: list[Measure]
@@ -100,9 +105,10 @@ class DatedEdgeLayout(EdgeLayout):
         log = self._log
         unit = self._rhythm.unit
         needed = min((trained.horizon or 0.0) + WINDOWS[-2] * unit, (trained.present - trained.first) / 2)
-        if log.first > trained.first and log.present - log.first < needed and log.context.data.history != "none":
+        first = max(log.first, self._given.moments[0])
+        if first > trained.first and log.present - first < needed and not is_none(log.context.data.history or "", ()):
             raise InputError(
-                f"These edges run only from {log.moment_in_words(log.first)} to {log.moment_in_words(log.present)}, "
+                f"These edges run only from {log.moment_in_words(first)} to {log.moment_in_words(log.present)}, "
                 f"and an edge's score rests on at least the {log.length_in_words(needed)} before it. Give the earlier "
                 "edges and their labels as data.history, or in the same file. If there are none, set data.history to "
                 "none."

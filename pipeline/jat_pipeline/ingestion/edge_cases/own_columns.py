@@ -92,11 +92,10 @@ class OwnColumns:
 
 def _holds_ids(column: Column) -> bool:
     """Whether a column that is no feature names its edges: by the settings, by its name, or by never repeating."""
-    table = column.table
     declared = declared_type(column)
-    if declared == "id" or column.is_among([table.context.data.id_column or ""]) or is_named_like_key(column.name):
+    if declared == "id" or is_named_like_key(column.name):
         return True
-    kind = table.context.types.get(column.name)
+    kind = column.table.context.types.get(column.name)
     may_be_ids = is_text(column.values) or pa.types.is_integer(column.values.type)
     is_read_as_ids = kind is not None and kind.type in ("category", "number") and declared is None
     return may_be_ids and is_read_as_ids and len(pc.unique(column.values)) == len(column.values)

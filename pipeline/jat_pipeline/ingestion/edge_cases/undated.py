@@ -12,7 +12,7 @@ import numpy as np
 
 from jat.structure.events import Events
 from jat.structure.likes import Guesses, guess_labels
-from jat.tasks.splits import NO_SPLIT, TRAIN, VALID, a_fifth_of, make_split
+from jat.tasks.splits import NO_SPLIT, TEST, TRAIN, VALID, a_fifth_of, make_split
 from jat_pipeline.artifacts.snapshots import Timeline
 from jat_pipeline.encoders.encoder import Cells, Encoder
 from jat_pipeline.errors import InputError
@@ -27,6 +27,7 @@ from jat_pipeline.runtime.matrices import Matrix
 from jat_pipeline.settings.durations import round_length
 
 FOLDS = 5
+_FEW_TWINS = 0.1  # Of the test edges.
 # One for each of the `Guesses`.
 _TITLES = (
     "{end}'s tendency to {label}",
@@ -83,6 +84,13 @@ class UndatedEdgeLayout(EdgeLayout):
         folds = np.full(pairs.max() + 1, FOLDS)
         folds[shown] = np.random.default_rng(0).permutation(len(shown)) % FOLDS
         self._folds = folds[pairs]
+        is_tested = self._given.labels.present & (split == TEST)
+        if not model and (twins := np.count_nonzero(is_tested & (self._folds < FOLDS))) > _FEW_TWINS * is_tested.sum():
+            edges.context.note(
+                f"{twins:,} of the {is_tested.sum():,} test edges join the same nodes as a training edge. Its label is "
+                "no input to them, but it is trained on, so the score may not hold for new pairs. Put each pair's "
+                "edges in one split, or leave the split to jat."
+            )
         self._given = replace(self._given, series=self._folds)
 
     def _moment_of_columns(self) -> None:

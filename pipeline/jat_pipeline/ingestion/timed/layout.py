@@ -161,7 +161,8 @@ class TimedLayout(Layout):
             yield float(moment), int(period), wanted[of_cases == moment]
 
     def _snapshot_moments(self, views: np.ndarray) -> np.ndarray:
-        return schedule.snapshot_moments(self._views.moments[views], self._rhythm)
+        fix = "Check their times for mistakes, or round them to fewer moments."
+        return schedule.snapshot_moments(self._views.moments[views], self._rhythm, fix)
 
     def _arrange_rows(self) -> None:
         given = self._given

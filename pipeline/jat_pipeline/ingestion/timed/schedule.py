@@ -57,17 +57,14 @@ def events_in(tables: list[Events], moment: float, unit: float) -> int:
     return sum(len(events.times[events.recent(moment, WINDOW_UNITS * unit)]) for events in tables)
 
 
-def snapshot_moments(moments: np.ndarray, rhythm: Rhythm) -> np.ndarray:
+def snapshot_moments(moments: np.ndarray, rhythm: Rhythm, fix: str) -> np.ndarray:
     """Returns the moment of the snapshot that a case at each of these moments belongs to."""
     found = moments
     if rhythm.spacing is not None:
         origins = np.array(rhythm.origins)[np.maximum(np.searchsorted(rhythm.origins, moments, side="right") - 1, 0)]
         found = np.minimum(origins + (moments - origins) // rhythm.spacing * rhythm.spacing, moments)
     if (count := len(np.unique(found))) > _MOST_SNAPSHOTS:
-        raise InputError(
-            f"These cases would need {count:,} snapshots, and the limit is {_MOST_SNAPSHOTS:,}. Check their times for "
-            "mistakes, or round them to fewer moments."
-        )
+        raise InputError(f"These cases would need {count:,} snapshots, and the limit is {_MOST_SNAPSHOTS:,}. {fix}")
     return found
 
 
