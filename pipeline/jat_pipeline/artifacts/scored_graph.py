@@ -104,6 +104,8 @@ class ScoredGraph(StoredGraph):
         used = self.model.had_labels(self.model_cases)
         split[used & (had == TRAIN)] = TRAIN
         split[used & (had == VALID) & (split == TEST)] = VALID
+        if self.model.settings.train.refit_on_validation and not self.is_own:
+            split[used & (had == VALID)] = TRAIN
         return split
 
     @cached_property

@@ -20,7 +20,7 @@ from jat_pipeline.artifacts.snapshots import side_by_side
 from jat_pipeline.errors import InputError, listed
 from jat_pipeline.ingestion import edge_times
 from jat_pipeline.ingestion.edge_cases import edge_layout
-from jat_pipeline.ingestion.edge_cases.cases import EdgeCases, choose_edge_cases
+from jat_pipeline.ingestion.edge_cases.cases import DatedEdges, EdgeCases, choose_edge_cases
 from jat_pipeline.ingestion.filled_later import leave_out_running_totals
 from jat_pipeline.ingestion.kind_features import node_features
 from jat_pipeline.ingestion.layout import Layout
@@ -240,6 +240,8 @@ class PreparedGraph:
             positive_is_unclear=self.positive.is_unclear,
             has_moments=self.layout.timeline is not None,
             scores_edges=self.source.labelled_edges is not None,
+            tests_later_edges=isinstance(self._case_source, DatedEdges)
+            and all(len(self.cases.labelled(name)) for name in ("valid", "test")),
         )
 
     def _description(self) -> GraphDescription:

@@ -34,10 +34,10 @@ def metrics_of(
             k = top or min(_USUAL_K, math.ceil(len(nodes) / 10))
             metrics[group] |= task.ranking_metrics(truth, said, priority[positions], k)
         metrics[group]["nodes"] = len(nodes)
-    as_it_stood = graph.model.manifest.facts.valid
-    is_scored_later = not graph.cases.is_scored[graph.cases.valid].all()
-    if as_it_stood and is_scored_later and graph.allows_baselines and not graph.model.has_other_positive:
-        # The whole graph shows the validation nodes their future, so only what training measured holds for them.
+    as_it_stood = {} if graph.model.has_other_positive else graph.model.manifest.facts.valid
+    is_scored_later = bool(as_it_stood) and not graph.cases.is_scored[graph.cases.valid].all()
+    if graph.allows_baselines and (is_scored_later or graph.model.settings.train.refit_on_validation):
+        # The validation cases were refitted on, or see their future now. Only what training measured holds for them.
         metrics["valid"] |= {name: as_it_stood.get(name) for name in metrics["valid"].keys() - {"k", "nodes"}}
     return metrics
 
@@ -52,6 +52,8 @@ def backtest_of(graph: ScoredGraph, decisions: Decisions) -> Backtest | None:
     if metric not in task.metric_names:
         metric = task.metric_names[0]
     groups = {name: graph.labelled(name) for name in ("valid", "test")}
+    if graph.model.settings.train.refit_on_validation and graph.is_own:
+        del groups["valid"]
     groups[NEW] = np.setdiff1d(graph.labelled(NEW), np.concatenate(list(groups.values())))
     cutoffs = []
     for split, rows in groups.items():

@@ -28,6 +28,7 @@ class GraphTraits:
     positive_is_unclear: bool = False  # No name or share tells which class a ranked list should look for.
     has_moments: bool = False  # Each case is scored at a moment of its own. `nodes` then counts rows of snapshots.
     scores_edges: bool = False  # Its cases are edges. They stand in snapshots even without times, so it has moments.
+    tests_later_edges: bool = False  # Its cases are edges with times, of which some are validated and some tested on.
 
     @property
     def is_large(self) -> bool:

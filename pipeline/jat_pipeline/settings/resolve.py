@@ -184,6 +184,10 @@ def resolve(choices: Choices, graph: GraphTraits) -> Settings:
     values["model.trees"] = not is_published
     if graph.has_moments:
         values |= _values_with_moments(choices, graph)
+    if graph.tests_later_edges:
+        values["train.refit_on_validation"] = not is_published
+    elif chosen.get("train.refit_on_validation"):
+        raise InputError("train.refit_on_validation needs labels on edges with times, and a test. Leave it out.")
     values |= chosen
     values.setdefault("model.input_dropout", values["model.dropout"])
     values.setdefault("train.inductive", False)

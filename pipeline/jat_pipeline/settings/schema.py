@@ -299,6 +299,11 @@ class Train:
     consistency_threshold: float | None = setting(None, "It counts above this confidence. Auto.", least=0, below=1)
     consistency_ramp: int | None = setting(None, "Epochs over which its weight rises from 0. Auto.", least=0)
     precision: Literal["float32", "bf16"] = setting("float32", "bf16 keeps softmax and sums in float32.")
+    refit_on_validation: bool | None = setting(
+        None,
+        "For edges with times: fit the main members again, on the training and the validation edges, before the test. "
+        "Auto: true for the presets default and best, if there is a test.",
+    )
     refit: bool = setting(
         False, "Then train afresh on all labels, for the epochs that validation chose. No node is left to test on."
     )

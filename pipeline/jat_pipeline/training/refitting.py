@@ -1,11 +1,11 @@
-"""`train.refit`: training afresh on all labels, for as long as validation chose."""
+"""Training afresh on more labels, for as long as validation chose."""
 
 from dataclasses import replace
 from functools import cached_property, partial
 
 import numpy as np
 
-from jat.tasks.splits import NO_SPLIT, TRAIN
+from jat.tasks.splits import NO_SPLIT, TRAIN, VALID
 from jat_pipeline.artifacts.cases import ABSENT, Cases
 from jat_pipeline.artifacts.checkpoint import Checkpoint
 from jat_pipeline.artifacts.graph import StoredGraph
@@ -33,20 +33,38 @@ class AllLabels(StoredGraph):
         return replace(cases, split=split, periods=np.where(cases.is_scored, TRAIN, ABSENT).astype(np.int8))
 
 
+class LabelsBeforeTest(StoredGraph):
+    """The graph with its validation cases in the train split. They are the latest, and so the most like the test."""
+
+    @cached_property
+    def cases(self) -> Cases:
+        cases = StoredGraph(self.folder, self.cache, self.manifest).cases
+        assert cases.periods is not None
+        split, periods = (np.where(each == VALID, np.int8(TRAIN), each) for each in (cases.split, cases.periods))
+        return replace(cases, split=split, periods=periods)
+
+
 def refit_networks(
     jobs: list[TrainJob], survey: Survey | None, runner: Runner, output: Output
 ) -> dict[str, Checkpoint]:
-    """The `jobs` are on all labels, and their first fits are in the work folder."""
+    """The `jobs` are on the further labels, and their first fits are in the work folder."""
+    if not jobs:
+        return {}
     best = [job.checkpoint().history.best for job in jobs]
-    work = output.work / f"refit-{fingerprint([[epoch.number, epoch.loss] for epoch in best])}"
+    work = (
+        output.work
+        / f"refit-{fingerprint([type(jobs[0].setup.graph).__name__, *([each.number, each.loss] for each in best)])}"
+    )
     if survey:
         survey.save(work)
     again = []
     for job, epoch in zip(jobs, best, strict=True):
         settings = job.setup.settings.but({"train.epochs": epoch.number, "train.patience": 0})
         again.append(replace(job, setup=replace(job.setup, settings=settings), work=work))
+    count = len(jobs[0].setup.graph.cases.train)
+    which = f"all {count:,}" if count == jobs[0].setup.graph.facts.labelled_nodes else f"{count:,}"
     epochs = " and ".join(str(epoch.number) for epoch in best)
-    log(f"train: refitting on all {jobs[0].setup.graph.facts.labelled_nodes:,} labels, for {epochs} epochs")
+    log(f"train: refitting on {which} labels, for {epochs} epochs")
     if jobs[0].member:
         list(runner.map(train_alone, again, uses_torch=True))
     else:
@@ -55,11 +73,12 @@ def refit_networks(
     return {job.member: job.checkpoint() for job in again}
 
 
-def refit_trees(job: TrainJob, first_fit: Arrays, effort: int, runner: Runner) -> Arrays:
+def refit_trees(job: TrainJob, first_fit: Arrays, effort: int, runner: Runner) -> tuple[Arrays, int]:
+    """Returns the trees, and how many cases they were fitted on."""
     return runner.call(partial(_trees_task, first_fit=first_fit, effort=effort), job)
 
 
-def _trees_task(job: TrainJob, first_fit: Arrays, effort: int) -> Arrays:
+def _trees_task(job: TrainJob, first_fit: Arrays, effort: int) -> tuple[Arrays, int]:
     with shallow_conditions(job.threads):
-        trees, _, _ = fit_trees(job.setup, effort, like=Trees.from_arrays(first_fit).forest)
-    return trees.arrays()
+        trees, fitted_on, _ = fit_trees(job.setup, effort, like=Trees.from_arrays(first_fit).forest)
+    return trees.arrays(), fitted_on

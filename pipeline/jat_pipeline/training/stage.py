@@ -27,11 +27,13 @@ from jat_pipeline.training.blending import Blended, blend_members
 from jat_pipeline.training.curves import Curves
 from jat_pipeline.training.members import MemberResult, fit_members, fitted_trees, trees_effort
 from jat_pipeline.training.plan import Plan, continues, continuing
-from jat_pipeline.training.refitting import AllLabels, refit_networks, refit_trees
+from jat_pipeline.training.refitting import AllLabels, LabelsBeforeTest, refit_networks, refit_trees
 from jat_pipeline.training.saving import save_model
 from jat_pipeline.training.surveying import survey_task
 from jat_pipeline.training.train_loop import TrainJob
 from jat_pipeline.training.wording import network_in_words, trees_in_words
+
+_WORTH_A_REFIT = 1 / 3  # Of the heaviest member's weight. A lighter one would take as long, and change little.
 
 
 def train(
@@ -66,9 +68,11 @@ def train(
             trees = fitted_trees(output.work) if TREES in results else {}
             first = jobs[0].setup
             final = checkpoints
-            if first.settings.train.refit:
-                first, refitted, trees = _refit(jobs, blended, trees, survey, runner, output)
+            if further := _to_refit(first, blended):
+                refitted, trees, blended = _refit(jobs, *further, blended, trees, survey, runner, output)
                 final = checkpoints | refitted
+                if first.settings.train.refit:
+                    first = replace(first, graph=further[0])
         finally:
             runner.release()
             runner.everywhere(runner.cache.trim)
@@ -122,18 +126,37 @@ def _adopt_checkpoint(member: str, folders: list[Folder], work: Folder) -> list[
     return furthest.history.epochs
 
 
+def _to_refit(first: Setup, blended: Blended) -> tuple[StoredGraph, set[str]] | None:
+    """Returns the graph with the labels of any refit, and the members that it is for."""
+    place = first.graph.folder, first.graph.cache, first.graph.manifest
+    if first.settings.train.refit:
+        far = blended.out_of_reach or blended.blend
+        return AllLabels(*place), {lead_of(blended.members), *blended.blend.members, *far.members}
+    if first.settings.train.refit_on_validation:
+        weights = blended.blend.weights
+        least = _WORTH_A_REFIT * max(weights.values())
+        return LabelsBeforeTest(*place), {name for name, weight in weights.items() if weight >= least}
+    return None
+
+
 def _refit(
-    jobs: list[TrainJob], blended: Blended, trees: Arrays, survey: Survey | None, runner: Runner, output: Output
-) -> tuple[Setup, dict[str, Checkpoint], Arrays]:
-    """Refits the members that are used. The survey, the threshold and the blend stay as validation chose them."""
-    graph = jobs[0].setup.graph
-    all_labels = AllLabels(graph.folder, graph.cache, graph.manifest)
-    jobs = [replace(job, setup=replace(job.setup, graph=all_labels)) for job in jobs]
-    used = {lead_of(blended.members), *blended.blend.members, *(blended.out_of_reach or blended.blend).members}
-    networks = refit_networks([job for job in jobs if job.member in used], survey, runner, output)
-    if TREES in used:
-        trees = refit_trees(jobs[0], trees, trees_effort(jobs), runner)
-    return jobs[0].setup, networks, trees
+    jobs: list[TrainJob],
+    graph: StoredGraph,
+    members: set[str],
+    blended: Blended,
+    trees: Arrays,
+    survey: Survey | None,
+    runner: Runner,
+    output: Output,
+) -> tuple[dict[str, Checkpoint], Arrays, Blended]:
+    """The survey, the threshold and the blend's weights stay as validation chose them."""
+    jobs = [replace(job, setup=replace(job.setup, graph=graph)) for job in jobs]
+    networks = refit_networks([job for job in jobs if job.member in members], survey, runner, output)
+    if TREES in members:
+        trees, fitted_on = refit_trees(jobs[0], trees, trees_effort(jobs), runner)
+        *others, first_fit = blended.members
+        blended = replace(blended, members=[*others, first_fit.model_copy(update={"fitted_on": fitted_on})])
+    return networks, trees, blended
 
 
 def _save_progress(output: Output, checkpoints: dict[str, Checkpoint], lead: str) -> dict[str, Checksum]:
@@ -204,7 +227,12 @@ def _notes(facts: ModelFacts, lead: Setup, result: MemberResult, resumed_at: int
         notes.append(f"{facts.metric} is undefined on validation {cases} of one class, so their loss chose the epoch.")
     if facts.refitted_on:
         notes.append(f"The model was then refitted on all {facts.refitted_on:,} labels. The score is from before that.")
-    elif facts.stopped_early and resumed_at == facts.epochs:
+    elif lead.settings.train.refit_on_validation:
+        notes.append(
+            "The model was then refitted on the training and the validation edges, since the latest labels tell most "
+            "(train.refit_on_validation). The validation scores are from before that."
+        )
+    if not facts.refitted_on and facts.stopped_early and resumed_at == facts.epochs:
         notes.append("Training had already stopped early. Raise train.patience as well to go on.")
     if lead.shows_labels or (facts.preset == "best" and not lead.graph.has_moments):
         notes.append("Training labels are inputs, so scores on the training nodes are no measure of fit.")

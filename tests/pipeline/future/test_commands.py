@@ -128,7 +128,7 @@ def test_refit_best_and_compare(jat):
     "settings", [{"structure.support": "all"}, {"model.eigenvectors": True}, {"train.inductive": False}]
 )
 def test_what_needs_one_fixed_graph_is_refused(settings):
-    with pytest.raises(InputError, match="moment"):
+    with pytest.raises(InputError, match=r"moment|snapshots"):
         jat_pipeline.run(LOG, "run", settings=CHURN | settings)
 
 
