@@ -301,7 +301,7 @@ class Train:
     precision: Literal["float32", "bf16"] = setting("float32", "bf16 keeps softmax and sums in float32.")
     refit_on_validation: bool | None = setting(
         None,
-        "For edges with times: fit the main members again, on the training and the validation edges, before the test. "
+        "For edges with times: fit the members again, on the training and the validation edges, before the test. "
         "Auto: true for the presets default and best, if there is a test.",
     )
     refit: bool = setting(

@@ -33,7 +33,9 @@ from jat_pipeline.training.surveying import survey_task
 from jat_pipeline.training.train_loop import TrainJob
 from jat_pipeline.training.wording import network_in_words, trees_in_words
 
-_WORTH_A_REFIT = 1 / 3  # Of the heaviest member's weight. A lighter one would take as long, and change little.
+# With more training edges than this, only the members with this share of the heaviest one's weight are refitted.
+_QUICKLY_REFITTED = 100_000
+_WORTH_A_REFIT = 1 / 3
 
 
 def train(
@@ -134,8 +136,9 @@ def _to_refit(first: Setup, blended: Blended) -> tuple[StoredGraph, set[str]] | 
         return AllLabels(*place), {lead_of(blended.members), *blended.blend.members, *far.members}
     if first.settings.train.refit_on_validation:
         weights = blended.blend.weights
-        least = _WORTH_A_REFIT * max(weights.values())
-        return LabelsBeforeTest(*place), {name for name, weight in weights.items() if weight >= least}
+        is_slow = first.graph.facts.traits.train_nodes > _QUICKLY_REFITTED
+        least = _WORTH_A_REFIT * max(weights.values()) if is_slow else 0.0
+        return LabelsBeforeTest(*place), {name for name in blended.blend.members if weights[name] >= least}
     return None
 
 
