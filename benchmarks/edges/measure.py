@@ -1,6 +1,5 @@
 """Prints the tables of docs/edges.md. Finished runs stay under --out, so a stopped one resumes."""
 
-import argparse
 from collections import defaultdict
 from pathlib import Path
 
@@ -12,8 +11,7 @@ from benchmarks.edges.peer import trees_on_counts
 from benchmarks.edges.tasks import CARDS, PAYMENTS, TASKS, copies_of_the_payments
 from benchmarks.future.measure import whole_command
 from benchmarks.markdown import table
-from benchmarks.measuring import machine
-from jat_pipeline.runtime import progress
+from benchmarks.parts import print_parts
 
 _COLUMNS = {
     "Model": "The blend",
@@ -56,13 +54,4 @@ def scale(out: Path, seeds: int) -> str:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (accuracy, scale)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--parts", nargs="+", choices=list(parts), default=list(parts))
-    parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("--out", type=Path, default=Path("runs/edges"))
-    arguments = parser.parse_args()
-    progress.verbosity = 0
-    print(machine("torch", "scikit-learn", "duckdb"))
-    for name in arguments.parts:
-        print("", parts[name](arguments.out / name, arguments.seeds), sep="\n", flush=True)
+    print_parts([accuracy, scale], __doc__, Path("runs/edges"))

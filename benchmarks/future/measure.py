@@ -1,6 +1,5 @@
 """Prints the tables of docs/future.md, and formula1's. Finished runs stay under --out, so a stopped one resumes."""
 
-import argparse
 import json
 import shutil
 import subprocess
@@ -17,12 +16,11 @@ from benchmarks.future.generated import write_log
 from benchmarks.future.honesty import SET_UPS
 from benchmarks.future.tasks import SHOP, TASKS, Task
 from benchmarks.markdown import table
-from benchmarks.measuring import machine
+from benchmarks.parts import print_parts
 from jat.shallow.trees import Rows, fit_on_grid
 from jat.tasks.blend import Blend
 from jat_pipeline.artifacts.graph import StoredGraph
 from jat_pipeline.model.setup import Setup
-from jat_pipeline.runtime import progress
 from jat_pipeline.runtime.matrices import as_dense
 from jat_pipeline.settings.schema import Settings
 from jat_pipeline.storage.folder import Folder
@@ -100,13 +98,4 @@ def scale(out: Path, seeds: int) -> str:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (accuracy, honesty, scale, formula1)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--parts", nargs="+", choices=list(parts), default=list(parts))
-    parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("--out", type=Path, default=Path("runs/future"))
-    arguments = parser.parse_args()
-    progress.verbosity = 0
-    print(machine("torch", "scikit-learn", "duckdb"))
-    for name in arguments.parts:
-        print("", parts[name](arguments.out / name, arguments.seeds), sep="\n", flush=True)
+    print_parts([accuracy, honesty, scale, formula1], __doc__, Path("runs/future"))

@@ -10,7 +10,7 @@ SOURCE, TARGET = 0, 1
 
 
 def places_in(keys: np.ndarray, sought: np.ndarray) -> np.ndarray:
-    """`np.searchsorted`, in ascending order. Among millions of keys, searches at random mostly wait for memory."""
+    """Gives what `np.searchsorted` does. It sorts the searches, which among millions of keys is much faster."""
     order = np.argsort(sought)
     places = np.empty_like(order)
     places[order] = np.searchsorted(keys, sought[order])

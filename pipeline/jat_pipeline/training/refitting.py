@@ -51,17 +51,14 @@ def refit_networks(
     if not jobs:
         return {}
     best = [job.checkpoint().history.best for job in jobs]
-    work = (
-        output.work
-        / f"refit-{fingerprint([type(jobs[0].setup.graph).__name__, *([each.number, each.loss] for each in best)])}"
-    )
+    count = len(jobs[0].setup.graph.cases.train)
+    work = output.work / f"refit-{fingerprint([count, [[epoch.number, epoch.loss] for epoch in best]])}"
     if survey:
         survey.save(work)
     again = []
     for job, epoch in zip(jobs, best, strict=True):
         settings = job.setup.settings.but({"train.epochs": epoch.number, "train.patience": 0})
         again.append(replace(job, setup=replace(job.setup, settings=settings), work=work))
-    count = len(jobs[0].setup.graph.cases.train)
     which = f"all {count:,}" if count == jobs[0].setup.graph.facts.labelled_nodes else f"{count:,}"
     epochs = " and ".join(str(epoch.number) for epoch in best)
     log(f"train: refitting on {which} labels, for {epochs} epochs")

@@ -73,6 +73,10 @@ class EdgeCases(CaseSource):
         sources, targets = self.model.rows_of_keys(self.source.keys)[self.ends]
         return self.model.cases_at(sources, self.moments, target=targets, repeat=self.repeats)
 
+    def in_model(self, cases: TimedCases) -> np.ndarray:
+        return self.past
+
+    @cached_property
     def pair_keys(self) -> np.ndarray:
         """A number that an edge shares with its parallel edges and its mirrors."""
         return self.ends.min(0).astype(np.int64) << 32 | self.ends.max(0)

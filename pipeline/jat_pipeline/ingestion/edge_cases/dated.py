@@ -37,10 +37,6 @@ class DatedEdgeLayout(EdgeLayout):
         found = split_by_time(self._given, self._edges)
         return found._replace(words=f"edges in order of time, {found.words}")
 
-    @property
-    def _end_of_training(self) -> float:
-        return self._given.moments[self._train].max() if len(self._train) else self._log.present
-
     def _moment_of_columns(self) -> Moment:
         moments = self._given.moments
         cutoffs = np.nextafter(moments, np.inf) if self._log.dated else None
@@ -70,8 +66,9 @@ class DatedEdgeLayout(EdgeLayout):
         self, maker: EdgeHistoryMaker, values: np.ndarray, measures: list[Measure]
     ) -> Iterator[History]:
         arrivals = known_from(self._given.moments, self._given.horizon or 0.0)
-        labels = Events(self._edges.ends, arrivals, values).among(~np.isnan(values).any(0))
-        self._profile_due_labels(arrivals, ~np.isnan(values).any(0))
+        is_known = ~np.isnan(values).any(0)
+        labels = Events(self._edges.ends, arrivals, values).among(is_known)
+        self._profile_due_labels(arrivals, is_known)
         yield from maker.of_known_labels(labels, measures)
         yield from maker.of_pair_labels(labels, measures)
         yield from self._calendar(maker.edges)
@@ -93,7 +90,7 @@ class DatedEdgeLayout(EdgeLayout):
             yield History("day of the week", rows, lambda: (days // 1 + _THURSDAY) % 7)
 
     def _profiled_cases(self) -> np.ndarray:
-        """In a later log they are the edges since training, so that those are not lost among the earlier ones."""
+        """In a later log, only the edges since training are profiled. The many earlier ones would hide their drift."""
         moments = self._given.moments
         trained = self._edges.trained
         if trained is None:
@@ -101,7 +98,7 @@ class DatedEdgeLayout(EdgeLayout):
         is_new = self._edges.is_scored & (moments > trained.present)
         return is_new if is_new.any() else self._edges.is_scored
 
-    def _note_late_start(self, trained: Timeline) -> None:
+    def _check_later_log(self, trained: Timeline) -> None:
         log = self._log
         unit = self._rhythm.unit
         needed = min((trained.horizon or 0.0) + WINDOWS[-2] * unit, (trained.present - trained.first) / 2)
@@ -113,7 +110,7 @@ class DatedEdgeLayout(EdgeLayout):
                 "edges and their labels as data.history, or in the same file. If there are none, set data.history to "
                 "none."
             )
-        super()._note_late_start(trained)
+        super()._check_later_log(trained)
         if not self._edges.is_scored.all():
             self._check_history()
 

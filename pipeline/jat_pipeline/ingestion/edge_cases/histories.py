@@ -165,7 +165,7 @@ class EdgeHistoryMaker(HistoryMaker):
 
 
 def _relative(values: np.ndarray, usual: np.ndarray) -> np.ndarray:
-    """It lies between -1 and 1, has no unit, and rises with the ratio of two positive numbers."""
+    """Returns the difference over the sum of the sizes, which lies between -1 and 1 and has no unit."""
     sizes = np.abs(values) + np.abs(usual)
     return (values - usual) / np.where(sizes == 0, 1, sizes)
 

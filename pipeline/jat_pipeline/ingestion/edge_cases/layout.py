@@ -67,7 +67,7 @@ class EdgeLayout(TimedLayout):
     def _fit_tables(self) -> list[PreparedTable]:
         edges = self._edges
         # An edge that is listed twice would vouch for itself in the check for leaks.
-        listings = np.stack([edges.pair_keys()[self._train], edges.moments[self._train].view(np.int64)])
+        listings = np.stack([edges.pair_keys[self._train], edges.moments[self._train].view(np.int64)])
         order = np.lexsort(listings)
         distinct = order[np.diff(listings[:, order], prepend=-1).any(0)]
         self._own.fit(np.sort(self._train[distinct]), self._moment_of_columns())

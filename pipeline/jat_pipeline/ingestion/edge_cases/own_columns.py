@@ -28,7 +28,7 @@ _TAKEN_NAMES |= {"rank", "reasons", "expected", "low", "high", "probabilities", 
 
 
 class OwnColumns:
-    """They are screened and encoded as the columns of nodes are. Each has a cell for each case."""
+    """The labelled edges' other columns, with a cell for each case. They are screened and encoded as nodes' are."""
 
     def __init__(self, cases: EdgeCases) -> None:
         self._cases = cases
@@ -79,7 +79,7 @@ class OwnColumns:
         features.transforms = features.transforms.model_copy(update={"of_edges": self.transforms})
 
     def carried_ids(self) -> pa.Table:
-        """It has a row for each of the file's, without any history."""
+        """Returns the edges' own ids, with a row for each row of the file and none for those of a history."""
         file = self._cases.file
         first = -file.ids[0].as_py()
         found = {}

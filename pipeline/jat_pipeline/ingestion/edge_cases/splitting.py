@@ -7,35 +7,22 @@ from jat.tasks.splits import NO_SPLIT, TEST, TRAIN, VALID
 from jat_pipeline.errors import InputError
 from jat_pipeline.ingestion.edge_cases.cases import EdgeCases
 from jat_pipeline.ingestion.timed.cases import TimedCases
-from jat_pipeline.ingestion.timed.splitting import TimedSplit, chosen_split, in_order, with_validation
+from jat_pipeline.ingestion.timed.splitting import TimedSplit, split_without_gaps, with_validation
 
 
 def split_by_time(cases: TimedCases, edges: EdgeCases) -> TimedSplit:
-    log = edges.log
-    data = edges.context.data
     is_labelled = cases.labels.present
-    if data.valid_from is not None:
-        words = f"split by time (valid from {data.valid_from}, test from {data.test_from})"
-        found = TimedSplit(chronology.split_at(cases.moments, log.cutoffs()), "time", words)
-    elif cases.given_split is not None:
-        given = cases.given_split if edges.model else in_order(cases.given_split, cases, edges)
-        found = TimedSplit(given, "source", "the source's split")
-    elif edges.model:
-        return TimedSplit(edges.model.split_at(edges.past), "model", "the model's split, by edge")
-    elif not is_labelled.any():
-        return TimedSplit(np.full(len(cases.nodes), NO_SPLIT, np.int8), "none", "no labels")
-    else:
-        found = chosen_split(cases, edges)
+    found = split_without_gaps(cases, edges)
     if edges.model:
         return found
     # An edge without a label is neither trained nor tested on, so only the user's own column gives it a split.
     asked = np.where(is_labelled | (found.origin == "source"), found.of_cases, NO_SPLIT).astype(np.int8)
     if found.origin == "random" or not is_labelled.any():
         return found._replace(of_cases=asked)
-    return found._replace(of_cases=_with_gaps(asked, cases, edges, parts_validation=found.origin != "source"))
+    return found._replace(of_cases=_with_gaps(asked, cases, edges, gap_before_validation=found.origin != "source"))
 
 
-def _with_gaps(asked: np.ndarray, cases: TimedCases, edges: EdgeCases, parts_validation: bool) -> np.ndarray:
+def _with_gaps(asked: np.ndarray, cases: TimedCases, edges: EdgeCases, gap_before_validation: bool) -> np.ndarray:
     """The gap before the test keeps its score honest. That before validation is given up if it costs too much."""
     log = edges.log
     delay = cases.horizon or 0.0
@@ -58,7 +45,7 @@ def _with_gaps(asked: np.ndarray, cases: TimedCases, edges: EdgeCases, parts_val
         )
     split = with_validation(split, cases, log)
     late = too_late((TRAIN,), VALID)
-    if parts_validation and 2 * np.count_nonzero(late) <= np.count_nonzero(is_labelled & (split == TRAIN)):
+    if gap_before_validation and 2 * np.count_nonzero(late) <= np.count_nonzero(is_labelled & (split == TRAIN)):
         split[late] = NO_SPLIT
     if count := np.count_nonzero((split == NO_SPLIT) & (asked != NO_SPLIT)):
         log.context.note(

@@ -21,13 +21,13 @@ from jat_pipeline.ingestion.edge_cases.layout import EdgeLayout
 from jat_pipeline.ingestion.timed import schedule
 from jat_pipeline.ingestion.timed.events import Measure
 from jat_pipeline.ingestion.timed.histories import FEW_CLASSES, History
-from jat_pipeline.ingestion.timed.splitting import TimedSplit
+from jat_pipeline.ingestion.timed.splitting import TimedSplit, split_without_gaps
 from jat_pipeline.ingestion.timed.staleness import Views
 from jat_pipeline.runtime.matrices import Matrix
 from jat_pipeline.settings.durations import round_length
 
 FOLDS = 5
-_FEW_TWINS = 0.1  # Of the test edges.
+_FEW_TWINS = 0.1  # A note is given if more of the test edges than this share their pair with a training edge.
 # One for each of the `Guesses`.
 _TITLES = (
     "{end}'s tendency to {label}",
@@ -50,9 +50,7 @@ class UndatedEdgeLayout(EdgeLayout):
         seed = edges.context.data.split_seed
         given = self._given.given_split
         if edges.model:
-            if given is not None:
-                return TimedSplit(given, "source", "the source's split")
-            return TimedSplit(edges.model.split_at(edges.past), "model", "the model's split, by edge")
+            return split_without_gaps(self._given, edges)
         split = np.full(len(edges.rows), NO_SPLIT, np.int8) if given is None else given.copy()
         if not labels.present.any():
             return TimedSplit(split, "none", "no labels")
@@ -70,7 +68,7 @@ class UndatedEdgeLayout(EdgeLayout):
     def _by_pair(self, marked: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Returns the marked cases, the first of each of their pairs, and each one's pair."""
         cases = np.flatnonzero(marked)
-        _, firsts, pairs = np.unique(self._edges.pair_keys()[cases], return_index=True, return_inverse=True)
+        _, firsts, pairs = np.unique(self._edges.pair_keys[cases], return_index=True, return_inverse=True)
         return cases, cases[firsts], pairs
 
     def _deal_folds(self, split: np.ndarray) -> None:
@@ -79,7 +77,7 @@ class UndatedEdgeLayout(EdgeLayout):
         self._is_input = self._given.labels.present & ((split == TRAIN) | ~edges.is_scored)
         if model := edges.model:
             self._is_input |= model.had_labels(edges.past) & (model.split_at(edges.past) == TRAIN)
-        pairs = np.unique(edges.pair_keys(), return_inverse=True)[1]
+        pairs = np.unique(edges.pair_keys, return_inverse=True)[1]
         shown = np.unique(pairs[self._is_input])
         folds = np.full(pairs.max() + 1, FOLDS)
         folds[shown] = np.random.default_rng(0).permutation(len(shown)) % FOLDS
@@ -154,7 +152,7 @@ class UndatedEdgeLayout(EdgeLayout):
         is_new = edges.is_scored & (edges.past < 0) if edges.model else edges.is_scored
         return is_new if is_new.any() else edges.is_scored
 
-    def _note_late_start(self, trained: Timeline) -> None:
+    def _check_later_log(self, trained: Timeline) -> None:
         edges = self._edges
         assert edges.model is not None
         found = np.count_nonzero(edges.past >= 0)

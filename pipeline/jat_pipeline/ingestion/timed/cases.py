@@ -53,7 +53,8 @@ class CaseSource(ABC):
     NAME: ClassVar[CaseOrigin]
     CARRIED: ClassVar[tuple[str, ...]]  # The settings that a model passes on.
     DELAY_SETTING: ClassVar[str] = "data.horizon"  # It says how long after its moment a label is known.
-    MOMENT_SETTING: ClassVar[str] = "data.label_time_column"
+    MOMENT_SETTING: ClassVar[str] = "data.label_time_column"  # It names the column of the moments.
+    # The advice for labels that one of the histories copies.
     COPIED_BY_HISTORY: ClassVar[str] = (
         "The labels may be dated at the end of the time that they describe, or a node's final label may stand in all "
         "its rows. Date each label at the moment when it was to be predicted, or let jat make them with data.outcome. "
@@ -81,6 +82,11 @@ class CaseSource(ABC):
     @abstractmethod
     def read(self) -> TimedCases:
         """Makes the cases."""
+
+    def in_model(self, cases: TimedCases) -> np.ndarray:
+        """Returns each case's row in the model's `past_cases`, or -1."""
+        assert self.model is not None
+        return self.model.cases_at(self.model.rows_of_keys(self.source.keys)[cases.nodes], cases.moments)
 
     def _labelled_kinds(self) -> list[slice]:
         if self.model:

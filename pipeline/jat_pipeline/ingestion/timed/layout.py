@@ -82,7 +82,7 @@ class TimedLayout(Layout):
         )
         self.about_time = self._in_words()
         if case_source.trained:
-            self._note_late_start(case_source.trained)
+            self._check_later_log(case_source.trained)
 
     def _split_cases(self) -> TimedSplit:
         found = split_cases(self._given, self._case_source)
@@ -110,7 +110,12 @@ class TimedLayout(Layout):
             self._rhythm = schedule.spaced_rhythm(self._rhythm.unit, train, [log.present], self._joining)
         return views
 
-    def _note_late_start(self, trained: Timeline) -> None:
+    @property
+    def _end_of_training(self) -> float:
+        return self._given.moments[self._train].max() if len(self._train) else self._log.present
+
+    def _check_later_log(self, trained: Timeline) -> None:
+        """Says so if a log that is read for a model lacks the history that training had."""
         log = self._log
         if log.first > trained.first + self._rhythm.unit and log.present - log.first < trained.present - trained.first:
             ours, theirs = map(log.moment_in_words, (log.first, trained.first))
@@ -123,7 +128,7 @@ class TimedLayout(Layout):
         """The columns are fitted on the events up to the last training case."""
         given = self._given
         source = self._case_source.source
-        end = given.moments[self._train].max() if len(self._train) else self._log.present
+        end = self._end_of_training
         if self._log.timed and end < self._log.first:
             raise InputError(
                 f"The first event, at {self._log.moment_in_words(self._log.first)}, comes after the last training "

@@ -23,28 +23,34 @@ class TimedSplit(NamedTuple):
     words: str
 
 
+def split_without_gaps(cases: TimedCases, case_source: CaseSource) -> TimedSplit:
+    """The user's split, the model's or a new one, before the labels that arrive too late are taken out of it."""
+    data = case_source.context.data
+    model = case_source.model
+    if data.valid_from is not None:
+        times = cases.moments if cases.own_times is None else cases.own_times
+        words = f"split by time (valid from {data.valid_from}, test from {data.test_from})"
+        return TimedSplit(chronology.split_at(times, case_source.log.cutoffs()), "time", words)
+    if cases.given_split is not None:
+        if model is None:
+            _refuse_mixed_times(cases.given_split, cases, case_source)
+        return TimedSplit(cases.given_split, "source", "the source's split")
+    if model:
+        return TimedSplit(model.split_at(case_source.in_model(cases)), "model", "the model's split, by case")
+    if not cases.labels.present.any():
+        return TimedSplit(np.full(len(cases.nodes), NO_SPLIT, np.int8), "none", "no labels")
+    return _chosen(cases, case_source)
+
+
 def split_cases(cases: TimedCases, case_source: CaseSource) -> TimedSplit:
     log = case_source.log
-    data = case_source.context.data
     is_labelled = cases.labels.present
-    if data.valid_from is not None:
-        by_time = chronology.split_at(cases.moments if cases.own_times is None else cases.own_times, log.cutoffs())
-        found = TimedSplit(by_time, "time", f"split by time (valid from {data.valid_from}, test from {data.test_from})")
-    elif cases.given_split is not None:
-        given = (
-            cases.given_split
-            if case_source.model
-            else with_validation(in_order(cases.given_split, cases, case_source), cases, log)
-        )
-        found = TimedSplit(given, "source", "the source's split")
-    elif model := case_source.model:
-        rows = model.rows_of_keys(case_source.source.keys)[cases.nodes]
-        return TimedSplit(model.split_at(model.cases_at(rows, cases.moments)), "model", "the model's split, by case")
-    elif not is_labelled.any():
-        return TimedSplit(np.full(len(cases.nodes), NO_SPLIT, np.int8), "none", "no labels")
-    else:
-        found = chosen_split(cases, case_source)
+    found = split_without_gaps(cases, case_source)
+    if found.origin in ("model", "none"):
+        return found
     split = found.of_cases.copy()
+    if found.origin == "source" and case_source.model is None:
+        split = with_validation(split, cases, log)
     if isinstance(case_source, OutcomeCases):
         split[cases.moments == log.present] = NO_SPLIT
     if case_source.model is None and is_labelled.any():
@@ -54,7 +60,7 @@ def split_cases(cases: TimedCases, case_source: CaseSource) -> TimedSplit:
     return found._replace(of_cases=split)
 
 
-def chosen_split(cases: TimedCases, case_source: CaseSource) -> TimedSplit:
+def _chosen(cases: TimedCases, case_source: CaseSource) -> TimedSplit:
     log = case_source.log
     data = case_source.context.data
     moments = cases.moments[cases.labels.present]
@@ -89,8 +95,7 @@ def _of_few_moments(cases: TimedCases, log: Log) -> TimedSplit:
     return TimedSplit(split, "time", "the first moment trains and validates, and the second tests")
 
 
-def in_order(split: np.ndarray, cases: TimedCases, case_source: CaseSource) -> np.ndarray:
-    """Returns the user's split, unless its parts are out of order."""
+def _refuse_mixed_times(split: np.ndarray, cases: TimedCases, case_source: CaseSource) -> None:
     log = case_source.log
     is_labelled = cases.labels.present
     moments = {SPLITS[each]: cases.moments[is_labelled & (split == each)] for each in (TRAIN, VALID, TEST)}
@@ -102,7 +107,6 @@ def in_order(split: np.ndarray, cases: TimedCases, case_source: CaseSource) -> n
                 "column in data.ignore_columns, and jat splits by time. If the labels' times mean nothing, set "
                 f"{case_source.MOMENT_SETTING} to none."
             )
-    return split
 
 
 def with_validation(given: np.ndarray, cases: TimedCases, log: Log) -> np.ndarray:
