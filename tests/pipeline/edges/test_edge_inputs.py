@@ -171,3 +171,11 @@ def test_random_labels_that_are_listed_both_ways_cannot_be_predicted(directed):
     assert table.split[:2500].tolist() == table.split[2500:].tolist()
     assert run.predictions.metrics["test"]["roc_auc"] < 0.57
     assert run.graph.facts["edge_tables"][0]["columns"]["weight"] == "number"
+
+
+def test_a_copy_of_a_rare_label_is_found_among_the_many_edges_of_few_pairs():
+    random = np.random.default_rng(1)
+    against = 1 * (random.random(5000) < 0.01)
+    edges = votes(5000, 10).assign(against=against, scenario=against * random.integers(1, 4, 5000))
+    columns = jat_pipeline.ingest(edges, "graph", settings=VOTE).facts["edge_tables"][0]["columns"]
+    assert columns["scenario"] == "left out: gives the label away"

@@ -11,6 +11,7 @@ import numpy as np
 from jat.tasks.labels import Labels, Quantities
 from jat.tasks.splits import sample
 from jat_pipeline.artifacts.graph import CARRIED_IDS
+from jat_pipeline.artifacts.model import label_digests
 from jat_pipeline.encoders.encoder import Moment
 from jat_pipeline.encoders.profiles import Profiles
 from jat_pipeline.ingestion.edge_cases.cases import EdgeCases
@@ -66,8 +67,11 @@ class EdgeLayout(TimedLayout):
 
     def _fit_tables(self) -> list[PreparedTable]:
         edges = self._edges
-        # An edge that is listed twice would vouch for itself in the check for leaks.
-        listings = np.stack([edges.pair_keys[self._train], edges.moments[self._train].view(np.int64)])
+        # An edge that is listed twice would vouch for itself in the check for leaks. So of a pair's edges at one
+        # moment, the check reads one for each label that they have.
+        digests = label_digests(edges.labels.of(self._train), len(edges.labels.names))
+        moments = edges.moments[self._train]
+        listings = np.stack([edges.pair_keys[self._train], moments.view(np.int64), digests.view(np.int64)])
         order = np.lexsort(listings)
         distinct = order[np.diff(listings[:, order], prepend=-1).any(0)]
         self._own.fit(np.sort(self._train[distinct]), self._moment_of_columns())
