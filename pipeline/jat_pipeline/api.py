@@ -7,12 +7,11 @@ They share their keywords. `preset` and `config` are `--preset` and `--config`; 
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from functools import partial
+from dataclasses import replace
 from typing import Any
 
 from jat_pipeline.artifacts.coefficients import StoredCoefficients
 from jat_pipeline.artifacts.graph import StoredGraph
-from jat_pipeline.artifacts.model import StoredModel
 from jat_pipeline.artifacts.predictions import PredictionsManifest
 from jat_pipeline.artifacts.run import STAGES
 from jat_pipeline.cluster.local import LocalRunner
@@ -21,15 +20,16 @@ from jat_pipeline.errors import InputError
 from jat_pipeline.ingestion import stage as ingesting
 from jat_pipeline.ingestion.objects import Objects
 from jat_pipeline.inspection.report.ownership import check_report_is_ours, remove_outdated_report
-from jat_pipeline.prediction.compatibility import check_fits, without_effect
 from jat_pipeline.results import ModelResult, PredictionsResult, RunResult, StageResult
 from jat_pipeline.settings.choices import Choices, flatten
-from jat_pipeline.settings.resolve import WHICH_CLASS, check_choices, needs_coefficients, resolve
-from jat_pipeline.settings.schema import PATH_KEYS, Cluster
-from jat_pipeline.solving import stage as solving
+from jat_pipeline.settings.links import LINKS
+from jat_pipeline.settings.resolve import check_choices
+from jat_pipeline.settings.schema import Cluster
 from jat_pipeline.storage.folder import Folder
 from jat_pipeline.storage.manifest import MANIFEST, stage_in
 from jat_pipeline.storage.output import WORK, check_ours
+from jat_pipeline.workflows import workflow_for, workflow_in
+from jat_pipeline.workflows.workflow import Call
 
 Location = str | os.PathLike
 Given = Mapping[str, Any] | None
@@ -37,15 +37,15 @@ Given = Mapping[str, Any] | None
 
 @contextmanager
 def _call(
-    source: Any, preset: str | None, config: Location | None, settings: Given, **data: Any
-) -> Iterator[tuple[str, Choices, Runner, Objects]]:
-    """Yield the source, the choices, where to run, and the Python objects that the first two name."""
+    source: Any, preset: str | None, config: Location | None, settings: Given, overwrite: bool, **data: Any
+) -> Iterator[tuple[str, Call]]:
+    """Yields the source's location, and what the stages share."""
     flat = flatten(settings or {}) | {f"data.{name}": value for name, value in data.items() if value is not None}
     objects = Objects()
     objects.take_from(flat)
     choices = Choices.gather(preset, config, flat)
     with _runner(choices.given.cluster) as runner:
-        yield objects.location_of(source, "source"), choices, runner, objects
+        yield objects.location_of(source, "source"), Call(choices, runner, overwrite, objects)
 
 
 def _runner(cluster: Cluster) -> Runner:
@@ -78,10 +78,10 @@ def ingest(
     `nodes`, `features` and `labels` are the `data` settings of those names: paths, data frames, arrays or dicts.
     The tables in `data.node_tables`, `data.edge_tables` and `data.tables` may be data frames too.
     """
-    with _call(source, preset, config, settings, nodes=nodes, features=features, labels=labels) as call:
-        path, choices, runner, objects = call
-        check_choices(Choices(values=choices.section("data")))
-        return StageResult._of(ingesting.ingest(path, Folder.at(out), choices, runner, overwrite, objects=objects))
+    with _call(source, preset, config, settings, overwrite, nodes=nodes, features=features, labels=labels) as called:
+        path, call = called
+        check_choices(Choices(values=call.choices.section("data")))
+        return _ingest(path, Folder.at(out), call)
 
 
 def solve(
@@ -94,9 +94,9 @@ def solve(
     overwrite: bool = False,
 ) -> StageResult:
     """Compute the coefficients C of an ingested graph."""
-    with _call(graph, preset, config, settings) as (_, choices, runner, objects):
-        stored = StoredGraph(Folder.at(graph), runner.cache)
-        return StageResult._of(solving.solve(stored, Folder.at(out), choices, runner, overwrite, objects))
+    with _call(graph, preset, config, settings, overwrite) as (_, call):
+        stored = StoredGraph(Folder.at(graph), call.runner.cache)
+        return StageResult._of(workflow_for(stored.facts.traits).solve(stored, Folder.at(out), call))
 
 
 def train(
@@ -110,11 +110,10 @@ def train(
     overwrite: bool = False,
 ) -> ModelResult:
     """Train a model, or go on from its last checkpoint."""
-    with _call(graph, preset, config, settings) as (_, choices, runner, _):
-        stored = StoredGraph(Folder.at(graph), runner.cache), _coefficients(coefficients, runner)
-        from jat_pipeline.training.stage import train as train_stage
-
-        return ModelResult._of(train_stage(*stored, Folder.at(out), choices, runner, overwrite))
+    with _call(graph, preset, config, settings, overwrite) as (_, call):
+        stored = StoredGraph(Folder.at(graph), call.runner.cache)
+        solved = _coefficients(coefficients, call.runner)
+        return ModelResult._of(workflow_for(stored.facts.traits).train(stored, solved, Folder.at(out), call))
 
 
 def predict(
@@ -136,34 +135,24 @@ def predict(
     Without `coefficients`, C is solved with the model's own settings. `predict.top` and `predict.only` give a ranked
     list, and the result's `notes` name any drift.
     """
-    with _call(source, preset, config, settings, nodes=nodes, features=features, labels=labels) as call:
-        path, choices, runner, objects = call
-        stored = StoredModel(Folder.at(model), runner.cache, positive_label=choices.given.data.positive_label)
+    with _call(source, preset, config, settings, overwrite, nodes=nodes, features=features, labels=labels) as called:
+        path, call = called
+        workflow = workflow_in(Folder.at(model))
+        stored = workflow.open_model(Folder.at(model), call.runner.cache, call.choices)
         folder = Folder.at(out)
         given = Folder.at(path)
-        if stored.description.positive_is_unclear and choices.given.predict.ranks:
-            raise InputError(WHICH_CLASS)
         check_ours(folder, PredictionsManifest)
         ingested = None
         if given.has() or not {MANIFEST, WORK, "graph"} & set(given.entries()):
-            ingested = StageResult._of(
-                ingesting.ingest(path, folder / "_graph", choices, runner, overwrite, stored, objects=objects)
-            )
-        graph = StoredGraph(Folder.at(ingested or given), runner.cache)
-        if coefficients is None and needs_coefficients(stored.settings):
-            check_fits(stored, graph, None)
-            own = Choices(values=choices.section("data", *PATH_KEYS) | stored.description.structure)
-            coefficients = solving.solve(
-                graph, folder / "_coefficients", own, runner, overwrite, objects
-            ).folder.location
-        from jat_pipeline.prediction.stage import predict as predict_stage
-
-        solved = _coefficients(coefficients, runner)
-        finished = predict_stage(stored, graph, solved, folder, choices.given, runner, overwrite)
+            ingested = _ingest(path, folder / "_graph", call, model=stored)
+        graph = StoredGraph(Folder.at(ingested or given), call.runner.cache)
+        if coefficients is None and (own := workflow.choices_for_solve(stored, graph, call.choices)):
+            coefficients = workflow.solve(graph, folder / "_coefficients", replace(call, choices=own)).folder.location
+        finished = workflow.predict(stored, graph, _coefficients(coefficients, call.runner), folder, call)
         if not finished.skipped:
             remove_outdated_report(folder)
         # These notes are about this call, so they are not stored.
-        notes = finished.manifest.notes + without_effect(choices, stored, None if ingested else graph)
+        notes = finished.manifest.notes + workflow.without_effect(call.choices, stored, None if ingested else graph)
         manifest = finished.manifest.model_copy(update={"notes": notes})
         return PredictionsResult(folder.location, finished.skipped, manifest, ingested)
 
@@ -181,33 +170,37 @@ def run(
     overwrite: bool = False,
 ) -> RunResult:
     """All stages into `out`/{graph,coefficients,model,predictions}, then report.html. See `ingest` for sources."""
-    with _call(source, preset, config, settings, nodes=nodes, features=features, labels=labels) as call:
-        path, choices, runner, objects = call
+    with _call(source, preset, config, settings, overwrite, nodes=nodes, features=features, labels=labels) as called:
+        path, call = called
+        choices = call.choices
+        runner = call.runner
         check_choices(choices)
         root = Folder.at(out)
         _check_run_folder(root)
-        if not stage_in(root / "model") and choices.preset != "best":  # Its members are tasks.
+        has_ranks = choices.given.data.task != LINKS  # A mix of links is fitted by tasks.
+        if has_ranks and not stage_in(root / "model") and choices.preset != "best":  # Its members are tasks too.
             runner.expect_training()
         if not (stage_in(root / "model") and stage_in(root / "predictions")):
-            runner.check([root], trains=True)
-        ingested = ingesting.ingest(
-            path, root / "graph", choices, runner, overwrite, check=partial(resolve, choices), objects=objects
-        )
+            runner.check([root], trains=has_ranks)
+        ingested = _ingest(path, root / "graph", call, check=lambda traits: workflow_for(traits).check(choices, traits))
         graph = StoredGraph(root / "graph", runner.cache)
+        workflow = workflow_for(graph.facts.traits)
         solved = None
-        if needs_coefficients(choices.given):
-            solved = StageResult._of(solving.solve(graph, root / "coefficients", choices, runner, overwrite, objects))
+        if workflow.needs_coefficients(choices):
+            solved = StageResult._of(workflow.solve(graph, root / "coefficients", call))
         coefficients = _coefficients(solved, runner)
-        from jat_pipeline.inspection.report.page import write_report
-        from jat_pipeline.prediction.stage import predict as predict_stage
-        from jat_pipeline.training.stage import train as train_stage
+        trained = ModelResult._of(workflow.train(graph, coefficients, root / "model", call))
+        model = workflow.open_model(root / "model", runner.cache, Choices())
+        if not trained.skipped:  # Predictions of a model that was just replaced are stale by the user's wish.
+            call = replace(call, overwrite=True)
+        predicted = workflow.predict(model, graph, coefficients, root / "predictions", call)
+        report = workflow.write_report(root, runner.cache, again=False)
+        return RunResult(ingested, solved, trained, PredictionsResult._of(predicted), report)
 
-        trained = ModelResult._of(train_stage(graph, coefficients, root / "model", choices, runner, overwrite))
-        model = StoredModel(root / "model", runner.cache)
-        overwrite |= not trained.skipped  # Predictions of a model that was just replaced are stale by the user's wish.
-        predicted = predict_stage(model, graph, coefficients, root / "predictions", choices.given, runner, overwrite)
-        report = write_report(root, runner.cache, again=False)
-        return RunResult(StageResult._of(ingested), solved, trained, PredictionsResult._of(predicted), report)
+
+def _ingest(source: str, out: Folder, call: Call, **options: Any) -> StageResult:
+    finished = ingesting.ingest(source, out, call.choices, call.runner, call.overwrite, objects=call.objects, **options)
+    return StageResult._of(finished)
 
 
 def _coefficients(location: Location | None, runner: Runner) -> StoredCoefficients | None:

@@ -6,7 +6,8 @@ from typing import Any, Self
 import pyarrow as pa
 
 from jat_pipeline.artifacts.model import StoredModel
-from jat_pipeline.artifacts.predictions import StoredPredictions
+from jat_pipeline.artifacts.predictions import StoredParts
+from jat_pipeline.artifacts.recommender import RecommenderManifest
 from jat_pipeline.storage.folder import Folder
 from jat_pipeline.storage.manifest import Manifest
 from jat_pipeline.storage.output import Finished
@@ -48,7 +49,9 @@ class StageResult:
 
 class ModelResult(StageResult):
     def history(self) -> pa.Table:
-        """Returns one row for each epoch."""
+        """Returns one row for each epoch or, for links, one for each mix that was tried."""
+        if isinstance(self._manifest, RecommenderManifest):
+            return pa.Table.from_pylist(self.facts["mixes"])
         return StoredModel(Folder.at(self.path)).history()
 
 
@@ -62,8 +65,8 @@ class PredictionsResult(StageResult):
         return self.facts["metrics"]
 
     def table(self) -> pa.Table:
-        """Returns one row for each case, or the ranked list if one was asked for. `.to_pandas()` makes a data frame."""
-        stored = StoredPredictions(Folder.at(self.path))
+        """Returns one row for each case or recommended link, or the ranked list if one was asked for."""
+        stored = StoredParts(Folder.at(self.path), manifest=self._manifest)
         return stored.table() if (ranked := stored.ranked()) is None else ranked
 
 

@@ -108,8 +108,8 @@ def test_an_old_model_has_the_schema_of_its_files(run, nodes, edges):
     )
     assert list(schema.tables[edges].links.items()) == [("payer", nodes), ("payee", nodes)]
     assert schema.ids_are_text == (run == "timed")
-    assert model.carried_settings()["data.target_column"] == "payee"
-    assert "data.target_column" not in model.carried_settings({"data.source_column"})
+    assert model.description.carried_settings()["data.target_column"] == "payee"
+    assert "data.target_column" not in model.description.carried_settings({"data.source_column"})
 
 
 def test_an_old_model_gives_its_old_predictions(old):

@@ -64,7 +64,7 @@ class StoredCoefficients(Artifact[CoefficientsManifest]):
     def check_matches(self, graph: StoredGraph) -> None:
         identity = self.manifest.identity
         same_ids = identity.get("input.node_ids") in (None, graph.facts.ids_fingerprint)
-        if identity["input.topology"] != graph.manifest.topology() or not same_ids:
+        if identity.get("input.topology") != graph.manifest.topology() or not same_ids:
             raise InputError(
                 f"{self.folder} was solved for another graph than {graph.folder}: the edges or the order of the "
                 "nodes differ. Run `jat solve` on this graph."

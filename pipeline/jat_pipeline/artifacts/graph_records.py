@@ -11,6 +11,7 @@ from jat_pipeline.artifacts.edges import EdgeTableFacts, EdgeTransform
 from jat_pipeline.artifacts.kinds import Kinds
 from jat_pipeline.artifacts.schema import Schema
 from jat_pipeline.artifacts.snapshots import HistoryTransform, Snapshot, Timeline
+from jat_pipeline.settings.links import LINKS
 from jat_pipeline.settings.presets import GraphTraits
 from jat_pipeline.settings.schema import Values
 from jat_pipeline.storage.manifest import Manifest
@@ -51,6 +52,8 @@ class GraphSummary(Record):
 
     @property
     def unlabelled(self) -> int:
+        if self.task == LINKS:
+            return 0
         return (self.nodes if self.cases is None else self.cases) - self.labelled_nodes
 
 
@@ -102,6 +105,24 @@ class Spectrum(Record):
     scale: float
 
 
+class LinkTimes(Record):
+    """They are seconds since 1970 if `dated`, and else in the user's own unit."""
+
+    dated: bool
+    horizon: float
+    ends: list[float]  # The last moment of each period.
+
+
+class LinkRules(Record):
+    """What holds for the links that are recommended. `jat.links.known.Known` explains the two flags."""
+
+    table: int  # The links' index among the edge tables.
+    repeats: bool
+    reciprocates: bool
+    times: LinkTimes | None
+    holds_out: bool
+
+
 class GraphDescription(Record):
     """`graph.json`."""
 
@@ -117,3 +138,4 @@ class GraphDescription(Record):
     edges: list[EdgeTransform] | None = None
     wide_columns: list[tuple[int, int]] | None = None  # Ranges of features that get no bins.
     timeline: Timeline | None = None
+    links: LinkRules | None = None

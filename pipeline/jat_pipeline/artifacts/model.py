@@ -97,7 +97,26 @@ class Member(Record):
     fitted_on: int | None = None  # The training nodes of trees that can serve as the model's baseline.
 
 
-class ModelDescription(Record):
+class SourceReading(Record):
+    """How a model reads a later source."""
+
+    source_schema: Schema
+    transforms: Transforms
+    spectral: Spectrum | None
+    edges: list[EdgeTransform] | None = None
+    data_settings: Values
+
+    def carried_settings(self, chosen: Container[str] = ()) -> Values:
+        """Returns the `data` settings for a later graph. The edges' ends come together, unless one is `chosen`."""
+        first_table = self.edges[0].name if self.edges else ""
+        ends = self.source_schema.table(edge_table(first_table)).links
+        keys = ("data.source_column", "data.target_column")
+        if len(ends) < 2 or self.source_schema.is_linked or any(key in chosen for key in keys):
+            return self.data_settings
+        return dict(zip(keys, ends, strict=True)) | self.data_settings
+
+
+class ModelDescription(SourceReading):
     """`model.json`. Every model is a blend, though it may have only one member."""
 
     # These come from the graph.
@@ -107,14 +126,9 @@ class ModelDescription(Record):
     positive_is_unclear: bool = False
     label_scale: LabelScale | None = None
     labelled_kinds: list[str] | None = None
-    source_schema: Schema
-    transforms: Transforms
     features: int
-    spectral: Spectrum | None
     norm_width: int
-    edges: list[EdgeTransform] | None = None
     timeline: Timeline | None = None
-    data_settings: Values  # A later graph is read with these.
     fitted_with: Values  # These `data` settings cannot be changed for a later graph.
 
     settings: Values  # The first member's.
@@ -174,16 +188,6 @@ class StoredModel(Artifact[ModelManifest]):
     @property
     def has_other_positive(self) -> bool:
         return self.description.positive != self.load("model.json")["positive"]
-
-    def carried_settings(self, chosen: Container[str] = ()) -> Values:
-        """Returns the `data` settings for a later graph. The edges' ends come together, unless one is `chosen`."""
-        description = self.description
-        first_table = description.edges[0].name if description.edges else ""
-        ends = description.source_schema.table(edge_table(first_table)).links
-        keys = ("data.source_column", "data.target_column")
-        if len(ends) < 2 or description.source_schema.is_linked or any(key in chosen for key in keys):
-            return description.data_settings
-        return dict(zip(keys, ends, strict=True)) | description.data_settings
 
     @property
     def members(self) -> dict[str, Member]:

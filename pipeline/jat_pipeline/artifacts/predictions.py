@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 from jat.tasks.labels import ClassName, Labels, Quantities
 from jat.tasks.task import LOWER_IS_BETTER, Decisions
 from jat_pipeline.artifacts import upgrade
-from jat_pipeline.artifacts.artifact import Artifact
+from jat_pipeline.artifacts.artifact import Artifact, M
 from jat_pipeline.artifacts.graph import StoredGraph, label_column, split_column
 from jat_pipeline.runtime.arrow import as_column, indices_in
 from jat_pipeline.storage.manifest import Manifest
@@ -145,10 +145,10 @@ def prediction_table(
     return pa.table({name: column for name, column in columns.items() if column is not None})
 
 
-class StoredPredictions(Artifact[PredictionsManifest]):
-    manifest_type = PredictionsManifest
+class StoredParts(Artifact[M]):
+    """A folder of predictions, of any task."""
 
-    def _parts(self) -> Iterator[Path]:
+    def parts(self) -> Iterator[Path]:
         return (self.file(name) for name in self.manifest.files if name.lstrip("_").startswith("part-"))
 
     def ranked(self) -> pa.Table | None:
@@ -156,12 +156,16 @@ class StoredPredictions(Artifact[PredictionsManifest]):
         return self.load(name) if name else None
 
     def table(self, columns: list[str] | None = None) -> pa.Table:
-        """Returns one row for each case, in the graph's order."""
-        return pa.concat_tables(pq.read_table(part, columns=columns, partitioning=None) for part in self._parts())
+        """Returns all the parts' rows, in the graph's order."""
+        return pa.concat_tables(pq.read_table(part, columns=columns, partitioning=None) for part in self.parts())
+
+
+class StoredPredictions(StoredParts[PredictionsManifest]):
+    manifest_type = PredictionsManifest
 
     def decisions(self, positions: np.ndarray, classes: list[ClassName]) -> Decisions:
         """Returns what was written in these rows, in class numbers again."""
-        wanted = [name for name in pq.read_schema(next(self._parts())).names if name in ("prediction", "score")]
+        wanted = [name for name in pq.read_schema(next(self.parts())).names if name in ("prediction", "score")]
         rows = self.table(wanted).take(positions)
         if not classes:
             return Decisions(rows["prediction"].to_numpy())

@@ -5,15 +5,20 @@ from contextlib import nullcontext
 from pathlib import Path, PurePosixPath
 
 from jat_pipeline import api
-from jat_pipeline.cli import summary
+from jat_pipeline.cli import link_summary, summary
 from jat_pipeline.cli.head_start import compiling_ahead
+from jat_pipeline.cli.text_tables import table
 from jat_pipeline.errors import InputError
 from jat_pipeline.ingestion.stage import preview, schema_file
+from jat_pipeline.inspection.explain_list import ExplainedList
+from jat_pipeline.inspection.similar import similar
 from jat_pipeline.results import RunResult
 from jat_pipeline.settings.choices import Choices
-from jat_pipeline.settings.resolve import check_choices, resolve
+from jat_pipeline.settings.links import LINKS
+from jat_pipeline.settings.resolve import check_choices
 from jat_pipeline.settings.schema import Values
 from jat_pipeline.storage.folder import Folder
+from jat_pipeline.workflows import workflow_for, workflow_in
 
 Summary = tuple[object, str]
 
@@ -38,7 +43,7 @@ def _stages(arguments: Namespace, choices: Choices) -> Summary:
     names = ("model", "source", "graph", "out", "coefficients", "overwrite")
     given = {name: getattr(arguments, name) for name in names if name in arguments}
     runs_here = arguments.command == "run" and "cluster.address" not in choices.values
-    with compiling_ahead() if runs_here else nullcontext():
+    with compiling_ahead() if runs_here and choices.given.data.task != LINKS else nullcontext():
         result = getattr(api, arguments.command)(**given, preset=choices.preset, settings=choices.values)
     if isinstance(result, RunResult):
         content, text = summary.of_stages(result.graph, result.coefficients, result.model, result.predictions)
@@ -51,7 +56,7 @@ def _dry_run(arguments: Namespace, choices: Choices) -> Summary:
     facts, notes, traits = preview(arguments.source, choices.given)
     if arguments.command == "run":
         try:
-            resolve(choices, traits)
+            workflow_for(traits).check(choices, traits)
         except InputError as error:
             notes.append(f"Training would be refused: {error}")
     lines = [*summary.graph_lines(facts, every_column=True), *(f"note: {note}" for note in notes)]
@@ -91,7 +96,7 @@ def _status(arguments: Namespace, folder: Folder) -> Summary:
     from jat_pipeline.inspection.status import status
 
     content = status(folder)
-    return content, summary.table([[stage.command, stage.state, stage.detail] for stage in content.values()], "lll")
+    return content, table([[stage.command, stage.state, stage.detail] for stage in content.values()], "lll")
 
 
 def _moved_model(arguments: Namespace) -> Folder | None:
@@ -99,18 +104,22 @@ def _moved_model(arguments: Namespace) -> Folder | None:
 
 
 def _report(arguments: Namespace, folder: Folder) -> Summary:
-    from jat_pipeline.inspection.report.page import write_report
-
-    location = write_report(folder, model=_moved_model(arguments))
+    location = workflow_in(folder).write_report(folder, None, again=True, model=_moved_model(arguments))
     return {"report": location}, str(Folder.at(location))
 
 
 def _explain(arguments: Namespace, folder: Folder) -> Summary:
-    from jat_pipeline.inspection.explain import explain
-
-    content = explain(folder, arguments.node_id, arguments.top, _moved_model(arguments), arguments.time)
+    model = _moved_model(arguments)
+    content = workflow_in(folder).explain(folder, arguments.node_id, arguments.top, model, arguments.time)
+    if isinstance(content, ExplainedList):
+        return content, link_summary.explained_list_text(content)
     return content, summary.explanation_text(content)
 
 
+def _similar(arguments: Namespace, folder: Folder) -> Summary:
+    content = similar(folder, arguments.node_id, arguments.top)
+    return content, link_summary.similar_text(content)
+
+
 _WITH_SETTINGS = {"schema": _schema, "compare": _compare, "sweep": _sweep}
-_INSPECTIONS = {"status": _status, "report": _report, "explain": _explain}
+_INSPECTIONS = {"status": _status, "report": _report, "explain": _explain, "similar": _similar}

@@ -29,15 +29,20 @@ COMMANDS: dict[str, tuple[str, dict[str, str], tuple[str, ...]]] = {
     "solve": ("compute the structural coefficients C", {"graph": "a graph folder"}, ("structure", "cluster")),
     "train": ("train a model", {"graph": "a graph folder"}, ("model", "train", "cluster")),
     "predict": (
-        "score every node",
+        "score every node, or list its likely links",
         {"model": "a model folder", "source": "a graph folder, or a new source"},
         ("data", "predict", "cluster"),
     ),
     "status": ("which stages are done, running, stale or damaged", {"folder": _RUN}, ()),
     "report": ("write report.html again", {"folder": _RUN}, ()),
     "explain": (
-        "one node's or edge's prediction, its reasons, and the neighbours that weighed most",
+        "one node's or edge's prediction, its reasons, and the neighbours that weighed most; or its links",
         {"folder": _RUN, "node_id": "its id; for an edge, its row or COLUMN=ID"},
+        (),
+    ),
+    "similar": (
+        "the nodes of the same kind that are most like one",
+        {"folder": _RUN, "node_id": "its id, or KIND:ID"},
         (),
     ),
     "compare": ("does structure help on this graph?", {"source": _SOURCE}, _FOR_TRAINING),
@@ -74,7 +79,7 @@ def _build(asked: str) -> _Parser:
     """Only the command that is `asked` for gets the list of settings in its help, which takes a while to lay out."""
     parser = _Parser(
         prog="jat",
-        description="Node classification with Graph Joint Attention Networks. Try: jat run demo --out runs/demo",
+        description="Prediction on graphs with Graph Joint Attention Networks. Try: jat run demo --out runs/demo",
         allow_abbrev=False,
     )
     parser.add_argument("--version", action="store_true", help="show the version")
@@ -118,8 +123,9 @@ def _add_options(command: argparse.ArgumentParser, name: str, takes_settings: bo
         add("--trials", type=int, help="try this many combinations at random (default: all)")
     if name in ("explain", "report"):
         add("--model", metavar="DIR", help="for a scored folder: where its model is, if that has moved")
+    if name in ("explain", "similar"):
+        add("--top", type=int, default=10, help="nodes to show (default: %(default)s)")
     if name == "explain":
-        add("--top", type=int, default=10, help="neighbours to show (default: %(default)s)")
         add("--time", help="the moment of the node's case, such as 2024-02-01 (default: its latest)")
     add("--json", action="store_true", help="print the summary as JSON")
     add("--quiet", action="store_true", help="show no progress")

@@ -1,18 +1,22 @@
 """The closing summaries, as text."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from jat_pipeline.artifacts.coefficients import CoefficientFacts
-from jat_pipeline.artifacts.graph_records import GraphSummary
+from jat_pipeline.artifacts.graph_records import GraphFacts, GraphSummary
 from jat_pipeline.artifacts.model import ModelFacts
-from jat_pipeline.artifacts.predictions import BaselineFacts, PredictionFacts, shown
+from jat_pipeline.artifacts.predictions import BaselineFacts, PredictionFacts
+from jat_pipeline.artifacts.recommender import ListFacts, RecommenderFacts
+from jat_pipeline.cli.link_summary import list_lines, recommender_lines
+from jat_pipeline.cli.text_tables import number, table
 from jat_pipeline.errors import listed
 from jat_pipeline.inspection.wording import all_columns, in_sentences, target_in_words
 from jat_pipeline.results import PredictionsResult, StageResult
 from jat_pipeline.runtime.progress import duration
 from jat_pipeline.settings.values import show
 from jat_pipeline.storage.folder import Folder
+from jat_pipeline.storage.records import Record
 
 if TYPE_CHECKING:
     from jat_pipeline.experiments.compare import Comparison
@@ -36,18 +40,6 @@ _STEPS = {"cuda-graph": "steps replayed as a CUDA graph", "eager": "eager steps"
 _PLACEMENTS = {"device": "data on the card", "split": "features on the host", "host": "data on the host"}
 
 
-def table(rows: Sequence[Sequence[str]], alignment: str = "l") -> str:
-    """Columns beyond those that `alignment` names are aligned right."""
-    rows = [[cell.replace("\n", "\\n") for cell in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    sides = ["<" if side == "l" else ">" for side in alignment.ljust(len(widths))]
-    return "\n".join("  ".join(map("{:{}{}}".format, row, sides, widths)).rstrip() for row in rows)
-
-
-def number(value: float | None) -> str:
-    return "-" if value is None else f"{value:,}" if isinstance(value, int) else shown(value)
-
-
 def of_stages(*results: StageResult | None) -> tuple[dict[str, object], str]:
     """Returns the summary as JSON content and as text."""
     content: dict[str, object] = {}
@@ -63,7 +55,7 @@ def of_stages(*results: StageResult | None) -> tuple[dict[str, object], str]:
             content["metrics"] = result.metrics
         cost = "already done" if result.skipped else f"{duration(seconds)}, {memory / 1e9:.2f} GB"
         lines.append(f"{manifest.COMMAND:<9}{Folder.at(result.path)} ({cost})")
-        lines += [line and _INDENT + line for line in _LINES[manifest.stage](manifest.facts)]
+        lines += [line and _INDENT + line for line in _LINES[type(manifest.facts)](manifest.facts)]
         lines += [f"{_INDENT}note: {note}" for note in result.notes]
     return content, "\n".join(lines)
 
@@ -149,11 +141,13 @@ def _baseline_lines(facts: BaselineFacts, noun: str) -> list[str]:
     return ["", *table(rows, "lrrrl").split("\n"), facts.verdict]
 
 
-_LINES: dict[str, Callable[..., list[str]]] = {
-    "graph": graph_lines,
-    "coefficients": _coefficient_lines,
-    "model": _model_lines,
-    "predictions": _prediction_lines,
+_LINES: dict[type[Record], Callable[..., list[str]]] = {
+    GraphFacts: graph_lines,
+    CoefficientFacts: _coefficient_lines,
+    ModelFacts: _model_lines,
+    PredictionFacts: _prediction_lines,
+    RecommenderFacts: recommender_lines,
+    ListFacts: list_lines,
 }
 
 

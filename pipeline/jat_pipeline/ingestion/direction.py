@@ -57,10 +57,12 @@ class Listing:
 
     def is_reciprocated(self) -> bool:
         """Whether each edge is also listed the other way, with the same values."""
+        return not self.count or self.is_its_own_mirror() or self.returned_share() == 1
+
+    def returned_share(self) -> float:
+        """The share of the edges that are also listed the other way, with the same values."""
         mirrors = f"SELECT {self._digest(_BACKWARD)} FROM {self.table.name} WHERE {self.table.seen}"
-        return self.is_its_own_mirror() or not self._ask(
-            "count(*)", f"{self.table.seen} AND {self._digest(_FORWARD)} NOT IN ({mirrors})"
-        )
+        return self._ask("count(*)", f"{self.table.seen} AND {self._digest(_FORWARD)} IN ({mirrors})") / self.count
 
     def has_ends_in_order(self, ids: pa.Array) -> bool:
         """Whether the ids always rise from source to target, or always fall, as numbers or as text."""

@@ -159,6 +159,12 @@ def _unless_insisted(name: str, reason: str, insisted: bool) -> str:
 
 def apply_transforms(source: Source, transforms: Sequence[EdgeTransform]) -> list[PreparedTable]:
     """Read the edges as a model's were read."""
+    tables = tables_as_trained(source, transforms)
+    return [_apply(table, transform, source.ids) for table, transform in zip(tables, transforms, strict=True)]
+
+
+def tables_as_trained(source: Source, transforms: Sequence[EdgeTransform]) -> list[EdgeTable]:
+    """Returns the source's edge tables in the order of a model's."""
     tables = {table.title: table for table in source.edges}
     if {(table.title, table.kinds) for table in source.edges} != {(each.name, each.kinds) for each in transforms}:
         raise InputError(
@@ -166,7 +172,7 @@ def apply_transforms(source: Source, transforms: Sequence[EdgeTransform]) -> lis
             f"these are {listed(_title(table.title, table.kinds) for table in source.edges)}. "
             "Give data.edge_tables and the kinds as in training."
         )
-    return [_apply(tables[transform.name], transform, source.ids) for transform in transforms]
+    return [tables[transform.name] for transform in transforms]
 
 
 def _apply(table: EdgeTable, transform: EdgeTransform, ids: pa.Array) -> PreparedTable:

@@ -21,6 +21,7 @@ from jat_pipeline.ingestion.node_list import NodeList
 from jat_pipeline.ingestion.source import NodeSet, Source
 from jat_pipeline.runtime.arrow import TEXT
 from jat_pipeline.runtime.spelling import fold
+from jat_pipeline.settings.links import LINKS
 from jat_pipeline.settings.schema import Data
 from jat_pipeline.tables.context import Context
 from jat_pipeline.tables.opening import Input
@@ -65,7 +66,7 @@ def read_imported(graph: ImportedGraph, path: Path, files: Mapping[str, Input], 
     ends = [[End(table.rows, name) for name in _ENDS] for table in tables if _ENDS[0] in table.rows.cells]
     source = Source({}, tables)
     for kind, nodes in graph.nodes.items():
-        labelled = data.label_kind in (None, kind)
+        labelled = data.label_kind in (None, kind) and data.task != LINKS
         source.nodes[kind] = _read_nodes(nodes, path, files, ends, context.for_nodes(kind), labelled)
     by_id = iter(ends)
     for table, edges in zip(tables, graph.edges, strict=True):

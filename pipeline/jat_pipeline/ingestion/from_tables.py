@@ -26,6 +26,7 @@ from jat_pipeline.ingestion.node_list import NodeList
 from jat_pipeline.ingestion.source import NodeSet, Source
 from jat_pipeline.runtime.arrow import TEXT
 from jat_pipeline.runtime.spelling import fold
+from jat_pipeline.settings.links import LINKS
 from jat_pipeline.settings.tables import EdgeSettings, edge_settings
 from jat_pipeline.tables.cells import as_integers, is_text, matches
 from jat_pipeline.tables.context import Context
@@ -68,6 +69,7 @@ def read_tables(files: Mapping[str, Input], context: Context) -> Source:
         kind: [[end for end, its in zip(pair, table.kinds, strict=True) if its == kind] for table, pair in edges]
         for kind in kinds
     }
+    labelled = not label and context.data.task != LINKS
     side_files = {part: files[part] for part in SIDE_FILES if part in files}
     if kinds == [""]:
         for _, pair in edges:
@@ -75,9 +77,9 @@ def read_tables(files: Mapping[str, Input], context: Context) -> Source:
             if not tables:
                 _check_for_strays(pair)
         own = contexts[""].may_lack(*optional)
-        source = Source({"": _read_kind(ends[""], tables.get(""), side_files, own, labelled=not label)}, [])
+        source = Source({"": _read_kind(ends[""], tables.get(""), side_files, own, labelled)}, [])
     else:
-        source = _read_kinds(ends, tables, side_files, contexts, labelled=not label)
+        source = _read_kinds(ends, tables, side_files, contexts, labelled)
         _check_claims(source, tables, context.may_lack(*optional))
     if not len(source.ids):
         raise InputError(f"{files['edges']} has no edges, and no other file names a node. Set data.nodes.")

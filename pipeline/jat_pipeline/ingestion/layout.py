@@ -7,9 +7,10 @@ import numpy as np
 
 from jat.graph.csr import Graph
 from jat.tasks.labels import Labels
+from jat.tasks.splits import SPLITS
 from jat_pipeline.artifacts.cases import Cases
 from jat_pipeline.artifacts.edges import EdgeArrays, EdgeTransform
-from jat_pipeline.artifacts.graph_records import SplitOrigin
+from jat_pipeline.artifacts.graph_records import LinkRules, SplitOrigin
 from jat_pipeline.artifacts.snapshots import Snapshot, Timeline
 from jat_pipeline.encoders.encoder import Cells, Encoder, Moment
 from jat_pipeline.encoders.profiles import Profiles
@@ -34,6 +35,10 @@ class Layout(ABC):
     edge_arrays: list[EdgeArrays]  # Those of them that are known before the snapshots are built.
     timeline: Timeline | None = None
     about_time: list[str] | None = None
+    links: LinkRules | None = None
+
+    def split_sizes(self) -> dict[str, int]:
+        return {name: len(self.cases.labelled(name)) for name in SPLITS}
 
     @abstractmethod
     def training_labels(self) -> tuple[Labels, np.ndarray]:

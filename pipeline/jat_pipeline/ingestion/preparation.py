@@ -16,6 +16,7 @@ from jat_pipeline.artifacts.graph import GraphContent
 from jat_pipeline.artifacts.graph_records import GraphDescription, GraphSummary, Spectrum
 from jat_pipeline.artifacts.model import StoredModel
 from jat_pipeline.artifacts.profile import Profile
+from jat_pipeline.artifacts.recommender import AnyModel, StoredRecommender
 from jat_pipeline.artifacts.snapshots import side_by_side
 from jat_pipeline.errors import InputError, listed
 from jat_pipeline.ingestion import edge_times
@@ -25,14 +26,16 @@ from jat_pipeline.ingestion.filled_later import leave_out_running_totals
 from jat_pipeline.ingestion.kind_features import node_features
 from jat_pipeline.ingestion.layout import Layout
 from jat_pipeline.ingestion.linked.giveaways import refuse_giveaways
+from jat_pipeline.ingestion.links.layout import LinkLayout
 from jat_pipeline.ingestion.period_layout import PeriodLayout
 from jat_pipeline.ingestion.positive_class import Positive, positive_class
 from jat_pipeline.ingestion.quantities import task_reason
 from jat_pipeline.ingestion.screening import check_named_columns
 from jat_pipeline.ingestion.source import Source
 from jat_pipeline.ingestion.spectral import extend_spectrum, fit_spectrum, spectral_width
-from jat_pipeline.ingestion.timed.cases import choose_case_source
+from jat_pipeline.ingestion.timed.cases import CaseSource, choose_case_source
 from jat_pipeline.ingestion.timed.layout import TimedLayout
+from jat_pipeline.settings.links import LINKS
 from jat_pipeline.settings.presets import GraphTraits
 from jat_pipeline.settings.schema import Data
 from jat_pipeline.storage.records import Checksum
@@ -64,7 +67,7 @@ def is_inductive(data: Data, wanted: bool | None) -> bool:
 class PreparedGraph:
     """With a `model`, its stored transforms are applied and none are fitted. Only `save` writes anything."""
 
-    def __init__(self, source: Source, context: Context, inductive: bool | None, model: StoredModel | None) -> None:
+    def __init__(self, source: Source, context: Context, inductive: bool | None, model: AnyModel | None) -> None:
         """`inductive` is the user's `train.inductive`."""
         self.source = source
         self.context = context
@@ -80,18 +83,8 @@ class PreparedGraph:
         if data.as_of and model is None:  # The totals count the later edges, so they are compared before those go.
             leave_out_running_totals(source)
         edge_times.drop_later_edges(source, context)
-        choose = choose_edge_cases if source.labelled_edges else choose_case_source
-        self._case_source = choose(source, context, inductive, model)
-        if self._case_source and not data.as_of and model is None:
-            leave_out_running_totals(source)
-        self.layout: Layout
-        if isinstance(self._case_source, EdgeCases):
-            self.layout = edge_layout(self._case_source)
-        elif self._case_source:
-            self.layout = TimedLayout(self._case_source)
-        else:
-            self.layout = PeriodLayout(source, context, is_inductive(data, inductive) and model is None, model)
-        layout = self.layout
+        self._case_source: CaseSource | None = None
+        self.layout = layout = self._choose_layout(inductive)
         if source.linkage and model is None:
             refuse_giveaways(source, *layout.training_labels(), has_moments=layout.timeline is not None)
         self.cases = layout.cases
@@ -113,6 +106,24 @@ class PreparedGraph:
             column = source.claimed.get("label_column", "")
             self.positive = positive_class(self.cases.labels.of(self.cases.train), data.positive_label, column)
         self._note_what_may_surprise()
+
+    def _choose_layout(self, inductive: bool | None) -> Layout:
+        source = self.source
+        context = self.context
+        model = self.model
+        if isinstance(model, StoredRecommender):
+            return LinkLayout(source, context, model.description)
+        if context.data.task == LINKS:
+            return LinkLayout(source, context, None)
+        choose = choose_edge_cases if source.labelled_edges else choose_case_source
+        self._case_source = choose(source, context, inductive, model)
+        if self._case_source is None:
+            return PeriodLayout(source, context, is_inductive(context.data, inductive) and model is None, model)
+        if not context.data.as_of and model is None:
+            leave_out_running_totals(source)
+        if isinstance(self._case_source, EdgeCases):
+            return edge_layout(self._case_source)
+        return TimedLayout(self._case_source)
 
     def _note_what_may_surprise(self) -> None:
         note = self.context.note
@@ -143,7 +154,7 @@ class PreparedGraph:
     def add_spectral_features(self) -> None:
         """This is the slow part, which waits until the graph has passed its checks."""
         spectrum = self.model.description.spectral if self.model else None
-        if self.model and spectrum:
+        if isinstance(self.model, StoredModel) and spectrum:
             vectors = extend_spectrum(self.layout.whole, self.content.keys, spectrum, self.model, self.context)
         elif self.vectors_to_come and (topology := self.content.topology):
             snapshots = self.layout.snapshots
@@ -180,7 +191,7 @@ class PreparedGraph:
             largest_degree=int(degrees.max()),
             classes=len(labels.names),
             labelled_nodes=len(cases.labelled("all")),
-            split={name: len(cases.labelled(name)) for name in SPLITS},
+            split=layout.split_sizes(),
             split_origin=layout.split_origin,
             protocol=layout.protocol,
             columns=self.features.treatments,
@@ -242,6 +253,7 @@ class PreparedGraph:
             scores_edges=self.source.labelled_edges is not None,
             tests_later_edges=isinstance(self._case_source, DatedEdges)
             and all(len(self.cases.labelled(name)) for name in ("valid", "test")),
+            recommends=self.layout.links is not None,
         )
 
     def _description(self) -> GraphDescription:
@@ -249,6 +261,7 @@ class PreparedGraph:
         labels = self.cases.labels
         train = self.cases.train
         names = _CARRIED + (self._case_source.CARRIED if self._case_source else ())
+        names += ("task",) if self.layout.links else ()
         carried = {name: getattr(self.context.data, name) for name in names} | self.source.claimed
         if "time_column" not in names:
             carried.pop("time_column", None)
@@ -268,6 +281,7 @@ class PreparedGraph:
             edges=self.layout.edges,
             wide_columns=features.wide_columns(),
             timeline=self.layout.timeline,
+            links=self.layout.links,
         )
 
     def save(self, directory: Path) -> dict[str, Checksum]:

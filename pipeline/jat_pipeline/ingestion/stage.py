@@ -10,7 +10,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from jat_pipeline.artifacts.graph_records import GraphFacts, GraphManifest, GraphSummary
-from jat_pipeline.artifacts.model import StoredModel
+from jat_pipeline.artifacts.recommender import AnyModel, StoredRecommender
 from jat_pipeline.artifacts.schema import TableSchema
 from jat_pipeline.cluster.local import LocalRunner
 from jat_pipeline.cluster.runner import Runner
@@ -49,7 +49,7 @@ class _Job:
     objects: Objects
     settings: Settings
     optional: frozenset[str]  # The settings that came from the model, whose columns this source may lack.
-    model: StoredModel | None
+    model: AnyModel | None
     check: Callable[[GraphTraits], object]
     fingerprints: dict[str, str]
     directory: str  # The driver's, against which the paths are meant.
@@ -112,14 +112,14 @@ def ingest(
     choices: Choices,
     runner: Runner,
     overwrite: bool = False,
-    model: StoredModel | None = None,
+    model: AnyModel | None = None,
     check: Callable[[GraphTraits], object] = lambda traits: None,
     objects: Objects | None = None,
 ) -> Finished[GraphManifest]:
     """`check` may refuse the graph before anything slow is done. With a `model`, its schema and transforms are used."""
     if not (overwrite or model):
         choices = choices.over(_settings_to_continue(out))
-    carried = model.carried_settings(choices.values) if model else {}
+    carried = model.description.carried_settings(choices.values) if model else {}
     optional = frozenset(key.removeprefix("data.") for key in carried if key not in choices.values)
     settings = choices.over(carried).given
     objects = objects or Objects()
@@ -177,7 +177,7 @@ def _settings_to_continue(out: Folder) -> Values:
     return values
 
 
-def _identity(inputs: Inputs, settings: Settings, model: StoredModel | None) -> Identity:
+def _identity(inputs: Inputs, settings: Settings, model: AnyModel | None) -> Identity:
     identity: Identity = {f"input.{part}": content for part, content in inputs.fingerprints.items()}
     identity |= {key: value for key, value in settings.flat("data").items() if key not in PATH_KEYS + TABLE_KEYS}
     if tables := settings.data.edge_tables:
@@ -257,6 +257,8 @@ def _context(job: _Job, engine: Engine) -> Context:
     data = job.settings.data
     if job.model is None:
         return Context(data, engine)
+    if isinstance(job.model, StoredRecommender):
+        return Context(data, engine, model_schema=job.model.description.source_schema, optional=job.optional)
     stored = job.model.description
     data = replace(data, task="regression" if stored.label_scale else "classification")
     data = replace(data, edge_columns=None if job.model.reads_edges or stored.timeline else ())

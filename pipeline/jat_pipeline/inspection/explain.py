@@ -11,6 +11,7 @@ from jat.inference.attention import Neighborhood, neighborhoods
 from jat.tasks.labels import ClassName
 from jat_pipeline.artifacts.run import StoredRun
 from jat_pipeline.errors import InputError, listed
+from jat_pipeline.inspection.finding import check_top, find_node
 from jat_pipeline.model.inputs import channel_names
 from jat_pipeline.model.networks import build_predictor
 from jat_pipeline.model.setup import SavedSetup
@@ -78,13 +79,12 @@ def explain(
     root: Folder, node_id: str, top: int = 10, model: Folder | None = None, time: str | None = None
 ) -> Explanation:
     """Of a node with several cases, it explains the latest whose moment starts with `time`."""
-    if top < 1:
-        raise InputError(f"--top must be at least 1, not {top}.")
+    check_top(top)
     run = StoredRun.open(root, model=model)
     if run.graph.facts.traits.scores_edges:
         node = _find_edge(run, node_id, root, time)
     else:
-        node = _case_of(run, _find(run, node_id, root), time)
+        node = _case_of(run, find_node(run.graph, node_id, root, run.graph.labelled_kinds() or ()), time)
     setup = SavedSetup.of(run.graph, run.model.lead)
     members = occluded_members(run.graph, np.array([node]))
     lead = members.get(run.model.lead)
@@ -113,21 +113,6 @@ def explain(
         positive=None if positive is None else names[positive],
         threshold=None if positive is None else run.model.description.threshold,
     )
-
-
-def _find(run: StoredRun, node_id: str, root: Folder) -> int:
-    """With kinds, a node is found by `kind:id`, or by an id that only one kind, or one labelled kind, has."""
-    keys = run.graph.keys.cast(TEXT)
-    kinds = run.graph.facts.kinds or {}
-    node_id = unguarded(pa.array([node_id], TEXT), run.graph.ids.cast(TEXT))[0].as_py()
-    for tried in (
-        [node_id],
-        *([f"{kind}:{node_id}" for kind in some] for some in (kinds, run.graph.labelled_kinds() or ())),
-    ):
-        found = indices_in(pa.array(tried, TEXT), keys)
-        if np.count_nonzero(found >= 0) == 1:
-            return int(found.max())
-    raise InputError(f"{root} has no node {node_id!r}. Its ids look like {listed(run.graph.keys[:3].to_pylist())}.")
 
 
 def _find_edge(run: StoredRun, name: str, root: Folder, time: str | None) -> int:

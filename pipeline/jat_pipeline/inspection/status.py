@@ -5,8 +5,8 @@ from typing import cast
 from jat_pipeline.artifacts.checkpoint import Checkpoint, checkpoint_name
 from jat_pipeline.artifacts.coefficients import CoefficientsManifest
 from jat_pipeline.artifacts.model import ModelManifest
-from jat_pipeline.artifacts.predictions import PredictionsManifest, StoredPredictions
-from jat_pipeline.artifacts.run import STAGES, input_folder, stale_stages
+from jat_pipeline.artifacts.predictions import PredictionsManifest
+from jat_pipeline.artifacts.run import STAGES, input_folder, scored_folder, stale_stages
 from jat_pipeline.errors import InputError
 from jat_pipeline.runtime.progress import duration
 from jat_pipeline.storage.folder import Folder
@@ -27,13 +27,13 @@ def status(root: Folder) -> dict[str, Status]:
     if root.has():
         raise InputError(f"{root} is a file. Give the folder that `jat run` or `jat predict` wrote.")
     folders = _folders(root)
-    manifests = {kind: found for kind, folder in folders.items() if (found := kind.find(folder))}
+    manifests = {kind: found for kind, folder in folders.items() if (found := kind.find_of_any_task(folder))}
     stale = stale_stages(list(manifests.values()))
-    if (scored := PredictionsManifest.find(root)) and scored.facts.inputs:
-        stale.pop(scored.stage, None)  # Its inputs need not be those inside it.
+    if (scored := scored_folder(root)) and scored.manifest.facts.inputs:
+        stale.pop(PredictionsManifest.STAGE, None)  # Its inputs need not be those inside it.
         for kind in STAGES:
-            if kind.STAGE in scored.facts.inputs and not input_folder(StoredPredictions(root, manifest=scored), kind):
-                stale.setdefault(scored.stage, f"its {kind.STAGE} has moved or changed since")
+            if kind.STAGE in scored.manifest.facts.inputs and not input_folder(scored, kind):
+                stale.setdefault(PredictionsManifest.STAGE, f"its {kind.STAGE} has moved or changed since")
     reads_no_c = ModelManifest in manifests and "input.coefficients" not in manifests[ModelManifest].identity
     states = {}
     for kind, folder in folders.items():
@@ -72,7 +72,7 @@ def _state(folder: Folder, manifest: Manifest | None, stale: str | None) -> tupl
             kept = f"{len(checkpoint.history.epochs)} of {intent.identity['train.epochs']} epochs"
         elif members := cast(list[str], intent.identity.get("members", [])):
             kept = f"the work of {sum(work.has(checkpoint_name(name)) for name in members)} of {len(members)} networks"
-        elif intent.stage == ModelManifest.STAGE:
+        elif (intent.stage, intent.task) == (ModelManifest.STAGE, ModelManifest.TASK):
             kept = "no epoch"
         else:
             kept = f"{sum(name.endswith('.done') for name in work.entries())} shard(s)"

@@ -1,9 +1,12 @@
 """How a graph was understood, in the words that the summary and the report share."""
 
 from jat_pipeline.artifacts.graph_records import GraphSummary
+from jat_pipeline.settings.links import LINKS
 
 
 def target_in_words(facts: GraphSummary) -> str:
+    if facts.task == LINKS:
+        return "links to recommend"
     if facts.task == "regression":
         return "a number to predict"
     several = " (several an edge)" if facts.noun == "edge" else " (several a node)"

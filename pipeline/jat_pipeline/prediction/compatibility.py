@@ -28,6 +28,8 @@ def check_fits(model: StoredModel, graph: StoredGraph, coefficients: StoredCoeff
     """Refuses a graph or a C that was not made as the model's was. Returns any notes."""
     ours = model.description
     theirs = graph.description
+    if theirs.links:
+        raise InputError(f"{graph.folder} was ingested for links. Give `jat predict` the source in its place.")
     if (ours.features, ours.transforms, ours.spectral) != (graph.facts.features, theirs.transforms, theirs.spectral):
         raise InputError(
             f"The features of {graph.folder} ({graph.facts.features:,} wide) were not made as those of "

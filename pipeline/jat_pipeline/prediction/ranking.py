@@ -1,56 +1,19 @@
 """The ranked list that `predict.top` and `predict.only` ask for."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
 from jat_pipeline.artifacts.predictions import RankingFacts
 from jat_pipeline.artifacts.scored_graph import ScoredGraph
 from jat_pipeline.cluster.runner import Runner
 from jat_pipeline.prediction.job import PredictJob
+from jat_pipeline.prediction.parts import Parts
 from jat_pipeline.prediction.reasons import reasons_task
 from jat_pipeline.runtime.progress import log
-from jat_pipeline.storage.folder import Folder
 
 _REASONS_WITHOUT_TOP = 1000
-
-
-@dataclass(frozen=True)
-class Parts:
-    """Every case's predictions, in the graph's order."""
-
-    work: Folder
-    names: list[str]
-
-    def tables(self, columns: list[str] | None = None) -> Iterator[pa.Table]:
-        return (pq.read_table(pa.BufferReader(self.work.read(name)), columns=columns) for name in self.names)
-
-    def numbers(self, column: str) -> np.ndarray:
-        """A list counts as its largest item. A node whose kind is not predicted gets NaN."""
-        return np.concatenate([_largest(table[column].combine_chunks()) for table in self.tables([column])])
-
-    def take(self, nodes: np.ndarray) -> pa.Table:
-        ascending = np.sort(nodes)
-        found = []
-        start = 0
-        for table in self.tables():
-            low, high = np.searchsorted(ascending, [start, start + len(table)])
-            found.append(table.take(ascending[low:high] - start))
-            start += len(table)
-        return pa.concat_tables(found).take(np.searchsorted(ascending, nodes))
-
-
-def _largest(cells: pa.Array) -> np.ndarray:
-    if not pa.types.is_list(cells.type):
-        return cells.to_numpy(zero_copy_only=False)
-    largest = np.where(cells.is_valid().to_numpy(zero_copy_only=False), 0.0, np.nan)
-    np.maximum.at(largest, pc.list_parent_indices(cells).to_numpy(), cells.flatten().to_numpy())
-    return largest
 
 
 def _candidates(graph: ScoredGraph, only: str) -> np.ndarray:

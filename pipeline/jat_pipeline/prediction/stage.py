@@ -4,8 +4,6 @@ from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
 
-import pyarrow as pa
-
 from jat_pipeline.artifacts.coefficients import StoredCoefficients
 from jat_pipeline.artifacts.graph import StoredGraph
 from jat_pipeline.artifacts.model import StoredModel
@@ -18,18 +16,17 @@ from jat_pipeline.prediction.compatibility import check_fits
 from jat_pipeline.prediction.drift import drift_notes
 from jat_pipeline.prediction.job import PredictJob
 from jat_pipeline.prediction.notes import about_confidence, about_perfection, notes_on
+from jat_pipeline.prediction.parts import Parts, save_csv
 from jat_pipeline.prediction.passes import read_decisions, row_files, run_passes, tidy_cache
-from jat_pipeline.prediction.ranking import Parts, ranked_list
+from jat_pipeline.prediction.ranking import ranked_list
 from jat_pipeline.prediction.scoring import backtest_of, metrics_of
 from jat_pipeline.runtime.progress import log
 from jat_pipeline.settings.resolve import needs_coefficients
 from jat_pipeline.settings.schema import Settings
 from jat_pipeline.storage.encoding import table_bytes
-from jat_pipeline.storage.folder import Folder, checksum_file
+from jat_pipeline.storage.folder import Folder
 from jat_pipeline.storage.manifest import Identity, changes
 from jat_pipeline.storage.output import Finished, Output
-from jat_pipeline.storage.records import Checksum
-from jat_pipeline.tables import spreadsheet
 
 
 def predict(
@@ -118,21 +115,12 @@ def predict(
             name = f"_{RANKED}" if as_csv else RANKED
             files[name] = output.work.write(name, table_bytes(ranked))
         if as_csv:
-            files[CSV] = _write_csv(job, parts, ranked, notes)
+            titles = {"probabilities": [f"probability_{name}" for name in model.description.classes]}
+            tables, rows = (parts.tables(), facts.nodes) if ranked is None else ([ranked], len(ranked))
+            files[CSV] = save_csv(output.work, tables, rows, titles, notes)
         return output.commit(files, asked, facts, notes, memory)
 
 
 def _each_once(names: Iterable[str | None]) -> str:
     """Joins the distinct names, since a cluster's nodes may differ."""
     return " and ".join(sorted({name for name in names if name}))
-
-
-def _write_csv(job: PredictJob, parts: Parts, ranked: pa.Table | None, notes: list[str]) -> Checksum:
-    titles = {"probabilities": [f"probability_{name}" for name in job.graph.model.description.classes]}
-    with job.work.staging() as directory:
-        with (directory / CSV).open("wb") as stream:
-            if guarded := spreadsheet.write_csv(parts.tables() if ranked is None else [ranked], stream, titles):
-                notes.append(f"{guarded:,} cells start with an apostrophe, so that a spreadsheet keeps them as text.")
-        if len(job.graph.cases.scored_rows if ranked is None else ranked) > spreadsheet.MOST_ROWS:
-            notes.append(f"A spreadsheet shows only the first {spreadsheet.MOST_ROWS:,} rows of {CSV}.")
-        return checksum_file(directory / CSV)

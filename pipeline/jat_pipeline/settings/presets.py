@@ -29,6 +29,7 @@ class GraphTraits:
     has_moments: bool = False  # Each case is scored at a moment of its own. `nodes` then counts rows of snapshots.
     scores_edges: bool = False  # Its cases are edges. They stand in snapshots even without times, so it has moments.
     tests_later_edges: bool = False  # Its cases are edges with times, of which some are validated and some tested on.
+    recommends: bool = False  # The task is to recommend links, so there are no labels and no network.
 
     @property
     def is_large(self) -> bool:

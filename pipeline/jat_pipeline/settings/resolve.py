@@ -8,6 +8,7 @@ from jat.tasks.task import Task
 from jat_pipeline.errors import InputError
 from jat_pipeline.settings.choices import Choices
 from jat_pipeline.settings.durations import MAY_BE_ZERO, Duration
+from jat_pipeline.settings.links import LINKS, check_link_choices, refuse_link_choices
 from jat_pipeline.settings.networks import DEEP, FIXED_IN_DEEP, NETWORKS, NetworkKind, networks_in
 from jat_pipeline.settings.presets import GraphTraits, preset_values
 from jat_pipeline.settings.schema import Data, Settings, Structure, Values
@@ -26,6 +27,7 @@ def needs_coefficients(settings: Settings) -> bool:
 
 
 def resolve_structure(choices: Choices, graph: GraphTraits) -> Structure:
+    refuse_link_choices(choices)
     # Edges between two kinds close no triangles, so their C would be empty.
     structure = choices.over({"structure.self_loops": graph.kinds > 1}).given.structure
     if graph.has_moments and (structure.method in (*LOW_RANK, "given") or structure.support == "all"):
@@ -54,6 +56,8 @@ def check_choices(choices: Choices) -> None:
     settings = choices.given
     structure = settings.structure
     data = settings.data
+    if data.task == LINKS:
+        check_link_choices(choices)
     files = (structure.scores is not None) + (structure.embeddings is not None)
     if files != (structure.method == "given"):
         raise InputError("structure.method given goes with exactly one of structure.scores and structure.embeddings.")
@@ -163,6 +167,7 @@ def resolve(choices: Choices, graph: GraphTraits) -> Settings:
     """Fills in every `model` and `train` setting, but for those that the survey decides."""
     check_choices(choices)
     _check_labels(graph)
+    refuse_link_choices(choices)
     if graph.positive_is_unclear and choices.given.predict.ranks:
         raise InputError(WHICH_CLASS)
     chosen = choices.values
@@ -245,10 +250,12 @@ def _edge_values(choices: Choices, graph: GraphTraits, network: NetworkKind) -> 
 
 
 def _check_labels(graph: GraphTraits) -> None:
+    if graph.recommends:
+        raise InputError("This command trains networks, and data.task links has none. Use `jat run`.")
     if not (graph.classes or graph.regression):
         raise InputError(
             f"No {graph.noun} has a label, so there is nothing to train on. Set data.label_column or data.labels; "
-            "--dry-run lists the columns."
+            "--dry-run lists the columns. To recommend links, set data.task to links."
         )
     if not graph.train_nodes:
         raise InputError(

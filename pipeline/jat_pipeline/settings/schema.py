@@ -55,13 +55,17 @@ class Data:
         "'sum(Quantity * UnitPrice)'. It makes the labels.",
     )
     horizon: str | None = setting(
-        None, "How far a label looks ahead, such as 30d, 12h or 2w. Auto: the spacing of a label table's moments."
+        None,
+        "How far a label or a list of links looks ahead, such as 30d, 12h or 2w. Auto: the spacing of a label "
+        "table's moments; for links, about a twelfth of the log.",
     )
     outcome_of: str = setting(
         "source", "Which end of the events the outcome is about: source, target or, in linked tables, a link's column."
     )
     outcome_table: str | None = setting(
-        None, "The table that holds those events. Auto: the first edge table, or the only linked table with links."
+        None,
+        "The table that holds those events, or the links to recommend. Auto: the first edge table, or the only linked "
+        "table with links.",
     )
     active: str | None = setting(
         None, "A node is a case at a cut-off if it had an event within this long before. Auto: three horizons."
@@ -104,8 +108,15 @@ class Data:
         "The kind or the linked table that has the labels, and that nodes, features and labels describe. "
         "Auto: by names and ids.",
     )
-    task: Literal["classification", "regression"] | None = setting(
-        None, "Auto: regression for fractions, and for over 20 whole numbers that do not look like class codes."
+    task: Literal["classification", "regression", "links"] | None = setting(
+        None,
+        "links recommends new edges, and needs no labels. Auto: regression for fractions, and for over 20 whole "
+        "numbers that do not look like class codes.",
+    )
+    repeats: bool | None = setting(
+        None,
+        "For links with times: whether a known pair may be recommended again. Auto: if a fiftieth of the pairs in "
+        "the validation horizon were known before.",
     )
     text_columns: Names | None = setting(None, "Read just these columns as text, or none. Auto: by their values.")
     text_model: str | None = setting(
@@ -127,7 +138,9 @@ class Data:
     missing_labels: Names | None = setting(
         None, "Labels that mean 'unknown'. Auto: NaN, null, N/A, -999, pending and the like."
     )
-    split_seed: int = setting(0, "Seed of the stratified 60/20/20 split made for a source that has none.", least=0)
+    split_seed: int = setting(
+        0, "Seed of the stratified 60/20/20 split made for a source that has none, or of the held-out links.", least=0
+    )
     split_index: int = setting(0, "Which split to use when the source has several.", least=0)
     train_per_class: int | None = setting(
         None, "Make a split with this many training nodes a class, 500 for validation and 1,000 for test.", least=1
@@ -185,6 +198,9 @@ class Structure:
         "A node with more neighbours is expressed by a fixed random choice of this many, which is faster.",
         least=1,
     )
+    likes: int = setting(100, "For links: how many of the most similar nodes express each row.", least=1, most=1000)
+    ridge: float = setting(15.0, "For links: the L2 penalty on a row of C.", above=0)
+    lasso: float = setting(0.0, "For links: the L1 penalty on a row of C.", least=0)
 
 
 @dataclass(frozen=True)
@@ -316,9 +332,15 @@ class Predict:
     probabilities: bool = setting(False, "Add every class's probability.")
     embeddings: bool = setting(False, "Add the last hidden layer.")
     format: Literal["parquet", "csv"] = setting("parquet", "csv writes one file for spreadsheets.")
-    baselines: bool = setting(True, "On the model's own graph, fit boosted trees and a linear model to compare with.")
+    baselines: bool = setting(
+        True,
+        "On the model's own graph, compare it with boosted trees and a linear model or, for links, with simple lists.",
+    )
     top: int | None = setting(
-        None, "Write only the nodes with this many highest scores, in order, with their rank and reasons.", least=1
+        None,
+        "Write only the nodes with this many highest scores, in order, with their rank and reasons. For links, it is "
+        "the length of each node's list, which is otherwise 20.",
+        least=1,
     )
     only: Literal["all", "unlabelled", "train", "valid", "test"] = setting(
         "all", "Write only these nodes, ranked. unlabelled gives the open cases."

@@ -92,7 +92,7 @@ def solve(
                 per_process.forget()
                 runner.everywhere(runner.cache.trim)
             files = {name: checksum for receipt in pieces.values() for name, checksum in receipt.files.items()}
-            facts = _facts(graph, pieces)
+            facts = coefficient_facts(graph, pieces)
             memory = max(receipt.memory for receipt in pieces.values())
             settings = Settings(structure=structure).flat("structure")
             notes += _restriction(graph, structure) + _warnings(structure, facts)
@@ -109,14 +109,21 @@ def cut_into_shards(graph: Graph, structure: Structure, snapshots: int = 1) -> l
     return [(start, stop, float(costs[start:stop].sum())) for start, stop in cut_by_cost(costs, budget)]
 
 
+def reusable_pieces(output: Output[CoefficientsManifest]) -> dict[str, PartReceipt]:
+    """Returns the pieces that an interrupted solve finished, and the sound ones of a result that is being repaired."""
+    done = finished_pieces(output.work, PartReceipt)
+    for piece, receipt in (output.previous.facts.pieces if output.previous else {}).items():
+        if piece not in done and not output.folder.damaged(receipt.files):
+            files = {name: output.folder.read(name) for name in receipt.files}
+            done[piece] = save_piece(output.work, piece, files, receipt)
+    return done
+
+
 def _solve_all(
     graph: StoredGraph, structure: Structure, output: Output[CoefficientsManifest], runner: Runner
 ) -> dict[str, PartReceipt]:
     work = output.work
-    done = finished_pieces(work, PartReceipt)
-    for piece, receipt in (output.previous.facts.pieces if output.previous else {}).items():
-        if piece not in done and not output.folder.damaged(receipt.files):
-            done[piece] = save_piece(work, piece, {name: output.folder.read(name) for name in receipt.files}, receipt)
+    done = reusable_pieces(output)
     if structure.method == "self-expression" and structure.support == "all" and graph.facts.edges > 100_000:
         log(
             "solve: structure.support all reads nodes up to four hops from each row. On a graph this large that is "
@@ -211,7 +218,7 @@ def solve_shard(shard: Shard) -> PartReceipt:
     return make_piece(shard.work, shard.name, make)
 
 
-def _facts(graph: StoredGraph, pieces: dict[str, PartReceipt]) -> CoefficientFacts:
+def coefficient_facts(graph: StoredGraph, pieces: dict[str, PartReceipt]) -> CoefficientFacts:
     parts = [receipt for name, receipt in pieces.items() if name.startswith(part_prefix(LATEST))]
     return CoefficientFacts(
         nonzeros=sum(part.nonzeros for part in parts),

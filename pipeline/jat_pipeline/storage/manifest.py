@@ -35,6 +35,13 @@ class _Heading(Record):
     format: Literal["jat-gnn"]
     format_version: Any = None
     stage: str
+    task: str | None = None
+
+
+def task_in(folder: Folder) -> str | None:
+    """Returns the task that the folder's manifest names, if that task has a format of its own."""
+    heading = None if folder.has() else folder.read_json(MANIFEST, _Heading)
+    return heading.task if heading else None
 
 
 def stage_in(folder: Folder) -> str | None:
@@ -49,8 +56,10 @@ class Manifest(Record):
     STAGE: ClassVar[str]
     COMMAND: ClassVar[str]
     VERSION: ClassVar[int] = 1
+    TASK: ClassVar[str | None] = None  # It is set where one task's folder has another content than the others'.
 
     stage: str
+    task: str | None = None
     identity: Identity
     files: dict[str, Checksum]
     settings: Values
@@ -75,7 +84,13 @@ class Manifest(Record):
 
     @classmethod
     def find(cls, folder: Folder, name: str = MANIFEST) -> Self | None:
-        """Returns None if there is no manifest of this stage that can be read."""
+        """Returns None if there is no manifest of this stage and task that can be read."""
+        found = cls.find_of_any_task(folder, name)
+        return found if isinstance(found, cls) else None
+
+    @classmethod
+    def find_of_any_task(cls, folder: Folder, name: str = MANIFEST) -> "Manifest | None":
+        """Of another task's manifest, only what all manifests have is read."""
         heading = folder.read_json(name, _Heading)
         if heading is None or heading.stage != cls.STAGE:
             return None
@@ -86,7 +101,8 @@ class Manifest(Record):
             )
         try:
             content = json.loads(folder.read(name))
-            manifest = cls.model_validate(cls.upgraded(content) if heading.format_version < cls.VERSION else content)
+            kind = cls if heading.task == cls.TASK else Manifest
+            manifest = kind.model_validate(kind.upgraded(content) if heading.format_version < cls.VERSION else content)
         except (ValueError, KeyError, TypeError):
             return None
         if any(path.is_absolute() or ".." in path.parts for path in map(PurePosixPath, manifest.files)):

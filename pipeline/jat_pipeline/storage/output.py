@@ -39,6 +39,7 @@ class Intent(Record):
 
     stage: str
     identity: Identity
+    task: str | None = None
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,7 @@ def check_ours(folder: Folder, kind: type[Manifest]) -> None:
         raise InputError(f"{folder} is a file. Give a folder as --out.")
     if (stage := stage_in(folder)) not in (None, kind.STAGE):
         raise InputError(f"{folder} holds {stage}, so {kind.STAGE} cannot go there. Choose another --out.")
-    if not kind.find(folder) and not any(work.has(_SEALED) for work in work_folders(folder)):
+    if not kind.find_of_any_task(folder) and not any(work.has(_SEALED) for work in work_folders(folder)):
         entries = folder.entries()
         if MANIFEST in entries:
             raise InputError(
@@ -83,7 +84,8 @@ def _is_work(work: Folder) -> bool:
 def _identity_of(work: Folder, kind: type[Manifest]) -> Identity | None:
     if (intent := work.read_json(INTENT, Intent)) is None:
         return None
-    return kind.upgraded_identity(intent.identity) if intent.stage == kind.STAGE else intent.identity
+    is_own = (intent.stage, intent.task) == (kind.STAGE, kind.TASK)
+    return kind.upgraded_identity(intent.identity) if is_own else intent.identity
 
 
 def identity_to_continue(folder: Folder, kind: type[Manifest]) -> Identity:
@@ -158,11 +160,11 @@ class Output(Generic[M]):
 
     def _take_stock(self) -> None:
         for work in work_folders(self.folder):
-            if sealed := self.kind.find(work, _SEALED):
+            if sealed := self.kind.find_of_any_task(work, _SEALED):
                 # A file that has since been lost shows as damage below, and is made again.
                 self._publish(work, [name for name in sealed.files if work.has(name)])
-        manifest = self.kind.find(self.folder)
-        if manifest is not None and self._accepts(manifest.identity, "was made"):
+        manifest = self.kind.find_of_any_task(self.folder)
+        if manifest is not None and self._accepts(manifest.identity, "was made") and isinstance(manifest, self.kind):
             if damaged := self.folder.damaged(manifest.files):
                 log(f"{self.kind.COMMAND}: {self.folder}/{damaged[0]} is damaged or missing; making it again")
             elif not changes(manifest.identity, self.identity):
@@ -177,7 +179,7 @@ class Output(Generic[M]):
                 self.work = work
             else:
                 self.earlier.append(work)
-        self.work.write_json(INTENT, Intent(stage=self.kind.STAGE, identity=self.identity))
+        self.work.write_json(INTENT, Intent(stage=self.kind.STAGE, identity=self.identity, task=self.kind.TASK))
 
     def _accepts(self, old: Identity, verb: str) -> bool:
         """Whether what has the identity `old` is of use now. Raises if it is in the way."""
@@ -208,6 +210,7 @@ class Output(Generic[M]):
     ) -> Finished[M]:
         manifest = self.kind(
             stage=self.kind.STAGE,
+            task=self.kind.TASK,
             identity=self.identity,
             files=dict(sorted(files.items())),
             settings=settings,
@@ -221,7 +224,7 @@ class Output(Generic[M]):
             format_version=self.kind.VERSION,
         )
         self.lease.check()
-        old = self.kind.find(self.folder)
+        old = self.kind.find_of_any_task(self.folder)
         manifest = manifest.model_copy(update={"notes": notes + self._set_aside(files, old.files if old else {})})
         self.work.write_json(_REPLACES, [name for name in (old.files if old else ()) if name not in files])
         self.work.write_json(_SEALED, manifest)

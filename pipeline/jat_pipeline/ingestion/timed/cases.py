@@ -66,7 +66,7 @@ class CaseSource(ABC):
         self.context = context
         self.model = model
         self.trained = model.description.timeline if model else None  # The timeline of that model's own log.
-        self.log = Log(source, context, self.trained, self._moments_of_labels())
+        self.log = Log(source, context, self.trained is not None, self._moments_of_labels())
         if self.trained and self.trained.dated != self.log.dated:
             sort = "dates" if self.trained.dated else "plain numbers"
             raise InputError(f"The model's times were {sort}, and this log's are not. Write them as in training.")

@@ -6,7 +6,7 @@ import numpy as np
 
 from jat.structure.events import Events
 from jat_pipeline.artifacts.schema import ColumnType
-from jat_pipeline.artifacts.snapshots import Timeline, moment_in_words
+from jat_pipeline.artifacts.snapshots import moment_in_words
 from jat_pipeline.errors import InputError
 from jat_pipeline.ingestion.edge_table import EdgeTable
 from jat_pipeline.ingestion.edge_times import cast_times, find_time_columns
@@ -24,11 +24,11 @@ _TIMES_TO_JUDGE = 200_000
 class Log:
     """Making one gives each table in the engine a `time`, which is minus infinity where the table has none."""
 
-    def __init__(self, source: Source, context: Context, trained: Timeline | None, of_labels: Times | None) -> None:
-        """`trained` is a model's timeline. The moments `of_labels` give the scale if no edge has a time."""
+    def __init__(self, source: Source, context: Context, is_trained: bool, of_labels: Times | None) -> None:
+        """If it `is_trained`, a model names the times. The moments `of_labels` give the scale if no edge has one."""
         self.source = source
         self.context = context
-        if trained and not source.linkage:
+        if is_trained and not source.linkage:
             for table in source.edges:
                 name = table.context.stored.time
                 table.time_column = name and table.rows.table.find(name, "edge_time_column")

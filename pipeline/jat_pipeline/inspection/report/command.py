@@ -2,21 +2,16 @@
 
 import shlex
 
-from jat_pipeline.artifacts.run import StoredRun
+from jat_pipeline.artifacts.run import StoredLinkRun, StoredRun
 from jat_pipeline.settings.schema import Settings, Values
 from jat_pipeline.settings.values import show
+from jat_pipeline.storage.manifest import Manifest
 
 
 def command(run: StoredRun) -> str:
     """The command is quoted for a POSIX shell. Paths are as they were given."""
     model = run.model.manifest
-    defaults = Settings().flat() | {"train.inductive": False}
-    given = {
-        key: value
-        for manifest in run.manifests
-        for key, value in manifest.settings.items()
-        if manifest is not model and key in defaults and value != defaults[key]
-    }
+    given = _not_by_default([manifest for manifest in run.manifests if manifest is not model])
     given |= {key: model.settings[key] for key in model.facts.chosen if model.settings[key] is not None}
     if run.graph.facts.kinds and run.coefficients:  # Kinds change its default.
         given["structure.self_loops"] = run.coefficients.manifest.settings["structure.self_loops"]
@@ -28,9 +23,20 @@ def command(run: StoredRun) -> str:
     return _with_flags(words, given)
 
 
-def predict_command(run: StoredRun) -> str:
+def links_command(run: StoredLinkRun) -> str:
+    words = ["jat", "run", _as_argument(run.graph.manifest.settings["source"]), "--out", "again"]
+    return _with_flags(words, _not_by_default(run.manifests))
+
+
+def _not_by_default(manifests: list[Manifest]) -> Values:
+    defaults = Settings().flat() | {"train.inductive": False}
+    settings = (setting for manifest in manifests for setting in manifest.settings.items())
+    return {key: value for key, value in settings if key in defaults and value != defaults[key]}
+
+
+def predict_command(run: StoredRun | StoredLinkRun) -> str:
     """This one makes a scored folder. The settings that the model passes on are left to it."""
-    usual = Settings().flat() | run.model.carried_settings()
+    usual = Settings().flat() | run.model.description.carried_settings()
     given = run.predictions.manifest.settings | {"source": str(run.graph.folder)}
     if run.graph.folder == run.predictions.folder / "_graph":
         given |= run.graph.manifest.settings

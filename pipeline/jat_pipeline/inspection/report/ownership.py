@@ -10,7 +10,7 @@ _MARK = b'<meta name="generator" content="jat-gnn">'
 
 def report_name(root: Folder) -> str:
     """Among Parquet files it starts with `_`, or the folder would no longer read as one table."""
-    scored = PredictionsManifest.find(root)
+    scored = PredictionsManifest.find_of_any_task(root)
     return f"_{NAME}" if scored and CSV not in scored.files else NAME
 
 

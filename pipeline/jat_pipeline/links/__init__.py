@@ -1,0 +1,1 @@
+"""The stages after ingest, when the task is to recommend links."""

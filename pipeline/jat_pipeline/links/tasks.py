@@ -1,0 +1,80 @@
+"""Running a stage as pieces. Each is a task of one core, and is kept once it is finished."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Generic
+
+import numpy as np
+from scipy.sparse import csr_array
+from threadpoolctl import threadpool_limits
+
+from jat.links.known import Known
+from jat.links.recommender import Recommender
+from jat.links.signals import Signal, signals_of
+from jat.links.sparse_rows import lengths
+from jat.links.spectrum import Spectrum
+from jat.tasks.splits import sample
+from jat_pipeline.artifacts.links import SolvedLinks, likes_prefix
+from jat_pipeline.cluster import per_process
+from jat_pipeline.cluster.runner import Runner
+from jat_pipeline.runtime.progress import log
+from jat_pipeline.storage.folder import Folder
+from jat_pipeline.storage.output import Output
+from jat_pipeline.storage.pieces import R, make_piece
+
+
+@dataclass(frozen=True)
+class Piece(ABC, Generic[R]):
+    work: Folder
+    name: str
+
+    @abstractmethod
+    def make(self) -> tuple[dict[str, bytes], R]:
+        """Returns its files and its receipt."""
+
+
+def _task(piece: Piece[R]) -> R:
+    return make_piece(piece.work, piece.name, piece.make)
+
+
+def make_pieces(pieces: Sequence[Piece[R]], done: dict[str, R], runner: Runner, output: Output) -> dict[str, R]:
+    """Makes those that are not `done`, and returns the receipts of all, in their order."""
+    waiting = [piece for piece in pieces if piece.name not in done]
+    log(f"{output.kind.COMMAND}: {len(waiting)} of {len(pieces)} shards to do")
+    try:
+        with output.progress(len(pieces), len(pieces) - len(waiting)) as progress, threadpool_limits(1, "blas"):
+            for piece, receipt in runner.map(_task, waiting):
+                done[piece.name] = receipt
+                progress.advance(1)
+    finally:
+        per_process.forget()
+        runner.everywhere(runner.cache.trim)
+    return {piece.name: done[piece.name] for piece in pieces}
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """All that speaks for links at the end of a period. A process builds it once for all its tasks."""
+
+    known: Known
+    signals: list[Signal]
+    spectrum: Spectrum
+
+    @classmethod
+    def at(cls, solved: SolvedLinks, period: int) -> "Evidence":
+        def build() -> Evidence:
+            known = solved.graph.known(period)
+            prefixes = (likes_prefix(period, *each) for each in enumerate(known.descriptions))
+            signals = signals_of(known, [solved.alike(prefix) for prefix in prefixes])
+            return cls(known, signals, Spectrum(known.links, solved.eigenvectors(period)))
+
+        return per_process.once((solved.coefficients.manifest.content(), period), build)
+
+    def recommender(self, groups: Sequence[str]) -> Recommender:
+        return Recommender(self.known, self.signals, self.spectrum, groups)
+
+
+def sources_of(links: csr_array, most: int, among: np.ndarray | bool = True) -> np.ndarray:
+    """Returns the sources that have any of these links, or a fixed sample of them."""
+    return sample(np.flatnonzero((lengths(links) > 0) & among), most)
