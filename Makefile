@@ -7,7 +7,7 @@ WORKERS ?= auto
 # A file's tests share clusters and trained runs, so they stay together. tests/conftest.py orders the files.
 PARALLEL := --numprocesses $(WORKERS) --maxprocesses 8 --dist loadfile --no-loadscope-reorder
 
-.PHONY: install demo test floors lint fuzz chaos bench scale accuracy defaults attributes scores future edges gpu
+.PHONY: install demo test floors lint fuzz chaos bench scale accuracy defaults attributes scores future edges links gpu
 
 install: $(READY)
 
@@ -69,6 +69,9 @@ future: $(READY)
 
 edges: $(READY)
 	$(BIN)/python -m benchmarks.edges $(ARGS)
+
+links: $(READY)
+	$(BIN)/python -m benchmarks.links $(ARGS)
 
 # Uses $(PYTHON) as it is. It needs torch with CUDA, our other dependencies but for Ray and ogb,
 # torch-geometric, pytest, pytest-timeout and hypothesis.

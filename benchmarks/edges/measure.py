@@ -7,9 +7,9 @@ import numpy as np
 
 import jat_pipeline
 from benchmarks.attributes.tasks import path
+from benchmarks.commands import cases_and_cost
 from benchmarks.edges.peer import trees_on_counts
 from benchmarks.edges.tasks import CARDS, PAYMENTS, TASKS, copies_of_the_payments
-from benchmarks.future.measure import whole_command
 from benchmarks.markdown import table
 from benchmarks.parts import print_parts
 
@@ -49,7 +49,7 @@ def scale(out: Path, seeds: int) -> str:
         copies_of_the_payments(10).to_csv(out / "unfinished.csv.gz", index=False)
         (out / "unfinished.csv.gz").rename(copies)
     sources = {"card_fraud": path(PAYMENTS), "Ten copies of it": copies}
-    rows = [[name, *whole_command(file, out / f"run-{n}", CARDS)] for n, (name, file) in enumerate(sources.items())]
+    rows = [[name, *cases_and_cost(file, out / f"run-{n}", CARDS)] for n, (name, file) in enumerate(sources.items())]
     return table(["Payments", "Cases", "The command", "ingest", "solve", "train", "predict", "Peak memory"], rows)
 
 

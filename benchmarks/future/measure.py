@@ -1,16 +1,12 @@
 """Prints the tables of docs/future.md, and formula1's. Finished runs stay under --out, so a stopped one resumes."""
 
-import json
-import shutil
-import subprocess
-import sys
-import time
 from pathlib import Path
 
 import numpy as np
 
 import jat_pipeline
 from benchmarks.attributes.tasks import path
+from benchmarks.commands import cases_and_cost
 from benchmarks.future.formula1 import formula1
 from benchmarks.future.generated import write_log
 from benchmarks.future.honesty import SET_UPS
@@ -70,30 +66,13 @@ def honesty(out: Path, seeds: int) -> str:
     return table(["Set-up", "Printed ROC AUC", "On the next period"], rows)
 
 
-def whole_command(source: Path, out: Path, settings: dict[str, str]) -> list[object]:
-    """Returns the cases of a fresh `jat run`, its seconds and those of each stage, and its peak memory."""
-    flags = [word for key, value in settings.items() for word in (f"--{key}", value)]
-    words = [sys.executable, "-m", "jat_pipeline", "run", str(source), "--out", str(out), "--json", "--quiet", *flags]
-    record = out.with_suffix(".json")
-    if not record.exists():
-        shutil.rmtree(out, ignore_errors=True)
-        started = time.perf_counter()
-        summary = json.loads(subprocess.run(words, check=True, stdout=subprocess.PIPE).stdout)
-        record.write_text(json.dumps(summary | {"seconds": time.perf_counter() - started}))
-    summary = json.loads(record.read_text())
-    stages = [summary[stage] for stage in ("graph", "coefficients", "model", "predictions")]
-    memory = max(stage["peak_memory_bytes"] for stage in stages)
-    seconds = [f"{each['seconds']:.0f} s" for each in (summary, *stages)]
-    return [f"{summary['graph']['cases']:,}", *seconds, f"{memory / 1e9:.1f} GB"]
-
-
 def scale(out: Path, seeds: int) -> str:
     out.mkdir(parents=True, exist_ok=True)
-    rows = [["online_retail", *whole_command(path(TASKS["churn"].log), out / "retail", SHOP | _CHURN)]]
+    rows = [["online_retail", *cases_and_cost(path(TASKS["churn"].log), out / "retail", SHOP | _CHURN)]]
     for events in (10**6, 10**7):
         if not (log := out / f"{events}.parquet").exists():
             write_log(log, events)
-        rows.append([f"{events:,} generated events", *whole_command(log, out / f"run-{events}", SHOP | _CHURN)])
+        rows.append([f"{events:,} generated events", *cases_and_cost(log, out / f"run-{events}", SHOP | _CHURN)])
     return table(["Log", "Cases", "The command", "ingest", "solve", "train", "predict", "Peak memory"], rows)
 
 

@@ -11,7 +11,7 @@ import numpy as np
 
 _HIDDEN = 12
 _LINEAR_PENALTY = 10.0  # The penalties are in units of one source's loss, so they fade as the sources grow many.
-_HIDDEN_PENALTY = 10.0
+_HIDDEN_PENALTY = 20.0
 _MOST_STEPS = 80
 _SOURCES_AT_ONCE = 64  # Their hidden rows then stay in the processor's cache.
 

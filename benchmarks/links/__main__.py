@@ -1,0 +1,3 @@
+from benchmarks.links.measure import main
+
+main()
