@@ -68,7 +68,8 @@ class Likeness:
         _find_likes(start, parts_of(self._searched), parts_of(self._sharers), columns)
         columns.sort(axis=1)
         ridge = np.float32(self.ridge or 0)
-        _express(start, parts_of(self.matrix), columns, ridge, np.float32(self.lasso), values, cosines)
+        latest = np.full(self.matrix.shape[1], -1, np.int32)
+        _express(start, parts_of(self.matrix), columns, ridge, np.float32(self.lasso), latest, values, cosines)
         found = columns >= 0
         return Likes(start + np.nonzero(found)[0], columns[found], values[found], cosines[found])
 
@@ -87,6 +88,7 @@ def _sample_long_rows(matrix: csr_array) -> csr_array:
 
 @kernel
 def _find_likes(start: int, searched: Parts, sharers: Parts, likes: np.ndarray) -> None:
+    """Fills in, for each row from `start` on, the rows with the largest overlaps. The `sharers` have unit norms."""
     indptr, indices, data = searched
     sharer_indptr, sharer_rows, sharer_data = sharers
     position_of = np.full(len(indptr) - 1, -1, np.int32)
@@ -122,11 +124,12 @@ def _express(
     likes: np.ndarray,
     ridge: np.float32,
     lasso: np.float32,
+    latest: np.ndarray,
     values: np.ndarray,
     cosines: np.ndarray,
 ) -> None:
+    """Fills in the `values` and the `cosines` of the `likes`, whose rows begin with any padding."""
     indptr, indices, data = matrix
-    latest = np.full(indices.max() + 1 if len(indices) else 0, -1, np.int32)
     rows = np.empty(likes.shape[1] + 1, np.int32)
     for number in range(len(likes)):
         first = 0

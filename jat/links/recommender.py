@@ -17,6 +17,7 @@ SHORTLIST = 150  # Or twice the list's length, if that is more.
 _LEADERS = 20  # A signal is measured against the mean of so many of its largest values for the source.
 _WEIGHT_BESIDE_C = 0.3  # Of any other signal, in choosing the shortlist.
 _TERMS_AT_ONCE = 4e6
+_TERMS_A_NODE = 16  # A block clears scratch space for every node, which must stay a small part of its work.
 _TERMS_A_SLOT = 128  # So much memory as a shortlist's slot takes, mostly for its eigenvectors.
 _POPULARITY_SPANS = (0.25, 4.0)  # In horizons, beside the popularity of about one horizon.
 
@@ -67,7 +68,9 @@ class Recommender:
         return found
 
     def _blocks(self, sources: np.ndarray, width: int) -> Iterator[slice]:
-        for start, stop in cut_by_cost(self._costs[sources] + _TERMS_A_SLOT * width, _TERMS_AT_ONCE) or [(0, 0)]:
+        """Even no sources make one block, so that the results have their shape."""
+        budget = max(_TERMS_AT_ONCE, _TERMS_A_NODE * self.known.links.num_nodes)
+        for start, stop in cut_by_cost(self._costs[sources] + _TERMS_A_SLOT * width, budget) or [(0, 0)]:
             yield slice(start, stop)
 
     def _shortlist(self, sources: np.ndarray, width: int) -> tuple[np.ndarray, np.ndarray]:

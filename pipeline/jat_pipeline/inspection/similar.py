@@ -4,10 +4,9 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from jat.links.columns import as_marks
-from jat.links.known import Relation
 from jat.links.likeness import cosines_with
+from jat.links.sparse_rows import from_entries, lengths, with_values
 from jat_pipeline.artifacts.graph import StoredGraph
-from jat_pipeline.artifacts.kinds import kind_numbers
 from jat_pipeline.artifacts.run import graph_of
 from jat_pipeline.inspection.finding import check_top, find_node
 from jat_pipeline.storage.folder import Folder
@@ -35,9 +34,9 @@ def similar(root: Folder, node_id: str, top: int = 10) -> Similar:
     node = find_node(graph, node_id, root, graph.labelled_kinds() or ())
     kind, rows = next((kind, rows) for kind, rows in graph.kind_rows.items() if node < rows.stop)
     own = node - rows.start
-    adjacency, with_loops = _adjacencies(graph)
+    adjacency = _adjacency(graph)
     cosines = {
-        "by_neighbours": cosines_with(with_loops[rows], own),
+        "by_neighbours": cosines_with(_with_loops(adjacency, rows), own),
         "by_columns": cosines_with(_marks(graph, rows), own),
     }
     found = [values for values in cosines.values() if values is not None]
@@ -57,21 +56,21 @@ def similar(root: Folder, node_id: str, top: int = 10) -> Similar:
     return Similar(id=graph.ids[node].as_py(), kind=kind or None, nodes=nodes)
 
 
-def _adjacencies(graph: StoredGraph) -> tuple[csr_array, csr_array]:
-    """Returns A between the nodes, with the edges of all snapshots, and the same with loops where a kind has ties."""
+def _adjacency(graph: StoredGraph) -> csr_array:
+    """Returns A between the nodes, with the edges of all snapshots."""
     topology = graph.topology()
+    if graph.cases.nodes is None:
+        return topology.matrix()
     ends = np.stack([topology.rows(), topology.indices])
-    ends = graph.cases.node_of(ends[:, topology.is_mutual[ends[0]]])
-    count = graph.facts.nodes
-    kinds = kind_numbers(graph.facts.kinds or {"": count})
-    # Two nodes of one kind that are joined are alike in that too, so each counts as its own neighbour.
-    tied = np.unique(ends[0, kinds[ends[0]] == kinds[ends[1]]])
-    everything = slice(0, count)
-    plain, looped = (
-        Relation("", count, everything, everything, True, each).weights
-        for each in (ends, np.hstack([ends, [tied, tied]]))
-    )
-    return plain, looped
+    sources, targets = graph.cases.node_of(ends[:, topology.is_mutual[ends[0]]])
+    return with_values(from_entries(sources, targets, 1.0, (graph.facts.nodes, graph.facts.nodes)), 1.0)
+
+
+def _with_loops(adjacency: csr_array, nodes: slice) -> csr_array:
+    """Returns these nodes' rows. Two that are joined are alike in that too, so each counts as its own neighbour."""
+    rows = adjacency[nodes]
+    joined = np.flatnonzero(lengths(rows[:, nodes]))
+    return rows + from_entries(joined, nodes.start + joined, 1.0, rows.shape)
 
 
 def _marks(graph: StoredGraph, nodes: slice) -> csr_array:
@@ -88,5 +87,4 @@ def _marks(graph: StoredGraph, nodes: slice) -> csr_array:
     np.maximum.at(latest, graph.cases.node_of(rows), rows)
     present = np.flatnonzero(latest[nodes] >= 0)
     marks = as_marks(graph.features()[latest[nodes][present]][:, is_own], [slice(None)])
-    spread = csr_array((np.ones(len(present)), (present, np.arange(len(present)))), (len(latest[nodes]), len(present)))
-    return spread @ marks
+    return from_entries(present, np.arange(len(present)), 1.0, (nodes.stop - nodes.start, len(present))) @ marks

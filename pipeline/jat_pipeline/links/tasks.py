@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Generic
 
 import numpy as np
@@ -60,6 +60,7 @@ class Evidence:
     known: Known
     signals: list[Signal]
     spectrum: Spectrum
+    _recommenders: dict[tuple[str, ...], Recommender] = field(default_factory=dict)
 
     @classmethod
     def at(cls, solved: SolvedLinks, period: int) -> "Evidence":
@@ -72,7 +73,9 @@ class Evidence:
         return per_process.once((solved.coefficients.manifest.content(), period), build)
 
     def recommender(self, groups: Sequence[str]) -> Recommender:
-        return Recommender(self.known, self.signals, self.spectrum, groups)
+        if (key := tuple(groups)) not in self._recommenders:
+            self._recommenders[key] = Recommender(self.known, self.signals, self.spectrum, groups)
+        return self._recommenders[key]
 
 
 def sources_of(links: csr_array, most: int, among: np.ndarray | bool = True) -> np.ndarray:

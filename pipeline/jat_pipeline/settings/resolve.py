@@ -250,8 +250,6 @@ def _edge_values(choices: Choices, graph: GraphTraits, network: NetworkKind) -> 
 
 
 def _check_labels(graph: GraphTraits) -> None:
-    if graph.recommends:
-        raise InputError("This command trains networks, and data.task links has none. Use `jat run`.")
     if not (graph.classes or graph.regression):
         raise InputError(
             f"No {graph.noun} has a label, so there is nothing to train on. Set data.label_column or data.labels; "

@@ -56,6 +56,7 @@ class LinkWorkflow(Workflow[StoredRecommender]):
         call: Call,
     ) -> Finished[Any]:
         solved = _solved(graph, coefficients)
+        graph.settle(call.choices)
         return predicting.predict(model, solved, out, call.choices.given, call.runner, call.overwrite)
 
     def without_effect(self, choices: Choices, model: StoredRecommender, ingested: StoredGraph | None) -> list[str]:

@@ -23,6 +23,7 @@ from tests.support import bank
 from tests.support.attributes import payments, ratings
 from tests.support.cards import FRAUD, card_payments
 from tests.support.cluster import kill_node_of, running_cluster, worker
+from tests.support.links import SHOP, dated, likes
 from tests.support.logs import CHURN, orders
 from tests.support.processes import JAT, ROOT, end_tree, finish, start, wait_for
 from tests.support.tables import QUICK, flags, fraud_rings
@@ -170,6 +171,20 @@ def test_edges_train_on_two_workers_and_tomorrow_is_scored_as_tasks(cluster):
     submit(cluster, "predict", "s3://bucket/cards/model", *later, "--out", "s3://bucket/tomorrow")
     scored = jat_pipeline.predict("s3://bucket/cards/model", "tomorrow.csv", "p", settings={"data.history": "past.csv"})
     assert files("s3://bucket/tomorrow") == files(scored) and len(scored.table()) == 100
+
+
+def test_links_go_through_the_jobs_and_survive_a_killed_worker(cluster):
+    dated(likes(3000, 2000)).to_csv("likes.csv", index=False)
+    Folder.at("s3://bucket/links").write("likes.csv", Path("likes.csv").read_bytes())
+    graph, c, model, out = (f"s3://bucket/links/{name}" for name in ("graph", "c", "model", "lists"))
+    submit(cluster, "ingest", "s3://bucket/links/likes.csv", "--out", graph, "--cluster.ingest", "ray", *flags(SHOP))
+    process = start(*JAT, "solve", graph, "--out", c, *cluster.flags)
+    wait_for(lambda: worker(cluster, "_task"), process, pause=0.05).kill()
+    finish(process)
+    submit(cluster, "train", graph, "--coefficients", c, "--out", model)
+    submit(cluster, "predict", model, graph, "--coefficients", c, "--out", out)
+    here = jat_pipeline.run("likes.csv", "run", settings=SHOP)
+    assert files(c) == files(here.coefficients) and files(out) == files(here.predictions)
 
 
 def test_linked_tables_on_s3_are_read_by_a_task(cluster):
