@@ -12,11 +12,13 @@ from scipy.sparse import csr_array
 from jat.links.sparse_rows import Parts, choose_largest, heaviest, lengths, parts_of, scaled, with_values
 from jat.runtime.compiled import helper, kernel
 from jat.runtime.draws import draw_tensor
+from jat.runtime.simd import LANES, add_product, load, store
 
 # These bound the work of a row, however large the hubs are.
 MOST_ENTRIES = 1000  # A longer row is represented by a sample of about so many entries.
 _MOST_SEARCHED = 300  # The search for likes reads so many of a row's heaviest entries,
 _MOST_SHARERS = 1000  # and so many of the rows that share each one.
+_UNSEEN, _SEEN_ONCE = -1, -2
 _MOST_SWEEPS = 200
 _TOLERANCE = 1e-3  # Of the gradient, as a share of the row's largest overlap.
 
@@ -68,8 +70,8 @@ class Likeness:
         _find_likes(start, parts_of(self._searched), parts_of(self._sharers), columns)
         columns.sort(axis=1)
         ridge = np.float32(self.ridge or 0)
-        latest = np.full(self.matrix.shape[1], -1, np.int32)
-        _express(start, parts_of(self.matrix), columns, ridge, np.float32(self.lasso), latest, values, cosines)
+        places = np.full(self.matrix.shape[1], _UNSEEN, np.int32)
+        _express(start, parts_of(self.matrix), columns, ridge, np.float32(self.lasso), places, values, cosines)
         found = columns >= 0
         return Likes(start + np.nonzero(found)[0], columns[found], values[found], cosines[found])
 
@@ -124,12 +126,11 @@ def _express(
     likes: np.ndarray,
     ridge: np.float32,
     lasso: np.float32,
-    latest: np.ndarray,
+    places: np.ndarray,
     values: np.ndarray,
     cosines: np.ndarray,
 ) -> None:
     """Fills in the `values` and the `cosines` of the `likes`, whose rows begin with any padding."""
-    indptr, indices, data = matrix
     rows = np.empty(likes.shape[1] + 1, np.int32)
     for number in range(len(likes)):
         first = 0
@@ -139,7 +140,7 @@ def _express(
         for slot in range(count):
             rows[slot] = likes[number, first + slot]
         rows[count] = start + number
-        gram = _gram(rows[: count + 1], indptr, indices, data, latest)
+        gram = _gram(rows[: count + 1], matrix, places)
         for slot in range(count):
             cosines[number, first + slot] = gram[count, slot] / np.sqrt(gram[slot, slot] * gram[count, count])
         if ridge:
@@ -147,33 +148,42 @@ def _express(
 
 
 @helper
-def _gram(
-    rows: np.ndarray, indptr: np.ndarray, indices: np.ndarray, data: np.ndarray, latest: np.ndarray
-) -> np.ndarray:
-    """Returns the rows' inner products. The entries of each column are chained, from its `latest` one backwards."""
-    size = 0
+def _gram(rows: np.ndarray, matrix: Parts, places: np.ndarray) -> np.ndarray:
+    """Returns the rows' inner products, from a dense copy of the columns that several of them share.
+
+    `places` is scratch that holds each column's place in that copy. It is `_UNSEEN` before and after.
+    """
+    indptr, indices, data = matrix
+    count = 0
     for row in rows:
-        size += indptr[row + 1] - indptr[row]
-    earlier = np.empty(size, np.int32)
-    slots = np.empty(size, np.int32)
-    weights = np.empty(size, np.float32)
-    gram = np.zeros((len(rows), len(rows)), np.float32)
-    size = 0
+        for column in indices[indptr[row] : indptr[row + 1]]:
+            if places[column] == _SEEN_ONCE:
+                places[column] = count
+                count += 1
+            elif places[column] == _UNSEEN:
+                places[column] = _SEEN_ONCE
+    width = -(-len(rows) // LANES) * LANES
+    shared = np.zeros((count, width), np.float32)
+    gram = np.zeros((len(rows), width), np.float32)
     for slot, row in enumerate(rows):
+        products = gram[slot]
+        square = np.float32(0)
         for entry in range(indptr[row], indptr[row + 1]):
-            earlier[size] = latest[indices[entry]]
-            slots[size] = slot
-            weights[size] = data[entry]
-            latest[indices[entry]] = link = size
-            size += 1
-            while link >= 0:
-                gram[slot, slots[link]] += data[entry] * weights[link]
-                link = earlier[link]
+            square += data[entry] ** 2
+            place = places[indices[entry]]
+            if place >= 0:
+                for first in range(0, slot, LANES):
+                    sums = add_product(
+                        load(products, first, LANES), data[entry], load(shared, place * width + first, LANES)
+                    )
+                    store(products, first, LANES, sums)
+                shared[place, slot] = data[entry]
+        products[slot] = square
         for other in range(slot):
-            gram[other, slot] = gram[slot, other]
+            gram[other, slot] = products[other]
     for row in rows:
-        for entry in range(indptr[row], indptr[row + 1]):
-            latest[indices[entry]] = -1
+        for column in indices[indptr[row] : indptr[row + 1]]:
+            places[column] = _UNSEEN
     return gram
 
 

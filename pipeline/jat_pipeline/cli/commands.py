@@ -27,6 +27,8 @@ def dispatch(arguments: Namespace, defaults: Values) -> Summary:
     if arguments.command in _INSPECTIONS:
         return _INSPECTIONS[arguments.command](arguments, Folder.at(arguments.folder))
     choices = Choices.gather(arguments.preset, arguments.config, arguments.settings).over(defaults)
+    if arguments.command in ("compare", "sweep") and choices.given.data.task == LINKS:
+        raise InputError(f"`jat {arguments.command}` trains networks, and data.task links has none. Use `jat run`.")
     if getattr(arguments, "dry_run", False):
         return _dry_run(arguments, choices)
     return _WITH_SETTINGS.get(arguments.command, _stages)(arguments, choices)

@@ -14,6 +14,7 @@ from jat_pipeline.errors import listed
 from jat_pipeline.inspection.wording import all_columns, in_sentences, target_in_words
 from jat_pipeline.results import PredictionsResult, StageResult
 from jat_pipeline.runtime.progress import duration
+from jat_pipeline.settings.links import LINKS
 from jat_pipeline.settings.values import show
 from jat_pipeline.storage.folder import Folder
 from jat_pipeline.storage.records import Record
@@ -65,8 +66,8 @@ def graph_lines(facts: GraphSummary, every_column: bool = False) -> list[str]:
     if facts.spectral_features:
         features += f" ({facts.spectral_features} spectral)"
     lines = [
-        f"{facts.nodes:,} nodes ({facts.isolated_nodes:,} isolated), {facts.edges:,} edges, {features}, "
-        + target_in_words(facts),
+        f"{facts.nodes:,} nodes ({facts.isolated_nodes:,} isolated), {facts.edges:,} edges, "
+        + (target_in_words(facts) if facts.task == LINKS else f"{features}, {target_in_words(facts)}"),
         *in_sentences(facts),
         f"{facts.protocol}: " + ", ".join(f"{count:,} {name}" for name, count in facts.split.items()),
     ]

@@ -17,7 +17,6 @@ from jat_pipeline.ingestion.stage import ingest
 from jat_pipeline.model.setup import Setup
 from jat_pipeline.runtime.code import code_hash
 from jat_pipeline.settings.choices import Choices
-from jat_pipeline.settings.links import LINKS
 from jat_pipeline.settings.resolve import needs_coefficients, resolve, resolve_structure, structure_identity
 from jat_pipeline.settings.schema import Values
 from jat_pipeline.solving.stage import solve
@@ -65,8 +64,6 @@ class Workbench:
         self.choices = choices
         self.runner = runner
         self.overwrite = overwrite
-        if choices.given.data.task == LINKS:
-            raise InputError("This command trains networks, and data.task links has none. Use `jat run`.")
         if choices.preset == "best":
             raise InputError("This command trains one network at a time, and the preset best is several. Leave it out.")
         if out.has() or (out.entries() and not out.has(_MARK) and set(out.entries()) != {"graph"}):

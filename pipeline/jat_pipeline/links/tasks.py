@@ -40,6 +40,8 @@ def _task(piece: Piece[R]) -> R:
 
 def make_pieces(pieces: Sequence[Piece[R]], done: dict[str, R], runner: Runner, output: Output) -> dict[str, R]:
     """Makes those that are not `done`, and returns the receipts of all, in their order."""
+    import scipy.linalg  # noqa: F401  It has a BLAS of its own, which can be limited only once it is loaded.
+
     waiting = [piece for piece in pieces if piece.name not in done]
     log(f"{output.kind.COMMAND}: {len(waiting)} of {len(pieces)} shards to do")
     try:

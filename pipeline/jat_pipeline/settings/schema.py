@@ -198,7 +198,7 @@ class Structure:
         "A node with more neighbours is expressed by a fixed random choice of this many, which is faster.",
         least=1,
     )
-    likes: int = setting(100, "For links: how many of the most similar nodes express each row.", least=1, most=1000)
+    likes: int = setting(100, "For links: how many of the most similar nodes express each row.", least=1, most=500)
     ridge: float = setting(15.0, "For links: the L2 penalty on a row of C.", above=0)
     lasso: float = setting(0.0, "For links: the L1 penalty on a row of C.", least=0)
 
