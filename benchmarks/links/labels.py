@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
+from scipy import sparse, stats
 from sklearn.decomposition import TruncatedSVD
 
 import jat_pipeline
@@ -26,7 +26,9 @@ _COMPONENTS = 32
 class Variants(NamedTuple):
     plain: Task
     with_edges: Task
-    with_neighbourhood: Task
+    # Only the trees of these two are read. The second adds, to the first, means over each node's likes.
+    without_means: Task
+    with_means: Task
 
 
 def _c(relation: Relation) -> sparse.csr_array:
@@ -46,12 +48,11 @@ def _means(c: sparse.csr_array, values: np.ndarray) -> np.ndarray:
     return c @ values / np.maximum(c.sum(1), 1e-9)[:, None]
 
 
-def _neighbourhood(c: sparse.csr_array, features: np.ndarray, nodes: pd.DataFrame) -> pd.DataFrame:
-    """Adds the means, over each node's likes, of the features' components and of the training labels."""
+def _without_and_with_means(c: sparse.csr_array, features: np.ndarray, nodes: pd.DataFrame) -> list[pd.DataFrame]:
+    """The features become their leading components, as they do for the trees."""
     components = TruncatedSVD(_COMPONENTS, random_state=0).fit_transform(features)
-    known = pd.get_dummies(nodes.label).to_numpy(float) * (nodes.split == "train").to_numpy()[:, None]
-    shares = c @ known / np.maximum(c @ known.sum(1), 1e-9)[:, None]
-    return nodes.join(pd.DataFrame(np.hstack([_means(c, components), shares])).add_prefix("likes "))
+    own = nodes.join(pd.DataFrame(components).add_prefix("own "))
+    return [own, own.join(pd.DataFrame(_means(c, components)).add_prefix("likes "))]
 
 
 def _of_one_kind(name: str, run: int) -> Variants:
@@ -65,7 +66,8 @@ def _of_one_kind(name: str, run: int) -> Variants:
     settings = {"data.nodes": nodes, "data.features": features, "data.directed": False}
     plain = Task(pd.DataFrame(stored["edges"], columns=["source", "target"]), settings)
     further = {"data.edge_tables": [{"path": _as_edges(c), "directed": True}]}
-    return Variants(plain, plain.but(further), plain.but({"data.nodes": _neighbourhood(c, features, nodes)}))
+    tables = _without_and_with_means(c, features, nodes)
+    return Variants(plain, plain.but(further), *(plain.but({"data.nodes": t, "data.features": None}) for t in tables))
 
 
 def _papers_and_words(run: int) -> Variants:
@@ -79,11 +81,9 @@ def _papers_and_words(run: int) -> Variants:
     relation = Relation("", ends.max() + 1, slice(0, len(papers)), slice(len(papers), ends.max() + 1), True, ends)
     c = _c(relation)
     further = {"path": _as_edges(c), "source_kind": "paper", "target_kind": "paper"}
-    return Variants(
-        plain,
-        plain.but({"data.edge_tables": [*plain.settings["data.edge_tables"], further]}),
-        plain.but({"data.node_tables": {"paper": _neighbourhood(c, relation.weights[relation.sources], papers)}}),
-    )
+    with_edges = plain.but({"data.edge_tables": [*plain.settings["data.edge_tables"], further]})
+    tables = _without_and_with_means(c, relation.weights[relation.sources], papers)
+    return Variants(plain, with_edges, *(plain.but({"data.node_tables": {"paper": table}}) for table in tables))
 
 
 def _churn(run: int) -> Variants:
@@ -105,15 +105,19 @@ def _churn(run: int) -> Variants:
     likes = pd.concat(parts, ignore_index=True)
     plain = Task(path(TASKS["churn"].log), TASKS["churn"].settings | {"train.seed": run})
     kind = {"source_kind": "customer", "target_kind": "customer"}
-    tables = likes[["source", "target", "c", "time"]], likes
-    return Variants(plain, *(plain.but({"data.edge_tables": [kind | {"path": each}]}) for each in tables))
+    with_edges, with_means = (
+        plain.but({"data.edge_tables": [kind | {"path": edges}]})
+        for edges in (likes[["source", "target", "c", "time"]], likes)
+    )
+    return Variants(plain, with_edges, plain, with_means)
 
 
-_GRAPHS: dict[str, Callable[[int], Variants]] = {
-    "online_retail's churn, ROC AUC": _churn,
-    "Cora as papers and words, accuracy": _papers_and_words,
-    "squirrel_filtered, accuracy": partial(_of_one_kind, "squirrel_filtered"),
-    "actor, accuracy": partial(_of_one_kind, "actor"),
+# With each, how many runs it gets for a seed. The smaller validation sets need more.
+_GRAPHS: dict[str, tuple[Callable[[int], Variants], int]] = {
+    "online_retail's churn, ROC AUC": (_churn, 1),
+    "Cora as papers and words, accuracy": (_papers_and_words, 4),
+    "squirrel_filtered, accuracy": (partial(_of_one_kind, "squirrel_filtered"), 2),
+    "actor, accuracy": (partial(_of_one_kind, "actor"), 1),
 }
 
 
@@ -123,30 +127,23 @@ def _valid(task: Task, out: Path) -> dict[str, float]:
     return {member["name"]: member["valid"] for member in facts["members"]} | {"blend": facts["best_valid"]}
 
 
+def _compared(before: list[dict[str, float]], after: list[dict[str, float]], member: str) -> str:
+    """Gives the mean score without C, and the mean gain with its 95% interval."""
+    scores = [100 * np.array([run[member] for run in runs]) for runs in (before, after)]
+    gains = scores[1] - scores[0]
+    margin = stats.t.ppf(0.975, len(gains) - 1) * stats.sem(gains)
+    return f"{scores[0].mean():.1f}, {gains.mean():+.1f} ± {margin:.1f}"
+
+
 def labels(out: Path, seeds: int) -> str:
     rows = []
-    for number, (title, variants) in enumerate(_GRAPHS.items()):
-        scores = []
-        for run in range(seeds):
-            tasks = variants(run)
-            # Only its trees are read. A network would see its own label among its neighbours' columns.
-            trees_only = tasks.with_neighbourhood.but({"train.epochs": 1})
-            plain, edges, means = (
-                _valid(task, out / f"{number}-{run}-{n}") for n, task in enumerate([*tasks[:2], trees_only])
-            )
-            scores.append(
-                [
-                    plain["network"],
-                    edges["network"] - plain["network"],
-                    plain["trees"],
-                    means["trees"] - plain["trees"],
-                    plain["blend"],
-                    edges["blend"] - plain["blend"],
-                ]
-            )
-        cells = zip(100 * np.mean(scores, 0), 100 * np.std(scores, 0), strict=True)
-        rows.append([title, *(f"{m:+.2f} ± {s:.2f}" if n % 2 else f"{m:.2f}" for n, (m, s) in enumerate(cells))])
-    gains = "Its gain from C's edges"
-    return table(
-        ["Validation", "The network", gains, "The trees", "Their gain from C's means", "The blend", gains], rows
-    )
+    for number, (title, (variants, repeats)) in enumerate(_GRAPHS.items()):
+        found: list[list[dict[str, float]]] = [[] for _ in Variants._fields]
+        for run in range(seeds * repeats):
+            for index, (name, task) in enumerate(variants(run)._asdict().items()):
+                short = {"train.epochs": 1} if name.endswith("means") else {}
+                found[index].append(_valid(task.but(short), out / f"{number}-{run}-{name}"))
+        by_edges = [_compared(found[0], found[1], member) for member in ("network", "blend")]
+        rows.append([title, seeds * repeats, *by_edges, _compared(found[2], found[3], "trees")])
+    titles = "The network, with C's edges", "The blend, with C's edges", "The trees, with C's means"
+    return table(["Validation score, and the gain", "Runs", *titles], rows)

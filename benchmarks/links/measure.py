@@ -62,7 +62,7 @@ def _lists_of(folder: Path) -> list[pd.DataFrame]:
 def _als(train: pd.DataFrame, test: pd.DataFrame) -> dict[str, Any]:
     shape = int(train.user.max() + 1), int(train.item.max() + 1)
     known, valid = split(train, 0)
-    options = peers.tuned(peers.ALS_SPACE, lambda options: recall(peers.als(known, shape, options), valid))
+    options = peers.tuned(peers.ALS_SPACE, lambda options: recall(peers.als(known, shape, options), valid), rounds=2)
     started = time.perf_counter()
     lists = peers.als(train, shape, options)
     return {"seconds": time.perf_counter() - started, "recall": recall(lists, test), "options": options}

@@ -15,7 +15,12 @@ from torch_geometric.nn import GAE, GCN
 from benchmarks.links.pairs import LENGTH, as_matrix, as_pairs, best_unknown, both_ways
 
 Options = dict[str, Any]
-ALS_SPACE = {"alpha": (20, 5, 60), "regularization": (30, 10, 100), "factors": (128, 64, 256), "iterations": (15, 5)}
+ALS_SPACE = {
+    "alpha": (20, 5, 60, 150, 400),
+    "regularization": (30, 10, 100, 300),
+    "factors": (128, 32, 64, 256, 512),
+    "iterations": (15, 5, 30),
+}
 GAE_SPACE = {
     "length": (2.0, None, 3.0, 4.0),
     "layers": (1, 2),
@@ -26,13 +31,17 @@ GAE_SPACE = {
 }
 
 
-def tuned(space: dict[str, Any], validate: Callable[[Options], float]) -> Options:
+def tuned(space: dict[str, Any], validate: Callable[[Options], float], rounds: int = 1) -> Options:
     """Starts from each option's first value, and tries the others of one option at a time."""
     best = {name: values[0] for name, values in space.items()}
     highest = validate(best)
-    for name, values in space.items():
-        for value in values[1:]:
-            if (score := validate(best | {name: value})) > highest:
+    tried = [best]
+    for name, values in [*space.items()] * rounds:
+        for value in values:
+            if best | {name: value} in tried:
+                continue
+            tried.append(best | {name: value})
+            if (score := validate(tried[-1])) > highest:
                 best = best | {name: value}
                 highest = score
     return best

@@ -11,8 +11,8 @@ from jat.links.known import Description, Known
 from jat.links.likeness import discounted
 from jat.links.sparse_rows import heaviest, lengths, scaled, with_values
 
-C = "C"
-EDGES = "edges"
+C = "(C)"  # The brackets keep these two groups apart from those that are named after a table.
+EDGES = "(edges)"
 # These bound the work of a source, however large the hubs are.
 _MOST_LEFT = 500
 _MOST_RIGHT = 1000

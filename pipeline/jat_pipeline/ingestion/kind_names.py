@@ -9,6 +9,7 @@ from jat_pipeline.ingestion.edge_rows import End, ids_of
 from jat_pipeline.ingestion.keyed import array_in, open_keyed
 from jat_pipeline.runtime.arrow import TEXT, indices_in
 from jat_pipeline.runtime.spelling import fold
+from jat_pipeline.settings.links import LINKS
 from jat_pipeline.tables.cells import as_text
 from jat_pipeline.tables.context import Context
 from jat_pipeline.tables.header import END_WORDS
@@ -47,12 +48,15 @@ def check_one_kind(sources: End, targets: End) -> None:
         return
     lines = {_LINE_OF.get(first[0]), _LINE_OF.get(second[0])}
     surely_differ = None not in lines and len(lines) == 2
-    if not (None not in lines or (is_named_like_id(sources.name) and is_named_like_id(targets.name))):
+    may_differ = None not in lines or (is_named_like_id(sources.name) and is_named_like_id(targets.name))
+    looks = f"{sources.name!r} and {targets.name!r} look like different kinds of node"
+    fix = f"Set --data.source_kind {first[0]} --data.target_kind {second[0]}, or give both one kind if they are one."
+    if table.context.data.task == LINKS and (may_differ or lines != {None}):  # The kinds decide what is recommended.
+        raise InputError(f"{table.path}: {looks}. {fix}")
+    if not may_differ:
         return
     ids = ids_of([sources.all_ids])
     shared = ids.filter(indices_in(ids, ids_of([targets.all_ids])) >= 0)
-    looks = f"{sources.name!r} and {targets.name!r} look like different kinds of node"
-    fix = f"Set --data.source_kind {first[0]} --data.target_kind {second[0]}, or give both one kind if they are one."
     if surely_differ and len(shared):
         raise InputError(
             f"{table.path}: {looks}, and {len(shared):,} ids, such as {shared[0].as_py()!r}, stand in both. "

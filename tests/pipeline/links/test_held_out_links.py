@@ -101,3 +101,10 @@ def test_an_item_without_edges_is_a_candidate_only_without_times(has_times):
     run = jat_pipeline.run(dated(pairs) if has_times else pairs, "run", settings=settings)
     assert run.model.facts["mixes"][1]["is_kept"]
     assert (set(lists(run).candidate) <= set(pairs.item)) == has_times
+
+
+@pytest.mark.parametrize("horizon", [None, "30d", "31d"])
+def test_where_the_times_are_months_one_month_is_held_out_for_each(horizon):
+    log = dated(likes()).assign(time=lambda table: table.time.dt.to_period("M").dt.to_timestamp())
+    split = jat_pipeline.ingest(log, "graph", settings=SHOP | {"data.horizon": horizon}).facts["split"]
+    assert [split["valid"], split["test"]] == log.time.value_counts().sort_index().tolist()[-2:]

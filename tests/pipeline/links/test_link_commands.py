@@ -203,3 +203,11 @@ def test_sources_that_do_not_fit_are_refused(jat, own):
     assert "data.task links has none" in jat("compare", "friends.csv", *flags(LINKS), status=2).err
     assert "set data.task to links" in jat("run", "friends.csv", "--out", "run", status=2).err
     assert "would be refused" not in jat("run", "friends.csv", *flags(LINKS), "--dry-run").out
+
+
+@pytest.mark.parametrize("header", ["user,item", "customer,brand", "source,target"])
+def test_two_kinds_are_not_read_as_one(jat, header):
+    pairs = likes() if header == "source,target" else likes().map(lambda name: name[1:])
+    pairs.to_csv("likes.csv", index=False, header=header.split(","))
+    assert "data.source_kind" in jat("ingest", "likes.csv", "--out", "g", *flags(LINKS), status=2).err
+    jat("ingest", "likes.csv", "--out", "g", *flags(LINKS), "--data.source_kind", "a", "--data.target_kind", "a")

@@ -6,11 +6,11 @@ import pyarrow as pa
 from jat.tasks.splits import TEST, TRAIN, VALID
 from jat_pipeline.artifacts.graph_records import LinkTimes
 from jat_pipeline.errors import InputError
+from jat_pipeline.ingestion.links.edges import Edges
 from jat_pipeline.ingestion.source import Source
 from jat_pipeline.ingestion.timed.log import Log
 from jat_pipeline.runtime.arrow import TEXT
 from jat_pipeline.settings.durations import round_length
-from jat_pipeline.tables.engine import Engine
 
 _HORIZONS_IN_A_LOG = 12
 _SHARES = 10  # One such share of the pairs is for validation, and one for the test.
@@ -25,12 +25,17 @@ def link_times(log: Log, times: np.ndarray) -> LinkTimes:
             f"The links have only {len(distinct)} different time(s), and training, validation and the test need one "
             f"each. Give a longer log, or {_NO_TIMES}."
         )
-    usual = round_length(np.ptp(distinct) / _HORIZONS_IN_A_LOG, log.dated)
-    horizon = log.length_of("horizon") or max(usual, np.diff(distinct[-3:]).max())
     last = distinct[-1]
-    ends = [last - 2 * horizon, last - horizon, log.present]
-    found = LinkTimes(dated=log.dated, horizon=horizon, ends=ends)
-    counts = np.bincount(periods_by_time(distinct, found), minlength=TEST + 1)
+    given = log.length_of("horizon")
+    horizon = given or round_length(np.ptp(distinct) / _HORIZONS_IN_A_LOG, log.dated)
+    ends = [last - 2 * horizon, last - horizon]
+    steps = np.diff(distinct[-3:])
+    # Where the times are whole months or years, whose lengths differ, a horizon is one step.
+    if np.allclose(steps, horizon, rtol=0.1) or (given is None and steps.max() > horizon):
+        horizon = given or steps[-1]
+        ends = distinct[-3:-1].tolist()
+    found = LinkTimes(dated=log.dated, horizon=horizon, ends=[*ends, log.present])
+    counts = np.bincount(_periods_at(distinct, found), minlength=TEST + 1)
     if not counts[TRAIN] or not counts[VALID]:
         span = f"{log.moment_in_words(distinct[0])} to {log.moment_in_words(last)}"
         gap = "before the last two horizons" if not counts[TRAIN] else "in the horizon before the last"
@@ -41,29 +46,38 @@ def link_times(log: Log, times: np.ndarray) -> LinkTimes:
     return found
 
 
-def periods_by_time(times: np.ndarray, link_times: LinkTimes) -> np.ndarray:
+def _periods_at(times: np.ndarray, link_times: LinkTimes) -> np.ndarray:
     return np.searchsorted(link_times.ends[:TEST], times).astype(np.int8)
 
 
-def periods_by_draw(ends: np.ndarray, source: Source, directed: bool, engine: Engine, seed: int) -> np.ndarray:
+def by_time(tables: list[Edges], link_times: LinkTimes) -> None:
+    for edges in tables:
+        if edges.times is not None:
+            edges.periods = _periods_at(edges.times, link_times)
+
+
+def by_draw(links: Edges, source: Source, seed: int) -> None:
     """All the edges of a pair share their period, and so do both directions of an undirected one."""
     ids = pa.table({"key": source.keys.cast(TEXT)})
-    hashes = engine.query(f"SELECT md5_number_lower('{seed}:' || key) FROM ids", ids=ids)[0].to_numpy()[ends]
-    first, second = hashes if directed else np.sort(hashes, axis=0)
-    shares = ((first ^ (first >> np.uint64(29))) * (second | np.uint64(1)) >> np.uint64(32)) % np.uint64(_SHARES)
-    return np.select([shares == 0, shares == 1], [TEST, VALID], TRAIN).astype(np.int8)
+    of_nodes = links.table.engine.query(f"SELECT md5_number_lower('{seed}:' || key) FROM ids", ids=ids)[0].to_numpy()
+    first, second = of_nodes[links.ends] if links.directed else np.sort(of_nodes[links.ends], axis=0)
+    # The upper half of a product depends on all the bits of both factors. The shift tells the two ends apart.
+    draws = ((first ^ (first >> np.uint64(29))) * (second | np.uint64(1))) >> np.uint64(32)
+    shares = draws % np.uint64(_SHARES)
+    links.periods = np.select([shares == 0, shares == 1], [TEST, VALID], TRAIN).astype(np.int8)
+
+
+def with_the_links(further: Edges, links: Edges) -> None:
+    """An undated edge of a further table waits for any link between its ends, which it may well be a copy of."""
+    if sorted(further.table.kinds) != sorted(links.table.kinds):
+        return
+    own = pair_numbers(further.ends, directed=False)
+    pairs = pair_numbers(links.ends, links.directed)
+    for period in (VALID, TEST):
+        is_new = (links.periods == period) & ~np.isin(pairs, pairs[links.periods < period])
+        further.periods[np.isin(own, pair_numbers(links.ends[:, is_new], directed=False))] = period
 
 
 def pair_numbers(ends: np.ndarray, directed: bool = True) -> np.ndarray:
     first, second = ends if directed else np.sort(ends, axis=0)
     return first.astype(np.int64) << 32 | second
-
-
-def periods_of_same_pairs(ends: np.ndarray, links: np.ndarray, periods: np.ndarray) -> np.ndarray:
-    """An undated edge of a further table waits for the link between its ends, which it may well be a copy of."""
-    found = np.zeros(ends.shape[1], np.int8)
-    pairs = pair_numbers(links)
-    for period in (VALID, TEST):
-        is_new = (periods == period) & ~np.isin(pairs, pairs[periods < period])
-        found[np.isin(pair_numbers(ends, directed=False), pair_numbers(links[:, is_new], directed=False))] = period
-    return found

@@ -8,8 +8,7 @@ import numpy as np
 from jat.tasks.labels import Labels
 from jat.tasks.splits import NO_SPLIT, SPLITS, TRAIN
 from jat_pipeline.artifacts.cases import Cases
-from jat_pipeline.artifacts.edges import EdgeArrays, EdgeColumn, EdgeTableFacts, EdgeTransform
-from jat_pipeline.artifacts.graph_records import TOPOLOGY, LinkTimes
+from jat_pipeline.artifacts.graph_records import TOPOLOGY, LinkRules
 from jat_pipeline.artifacts.recommender import RecommenderDescription
 from jat_pipeline.artifacts.snapshots import whole_graph_snapshots
 from jat_pipeline.encoders.encoder import Cells, Encoder, Moment
@@ -18,10 +17,11 @@ from jat_pipeline.errors import InputError
 from jat_pipeline.ingestion.adjacency import adjacency
 from jat_pipeline.ingestion.edge_table import EdgeTable
 from jat_pipeline.ingestion.edge_times import find_time_columns
-from jat_pipeline.ingestion.edge_transforms import PreparedTable, tables_as_trained
+from jat_pipeline.ingestion.edge_transforms import tables_as_trained
 from jat_pipeline.ingestion.filled_later import leave_out_running_totals
 from jat_pipeline.ingestion.layout import Layout
 from jat_pipeline.ingestion.links import holding_out, rules
+from jat_pipeline.ingestion.links.edges import Direction, Edges
 from jat_pipeline.ingestion.source import Source
 from jat_pipeline.ingestion.timed.log import Log
 from jat_pipeline.runtime.matrices import Matrix
@@ -44,41 +44,12 @@ class LinkLayout(Layout):
                 "the table of links (in a database, as FILE#TABLE), and any others as data.edge_tables or "
                 "data.node_tables."
             )
-        if model:
-            source.edges = tables_as_trained(source, model.edges or [])
-        number = model.links.table if model else rules.table_of_links(source, context)
-        links = source.edges[number]
-        if not links.count(links.kept):
-            raise InputError(f"{links.rows.table.path} has no link between two nodes. Check that it is the right file.")
-        log = self._log(links, model)
-        edges = [_edges_of(table, has_times=log is not None) for table in source.edges]
-        if model:
-            directions = [(each.directed, "as in training") for each in model.edges or []]
-        else:
-            directions = [rules.direction(table, source, has_times=log is not None) for table in source.edges]
-        periods = [np.zeros(ends.shape[1], np.int8) for ends, _ in edges]
-
-        if model:
-            times = rules.at_the_present(model.links.times, log) if log and model.links.times else None
-            self.links = model.links.model_copy(update={"times": times, "holds_out": False})
-            self.split_origin, self.protocol = "none", "nothing is held out"
-        else:
-            times = holding_out.link_times(log, edges[number][1][0]) if log else None
-            periods = self._hold_out(edges, number, directions[number][0], times)
-            self.links = rules.link_rules(
-                links, number, directions[number][0], edges[number][0], periods[number], times
-            )
-            self.split_origin = "time" if times else "random"
-            self.protocol = (
-                "links split by time" if times else f"links split at random (seed {context.data.split_seed})"
-            )
-        self.about_time = rules.in_words(self.links, links, directions[number][0])
-        self._sizes = np.bincount(periods[number], minlength=len(SPLITS))
-
-        self.tables = [
-            _prepared(table, EdgeArrays(*arrays, its_periods), *direction)
-            for table, arrays, its_periods, direction in zip(source.edges, edges, periods, directions, strict=True)
-        ]
+        self.links, edges = self._as_trained(model) if model else self._fitted()
+        links = edges[self.links.table]
+        self.about_time = rules.in_words(self.links, links)
+        self._sizes = np.bincount(links.periods, minlength=len(SPLITS))
+        self.training_edges = int(self._sizes[TRAIN])
+        self.tables = [each.prepared() for each in edges]
         self.edges = [table.transform for table in self.tables]
         self.edge_arrays = [table.arrays for table in self.tables if table.arrays]
         count = len(source.ids)
@@ -86,45 +57,59 @@ class LinkLayout(Layout):
         self.snapshots = whole_graph_snapshots(count, inductive=False)
         self.whole = adjacency(context.engine, source.edges, count)
         self.whole_graphs = []  # So that no feature is made of the edges, among which are the held-out ones.
-        self.training_edges = int(self._sizes[TRAIN])
 
-    def _log(self, links: EdgeTable, model: RecommenderDescription | None) -> Log | None:
-        """Returns None if the links have no times. Those of further tables are then not read either."""
+    def _fitted(self) -> tuple[LinkRules, list[Edges]]:
         source = self._source
-        if model:
-            return Log(source, self._context, True, None) if model.links.times else None
-        find_time_columns(source)
-        if links.time_column is None:
-            for setting in ("horizon", "repeats", "as_of"):
-                if getattr(self._context.data, setting):
-                    raise InputError(
-                        f"data.{setting} needs the links' times, and no column of {links.rows.table.path} looks like "
-                        f"one. Name it as data.edge_time_column, or remove data.{setting}."
-                    )
-            return None
-        _leave_out_later_columns(source)
-        return Log(source, self._context, False, None)
-
-    def _hold_out(
-        self, edges: list[tuple[np.ndarray, np.ndarray]], number: int, directed: bool, times: LinkTimes | None
-    ) -> list[np.ndarray]:
-        """Returns the periods of each table's edges. The links are the table of that `number`."""
-        source = self._source
-        links, link_times = edges[number]
-        if times:
-            of_links = holding_out.periods_by_time(link_times[0], times)
+        number = rules.table_of_links(source, self._context)
+        _require_links(source.edges[number])
+        log = self._log(source.edges[number])
+        edges = [Edges.read(table, rules.direction(table, source)) for table in source.edges]
+        links = edges[number]
+        rules.check_kinds(links, edges)
+        times = None
+        if log and links.times is not None:
+            times = holding_out.link_times(log, links.times)
+            holding_out.by_time(edges, times)
+            self.split_origin = "time"
+            self.protocol = "links split by time"
         else:
-            engine = self._context.engine
-            of_links = holding_out.periods_by_draw(links, source, directed, engine, self._context.data.split_seed)
-        periods = []
-        for table, (ends, its_times) in zip(source.edges, edges, strict=True):
-            if table is source.edges[number]:
-                periods.append(of_links)
-            elif times and len(its_times):
-                periods.append(holding_out.periods_by_time(its_times[0], times))
-            else:
-                periods.append(holding_out.periods_of_same_pairs(ends, links, of_links))
-        return periods
+            holding_out.by_draw(links, source, self._context.data.split_seed)
+            self.split_origin = "random"
+            self.protocol = f"links split at random (seed {self._context.data.split_seed})"
+        for further in edges:
+            if further is not links and further.times is None:
+                holding_out.with_the_links(further, links)
+        return rules.link_rules(links, number, times), edges
+
+    def _as_trained(self, model: RecommenderDescription) -> tuple[LinkRules, list[Edges]]:
+        source = self._source
+        transforms = model.edges or []
+        source.edges = tables_as_trained(source, transforms)
+        _require_links(source.edges[model.links.table])
+        times = model.links.times
+        if times:
+            times = rules.at_the_present(times, Log(source, self._context, True, None))
+        edges = [
+            Edges.read(table, Direction(each.directed, f"{'' if each.directed else 'un'}directed, as in training"))
+            for table, each in zip(source.edges, transforms, strict=True)
+        ]
+        self.split_origin = "none"
+        self.protocol = "nothing is held out"
+        return model.links.model_copy(update={"times": times, "holds_out": False}), edges
+
+    def _log(self, links: EdgeTable) -> Log | None:
+        """Returns None if the links have no times. Those of further tables are then not read either."""
+        find_time_columns(self._source)
+        if links.time_column:
+            _leave_out_later_columns(self._source)
+            return Log(self._source, self._context, False, None)
+        for setting in ("horizon", "repeats", "as_of"):
+            if getattr(self._context.data, setting):
+                raise InputError(
+                    f"data.{setting} needs the links' times, and no column of {links.rows.table.path} looks like "
+                    f"one. Name it as data.edge_time_column, or remove data.{setting}."
+                )
+        return None
 
     def split_sizes(self) -> dict[str, int]:
         return dict(zip(SPLITS, self._sizes.tolist(), strict=True))
@@ -147,29 +132,9 @@ class LinkLayout(Layout):
         return {name: checksum_file(directory / name) for name in TOPOLOGY}
 
 
-def _edges_of(table: EdgeTable, has_times: bool) -> tuple[np.ndarray, np.ndarray]:
-    """Returns the ends [2, E], and the times [1, E] or, if the table has none, [0, E]."""
-    names = ["source", "target", *(["time"] if has_times and table.time_column else [])]
-    rows = table.engine.query(f"SELECT {', '.join(names)} FROM {table.name} WHERE {table.kept}")
-    sources, targets, *times = (column.to_numpy() for column in rows.columns)
-    return np.stack([sources, targets]), np.array(times, np.float64).reshape(len(times), len(sources))
-
-
-def _prepared(table: EdgeTable, arrays: EdgeArrays, directed: bool, reason: str) -> PreparedTable:
-    time = [table.time_column] if len(arrays.values) and table.time_column else []
-    columns = [EdgeColumn(column=name, kind="time") for name in time]
-    transform = EdgeTransform(
-        name=table.title, kinds=table.kinds, ends=table.ends, directed=directed, parallel=False, columns=columns
-    )
-    direction = f"{'directed' if directed else 'undirected'}, {reason}"
-    if table.kinds[0] != table.kinds[1]:
-        direction = f"from {table.kinds[0]} to {table.kinds[1]}"
-    treatments = dict.fromkeys(table.samples, "left out: every edge counts as a link, whatever its columns say")
-    treatments |= dict.fromkeys(time, "the time of each event")
-    facts = EdgeTableFacts(
-        name=table.title, rows=table.count(), directed=directed, direction=direction, parallel=False, columns=treatments
-    )
-    return PreparedTable(transform, facts, arrays, {})
+def _require_links(table: EdgeTable) -> None:
+    if not table.count(table.kept):
+        raise InputError(f"{table.rows.table.path} has no link between two nodes. Check that it is the right file.")
 
 
 def _leave_out_later_columns(source: Source) -> None:

@@ -8,6 +8,7 @@ from jat_pipeline.artifacts.snapshots import moment_in_words
 from jat_pipeline.errors import InputError, listed, nearest
 from jat_pipeline.ingestion.direction import Listing
 from jat_pipeline.ingestion.edge_table import EdgeTable
+from jat_pipeline.ingestion.links.edges import Direction, Edges
 from jat_pipeline.ingestion.links.holding_out import pair_numbers
 from jat_pipeline.ingestion.source import Source
 from jat_pipeline.ingestion.timed.log import Log
@@ -16,6 +17,7 @@ from jat_pipeline.tables.context import Context
 
 _HAPPENS = 0.02  # From this share of the pairs on, recurring or being returned is taken to be part of the log.
 _NEARLY_ALL = 0.9
+_ENOUGH_TO_TELL = 30  # Links.
 
 
 def table_of_links(source: Source, context: Context) -> int:
@@ -33,36 +35,46 @@ def table_of_links(source: Source, context: Context) -> int:
     return 0 if wanted is None else names.index(wanted)
 
 
-def direction(table: EdgeTable, source: Source, has_times: bool) -> tuple[bool, str]:
-    """Returns whether the edges are directed, and the reason."""
+def direction(table: EdgeTable, source: Source) -> Direction:
     if table.kinds[0] != table.kinds[1]:
-        return True, ""
+        return Direction(True, f"from {table.kinds[0]} to {table.kinds[1]}")
     if (given := table.context.data.directed) is not None:
-        return given, "by data.directed"
+        return Direction(given, f"{'directed' if given else 'undirected'}, by data.directed")
     if table.directed is False:
-        return False, "as the source says"
-    listing = Listing(table, ["time"] if has_times else [])
+        return Direction(False, "undirected, as the source says")
+    listing = Listing(table, ["time"] if table.is_log else [])
     if not listing.count or listing.has_ends_in_order(source.ids):
-        return False, "as the ends are always in order"
+        return Direction(False, "undirected, as the ends are always in order")
     # Held out one way and known the other, such an edge would be found for certain.
     if listing.returned_share() >= _NEARLY_ALL:
-        return False, "as the edges are listed both ways"
-    return True, "as the edges are not listed both ways"
+        return Direction(False, "undirected, as the edges are listed both ways")
+    return Direction(True, "directed")
 
 
-def link_rules(
-    links: EdgeTable, number: int, directed: bool, ends: np.ndarray, periods: np.ndarray, times: LinkTimes | None
-) -> LinkRules:
-    """The test's links have no say."""
-    repeats = links.context.data.repeats
-    if repeats is None:
-        pairs = pair_numbers(ends, directed)
-        repeats = bool(times) and _share_among(pairs[periods == VALID], pairs[periods == TRAIN]) >= _HAPPENS
-    reciprocates = False
-    if directed and links.kinds[0] == links.kinds[1]:
-        known = ends[:, periods < TEST]
-        reciprocates = _share_among(pair_numbers(known), pair_numbers(known[::-1])) >= _HAPPENS
-    return LinkRules(table=number, repeats=repeats, reciprocates=reciprocates, times=times, holds_out=True)
+def check_kinds(links: Edges, tables: list[Edges]) -> None:
+    """Refuses links that must be between two kinds, if none were given. Notes any table that can say nothing."""
+    table = links.table
+    sources, targets = links.ends
+    takes_kinds = table.directed is None and not table.is_adjacency  # A format with its own layout does not.
+    if takes_kinds and not table.kinds[0] and len(sources) >= _ENOUGH_TO_TELL and not np.isin(sources, targets).any():
+        raise InputError(
+            f"In {table.rows.table.path} no id stands at both ends, so the links seem to join two kinds of node. "
+            "Name them as data.source_kind and data.target_kind, or give both one kind if they are one."
+        )
+    for further in tables:
+        if not set(further.table.kinds) & set(table.kinds):
+            table.context.note(f"The table {further.table.title!r} is NOT used, as it joins neither end of the links.")
+
+
+def link_rules(links: Edges, number: int, times: LinkTimes | None) -> LinkRules:
+    """The links are the table of that `number`. Those of the test have no say."""
+    repeats = links.table.context.data.repeats
+    if repeats is None and times:
+        pairs = pair_numbers(links.ends, links.directed)
+        repeats = _share_among(pairs[links.periods == VALID], pairs[links.periods == TRAIN]) >= _HAPPENS
+    known = links.ends[:, links.periods < TEST]
+    reciprocates = links.can_be_returned and _share_among(pair_numbers(known), pair_numbers(known[::-1])) >= _HAPPENS
+    return LinkRules(table=number, repeats=bool(repeats), reciprocates=reciprocates, times=times, holds_out=True)
 
 
 def _share_among(pairs: np.ndarray, others: np.ndarray) -> float:
@@ -79,7 +91,7 @@ def at_the_present(trained: LinkTimes, log: Log) -> LinkTimes:
     return trained.model_copy(update={"ends": [log.present] * len(trained.ends)})
 
 
-def in_words(rules: LinkRules, links: EdgeTable, directed: bool) -> list[str]:
+def in_words(rules: LinkRules, links: Edges) -> list[str]:
     sentences = []
     if times := rules.times:
         train, valid, present = (moment_in_words(moment, times.dated) for moment in times.ends)
@@ -89,7 +101,7 @@ def in_words(rules: LinkRules, links: EdgeTable, directed: bool) -> list[str]:
             sentences.append(f"validation has the links after {train}, and the test those after {valid}")
     if rules.repeats:
         sentences.append("a known pair may be recommended again (data.repeats)")
-    elif directed and links.kinds[0] == links.kinds[1] and not rules.reciprocates:
+    elif links.can_be_returned and not rules.reciprocates:
         sentences.append("a known pair is never recommended, nor its reverse, since links are hardly ever returned")
     else:
         sentences.append("a known pair is never recommended")
