@@ -96,9 +96,13 @@ class Known:
             if any(sides):
                 found.append(Description(table.name, partial(self._rows_of, table), sides[0], sides[1], True))
         if self.columns:
-            marks = self.columns
-            found.append(Description(COLUMNS, lambda: self._of_ends(marks()), is_further=True, is_constant=True))
+            found.append(Description(COLUMNS, self.marks, is_further=True, is_constant=True))
         return found
+
+    def marks(self) -> csr_array:
+        """Returns the marks of the sources' and the targets' columns, of which there must be some."""
+        assert self.columns is not None
+        return self._of_ends(self.columns())
 
     def runs_beside_links(self, table: Relation) -> bool:
         """Whether a further table joins the same kinds as the links do."""

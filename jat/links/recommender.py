@@ -1,7 +1,7 @@
 """From signals to lists. The signals propose a shortlist for each source, and the mix puts it in order."""
 
 from collections.abc import Collection, Iterator
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -11,7 +11,6 @@ from jat.links.known import Known
 from jat.links.mix import Examples, Mix
 from jat.links.signals import C, Signal
 from jat.links.sparse_rows import heaviest, lengths, padded, scaled, values_at, with_values, without
-from jat.links.spectrum import Spectrum
 
 SHORTLIST = 150  # Or twice the list's length, if that is more.
 _LEADERS = 20  # A signal is measured against the mean of so many of its largest values for the source.
@@ -22,6 +21,15 @@ _TERMS_A_SLOT = 128  # So much memory as a shortlist's slot takes, mostly for it
 _POPULARITY_SPANS = (0.25, 4.0)  # In horizons, beside the popularity of about one horizon.
 
 
+class Embedding(Protocol):
+    """Dense vectors of the nodes. To search them would cost nodes x nodes, so they only judge the shortlist."""
+
+    group: str  # As `Signal.group`.
+
+    def inputs(self, sources: np.ndarray, candidates: np.ndarray) -> list[np.ndarray]:
+        """Each array has the shape of `candidates`, which is [sources, slots]."""
+
+
 class Lists(NamedTuple):
     """Each array is [sources, length], best first. A short list ends in the candidate -1."""
 
@@ -30,11 +38,13 @@ class Lists(NamedTuple):
 
 
 class Recommender:
-    def __init__(self, known: Known, signals: list[Signal], spectrum: Spectrum, groups: Collection[str]) -> None:
-        """It reads only the signals of these `groups`."""
+    def __init__(
+        self, known: Known, signals: list[Signal], embeddings: list[Embedding], groups: Collection[str]
+    ) -> None:
+        """It reads only the signals and embeddings of these `groups`."""
         self.known = known
         self.signals = [signal for signal in signals if signal.group in groups]
-        self._spectrum = spectrum
+        self._embeddings = [embedding for embedding in embeddings if embedding.group in groups]
         links = known.links
         degrees = lengths(links.weights)
         sharers = np.bincount(links.weights.indices, minlength=links.num_nodes)
@@ -89,7 +99,8 @@ class Recommender:
         for every in scores:
             values = values_at(every, candidates)
             inputs += [np.arcsinh(values), np.arcsinh(10 * values)]
-        inputs += self._spectrum.inputs(sources, candidates)
+        for embedding in self._embeddings:
+            inputs += embedding.inputs(sources, candidates)
         inputs += [values[candidates] for values in self._of_targets]
         inputs += [np.broadcast_to(values[sources, None], candidates.shape) for values in self._of_sources]
         return candidates, np.stack(inputs, 2, dtype=np.float32)

@@ -5,6 +5,7 @@ from scipy.sparse import csr_array
 
 from jat.graph.eigen import leading_eigenpairs
 from jat.links.known import Relation
+from jat.links.signals import EDGES
 from jat.links.sparse_rows import scaled
 
 _VECTORS = 128
@@ -27,6 +28,8 @@ def link_eigenvectors(links: Relation) -> np.ndarray:
 
 
 class Spectrum:
+    group = EDGES
+
     def __init__(self, links: Relation, vectors: np.ndarray) -> None:
         self._vectors = vectors
         self._roots = np.sqrt(_degrees(links.both_ways(loops=True)))

@@ -92,13 +92,21 @@ class LinkGraph:
         return as_marks(self.stored.features(), self.stored.kind_rows.values())
 
 
-def period_name(period: int) -> str:
+def _period_name(period: int) -> str:
     return LATEST if period == TEST else SPLITS[period]
+
+
+def eigenvectors_name(period: int) -> str:
+    return factors_name(_period_name(period))
+
+
+def column_vectors_name(period: int) -> str:
+    return f"{eigenvectors_name(period)}-of-columns"
 
 
 def likes_prefix(period: int, number: int, description: Description) -> str:
     """Returns how the files of one description's likes begin. Only the final C of the links is not hidden."""
-    name = period_name(TEST if description.is_constant else period)
+    name = _period_name(TEST if description.is_constant else period)
     return part_prefix(f"{name}{number}" if number else name)
 
 
@@ -135,6 +143,3 @@ class SolvedLinks:
             parts.append((col.astype(np.int32), value.copy(), cosine.copy()))
         columns, values, cosines = map(np.concatenate, zip(*parts, strict=True))
         return Alike(*(from_parts(counts.cumsum(), columns, data, nodes) for data in (values, cosines)))
-
-    def eigenvectors(self, period: int) -> np.ndarray:
-        return self.coefficients.array(factors_name(period_name(period)))

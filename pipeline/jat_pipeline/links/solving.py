@@ -1,15 +1,16 @@
-"""graph/ -> coefficients/: each node's likes with its row of C, and the eigenvectors, once for each period."""
+"""graph/ -> coefficients/: each node's likes with its row of C, and the dense vectors, once for each period."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from jat.graph.csr import cut_by_cost
+from jat.links.columns import column_vectors
 from jat.links.likeness import Likeness
 from jat.links.spectrum import link_eigenvectors
 from jat.tasks.splits import TEST
-from jat_pipeline.artifacts.coefficients import CoefficientsManifest, PartReceipt, factors_name
-from jat_pipeline.artifacts.links import LinkGraph, likes_bytes, likes_prefix, period_name
+from jat_pipeline.artifacts.coefficients import CoefficientsManifest, PartReceipt
+from jat_pipeline.artifacts.links import LinkGraph, column_vectors_name, eigenvectors_name, likes_bytes, likes_prefix
 from jat_pipeline.cluster import per_process
 from jat_pipeline.cluster.runner import Runner
 from jat_pipeline.links.tasks import Piece, make_pieces
@@ -62,6 +63,17 @@ class _Eigenvectors(Piece[PartReceipt]):
         return {f"{self.name}.npy": array_bytes(vectors)}, PartReceipt()
 
 
+@dataclass(frozen=True)
+class _ColumnVectors(Piece[PartReceipt]):
+    graph: LinkGraph
+    period: int
+
+    def make(self) -> tuple[dict[str, bytes], PartReceipt]:
+        known = self.graph.known(self.period)
+        vectors = column_vectors(known.links, known.marks())
+        return {f"{self.name}.npy": array_bytes(vectors)}, PartReceipt()
+
+
 def solve(
     graph: LinkGraph, out: Folder, choices: Choices, runner: Runner, overwrite: bool
 ) -> Finished[CoefficientsManifest]:
@@ -85,11 +97,13 @@ def _pieces(graph: LinkGraph, structure: Structure, work: Folder) -> list[Piece[
     """They do not depend on the number of workers. Those that need the same solver follow each other."""
     costs = _COST_OF_A_ROW + np.minimum(graph.stored.topology().degrees(), _MOST_COST)
     cuts = cut_by_cost(costs, np.clip(costs.sum() / _FEWEST_SHARDS, _LEAST_COST_OF_A_SHARD, _MOST_COST_OF_A_SHARD))
-    descriptions = graph.known(TEST).descriptions
+    known = graph.known(TEST)
     pieces: list[Piece[PartReceipt]] = []
     for period in graph.periods:
-        pieces.append(_Eigenvectors(work, factors_name(period_name(period)), graph, period))
-        for number, description in enumerate(descriptions):
+        pieces.append(_Eigenvectors(work, eigenvectors_name(period), graph, period))
+        if known.columns:
+            pieces.append(_ColumnVectors(work, column_vectors_name(period), graph, period))
+        for number, description in enumerate(known.descriptions):
             if description.is_constant and period != TEST:
                 continue
             prefix = likes_prefix(period, number, description)

@@ -9,13 +9,14 @@ import numpy as np
 from scipy.sparse import csr_array
 from threadpoolctl import threadpool_limits
 
+from jat.links.columns import ColumnVectors
 from jat.links.known import Known
-from jat.links.recommender import Recommender
+from jat.links.recommender import Embedding, Recommender
 from jat.links.signals import Signal, signals_of
 from jat.links.sparse_rows import lengths
 from jat.links.spectrum import Spectrum
 from jat.tasks.splits import sample
-from jat_pipeline.artifacts.links import SolvedLinks, likes_prefix
+from jat_pipeline.artifacts.links import SolvedLinks, column_vectors_name, eigenvectors_name, likes_prefix
 from jat_pipeline.cluster import per_process
 from jat_pipeline.cluster.runner import Runner
 from jat_pipeline.runtime.progress import log
@@ -61,7 +62,7 @@ class Evidence:
 
     known: Known
     signals: list[Signal]
-    spectrum: Spectrum
+    embeddings: list[Embedding]
     _recommenders: dict[tuple[str, ...], Recommender] = field(default_factory=dict)
 
     @classmethod
@@ -70,13 +71,16 @@ class Evidence:
             known = solved.graph.known(period)
             prefixes = (likes_prefix(period, *each) for each in enumerate(known.descriptions))
             signals = signals_of(known, [solved.alike(prefix) for prefix in prefixes])
-            return cls(known, signals, Spectrum(known.links, solved.eigenvectors(period)))
+            embeddings: list[Embedding] = [Spectrum(known.links, solved.coefficients.array(eigenvectors_name(period)))]
+            if known.columns:
+                embeddings.append(ColumnVectors(solved.coefficients.array(column_vectors_name(period))))
+            return cls(known, signals, embeddings)
 
         return per_process.once((solved.coefficients.manifest.content(), period), build)
 
     def recommender(self, groups: Sequence[str]) -> Recommender:
         if (key := tuple(groups)) not in self._recommenders:
-            self._recommenders[key] = Recommender(self.known, self.signals, self.spectrum, groups)
+            self._recommenders[key] = Recommender(self.known, self.signals, self.embeddings, groups)
         return self._recommenders[key]
 
 

@@ -6,7 +6,8 @@ from scipy import sparse
 from sklearn.linear_model import ElasticNet
 from sklearn.metrics.pairwise import cosine_similarity
 
-from jat.links.columns import as_marks
+from jat.links.columns import as_marks, column_vectors
+from jat.links.known import Relation
 from jat.links.likeness import MOST_ENTRIES, Likeness, cosines_with
 from jat.links.sparse_rows import heaviest, lengths, padded, values_at, without
 
@@ -84,3 +85,9 @@ def test_wide_vectors_are_alike_by_their_direction():
     vectors = np.repeat(random.normal(size=(20, 64)), 2, 0) + random.normal(0, 0.3, (40, 64))
     cosines = cosine_similarity(as_marks(vectors, [slice(None)])) - np.eye(40)
     assert cosines.argmax(1).tolist() == (np.arange(40) ^ 1).tolist()
+
+
+def test_a_users_vector_is_that_of_the_items_that_it_links_to():
+    marks = sparse.csr_array(np.vstack([np.zeros((2, 2)), np.eye(2), np.eye(2)]).astype(np.float32))
+    vectors = column_vectors(Relation("", 6, slice(0, 2), slice(2, 6), True, np.array([[0, 1], [2, 3]])), marks)
+    assert vectors[:2] @ vectors[4:].T == pytest.approx(np.array([[1, -1], [-1, 1]]), abs=1e-5)

@@ -98,7 +98,8 @@ def test_an_item_without_edges_is_a_candidate_only_without_times(has_times):
     pairs = likes(800, 800, each=3)
     items = pd.DataFrame({"item": [f"i{n}" for n in range(800)], "shelf": [f"s{n % 8}" for n in range(800)]})
     settings = SHOP | {"data.node_tables": {"item": items}, "predict.top": 90}
-    run = jat_pipeline.run(dated(pairs) if has_times else pairs, "run", settings=settings)
+    times = {"data.horizon": "90d"} if has_times else {"data.edge_time_column": "none"}
+    run = jat_pipeline.run(dated(pairs), "run", settings=settings | times)
     assert run.model.facts["mixes"][1]["is_kept"]
     assert (set(lists(run).candidate) <= set(pairs.item)) == has_times
 
