@@ -15,6 +15,7 @@ from jat_pipeline.cli.parser import parse_arguments
 from tests.support import bank
 from tests.support.attributes import payments, ratings
 from tests.support.cards import card_payments
+from tests.support.links import likes
 from tests.support.logs import DAY, END, churn_cases, orders, sign_ups
 from tests.support.processes import ROOT, finish, start
 from tests.support.tables import user_tables
@@ -68,6 +69,7 @@ def test_commands_and_snippets_run(name, jat_on_path):
     examples |= {"cases": churn_cases(log), "customers": sign_ups(log)}
     paid = card_payments()
     examples |= {"payments-log": paid[:2900], "payments-tomorrow": paid[2900:].drop(columns="fraud")}
+    examples |= {"likes": likes(), "likes-later": likes(260, 440)}
     for stem, table in (examples | {"ratings": rated, "users": users, "movies": movies}).items():
         table.to_csv(f"{stem}.csv", index=False)
     bank.as_folder(bank.BANK)

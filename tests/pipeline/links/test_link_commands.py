@@ -211,3 +211,24 @@ def test_two_kinds_are_not_read_as_one(jat, header):
     pairs.to_csv("likes.csv", index=False, header=header.split(","))
     assert "data.source_kind" in jat("ingest", "likes.csv", "--out", "g", *flags(LINKS), status=2).err
     jat("ingest", "likes.csv", "--out", "g", *flags(LINKS), "--data.source_kind", "a", "--data.target_kind", "a")
+
+
+@pytest.mark.parametrize(
+    ("name", "cells", "message"),
+    [
+        ("label", [1, 0], "some rows are no links"),
+        ("is_clicked", [True, False], "some rows are no links"),
+        ("sign", [1, -1], "some rows are no links"),
+        ("part", ["train", "test"], "looks like a split"),
+        ("label", [1, 1], None),
+        ("rating", [1, 5], None),
+        ("on_mobile", [1, 0], None),
+    ],
+)
+def test_rows_that_are_marked_as_no_links_are_not_taken_for_links(jat, name, cells, message):
+    likes().assign(**{name: lambda table: np.where(table.index % 5, *cells)}).to_csv("likes.csv", index=False)
+    words = "ingest", "likes.csv", "--out", "g", *flags(SHOP)
+    if message:
+        assert message in jat(*words, status=2).err
+        words += "--data.ignore_columns", name
+    assert "every edge counts as a link" in jat(*words).out

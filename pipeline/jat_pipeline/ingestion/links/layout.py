@@ -20,7 +20,7 @@ from jat_pipeline.ingestion.edge_times import find_time_columns
 from jat_pipeline.ingestion.edge_transforms import tables_as_trained
 from jat_pipeline.ingestion.filled_later import leave_out_running_totals
 from jat_pipeline.ingestion.layout import Layout
-from jat_pipeline.ingestion.links import holding_out, rules
+from jat_pipeline.ingestion.links import checks, holding_out, rules
 from jat_pipeline.ingestion.links.edges import Direction, Edges
 from jat_pipeline.ingestion.source import Source
 from jat_pipeline.ingestion.timed.log import Log
@@ -61,11 +61,12 @@ class LinkLayout(Layout):
     def _fitted(self) -> tuple[LinkRules, list[Edges]]:
         source = self._source
         number = rules.table_of_links(source, self._context)
-        _require_links(source.edges[number])
+        checks.require_links(source.edges[number])
+        checks.refuse_marked_rows(source.edges[number])
         log = self._log(source.edges[number])
         edges = [Edges.read(table, rules.direction(table, source)) for table in source.edges]
         links = edges[number]
-        rules.check_kinds(links, edges)
+        checks.check_kinds(links, edges)
         times = None
         if log and links.times is not None:
             times = holding_out.link_times(log, links.times)
@@ -85,7 +86,7 @@ class LinkLayout(Layout):
         source = self._source
         transforms = model.edges or []
         source.edges = tables_as_trained(source, transforms)
-        _require_links(source.edges[model.links.table])
+        checks.require_links(source.edges[model.links.table])
         times = model.links.times
         if times:
             times = rules.at_the_present(times, Log(source, self._context, True, None))
@@ -130,11 +131,6 @@ class LinkLayout(Layout):
         for name, array in zip(TOPOLOGY, (self.whole.indptr, self.whole.indices), strict=True):
             save_rows(directory / name, array.shape, array.dtype, in_blocks(array))
         return {name: checksum_file(directory / name) for name in TOPOLOGY}
-
-
-def _require_links(table: EdgeTable) -> None:
-    if not table.count(table.kept):
-        raise InputError(f"{table.rows.table.path} has no link between two nodes. Check that it is the right file.")
 
 
 def _leave_out_later_columns(source: Source) -> None:

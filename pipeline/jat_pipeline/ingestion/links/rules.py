@@ -17,7 +17,6 @@ from jat_pipeline.tables.context import Context
 
 _HAPPENS = 0.02  # From this share of the pairs on, recurring or being returned is taken to be part of the log.
 _NEARLY_ALL = 0.9
-_ENOUGH_TO_TELL = 30  # Links.
 
 
 def table_of_links(source: Source, context: Context) -> int:
@@ -49,21 +48,6 @@ def direction(table: EdgeTable, source: Source) -> Direction:
     if listing.returned_share() >= _NEARLY_ALL:
         return Direction(False, "undirected, as the edges are listed both ways")
     return Direction(True, "directed")
-
-
-def check_kinds(links: Edges, tables: list[Edges]) -> None:
-    """Refuses links that must be between two kinds, if none were given. Notes any table that can say nothing."""
-    table = links.table
-    sources, targets = links.ends
-    takes_kinds = table.directed is None and not table.is_adjacency  # A format with its own layout does not.
-    if takes_kinds and not table.kinds[0] and len(sources) >= _ENOUGH_TO_TELL and not np.isin(sources, targets).any():
-        raise InputError(
-            f"In {table.rows.table.path} no id stands at both ends, so the links seem to join two kinds of node. "
-            "Name them as data.source_kind and data.target_kind, or give both one kind if they are one."
-        )
-    for further in tables:
-        if not set(further.table.kinds) & set(table.kinds):
-            table.context.note(f"The table {further.table.title!r} is NOT used, as it joins neither end of the links.")
 
 
 def link_rules(links: Edges, number: int, times: LinkTimes | None) -> LinkRules:
