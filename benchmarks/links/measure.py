@@ -88,6 +88,22 @@ def published(out: Path, seeds: int) -> str:
     return table(["Recall@20", *titles], rows)
 
 
+def penalties(out: Path, seeds: int) -> str:
+    """Compares the ridge with an elastic net and with the paper's lasso, on validation links alone."""
+    weights = [(15, 0), (15, 0.1), (0.001, 0.1), (0.001, 0.3), (0.001, 0.6)]
+    rows = []
+    for name, kinds in _KINDS.items():
+        graph = jat_pipeline.ingest(path(f"{name}/train.csv.gz"), out / name / "graph", settings=_LINKS | kinds)
+        cells = []
+        for number, (ridge, lasso) in enumerate(weights):
+            settings = {"structure.ridge": ridge, "structure.lasso": lasso}
+            c = jat_pipeline.solve(graph, out / name / f"c-{number}", settings=settings)
+            model = jat_pipeline.train(graph, out / name / f"model-{number}", coefficients=c)
+            cells.append(f"{100 * model.facts['mixes'][0]['recall']:.1f}")
+        rows.append([name, *cells])
+    return table(["Validation Recall@20 by ridge, lasso", *(f"{ridge}, {lasso}" for ridge, lasso in weights)], rows)
+
+
 def _means(scores: list[list[float]]) -> list[str]:
     cells = (f"{np.mean(each):.2f} ± {np.std(each):.2f}" for each in zip(*scores, strict=True))
     return [cell.removesuffix(" ± 0.00") for cell in cells]
@@ -187,4 +203,4 @@ def scale(out: Path, seeds: int) -> str:
 
 
 def main() -> None:
-    print_parts([published, graphs, logs, scale, labels], __doc__, Path("runs/links"))
+    print_parts([published, penalties, graphs, logs, scale, labels], __doc__, Path("runs/links"))
