@@ -57,23 +57,26 @@ class Likeness:
         self.lasso = lasso
         self.matrix = _sample_long_rows(discounted(matrix))
         self._searched = heaviest(self.matrix, _MOST_SEARCHED)
-        self._sharers = heaviest(
-            scaled(self.matrix, rows=1 / np.maximum(_norms(self.matrix), 1e-30)).T.tocsr(), _MOST_SHARERS
-        )
+        self._norms = _norms(self.matrix)
+        unit_rows = scaled(self.matrix, rows=1 / np.maximum(self._norms, 1e-30))
+        self._sharers = heaviest(unit_rows.T.tocsr(), _MOST_SHARERS)
 
     def solve(self, start: int, stop: int) -> Likes:
         """Solves rows [start, stop). A row's result does not depend on which others are solved with it."""
         shape = stop - start, self.likes
         columns = np.full(shape, -1, np.int32)
         values = np.zeros(shape, np.float32)
-        cosines = np.zeros(shape, np.float32)
+        overlaps = np.zeros(shape, np.float32)
         _find_likes(start, parts_of(self._searched), parts_of(self._sharers), columns)
         columns.sort(axis=1)
         ridge = np.float32(self.ridge or 0)
         places = np.full(self.matrix.shape[1], _UNSEEN, np.int32)
-        _express(start, parts_of(self.matrix), columns, ridge, np.float32(self.lasso), places, values, cosines)
+        _express(start, parts_of(self.matrix), columns, ridge, np.float32(self.lasso), places, values, overlaps)
         found = columns >= 0
-        return Likes(start + np.nonzero(found)[0], columns[found], values[found], cosines[found])
+        rows = start + np.nonzero(found)[0]
+        # A kernel would divide differently in its vector loop and its scalar one, and chooses by where the arrays lie.
+        cosines = overlaps[found] / (self._norms[rows] * self._norms[columns[found]])
+        return Likes(rows, columns[found], values[found], cosines)
 
 
 def _sample_long_rows(matrix: csr_array) -> csr_array:
@@ -128,9 +131,9 @@ def _express(
     lasso: np.float32,
     places: np.ndarray,
     values: np.ndarray,
-    cosines: np.ndarray,
+    overlaps: np.ndarray,
 ) -> None:
-    """Fills in the `values` and the `cosines` of the `likes`, whose rows begin with any padding."""
+    """Fills in the `values` and the `overlaps` of the `likes`, whose rows begin with any padding."""
     rows = np.empty(likes.shape[1] + 1, np.int32)
     for number in range(len(likes)):
         first = 0
@@ -142,7 +145,7 @@ def _express(
         rows[count] = start + number
         gram = _gram(rows[: count + 1], matrix, places)
         for slot in range(count):
-            cosines[number, first + slot] = gram[count, slot] / np.sqrt(gram[slot, slot] * gram[count, count])
+            overlaps[number, first + slot] = gram[count, slot]
         if ridge:
             _descend(gram, ridge, lasso, values[number, first:])
 

@@ -5,7 +5,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from jat_pipeline.errors import InputError, listed
-from jat_pipeline.ingestion.kind_names import names_a_thing
 from jat_pipeline.runtime.arrow import TEXT, indices_in
 from jat_pipeline.runtime.spelling import fold, words_of
 from jat_pipeline.tables.cells import all_match, as_text, is_text
@@ -99,8 +98,7 @@ def _named_as_kinds(table: Table) -> list[str]:
     if len(table.names) == 2 and any(found):
         found = [names or [name for name in table.names if [name] not in found] for names in found]
     elif named := [*found[0], *found[1]]:
-        things = [name for name in table.names if name != named[0] and names_a_thing(name)]
-        shared = _shared_ids(table, named[0]) or things
+        shared = _shared_ids(table, named[0])
         found = [names or shared for names in found] if len(shared) == 1 else found
     return [*found[0], *found[1]] if all(found) else []
 
