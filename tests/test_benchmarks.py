@@ -2,6 +2,7 @@
 
 import sys
 
+import networkx as nx
 import numpy as np
 import pandas as pd
 import pytest
@@ -12,6 +13,8 @@ from benchmarks import ingest
 from benchmarks.accuracy.plan import Run
 from benchmarks.accuracy.tables import render
 from benchmarks.gpu import __main__ as gpu
+from benchmarks.links import peers as link_peers
+from benchmarks.links.pairs import recall
 from benchmarks.speed import lasso_peers, layers, ours, pyg_peers
 from benchmarks.speed.case import Case
 from benchmarks.speed.rows import ROWS, Outcome, cells
@@ -28,6 +31,18 @@ def test_accuracy_tables_pair_runs_by_seed():
     scores = {"GAT": [0.80, 0.82, 0.84], "JAT-I": [0.81, 0.83, 0.85, 0.99]}
     text = render({Run("main", "cora", m, seed): trial(s) for m in scores for seed, s in enumerate(scores[m])})
     assert "| GAT | 82.0 ± 2.0 (83.0) | 3 |" in text and "| JAT-I less GAT | **+1.0 [+1.0, +1.0]** |" in text
+
+
+def test_the_link_peers_are_scored_by_the_mean_over_sources():
+    graph = nx.karate_club_graph()
+    lists = link_peers.resource_allocation(pd.DataFrame(graph.edges), 34)
+    scores = {
+        pair[1]: pair[2] for pair in nx.resource_allocation_index(graph, [(9, n) for n in nx.non_neighbors(graph, 9)])
+    }
+    found = [scores[node] for node in lists.candidate[lists.id == 9]]
+    assert sorted(found) == pytest.approx(sorted(scores.values())[-20:])
+    held_out = pd.DataFrame([(1, 5), (1, 6), (1, 7), (1, 8), (2, 5)])
+    assert recall(pd.DataFrame({"id": [1, 2, 3], "candidate": 5}), held_out) == 62.5
 
 
 def test_a_row_gives_the_ratio_of_medians_only_for_equal_work_and_answers():

@@ -48,7 +48,7 @@ class Recommender:
         links = known.links
         degrees = lengths(links.weights)
         sharers = np.bincount(links.weights.indices, minlength=links.num_nodes)
-        # A target with no link counts as having one, or the mix would learn that it must have a held-out one.
+        # A target with no link counts as having one, since in a held-out graph its lack of links hints at a hidden one.
         self._of_targets = [np.log(np.maximum(sharers, 1))]
         self._of_sources = [np.log1p(degrees), degrees == 0]
         if known.has_times:

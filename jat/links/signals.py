@@ -47,13 +47,15 @@ def signals_of(known: Known, alikes: list[Alike]) -> list[Signal]:
     """They come in the order in which they are tried as reasons. `alikes` follow the descriptions."""
     links = known.links
     matrix = links.both_ways(loops=True) if links.joins_one_kind and not links.directed else links.weights
-    own = heaviest(matrix, _MOST_LEFT)
-    rarest = heaviest(discounted(matrix), _MOST_LEFT)
-    theirs = heaviest(discounted(matrix), _MOST_RIGHT)
+    own = heaviest(matrix, _MOST_LEFT)  # A source's own links,
+    rarest = heaviest(discounted(matrix), _MOST_LEFT)  # the same with less weight on the hubs,
+    theirs = heaviest(discounted(matrix), _MOST_RIGHT)  # and the links of the sources that are like it.
 
     signals = list(_of_the_pair(known))
     described = list(zip(known.descriptions, alikes, strict=True))
-    for description, (c, _) in (each for each in described if not each[0].is_further):
+    for description, (c, _) in described:
+        if description.is_further:
+            continue
         if description.describes_targets:
             expressed = heaviest(_rows(c, links.targets).T.tocsr(), _MOST_RIGHT)
             signals.append(Signal(C, "because of ", own, expressed))
@@ -71,11 +73,13 @@ def signals_of(known: Known, alikes: list[Alike]) -> list[Signal]:
 
 
 def _of_late(known: Known) -> csr_array:
+    """Returns the links with weights that fade much faster than the usual ones."""
     recent = known.links.recent(1.0)
     return with_values(recent, np.minimum(recent.data, 1))
 
 
 def _of_the_pair(known: Known) -> Iterator[Signal]:
+    """Yields the signals of what has already passed between the two ends."""
     links = known.links
     if known.repeats:
         for pairs in (links.summed(1.0), links.recent(3.0), links.recent(0.5)):
@@ -93,6 +97,7 @@ def _of_the_pair(known: Known) -> Iterator[Signal]:
 def _by_cosines(
     known: Known, description: Description, cosines: csr_array, own: csr_array, theirs: csr_array
 ) -> Iterator[Signal]:
+    """Yields the signals of nearest neighbours, which need no C."""
     group = description.title if description.is_further else EDGES
     by = f"by {description.title}"
     nearest = cosines if description.is_further else heaviest(cosines, _NEAREST)

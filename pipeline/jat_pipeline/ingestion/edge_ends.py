@@ -98,7 +98,8 @@ def _named_as_kinds(table: Table) -> list[str]:
     if len(table.names) == 2 and any(found):
         found = [names or [name for name in table.names if [name] not in found] for names in found]
     elif named := [*found[0], *found[1]]:
-        shared = _shared_ids(table, named[0])
+        items = [name for name in table.names if name != named[0] and fold(name) == "item"]  # That may be any kind.
+        shared = _shared_ids(table, named[0]) or items
         found = [names or shared for names in found] if len(shared) == 1 else found
     return [*found[0], *found[1]] if all(found) else []
 

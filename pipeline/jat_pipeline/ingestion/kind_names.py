@@ -32,11 +32,6 @@ _LINE_OF = {word: number for number, line in enumerate(_THINGS) for word in line
 _ROLES = {word for pair in END_WORDS for word in pair} | {"parent", "child", "friend", "left", "right", "node", "other"}
 
 
-def names_a_thing(column: str) -> bool:
-    """Whether a column is called just what a kind of node often is, such as item."""
-    return fold(column) in _LINE_OF
-
-
 def check_one_kind(sources: End, targets: End) -> None:
     """Refuse or note ends that look like two kinds of node, in a table whose kinds were not given."""
     table = sources.rows.table

@@ -76,7 +76,8 @@ class Evidence:
                 embeddings.append(ColumnVectors(solved.coefficients.array(column_vectors_name(period))))
             return cls(known, signals, embeddings)
 
-        return per_process.once((solved.coefficients.manifest.content(), period), build)
+        key = solved.graph.stored.manifest.content(), solved.coefficients.manifest.content(), period
+        return per_process.once(key, build)
 
     def recommender(self, groups: Sequence[str]) -> Recommender:
         if (key := tuple(groups)) not in self._recommenders:

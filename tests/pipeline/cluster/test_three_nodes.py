@@ -179,7 +179,7 @@ def test_links_go_through_the_jobs_and_survive_a_killed_worker(cluster):
     graph, c, model, out = (f"s3://bucket/links/{name}" for name in ("graph", "c", "model", "lists"))
     submit(cluster, "ingest", "s3://bucket/links/likes.csv", "--out", graph, "--cluster.ingest", "ray", *flags(SHOP))
     process = start(*JAT, "solve", graph, "--out", c, *cluster.flags)
-    wait_for(lambda: worker(cluster, "_task"), process, pause=0.05).kill()
+    wait_for(lambda: worker(cluster, "_run"), process, pause=0.05).kill()
     finish(process)
     submit(cluster, "train", graph, "--coefficients", c, "--out", model)
     submit(cluster, "predict", model, graph, "--coefficients", c, "--out", out)
