@@ -108,19 +108,28 @@ class _Fitter:
     def choose(self) -> tuple[dict[str, Groups], dict[str, Groups]]:
         """Returns the mixes that were tried, by their titles, and the two that are kept.
 
-        A further table, or the node columns, are kept if they gain more than a standard error by themselves.
+        The further tables and the node columns are added one at a time, the most helpful first, wherever they gain.
         """
         plain = (C, EDGES)
         further = [each.title for each in self._solved.graph.known(TEST).descriptions if each.is_further]
         tried: dict[str, Groups] = {"links alone": plain} | {f"with {name}": (*plain, name) for name in further}
         self._fit([*tried.values(), *([] if further else [(EDGES,)])])
-        gains = {name: self.fits[*plain, name]["ndcgs"] - self.fits[plain]["ndcgs"] for name in further}
-        helpful = [name for name, gain in gains.items() if len(gain) and gain.mean() > standard_error(gain)]
+        promising = [name for name in further if self._gains((*plain, name), plain)]
+        helpful: list[str] = []
+        for name in sorted(promising, key=lambda name: -self.fits[*plain, name]["ndcgs"].mean()):
+            wider = (*plain, *helpful, name)
+            tried[f"with {' and '.join([*helpful, name])}"] = wider
+            self._fit([wider])
+            if self._gains(wider, (*plain, *helpful)):
+                helpful.append(name)
         kept = {MODEL: (*plain, *helpful), WITHOUT_C: (EDGES, *helpful)}
-        if len(helpful) > 1:
-            tried["with all that helped"] = kept[MODEL]
         self._fit(list(kept.values()))
         return tried | {WITHOUT_C: kept[WITHOUT_C]}, kept
+
+    def _gains(self, groups: Groups, others: Groups) -> bool:
+        """Whether one mix's validation NDCG is above another's by more than a standard error."""
+        gains = self.fits[groups]["ndcgs"] - self.fits[others]["ndcgs"]
+        return len(gains) > 0 and bool(gains.mean() > standard_error(gains))
 
     def _fit(self, wanted: list[Groups]) -> None:
         work = self._output.work
