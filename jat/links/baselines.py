@@ -3,6 +3,7 @@
 import numpy as np
 
 from jat.links.known import Known
+from jat.links.recommender import best_first
 from jat.links.sparse_rows import heaviest, padded, values_at, with_values, without
 
 _CELLS_AT_ONCE = 2**24
@@ -12,7 +13,7 @@ _FEWEST_AT_ONCE = 16
 def by_popularity(known: Known, sources: np.ndarray, length: int) -> np.ndarray:
     scores = without(known.most_popular(sources, length), known.barred[sources])
     candidates = padded(heaviest(scores, length), length)
-    return np.take_along_axis(candidates, np.argsort(-values_at(scores, candidates), axis=1, kind="stable"), 1)
+    return np.take_along_axis(candidates, best_first(values_at(scores, candidates), length), 1)
 
 
 def by_common_neighbours(known: Known, sources: np.ndarray, length: int) -> np.ndarray:
@@ -33,7 +34,7 @@ def by_common_neighbours(known: Known, sources: np.ndarray, length: int) -> np.n
         scores = np.add(paths.T, tie_breaks, order="C", dtype=np.float64)
         scores[known.barred[block][:, links.targets].nonzero()] = 0
         best = np.argpartition(-scores, count - 1, axis=1)[:, :count]
-        best = np.take_along_axis(best, np.argsort(-np.take_along_axis(scores, best, 1), axis=1, kind="stable"), 1)
+        best = np.take_along_axis(best, best_first(np.take_along_axis(scores, best, 1), count), 1)
         found[start : start + step, :count] = np.where(
             np.take_along_axis(scores, best, 1) > 0, links.targets.start + best, -1
         )

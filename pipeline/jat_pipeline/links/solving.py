@@ -94,7 +94,7 @@ def solve(
 
 
 def _pieces(graph: LinkGraph, structure: Structure, work: Folder) -> list[Piece[PartReceipt]]:
-    """They do not depend on the number of workers. Those that need the same solver follow each other."""
+    """Lists the pieces, which do not depend on the number of workers. Those of one solver are adjacent."""
     costs = _COST_OF_A_ROW + np.minimum(graph.stored.topology().degrees(), _MOST_COST)
     cuts = cut_by_cost(costs, np.clip(costs.sum() / _FEWEST_SHARDS, _LEAST_COST_OF_A_SHARD, _MOST_COST_OF_A_SHARD))
     known = graph.known(TEST)

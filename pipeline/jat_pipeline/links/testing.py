@@ -52,11 +52,10 @@ class Test:
         self._links = links[self.sources]
         self._targets = np.count_nonzero(known.exists[known.links.targets])
         self._methods = [MODEL, WITHOUT_C, *_BASELINES] if compares else [MODEL]
-        self.pieces = [
-            _TestLists(work, f"_test-{start:05d}", solved, model, self._methods, shard, length)
-            for start in range(0, len(self.sources), _SOURCES_A_SHARD)
-            if len(shard := self.sources[start : start + _SOURCES_A_SHARD])
-        ]
+        self.pieces: list[_TestLists] = []
+        for start in range(0, len(self.sources), _SOURCES_A_SHARD):
+            shard = self.sources[start : start + _SOURCES_A_SHARD]
+            self.pieces.append(_TestLists(work, f"_test-{start:05d}", solved, model, self._methods, shard, length))
 
     def results(self) -> tuple[dict[str, ListScore], str | None]:
         """Returns each method's scores and a verdict, once the pieces are made."""
