@@ -109,3 +109,13 @@ def test_where_the_times_are_months_one_month_is_held_out_for_each(horizon):
     log = dated(likes()).assign(time=lambda table: table.time.dt.to_period("M").dt.to_timestamp())
     split = jat_pipeline.ingest(log, "graph", settings=SHOP | {"data.horizon": horizon}).facts["split"]
     assert [split["valid"], split["test"]] == log.time.value_counts().sort_index().tolist()[-2:]
+
+
+def test_two_events_just_after_a_long_pause_do_not_make_the_horizon_seconds():
+    log = dated(likes())
+    log.loc[:1, "time"] = log.time.max() + pd.to_timedelta(["18 days", "18 days 00:00:05"])
+    lines = jat_pipeline.ingest(log, "graph", settings=SHOP | {"data.as_of": "2025-02-01"}).facts["about_time"]
+    assert lines[0].startswith("the lists are for the 30d")
+    log = log[log.time > START + pd.Timedelta(days=240)]
+    lines = jat_pipeline.ingest(log, "short", settings=SHOP | {"data.as_of": "2025-02-01"}).facts["about_time"]
+    assert lines[0].startswith("the lists are for the 18d")

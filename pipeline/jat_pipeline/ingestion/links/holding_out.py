@@ -26,13 +26,12 @@ def link_times(log: Log, times: np.ndarray) -> LinkTimes:
             f"each. Give a longer log, or {_NO_TIMES}."
         )
     last = distinct[-1]
-    given = log.length_of("horizon")
-    horizon = given or round_length(np.ptp(distinct) / _HORIZONS_IN_A_LOG, log.dated)
-    ends = [last - 2 * horizon, last - horizon]
     steps = np.diff(distinct[-3:])
+    usual = round_length(np.ptp(distinct) / _HORIZONS_IN_A_LOG, log.dated)
+    horizon = log.length_of("horizon") or max(usual, steps.max())
+    ends = [last - 2 * horizon, last - horizon]
     # Where the times are whole months or years, whose lengths differ, a horizon is one step.
-    if np.allclose(steps, horizon, rtol=0.1) or (given is None and steps.max() > horizon):
-        horizon = given or steps[-1]
+    if np.allclose(steps, horizon, rtol=0.1):
         ends = distinct[-3:-1].tolist()
     found = LinkTimes(dated=log.dated, horizon=horizon, ends=[*ends, log.present])
     counts = np.bincount(_periods_at(distinct, found), minlength=TEST + 1)
