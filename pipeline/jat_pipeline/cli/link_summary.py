@@ -8,7 +8,7 @@ from jat_pipeline.inspection.similar import Similar
 
 def recommender_lines(facts: RecommenderFacts) -> list[str]:
     rows = [["mix", f"valid recall@{facts.length}", f"ndcg@{facts.length}", ""]]
-    rows += [[mix.name, number(mix.recall), number(mix.ndcg), "kept" * mix.is_kept] for mix in facts.mixes]
+    rows += [[mix.name, number(mix.recall), number(mix.ndcg), "kept" if mix.is_kept else ""] for mix in facts.mixes]
     return [f"fitted to the validation links of {facts.sources:,} nodes", *table(rows, "lrrl").split("\n")]
 
 
