@@ -24,6 +24,13 @@ FIRST = (
 )
 
 
+def pytest_configure():
+    import torch
+
+    if not torch.cuda.is_available():
+        os.environ["TRITON_INTERPRET"] = "1"  # Triton reads this when it is first imported, which PyG may do.
+
+
 def pytest_collection_modifyitems(items):
     def rank(item):
         return next((place for place, prefix in enumerate(FIRST) if item.nodeid.startswith(prefix)), len(FIRST))
@@ -40,6 +47,33 @@ def pytest_runtest_setup(item):
         pytest.skip("starts clusters or servers, or takes long: set JAT_SLOW=1")
     if item.get_closest_marker("pyg_lib") and not find_spec("pyg_lib"):
         pytest.skip("pyg-lib is not installed")
+
+
+@pytest.fixture
+def card():
+    """The pretend card, which is cuda:0 for the length of the test."""
+    import torch
+
+    if torch.cuda.is_available():
+        pytest.skip("a real card is here, and Triton cannot interpret and compile in one process")
+    if not find_spec("triton"):
+        pytest.skip("Triton is not installed")
+    if os.environ.get("JAT_SLOW") != "1":
+        pytest.skip("Triton's interpreter takes long: set JAT_SLOW=1")
+    from tests.support.pretend_card import pretend_card
+
+    with pretend_card() as pretended:
+        yield pretended
+
+
+@pytest.fixture
+def gpu(request):
+    """The device of a real card if there is one, and of the pretend card if not."""
+    import torch
+
+    if not torch.cuda.is_available():
+        request.getfixturevalue("card")
+    return torch.device("cuda", 0)
 
 
 @pytest.fixture(scope="session")

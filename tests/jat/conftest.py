@@ -7,9 +7,6 @@ import torch
 
 from jat.runtime.threads import torch_threads
 
-if not torch.cuda.is_available():
-    os.environ["TRITON_INTERPRET"] = "1"  # Read when the kernels are first imported.
-
 
 @pytest.fixture(autouse=True)
 def two_threads():
