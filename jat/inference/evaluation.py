@@ -1,5 +1,6 @@
 """Exact logits for some nodes, in memory."""
 
+import math
 from collections.abc import Callable, Iterator
 from itertools import islice
 
@@ -56,7 +57,7 @@ class Evaluation:
 
         def digest(chunk: np.ndarray) -> Tensor:
             logits, _ = self.layerwise.run(last, self.layerwise.prepare(last, chunk), earlier)
-            return torch.from_numpy(task.digest(logits, labels[np.searchsorted(nodes, chunk)])).to(logits.device)
+            return torch.from_numpy(task.digest(logits, labels[np.searchsorted(nodes, chunk)]))
 
         chunks = self.layerwise.chunks(last, nodes, classes)
         return self._shared(chunks, digest(nodes[:0]), lambda number: digest(chunks[number])).cpu().numpy()
@@ -81,22 +82,26 @@ class Evaluation:
 
     def _pass(self, number: int, earlier: Lookup) -> Tensor:
         if len(self.chunks[number]) == 1:
-            return self._chunk(number, 0, earlier)  # Too little to be worth an exchange.
+            return self._chunk(number, 0, earlier).to(self.loader.data_device)  # Too little to be worth an exchange.
         no_rows, _ = self.layerwise.run(number, self.layerwise.prepare(number, self.needed[number][:0]), earlier)
         return self._shared(self.chunks[number], no_rows, lambda chunk: self._chunk(number, chunk, earlier))
 
     def _shared(self, chunks: list[np.ndarray], no_rows: Tensor, rows_of: Callable[[int], Tensor]) -> Tensor:
         """All chunks' rows, of which each rank makes its part."""
-        starts, count = np.cumsum([0, *map(len, chunks)]), self.ranks.count
-        rows = no_rows.new_empty(int(starts[-1]), no_rows.shape[1])
-        shares = [len(chunks) * rank // count for rank in range(count + 1)]
+        lengths = [len(chunk) for chunk in chunks]
+        shape = sum(lengths), no_rows.shape[1]
+        device = self.layerwise.device_for(math.prod(shape) * no_rows.element_size())
+        rows = torch.empty(shape, dtype=no_rows.dtype, device=device)
+        parts = rows.split(lengths)
+        owners = [number * self.ranks.count // len(chunks) for number in range(len(chunks))]
         heap = HeapGuard(slack=2**28)  # A chunk needs little, and two passes' rows are training's peak.
-        for chunk in range(shares[self.ranks.rank], shares[self.ranks.rank + 1]):
-            rows[starts[chunk] : starts[chunk + 1]] = rows_of(chunk)
-            heap.after_step()
-        for owner in range(count):
-            if shares[owner] < shares[owner + 1]:
-                self.ranks.broadcast_(rows[starts[shares[owner]] : starts[shares[owner + 1]]], owner)
+        for number, (part, owner) in enumerate(zip(parts, owners, strict=True)):
+            if owner == self.ranks.rank:
+                part.copy_(rows_of(number))
+                heap.after_step()
+        if self.ranks.count > 1:
+            for part, owner in zip(parts, owners, strict=True):  # NCCL exchanges only what is on the card.
+                part.copy_(self.ranks.broadcast_(part.to(self.layerwise.device), owner))
         return rows
 
     def _chunk(self, number: int, chunk: int, earlier: Lookup) -> Tensor:

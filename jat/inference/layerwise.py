@@ -12,6 +12,7 @@ from jat.graph.csr import cut_by_cost
 from jat.nn.network import Network
 from jat.nn.steps import BlockStep, Dropout, Hop, Nodes, Rows, Step, walk
 from jat.training.loader import CPU, GraphLoader
+from jat.training.placement import has_room
 
 FLOATS_A_CHUNK = 2**23  # Near the size of a CPU's caches.
 _GPU_FACTOR = 16  # A GPU loses more to many launches than it gains from its caches.
@@ -63,6 +64,10 @@ class Layerwise:
         self.passes = passes_of(network, loader.inputs.is_sparse)
         self.scale = _GPU_FACTOR if device.type == "cuda" else 1
 
+    def device_for(self, nbytes: int) -> torch.device:
+        """Says where to keep so many bytes of rows between passes: beside the graph if they fit, else on the host."""
+        return self.device if self.loader.placement != "host" and has_room(self.device, nbytes) else CPU
+
     def chunks(self, number: int, nodes: np.ndarray, outputs: int = 0) -> list[np.ndarray]:
         """`outputs` are further floats that each node costs."""
         graph, step, budget = self.loader.graph, self.passes[number].block_step, FLOATS_A_CHUNK * self.scale
@@ -83,8 +88,7 @@ class Layerwise:
         chunk, sampler = self.loader.tensor(nodes), self.loader.sampler
         if self.passes[number].block_step is not None:
             return sampler.block(chunk)
-        sizes = sampler.degrees(chunk) + 1
-        return Features(self.loader.inputs.read(chunk), Nodes(move(chunk, self.device), move(sizes, self.device)))
+        return Features(self.loader.inputs.read(chunk), Nodes(chunk, sampler.degrees(chunk) + 1))
 
     def source_rows(self, number: int, block: Block, earlier: Lookup) -> Rows:
         step = self.passes[number].block_step
@@ -97,7 +101,8 @@ class Layerwise:
         """One chunk's rows, which after the last pass are logits, and its embedding if this pass gives that."""
         steps = self.passes[number].steps
         if isinstance(prepared, Features):
-            rows, embedding = walk(steps, (move_rows(prepared.x, self.device),), prepared.nodes, [])
+            nodes = Nodes(move(prepared.nodes.ids, self.device), move(prepared.nodes.size, self.device))
+            rows, embedding = walk(steps, (move_rows(prepared.x, self.device),), nodes, [])
         else:
             hop = Hop(prepared.to(self.device), self.loader.c(prepared, self.device))
             sources = Nodes(hop.block.node_ids, hop.block.size)

@@ -3,28 +3,32 @@
 import gc
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cache
 from warnings import catch_warnings, filterwarnings
+from weakref import WeakKeyDictionary
 
 import torch
 
+_POOLED_STREAMS = 32  # torch hands out the same ones in turn.
+_streams: dict[torch.device, list[torch.cuda.Stream]] = {}  # All that have been recorded on.
+_stream_of: WeakKeyDictionary[torch.cuda.CUDAGraph, torch.cuda.Stream] = WeakKeyDictionary()
+
 
 class Recorder:
-    """Its recordings share their memory, so none may leave a result in a tensor that it allocated."""
+    """Its recordings share their memory, so none may leave a result in a tensor that it allocated.
+
+    They also share cuBLAS's workspace, which is freed with any one of them. So they must be dropped together.
+    """
 
     def __init__(self, device: torch.device) -> None:
         self.device = device
-        self._pool = torch.cuda.graph_pool_handle() if device.type == "cuda" else None
+        self._pool = torch.cuda.graph_pool_handle()
+        self._stream = _unused_stream(device)
 
     def record(self, work: Callable[[], None], rehearsal: Callable[[], None]) -> Callable[[], None]:
-        """`rehearsal` runs once and must launch the same kernels, since none can be compiled during a recording.
-
-        Without a GPU nothing is recorded, and `work` itself comes back.
-        """
-        if self._pool is None:
-            rehearsal()
-            return work
-        stream, graph = _recording_stream(self.device), torch.cuda.CUDAGraph()
+        """`rehearsal` runs once and must launch the same kernels, since none can be compiled during a recording."""
+        stream = self._stream
+        graph = torch.cuda.CUDAGraph()
+        _stream_of[graph] = stream
         stream.wait_stream(torch.cuda.current_stream(self.device))
         with torch.cuda.stream(stream):
             with _refusing_to_wait():
@@ -49,10 +53,21 @@ def _refusing_to_wait() -> Iterator[None]:
             torch.cuda.set_sync_debug_mode(before)
 
 
-@cache
-def _recording_stream(device: torch.device) -> torch.cuda.Stream:
-    """One for the process, since cuBLAS keeps a workspace for each stream that it has seen."""
-    return torch.cuda.Stream(device)
+def _unused_stream(device: torch.device) -> torch.cuda.Stream:
+    """Returns a stream that no living graph was recorded on, since its workspace would be freed with that graph.
+
+    An earlier stream is taken if one is free, because older versions of torch never free a workspace.
+    """
+    earlier = _streams.setdefault(device, [])
+    taken = set(_stream_of.values())
+    for stream in earlier:
+        if stream not in taken:
+            return stream
+    for _ in range(_POOLED_STREAMS):
+        if (stream := torch.cuda.Stream(device)) not in taken:
+            earlier.append(stream)
+            return stream
+    raise RuntimeError(f"other recordings hold all {_POOLED_STREAMS} of torch's streams")
 
 
 @contextmanager

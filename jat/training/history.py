@@ -43,6 +43,11 @@ class History:
     def best(self) -> Epoch:
         return self.epochs[self.best_epoch - 1]
 
+    def has_ended(self, most_epochs: int, patience: int) -> bool:
+        """A `patience` of 0 never stops early."""
+        done = len(self.epochs)
+        return done >= most_epochs or 0 < patience <= done - self.best_epoch
+
     def add(self, epoch: Epoch, metric: str) -> None:
         if not self.epochs or epoch.standing(metric) > self.best.standing(metric):
             self.best_epoch = epoch.number

@@ -33,8 +33,7 @@ class Orders:
         ]
         layout = np.dtype(fields, align=True)
         # A row for each step, since the host runs ahead of the copies.
-        self._outbox = torch.zeros(len(steps), layout.itemsize, dtype=torch.uint8)
-        self._outbox = self._outbox.pin_memory() if batches.device.type == "cuda" else self._outbox
+        self._outbox = torch.zeros(len(steps), layout.itemsize, dtype=torch.uint8).pin_memory()
         self._rows = self._outbox.numpy().view(layout)[:, 0]
         self._inbox = torch.zeros_like(self._outbox[0], device=batches.device)
 

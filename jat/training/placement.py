@@ -1,5 +1,6 @@
 """Where a run on a GPU keeps its graph, C and features."""
 
+import gc
 from typing import Literal
 
 import psutil
@@ -18,12 +19,24 @@ def choose_placement(wanted: str, sampler: str, device: torch.device, inputs: In
     """`wanted` is a placement or "auto"."""
     if device.type == "cpu" or wanted == "host" or sampler in ("builtin", "pyg-lib"):
         return "host"
-    if wanted == "device":
-        return "device"
-    room, nbytes = _SHARE_OF_FREE_MEMORY * torch.cuda.mem_get_info(device)[0], inputs.nbytes + graph_bytes
-    if wanted == "auto" and nbytes < room:
+    nbytes = inputs.nbytes + graph_bytes
+    if wanted == "device" or (wanted == "auto" and has_room(device, nbytes)):
         return "device"
     # Each of the machine's GPUs may have a worker that pins a copy.
     pins = inputs.dense_bytes < _SHARE_TO_PIN * psutil.virtual_memory().available / torch.cuda.device_count()
-    fits = wanted == "split" or (pins and nbytes - inputs.dense_bytes < room)
+    fits = wanted == "split" or (pins and has_room(device, nbytes - inputs.dense_bytes))
     return "split" if fits and not inputs.is_sparse and gpu_kernels(torch.empty(0, device=device)) else "host"
+
+
+def has_room(device: torch.device, nbytes: int) -> bool:
+    """Tells whether so many bytes fit in half of the card's free memory."""
+
+    def fits() -> bool:
+        return nbytes < _SHARE_OF_FREE_MEMORY * torch.cuda.mem_get_info(device)[0]
+
+    if fits():
+        return True
+    # The driver counts as used whatever an earlier network left in torch's cache, or in a cycle of references.
+    gc.collect()
+    torch.cuda.empty_cache()
+    return fits()

@@ -32,6 +32,11 @@ class Ranks:
         for parameter, part in zip(parameters, flat.split([p.numel() for p in parameters]), strict=True):
             parameter.grad = part.view_as(parameter)
 
-    def broadcast_(self, tensor: Tensor, owner: int) -> None:
+    def broadcast_(self, tensor: Tensor, owner: int) -> Tensor:
         if self.count > 1:
             dist.broadcast(tensor, owner)
+        return tensor
+
+    def agree_on(self, number: int, device: torch.device) -> int:
+        """Returns the first worker's `number`. `device` is where the workers exchange their tensors."""
+        return number if self.count == 1 else int(self.broadcast_(torch.tensor(number, device=device), 0))

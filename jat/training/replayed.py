@@ -44,13 +44,30 @@ class ReplayedSteps:
         self._gradients = torch.zeros(sum(p.numel() for p in self._parameters), device=self.batches.device)
         self._total = self._gradients.new_zeros(())
 
-        for _ in range(2):  # The first round finds which keys there are.
-            for number, step in enumerate(steps[:_STEPS_MEASURED]):
-                self.orders.send(number, step, 1)
-                self._batch(self._shape(step))
-        self.room.measuring = False
+        # The eager step goes first, because a recording keeps a step's memory to itself.
+        self.objective.train()
+        expected = self._flat_gradient(objective(steps[0], self.batches.prepare(steps[0]), 1)[0])
+        self._measure(steps)
         self.record()
-        self._check(steps[0])
+        self._check(steps[0], expected)
+
+    def _measure(self, steps: list[Step]) -> None:
+        """Sizes the buffers. The rehearsed steps must fit too, since one that overflows leaves the sampler dirty."""
+        numbers = {*range(min(len(steps), _STEPS_MEASURED)), *self._first_of_each_shape(steps).values()}
+        sizes = None
+        # The first round finds which keys there are. A buffer that grows can also make a later one grow.
+        while sizes != self.room.sizes:
+            sizes = dict(self.room.sizes)
+            for number in sorted(numbers):
+                self.orders.send(number, steps[number], 1)
+                self._batch(self._shape(steps[number]))
+        self.room.measuring = False
+
+    def _first_of_each_shape(self, steps: list[Step]) -> dict[_Shape, int]:
+        numbers: dict[_Shape, int] = {}
+        for number, step in enumerate(steps):
+            numbers.setdefault(self._shape(step), number)
+        return numbers
 
     def record(self) -> None:
         """Changes no weight."""
@@ -59,7 +76,7 @@ class ReplayedSteps:
         self.objective.train()
         for parameter, part in zip(self._parameters, self._by_parameter(self._gradients), strict=True):
             parameter.grad = part.view_as(parameter)
-        for shape, number in {self._shape(step): number for number, step in enumerate(steps)}.items():
+        for shape, number in self._first_of_each_shape(steps).items():
             self.orders.send(number, steps[number], 1)
             self._replays[shape] = recorder.record(partial(self._step, shape), partial(self._differentiate, shape))
 
@@ -95,9 +112,9 @@ class ReplayedSteps:
 
         return undo
 
-    def _check(self, step: Step) -> None:
+    def _check(self, step: Step, expected: Tensor) -> None:
         """A number that the recording froze, or padding that leaks into a sum, would otherwise go unnoticed."""
-        expected, undo = self._flat_gradient(self.objective(step, self.batches.prepare(step), 1)[0]), self._remember()
+        undo = self._remember()
         self.orders.send(0, step, 1)
         self._replays[self._shape(step)]()
         undo()

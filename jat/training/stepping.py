@@ -32,7 +32,7 @@ def choose_steps(objective: Objective, optimizer: Optimizer, sampler: str) -> tu
 
             replayed = ReplayedSteps(objective, optimizer)
         except torch.OutOfMemoryError:
-            raise
+            reason = "the card has too little memory to record them"
         except Exception as error:
             reason = f"recording failed ({in_one_line(error)})"
     if ranks.sum_(torch.tensor(int(replayed is None), device=device)) or replayed is None:

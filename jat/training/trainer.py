@@ -103,8 +103,7 @@ class Trainer:
 
     @property
     def finished(self) -> bool:
-        done = len(self.history.epochs)
-        return done >= self.hyper.epochs or 0 < self.hyper.patience <= done - self.history.best_epoch
+        return self.history.has_ended(self.hyper.epochs, self.hyper.patience)
 
     def run_epoch(self, on_step: Callable[[float], None] = lambda share: None) -> Epoch:
         """Train, validate, and keep the weights if they are the best so far."""
@@ -117,6 +116,8 @@ class Trainer:
             metrics, threshold = self.validate()
             epoch = Epoch(number, loss, metrics, threshold, trained - started, time.perf_counter() - trained)
             self.history.add(epoch, "loss" if self.hyper.stops_on_loss else self.hyper.metric)
+            # Their scores differ by rounding. If one worker stopped on a near tie, the others would wait for it.
+            self.history.best_epoch = self.ranks.agree_on(self.history.best_epoch, self.device)
             if self.history.best is epoch:
                 weights = self.objective.state_dict()
                 self.best_weights = {name: value.to(CPU, copy=True) for name, value in weights.items()}

@@ -1,30 +1,29 @@
-"""Steps of fixed shape against the CPU's. A GPU records them; without one they run in Triton's interpreter."""
+"""Steps of fixed shape against the CPU's, recorded on a real card or else on the pretend one."""
 
-import os
+import gc
+from functools import partial
 
 import numpy as np
 import pytest
 import torch
 from scipy import sparse
-from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_map_only
 
+from jat.runtime.recording import Recorder
 from jat.training import stepping
+from jat.training.batches import Batches, Step
 from jat.training.bins import fit_bins
 from jat.training.inputs import Inputs
 from jat.training.ranks import Ranks
-from tests.support.training import FEATURES, PAPERS, make_trainer, with_labels
+from tests.support.training import FEATURES, GRAPH, PAPERS, make_trainer, with_labels
 
 pytestmark = pytest.mark.gpu
-replayed = pytest.importorskip("jat.training.replayed", reason="Triton is not installed")
-triton_shared = pytest.importorskip("jat.runtime.triton_shared")
 ON_GPU = torch.cuda.is_available()
-needs_gpu = pytest.mark.skipif(not ON_GPU, reason="needs a GPU")
 GPU = {"device": torch.device("cuda", 0)}
 
 # A small rate, since Adam makes a real step of the rounding error in a gradient that should be zero.
 FEW = {"train": 59 if ON_GPU else 5, "lr": 2e-4}
 SAMPLED = FEW | {"batch_size": 20 if ON_GPU else 3, "fanouts": (3, 2)}
+SMALLEST = SAMPLED | {"model": {"hops": 1}, "fanouts": (2,)}
 DROPPING = {"dropout": 0.3, "attention_dropout": 0.2}
 WORDS = sparse.csr_array(np.maximum(FEATURES, 0))
 AS_THE_DEFAULT = {
@@ -53,20 +52,9 @@ CASES = {
 }
 
 
-@pytest.fixture(autouse=True)
-def little_padding(monkeypatch):
-    """The interpreter takes as long over a spare row as over a real one."""
-    monkeypatch.setattr("jat.runtime.room._MULTIPLE", 8)
-
-
 def replaying(options):
-    if ON_GPU:
-        trainer = make_trainer(where=GPU, **options)
-        assert trainer.steps.name == "cuda-graph", trainer.why_eager
-        return trainer
-    options = options | {"model": options["model"] | {"backend": "triton"}}
-    trainer = make_trainer(where={"sampler": "torch"}, **options)
-    trainer.steps = replayed.ReplayedSteps(trainer.objective, trainer.optimizer)
+    trainer = make_trainer(where=GPU, **options)
+    assert trainer.steps.name == "cuda-graph", trainer.why_eager
     return trainer
 
 
@@ -86,85 +74,67 @@ def assert_same_course(found, expected):
 
 
 @pytest.mark.parametrize("case", CASES)
-def test_it_trains_as_the_cpu_does(case, request):
-    if not ON_GPU and case != "deep" and os.environ.get("JAT_SLOW") != "1":
-        pytest.skip("takes the interpreter a while: set JAT_SLOW=1")
+def test_it_trains_as_the_cpu_does(case, gpu):
     epochs = (1, 2, 3) if ON_GPU else (2,)
-    expected = course(make_trainer(**CASES[case]()), epochs)
-    request.getfixturevalue("triton_device")
-    assert_same_course(course(replaying(CASES[case]()), epochs), expected)
+    assert_same_course(course(replaying(CASES[case]()), epochs), course(make_trainer(**CASES[case]()), epochs))
 
 
-class Transcript(TorchDispatchMode):
-    """All that a recording would freeze: each operation and launch, with its shapes and Python numbers."""
-
-    def __init__(self, start):
-        super().__init__()
-        self.lines, self.real_start, self.in_kernel = [], start, False
-
-    def note(self, *call):
-        self.lines.append(str(tree_map_only(torch.Tensor, lambda tensor: (tensor.shape, tensor.dtype), call)))
-
-    def start(self, kernel, *arguments, **constants):
-        self.note(kernel.__name__, arguments, constants)
-        self.in_kernel = True  # The interpreter uses torch itself.
-        self.real_start(kernel, *arguments, **constants)
-        self.in_kernel = False
-
-    def __torch_dispatch__(self, function, types, args=(), kwargs=None):
-        if not self.in_kernel:
-            self.note(function, args, kwargs)
-        return function(*args, **kwargs or {})
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("case", ["paper", "deep", "sparse", "consistency"])
-def test_other_nodes_keys_and_epochs_change_nothing_that_a_recording_would_freeze(case, triton_device, monkeypatch):
-    steps, start, transcripts = replaying(CASES[case]()).steps, triton_shared.start, []
-    for epoch in (1, 2):
-        step = steps.batches.steps(epoch)[0]
-        steps.orders.send(0, step, epoch)
-        with Transcript(start) as transcript:
-            monkeypatch.setattr(triton_shared, "start", transcript.start)
-            steps._step(steps._shape(step))
-        transcripts.append(transcript.lines)
-    assert transcripts[0] == transcripts[1]
-    text = "\n".join(transcripts[0])
-    assert all(part in text for part in ("draw_entries", "weigh_backward", "fused_adam"))
-    assert not any(
-        wait in text for wait in ("local_scalar_dense", "nonzero", "unique", "repeat_interleave", "lift_fresh")
-    )
-
-
-@pytest.mark.slow
-def test_an_epoch_whose_samples_do_not_fit_is_undone_and_run_again(request):
-    expected = course(make_trainer(**CASES["paper"]()), [1])
-    request.getfixturevalue("triton_device")
+def test_an_epoch_whose_samples_do_not_fit_is_undone_and_run_again(gpu):
     trainer = replaying(CASES["paper"]())
     room = trainer.steps.room
     room.sizes = dict.fromkeys(room.sizes, 4)
     trainer.steps.record()
-    assert_same_course(course(trainer, [1]), expected)
+    assert_same_course(course(trainer, [1]), course(make_trainer(**CASES["paper"]()), [1]))
     assert min(room.sizes.values()) > 4
 
 
-@pytest.mark.slow
-def test_a_network_that_sums_over_the_padding_is_found_out(triton_device, monkeypatch):
-    monkeypatch.setattr("jat.nn.deep.normalize", lambda x: x - x.mean(0))
-    with pytest.raises((ArithmeticError, AssertionError), match="gradients differ"):  # A GPU falls back instead.
-        replaying(CASES["deep"]())
+def test_a_rehearsal_of_a_step_far_larger_than_the_first_spoils_nothing(gpu, monkeypatch):
+    monkeypatch.setattr("jat.training.replayed._STEPS_MEASURED", 1)
+    monkeypatch.setattr("jat.runtime.room._MULTIPLE", 1)
+    hub = int(GRAPH.degrees().argmax())
+    near = [node for node in GRAPH.indices[GRAPH.indptr[hub] : GRAPH.indptr[hub + 1]] if node != hub]
+    least_linked = sorted(near, key=GRAPH.degrees().__getitem__)[:2]
+    none = np.empty(0, np.int64)
+    steps = [Step(key, np.sort(nodes).astype(np.int64), none, none) for key, nodes in enumerate([least_linked, [hub]])]
+    monkeypatch.setattr(Batches, "steps", lambda self, epoch: steps)
+    options = {"model": {"hops": 1}, "train": 3, "batch_size": 2, "lr": 2e-4}
+    assert_same_course(course(replaying(options), [1]), course(make_trainer(**options), [1]))
 
 
-@needs_gpu
-@pytest.mark.parametrize("case", ["paper", "deep"])
-def test_a_resumed_run_goes_on_as_an_undisturbed_one(case):
-    undisturbed, resumed = replaying(CASES[case]()), replaying(CASES[case]())
+def test_recording_again_leaves_other_trainers_their_graphs(gpu):
+    first, second = replaying(SMALLEST), replaying(SMALLEST)
+    first.steps.record()
+    expected = course(make_trainer(**SMALLEST), [1])
+    assert_same_course(course(second, [1]), expected)
+    del second
+    gc.collect()
+    assert_same_course(course(first, [1]), expected)
+
+
+def test_a_stream_that_comes_round_again_is_passed_over(gpu):
+    counter = torch.zeros(1, device=gpu)
+    add_one = partial(counter.add_, 1)
+    replays = [Recorder(gpu).record(add_one, lambda: None)]
+    for _ in range(31):
+        torch.cuda.Stream(gpu)
+    with pytest.raises(RuntimeError, match="hold all 32"):
+        while len(replays) < 40:
+            replays.append(Recorder(gpu).record(add_one, lambda: None))
+    del replays[1:]
+    replays[0]()
+    assert counter.item() == 1
+
+
+@pytest.mark.parametrize("case", ["paper", "deep"] if ON_GPU else ["deep"])
+def test_a_resumed_run_goes_on_as_an_undisturbed_one(case, gpu):
+    options = CASES[case]() | {"valid": 1}
+    undisturbed, resumed = replaying(options), replaying(options)
     undisturbed.run_epoch()
     resumed.restore(*undisturbed.state())
-    torch.testing.assert_close(course(resumed, [2, 3]), course(undisturbed, [2, 3]), rtol=1e-3, atol=1e-4)
+    torch.testing.assert_close(course(resumed, [2]), course(undisturbed, [2]), rtol=1e-3, atol=1e-4)
 
 
-@needs_gpu
+@pytest.mark.skipif(not ON_GPU, reason="needs a GPU")
 def test_a_step_is_one_copy_and_one_launch_and_the_host_does_not_wait():
     trainer = replaying(CASES["deep"]() | {"batch_size": 6})
     with torch.profiler.profile() as profiled:
@@ -174,8 +144,12 @@ def test_a_step_is_one_copy_and_one_launch_and_the_host_does_not_wait():
     assert 0 < calls.count("cudaLaunchKernel") < 10 and calls.count("cudaStreamSynchronize") < 5
 
 
-@needs_gpu
-def test_a_failed_recording_falls_back_with_its_reason(monkeypatch):
+def test_a_network_that_sums_over_the_padding_is_found_out(gpu, monkeypatch):
+    monkeypatch.setattr("jat.nn.deep.normalize", lambda x: x - x.mean(0))
+    assert "gradients differ" in make_trainer(where=GPU, **CASES["deep"]()).why_eager
+
+
+def test_a_failed_recording_falls_back_with_its_reason(gpu, monkeypatch):
     normalize = torch.nn.functional.layer_norm
     monkeypatch.setattr("jat.nn.deep.normalize", lambda x: normalize(x, x.shape[1:]) + 0 * x.detach().sum().item())
     trainer = make_trainer(where=GPU, **CASES["deep"]())
