@@ -126,6 +126,8 @@ def in_words(error: exceptions.ClientError | exceptions.BotoCoreError, location:
         cause = "This machine has no AWS credentials. Give it keys, a profile or an instance profile."
     elif _status_of(answer) == 403:
         cause = "Check that the bucket exists, and that your keys allow it and have not expired."
+    elif "object lock" in str(error).lower():
+        cause = "The bucket's Object Lock forbids this. Use a bucket without it."
     else:
         cause = "Check your AWS credentials, AWS_REGION and AWS_ENDPOINT_URL."
     return SetupError(f"Cannot use {location}. {cause} {error}")

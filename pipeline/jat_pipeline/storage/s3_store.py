@@ -5,8 +5,10 @@ a folder only with all that is in it.
 """
 
 import errno
+import hashlib
 import os
 import time
+from base64 import b64encode
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from datetime import datetime
@@ -65,6 +67,15 @@ def _of_any_version(params: dict[str, Any], **_: object) -> None:
     params.pop("CopySourceIfMatch", None)
 
 
+def _with_digest(params: dict[str, Any], **_: object) -> None:
+    """A bucket with Object Lock takes no write without a checksum, and MD5 is the one that every store knows."""
+    body = params["Body"]
+    content = body if isinstance(body, bytes) else body.read()
+    if content is not body:
+        body.seek(0)
+    params["ContentMD5"] = b64encode(hashlib.md5(content, usedforsecurity=False).digest()).decode()
+
+
 class S3Store:
     """Paths are `bucket/key`."""
 
@@ -82,7 +93,7 @@ class S3Store:
             retries={"mode": "standard", "total_max_attempts": 1},
             max_pool_connections=2 * _THREADS,
             s3={"addressing_style": "path" if endpoint else "auto"},
-            # Not every store knows Amazon's checksums, and every file has ours.
+            # Not every store knows Amazon's newer checksums, and every file has ours.
             request_checksum_calculation="when_required",
             response_checksum_validation="when_required",
         )
@@ -92,6 +103,8 @@ class S3Store:
         self._patience = Patience(bucket, bool(endpoint) or not region or any(region in some for some in known))
         self._client.meta.events.register_first("needs-retry.s3", self._patience.needs_retry)
         self._client.meta.events.register("before-parameter-build.s3.UploadPartCopy", _of_any_version)
+        for operation in ("PutObject", "UploadPart"):
+            self._client.meta.events.register_first(f"before-parameter-build.s3.{operation}", _with_digest)
 
     def _at(self, path: str) -> dict[str, str]:
         return {"Bucket": self._bucket, "Key": _key(path)}

@@ -1,6 +1,8 @@
 """SeaweedFS behind a gateway that adds Amazon's limits and a network's faults. Arrow's client checks the outcome."""
 
+import base64
 import ctypes
+import hashlib
 import os
 import random
 import signal
@@ -88,6 +90,35 @@ def test_a_file_that_was_uploaded_in_parts_is_copied_in_parts_and_read_through_a
     (folder / "work").link("a", folder)
     gateway.rule = lambda request: replace(gateway.forward(request), cut_after=4 * PART)
     assert folder.read("a") == (folder / "work").read("a") == content
+
+
+def test_a_bucket_with_object_lock_takes_every_write(gateway, arrow, monkeypatch):
+    """Amazon asks for a checksum where the bucket has a default retention, and refuses one that is wrong."""
+    monkeypatch.setattr(s3_store, "_UPLOAD_PART", PART)
+
+    def rule(request):
+        if request.method != "PUT" or "x-amz-copy-source" in request.headers:
+            return None
+        digest = base64.b64encode(hashlib.md5(request.body).digest()).decode()
+        return None if request.headers.get("Content-MD5") == digest else refusal(400, "InvalidRequest")
+
+    gateway.rule = rule
+    folder, content = Folder.at("s3://bucket/locked"), random.Random(0).randbytes(2 * PART + 1)
+    folder.write("large", content)
+    assert arrow.open_input_stream("bucket/locked/large").read() == content
+    assert len({request for request in gateway.requests if "partNumber" in request}) == 3
+    Path("edges.csv").write_text("source,target\na,b\nb,c\n")
+    assert not jat_pipeline.ingest("edges.csv", "s3://bucket/locked/graph").skipped
+
+
+def test_a_run_works_in_a_real_bucket_with_a_default_retention(s3, own):
+    client = boto3.client("s3", "us-east-1", endpoint_url=s3.variables["AWS_ENDPOINT_URL"])
+    client.create_bucket(Bucket="vault", ObjectLockEnabledForBucket=True)
+    lock = {"ObjectLockEnabled": "Enabled", "Rule": {"DefaultRetention": {"Mode": "COMPLIANCE", "Days": 1}}}
+    client.put_object_lock_configuration(Bucket="vault", ObjectLockConfiguration=lock)
+    result = jat_pipeline.run(own.source, "s3://vault/run", settings=own.settings)
+    assert result.predictions.table().equals(own.result.predictions.table())
+    assert jat_pipeline.run(own.source, "s3://vault/run", settings=own.settings).predictions.skipped
 
 
 def test_a_store_that_knows_fewer_requests_still_serves(gateway, arrow, monkeypatch):
