@@ -39,10 +39,11 @@ if __name__ == "__main__":
     work.write("start", b"")
     with loopback_only():
         ray.init("local", num_cpus=4, num_gpus=2, include_dashboard=False, object_store_memory=80 * 2**20)
-        with RayRunner(Cluster(address="local", cpus_per_worker=1)) as runner:
+        with RayRunner(Cluster(address="local", cpus_per_worker=2)) as runner:
+            runner._gpu_fault = None  # These jobs need no torch.
             jobs = [[Job(work, number) for number in range(start, start + 10)] for start in (0, 10, 20)]
-            passes = [{job.number: ran for job, ran in runner.map(where, some, uses_torch=True)} for some in jobs]
-            runner.release()
-            is_freed = ray.util.placement_group([{"GPU": 1}] * 2).wait(60)
+            passes = [{job.number: ran for job, ran in runner.map(where, some, "cuda")} for some in jobs]
+            on_cpus = runner.call(lambda job: ray.get_gpu_ids(), jobs[0][0])
+            is_freed = on_cpus == [] and ray.util.placement_group([{"GPU": 1}] * 2).wait(60)
         ray.shutdown()
     (work.path() / "result.json").write_text(json.dumps({"passes": passes, "is_freed": is_freed}))

@@ -19,12 +19,17 @@ from jat_pipeline.runtime import progress
 from jat_pipeline.runtime.code import PACKAGES
 from jat_pipeline.storage.s3 import SHARED_VARIABLES
 
+_LOOPBACK = "lo0" if os.uname().sysname == "Darwin" else "lo"
 _LOOPBACK_ONLY = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_USAGE_STATS_REPORT_URL": "disabled",
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # On every system, this binds Ray to 127.0.0.1.
-    "GLOO_SOCKET_IFNAME": "lo0" if os.uname().sysname == "Darwin" else "lo",
+    "GLOO_SOCKET_IFNAME": _LOOPBACK,
+    "NCCL_SOCKET_IFNAME": _LOOPBACK,
 }
+# A task on a node that is cut off fails only when the driver's connection does, which takes Ray's defaults 7 minutes.
+# Ray's servers hang up on a client that asks more often than once a minute.
+_WATCHFUL = {"RAY_grpc_client_keepalive_time_ms": "65000", "RAY_grpc_client_keepalive_timeout_ms": "30000"}
 # For a Ray without a dashboard, whose nodes cannot be taken away. Each of these costs a process, or steady polling.
 _LEAN = {
     "RAY_enable_worker_prestart": "0",  # Those workers lack our runtime environment, so they would never be used.
@@ -48,6 +53,10 @@ def environment(variables: dict[str, str]) -> Iterator[None]:
         for name in variables:
             os.environ.pop(name, None)
         os.environ.update(before)
+
+
+def _unless_set(variables: dict[str, str]) -> dict[str, str]:
+    return {name: os.environ.get(name, value) for name, value in variables.items()}
 
 
 @contextmanager
@@ -79,7 +88,7 @@ def connect(address: str, closing: ExitStack) -> None:
         paths = [*(str(package.parent) for package in PACKAGES), *filter(None, [os.environ.get("PYTHONPATH")])]
         variables |= {"HOME": str(Path.home()), "PYTHONPATH": os.pathsep.join(paths)}
         closing.enter_context(loopback_only())
-        closing.enter_context(environment({name: os.environ.get(name, value) for name, value in _LEAN.items()}))
+        closing.enter_context(environment(_unless_set(_LEAN)))
         closing.callback(ray.shutdown)
         start(
             address="local",
@@ -93,6 +102,7 @@ def connect(address: str, closing: ExitStack) -> None:
         return
     if address.startswith("ray://"):
         raise InputError("Ray Client addresses cannot run Ray Train. Use `ray job submit` or `ray submit`.")
+    closing.enter_context(environment(_unless_set(_WATCHFUL)))
     closing.callback(ray.shutdown)
     submitted = submitted_runtime_env()  # Ray refuses a driver that sets any of this again.
     variables = {name: value for name, value in variables.items() if name not in (submitted.get("env_vars") or {})}

@@ -2,23 +2,14 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
-from typing import TYPE_CHECKING
+from functools import cached_property
 
 from joblib import cpu_count
 
+from jat_pipeline.cluster.gpus import gpu_fault, local_device, unusable_gpu
 from jat_pipeline.cluster.runner import J, Loop, Runner, T
-from jat_pipeline.errors import InputError
+from jat_pipeline.runtime.progress import log
 from jat_pipeline.storage.folder import Folder
-
-if TYPE_CHECKING:
-    import torch
-
-
-def local_device(kind: str) -> "torch.device":
-    """The CPU, or the GPU that this process was given."""
-    import torch
-
-    return torch.device("cuda", torch.cuda.current_device()) if kind == "cuda" else torch.device("cpu")
 
 
 class LocalRunner(Runner):
@@ -27,19 +18,26 @@ class LocalRunner(Runner):
             self.device()
 
     def device(self) -> str:
+        return "cuda" if self.settings.device != "cpu" and self._has_gpu else "cpu"
+
+    @cached_property
+    def _has_gpu(self) -> bool:
         import torch
 
-        if self.settings.device == "cuda" and not torch.cuda.is_available():
-            raise InputError("cluster.device is cuda, which needs 1 GPU, and torch finds 0 here. Use cpu or auto.")
-        return "cuda" if self.settings.device != "cpu" and torch.cuda.is_available() else "cpu"
+        fault = gpu_fault()
+        if fault and self.settings.device == "cuda":
+            raise unusable_gpu(fault)
+        if fault and torch.cuda.device_count():
+            log(f"using the CPUs, since {fault}")
+        return fault is None
 
     def threads(self) -> int:
         import torch
 
         return self.settings.cpus_per_worker or min(cpu_count(), torch.get_num_threads())
 
-    def map(self, task: Callable[[J], T], jobs: Sequence[J], uses_torch: bool = False) -> Iterator[tuple[J, T]]:
-        if uses_torch:
+    def map(self, task: Callable[[J], T], jobs: Sequence[J], device: str | None = None) -> Iterator[tuple[J, T]]:
+        if device:
             yield from ((job, task(job)) for job in jobs)
             return
         pool = ThreadPoolExecutor(self.settings.tasks or cpu_count())

@@ -4,10 +4,13 @@ import socket
 
 import ray
 
+from jat_pipeline.cluster.gpus import gpu_fault
 from jat_pipeline.errors import RunError, SetupError
 from jat_pipeline.runtime.code import PACKAGES, code_hash
 from jat_pipeline.settings.schema import Cluster
 from jat_pipeline.storage.folder import Folder
+
+_SECONDS_TO_LOAD_TORCH = 60
 
 
 def require_same_code(expected: str) -> None:
@@ -29,6 +32,18 @@ def require_visible(folder: Folder) -> None:
     """A node may have joined after the run's first check."""
     if folder.is_local and not folder.path().exists():
         raise unseen_folder(folder.location, socket.gethostname())
+
+
+def gpu_fault_on_a_worker(settings: Cluster) -> str | None:
+    """Returns `gpu_fault` of a process that holds one of the cluster's GPUs."""
+    call = ray.remote(num_cpus=0, num_gpus=1, max_calls=1)(gpu_fault).remote()
+    try:
+        return ray.get(call, timeout=settings.wait_timeout + _SECONDS_TO_LOAD_TORCH)
+    except ray.exceptions.GetTimeoutError:
+        ray.cancel(call)
+        raise timed_out(settings, "a GPU") from None
+    except ray.exceptions.RayError as error:
+        return f"a worker failed while it tried its GPU: {str(error).strip().splitlines()[-1].rstrip('.')}"
 
 
 def timed_out(settings: Cluster, wanted: str) -> RunError:

@@ -6,7 +6,7 @@ import uuid
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, suppress
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, NamedTuple, cast
 
 import ray
@@ -14,7 +14,8 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from jat_pipeline.cluster.capacity import Capacity, NodeKind, autoscaler_limits, is_reserved
 from jat_pipeline.cluster.connect import connect
-from jat_pipeline.cluster.ray_checks import timed_out, unseen_folder
+from jat_pipeline.cluster.gpus import unusable_gpu
+from jat_pipeline.cluster.ray_checks import gpu_fault_on_a_worker, timed_out, unseen_folder
 from jat_pipeline.cluster.ray_internals import HEAD_RESOURCE
 from jat_pipeline.cluster.ray_train import train_on_ray
 from jat_pipeline.cluster.ray_workers import GpuActors, Tasks, Workers
@@ -44,6 +45,7 @@ class RayRunner(Runner):
         self.address = settings.address or "local"
         self._closing = ExitStack()
         self._connected = False
+        self._is_own = self.address == "local" and not ray.is_initialized()
         self._limits: list[NodeKind] | None = None
         self._visible: set[Folder] = set()
         self._gpu_actors: GpuActors | None = None
@@ -73,6 +75,8 @@ class RayRunner(Runner):
         self.start()
         if trains:
             self.require(self.settings.workers, self.threads(), self.device() == "cuda")
+            if ray.available_resources().get("GPU", 0) >= 1:  # None is rented or waited for before it is needed.
+                self.check_gpu()
         local = [folder for folder in folders if folder.is_local and folder not in self._visible]
         if local and len(_nodes()) > 1:
             self._probe(local)
@@ -109,24 +113,42 @@ class RayRunner(Runner):
     def device(self) -> str:
         if self.settings.device != "auto":
             return self.settings.device
-        return "cuda" if self.capacity().has_gpus else "cpu"
+        # The user of a joined cluster pays for its GPUs, and is told of their fault by `check_gpu` instead.
+        return "cuda" if self.capacity().has_gpus and not (self._is_own and self._gpu_fault) else "cpu"
+
+    def check_gpu(self) -> None:
+        """Refuses to go on if the work is for GPUs, and a worker cannot use its own."""
+        if self.device() == "cuda" and self._gpu_fault:
+            raise unusable_gpu(self._gpu_fault)
+
+    @cached_property
+    def _gpu_fault(self) -> str | None:
+        fault = gpu_fault_on_a_worker(self.settings)
+        if fault and self._is_own and self.settings.device == "auto":
+            log(f"using the CPUs, since {fault}")
+        return fault
 
     def threads(self) -> int:
         settings = self.settings
         return settings.cpus_per_worker or self.capacity().fair_cpus(settings.workers, self.device() == "cuda")
 
-    def map(self, task: Callable[[J], T], jobs: Sequence[J], uses_torch: bool = False) -> Iterator[tuple[J, T]]:
+    def map(self, task: Callable[[J], T], jobs: Sequence[J], device: str | None = None) -> Iterator[tuple[J, T]]:
         if not jobs:
             return
-        cpus, gpus = (self.threads(), int(self.device() == "cuda")) if uses_torch else (1, 0)
+        cpus = self.threads() if device else 1
+        gpus = int(device == "cuda")
         self.require(1, cpus, bool(gpus))
         capacity = self.capacity()
         most = self.settings.tasks or _MOST_TASKS
-        if not gpus:
+        workers: Workers
+        if gpus:
+            self.check_gpu()
+            workers = self._gpu_actors = self._gpu_actors or GpuActors(cpus)
+            workers.grow_to(int(min(most, len(jobs), capacity.holds(cpus, gpus))))
+        else:
+            self.release()  # Idle actors would hold their GPUs, and the cores that these tasks need.
+            workers = Tasks(cpus, capacity.cpu_selector(cpus))
             most = int(min(most, capacity.most_cpu_tasks(cpus)))
-        if gpus and self._gpu_actors is None:
-            self._gpu_actors = GpuActors(cpus, int(min(most, len(jobs), capacity.holds(cpus, gpus))))
-        workers: Workers = self._gpu_actors if gpus and self._gpu_actors else Tasks(cpus, capacity.cpu_selector(cpus))
         waiting = deque((job, 0) for job in jobs)
         running = dict[Any, tuple[J, int]]()
         started: set[Any] = set()
@@ -177,6 +199,8 @@ class RayRunner(Runner):
         log(f"a task was lost ({type(error).__name__}); starting it again")
 
     def train(self, loop: Loop[J, T], job: J, report: Callable[[T], None]) -> int:
+        self.check_gpu()
+        self.release()
         return train_on_ray(self.settings, self.threads(), self.device() == "cuda", loop, job, report)
 
     def everywhere(self, task: Callable[[], object]) -> None:

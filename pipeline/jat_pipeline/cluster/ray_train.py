@@ -28,6 +28,7 @@ class WorkerGroup:
         """`is_shared` says whether the cluster outlives this run."""
         self._settings = settings
         self._is_shared = is_shared
+        self._starts = 0
         # The checkpoint is our own, so Ray Train's folder holds nothing worth keeping or sharing.
         self._scratch = tempfile.TemporaryDirectory(prefix="jat-train-", ignore_cleanup_errors=True)
         here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
@@ -45,9 +46,8 @@ class WorkerGroup:
                 ray.get(self._fitting)  # Ray Train tidies up.
             return memory
         except ray.exceptions.RayError as error:
-            raise RunError(
-                f"Training failed after {self._settings.retries} restart(s). Run again to resume. {str(error)[-1500:]}"
-            ) from None
+            when = f"after {self._starts - 1} restart(s)" if self._starts else "before its workers had started"
+            raise RunError(f"Training failed {when}. Run again to resume. {str(error)[-1500:]}") from None
         finally:
             self.dismiss()
 
@@ -59,6 +59,7 @@ class WorkerGroup:
             has_stopped = bool(ray.wait([self._fitting], timeout=0)[0])
             before = mail
             done, mail = ray.get(self._launcher.read.remote(SECONDS_BETWEEN_POSTS))
+            self._starts = mail.starts
             if mail.error:
                 raise mail.error
             if mail.starts > max(before.starts, 1):

@@ -52,12 +52,14 @@ class GpuActors:
     An actor keeps its GPU, and what it has loaded, until `dismiss`. Only those that have started are given jobs.
     """
 
-    def __init__(self, cpus: int, count: int) -> None:
+    def __init__(self, cpus: int) -> None:
         self._kind: Any = ray.remote(_GpuWorker).options(num_cpus=cpus, num_gpus=1)
         self._starting: dict[Any, Any] = {}
         self._idle: list[Any] = []
         self._busy: dict[Stream, Any] = {}
-        for _ in range(count):
+
+    def grow_to(self, count: int) -> None:
+        for _ in range(count - len(self._starting) - len(self._idle) - len(self._busy)):
             self._hire()
 
     def _hire(self) -> None:

@@ -54,12 +54,15 @@ class Runner(ABC):
         return self.threads()
 
     @abstractmethod
-    def map(self, task: Callable[[J], T], jobs: Sequence[J], uses_torch: bool = False) -> Iterator[tuple[J, T]]:
-        """Yields each job with its result as it finishes. A task that uses torch has threads of its own."""
+    def map(self, task: Callable[[J], T], jobs: Sequence[J], device: str | None = None) -> Iterator[tuple[J, T]]:
+        """Yields each job with its result as it finishes.
 
-    def call(self, task: Callable[[J], T], job: J) -> T:
+        A task has one core, unless it uses torch on a `device`. It then has `threads` cores, and with cuda a GPU.
+        """
+
+    def call(self, task: Callable[[J], T], job: J, device: str = "cpu") -> T:
         """Runs one task that uses torch."""
-        ((_, result),) = self.map(task, [job], uses_torch=True)
+        ((_, result),) = self.map(task, [job], device)
         return result
 
     @abstractmethod

@@ -41,6 +41,7 @@ class Cells:
     values: pa.Array
     text_model: str | None = None
     present: float | None = None  # In seconds since 1970, if `data.as_of` gives it.
+    device: str = "auto"  # The value of `cluster.device`, for a text model.
     moment: Moment | None = None  # It is None for the present.
     moments: np.ndarray | None = None  # Each cell's own present, where its node is a row of a snapshot.
 

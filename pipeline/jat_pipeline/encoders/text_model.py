@@ -29,7 +29,7 @@ def check_installed() -> None:
 
 
 @lru_cache(maxsize=1)
-def _load(name: str) -> Any:
+def _load(name: str, device: str) -> Any:
     check_installed()
     if name.startswith((".", "/", "~")) and not Path(name).expanduser().is_dir():
         raise InputError(f"There is no folder {name}. Set data.text_model to the text model's folder or name.")
@@ -40,11 +40,13 @@ def _load(name: str) -> Any:
     log(f"loading the text model {name}")
     fix = "Set data.text_model to a sentence-transformers model's folder, or to a name that this machine can fetch."
     with refusing(f"Cannot load the text model {name}", fix, OSError, ValueError, RuntimeError, ImportError):
-        return SentenceTransformer(str(Path(name).expanduser()), trust_remote_code=False)
+        # Left to choose, it takes a GPU if this machine has one. A cluster's may all be elsewhere.
+        where = "cpu" if device == "cpu" else None
+        return SentenceTransformer(str(Path(name).expanduser()), device=where, trust_remote_code=False)
 
 
-def _embed(name: str, texts: list[str]) -> np.ndarray:
-    return _load(name).encode(texts, normalize_embeddings=True, show_progress_bar=False).astype(np.float32)
+def _embed(name: str, device: str, texts: list[str]) -> np.ndarray:
+    return _load(name, device).encode(texts, normalize_embeddings=True, show_progress_bar=False).astype(np.float32)
 
 
 class Embedding(Encoder):
@@ -64,12 +66,12 @@ class Embedding(Encoder):
     def fit(cls, cells: Cells, seen: np.ndarray) -> Self:
         folder = Path(name := str(cells.text_model)).expanduser()
         name = str(folder.resolve()) if folder.is_dir() else name
-        return cls(column=cells.name, kind=cls.KIND, model=name, probe=_embed(name, [_PROBE])[0].tolist())
+        return cls(column=cells.name, kind=cls.KIND, model=name, probe=_embed(name, cells.device, [_PROBE])[0].tolist())
 
     def transform(self, cells: Cells) -> tuple[Matrix, str]:
         name = cells.text_model or self.model
         width = len(self.probe)
-        if len(probe := _embed(name, [_PROBE])[0]) != width or probe @ self.probe < 0.999:
+        if len(probe := _embed(name, cells.device, [_PROBE])[0]) != width or probe @ self.probe < 0.999:
             raise InputError(
                 f"The text model {name} is not the one that training used, {self.model}. Set data.text_model to that."
             )
@@ -83,7 +85,7 @@ class Embedding(Encoder):
         with Progress("text", float(lengths.sum())) as progress:
             for start in range(0, len(texts), _TEXTS_AT_ONCE):
                 batch = order[start : start + _TEXTS_AT_ONCE]
-                vectors[batch] = _embed(name, texts.take(batch).to_pylist())
+                vectors[batch] = _embed(name, cells.device, texts.take(batch).to_pylist())
                 progress.advance(float(lengths[batch].sum()))
         return vectors[pc.fill_null(encoded.indices, len(texts)).to_numpy()], f"text: {width} numbers from {name}"
 

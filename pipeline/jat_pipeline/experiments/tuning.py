@@ -15,7 +15,7 @@ from ray import tune
 from jat.tasks.task import merit
 from jat.training.trainer import DivergedError, Trainer
 from jat_pipeline.cluster.connect import environment
-from jat_pipeline.cluster.local import local_device
+from jat_pipeline.cluster.gpus import local_device
 from jat_pipeline.cluster.ray_checks import require_same_code, timed_out
 from jat_pipeline.cluster.ray_runner import RayRunner
 from jat_pipeline.errors import RunError
@@ -111,6 +111,7 @@ class _Recorder(tune.Callback):
 def run_on_tune(runner: RayRunner, trials: dict[int, list[Setup]], record: OnEnd) -> None:
     """Calls `record` as each trial ends. Tune's own state is pickled, so it is never kept or read back."""
     recorder = _Recorder(runner, record)
+    runner.check_gpu()
     device = runner.device()
     threads = runner.threads()
     verbose = progress.verbosity > 1

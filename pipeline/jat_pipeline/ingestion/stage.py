@@ -88,7 +88,7 @@ def read_source(inputs: Inputs, context: Context) -> Source:
 def preview(source: str, settings: Settings) -> tuple[GraphSummary, list[str], GraphTraits]:
     """What `ingest` would store, with its notes."""
     with Engine(settings.cluster) as engine:
-        context = Context(settings.data, engine)
+        context = Context(settings.data, engine, device=settings.cluster.device)
         inputs = locate(source, settings.data, Objects(), engine.scratch)
         graph = PreparedGraph(read_source(inputs, context), context, settings.train.inductive, None)
         return graph.summary(), context.notes, graph.traits()
@@ -212,7 +212,12 @@ def _run_on_ray(job: _Job, inputs: Inputs, runner: Runner) -> _Result | None:
     if not _can_use_ray(job.work, runner):
         return None
     log("ingest: running as a Ray task")
-    ((_, result),) = runner.map(_task, [job])
+    if job.settings.data.text_model and runner.device() == "cuda":
+        result = runner.call(_task, job, "cuda")
+        runner.release()
+    else:
+        # Ray lets a task see the GPUs that it has not reserved.
+        ((_, result),) = runner.map(_task, [replace(job, settings=job.settings.but({"cluster.device": "cpu"}))])
     if result is None:
         log("ingest: running on the driver, since the task does not see the same source. Put it on S3 or a shared disk")
     return result
@@ -239,7 +244,7 @@ def _run(job: _Job, inputs: Inputs) -> _Result:
         check_installed()
     # The engine's files lie beside the unfinished output, so that the next run clears what a killed one left.
     with job.work.staging() as directory, Engine(job.settings.cluster, directory) as engine:
-        context = _context(job, engine)
+        context = replace(_context(job, engine), device=job.settings.cluster.device)
         graph = PreparedGraph(read_source(inputs, context), context, job.settings.train.inductive, job.model)
         job.check(graph.traits())
         graph.add_spectral_features()

@@ -49,7 +49,8 @@ def typed(column: Column, kind: ColumnType) -> Cells:
             note_stragglers(_first(column, stragglers), int(stragglers.sum()))
             numbers[stragglers] = np.nan
         values = pa.array(numbers, from_pandas=True)
-    return Cells(column.name, kind, values, column.table.context.data.text_model, present)
+    context = column.table.context
+    return Cells(column.name, kind, values, context.data.text_model, present, context.device)
 
 
 def _first(column: Column, marked: np.ndarray) -> Column:

@@ -2,7 +2,8 @@
 
 import io
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import cast
 
 import numpy as np
 import torch
@@ -10,7 +11,9 @@ from safetensors.numpy import load, save
 
 from jat.graph.block import as_tensor
 from jat.graph.csr import cut_by_cost
-from jat.inference.layerwise import passes_of
+from jat.inference.evaluation import Evaluation
+from jat.inference.layerwise import Lookup, passes_of
+from jat.nn.steps import embedding as embedding_step
 from jat.tasks.blend import Outputs
 from jat.tasks.labels import Labels, Quantities
 from jat.tasks.task import MANY_CLASSES, Decisions
@@ -18,7 +21,7 @@ from jat_pipeline.artifacts.model import TREES
 from jat_pipeline.artifacts.predictions import part_name, prediction_table
 from jat_pipeline.artifacts.scored_graph import ScoredGraph
 from jat_pipeline.cluster import per_process
-from jat_pipeline.cluster.local import local_device
+from jat_pipeline.cluster.gpus import local_device
 from jat_pipeline.cluster.runner import Runner
 from jat_pipeline.errors import InputError
 from jat_pipeline.model.hardware import PREDICTION_FIX, Hardware, hardware_of, network_conditions
@@ -40,6 +43,7 @@ _CLASSES_AN_ENTRY = 8  # Where they are many.
 _FEWEST_SHARDS = 8
 _LEAST_COST = 2**15
 _MOST_COST = 2**22
+_NO_ROWS: Lookup = torch.empty(0).__getitem__  # What the first pass is given.
 RowFiles = tuple[tuple[str, Checksum], ...]  # Arrays of rows in the work folder, by name.
 
 
@@ -51,6 +55,7 @@ class Shard:
     number: int
     nodes: slice
     # The previous pass's rows, in order. For the blend, the outputs of each of the graph's `members` for this range.
+    # A later pass of a network that is given none runs the passes before it by itself, on its card.
     earlier: RowFiles
 
     @property
@@ -81,31 +86,39 @@ def run_passes(
     members = graph.members
     if runs_lead and graph.model.lead not in members:
         members.append(graph.model.lead)
-    passes = [(member, number) for member in members for number in range(_count_passes(graph, member))]
+    passes = {member: _count_passes(graph, member) for member in members}
     if len(graph.model.members) > 1:
-        passes.append((_BLEND, 0))
+        passes[_BLEND] = 1
     start = first_row(graph)
     costs = graph.topology().degrees()[start:] + _ENTRIES_A_NODE
     if (classes := len(graph.model.description.classes)) > MANY_CLASSES:
         costs += classes // _CLASSES_AN_ENTRY
     ranges = cut_by_cost(costs, np.clip(costs.sum() / _FEWEST_SHARDS, _LEAST_COST, _MOST_COST))
 
-    log(f"predict: {len(passes)} passes of {len(ranges)} shard(s)")
+    log(f"predict: {sum(passes.values())} passes of {len(ranges)} shard(s)")
     done = finished_pieces(job.work, ShardReceipt)
     latest: dict[str, list[ShardReceipt]] = {}
-    with output.progress(len(passes) * len(ranges), len(done)) as progress:
-        for member, pass_number in passes:
-            shards = []
-            earlier = row_files(latest.get(member, []))
-            for number, (first, stop) in enumerate(ranges):
-                if member == _BLEND:
-                    earlier = row_files(latest[name][number] for name in graph.members)
-                shards.append(Shard(job, member, pass_number, number, slice(start + first, start + stop), earlier))
-            waiting = [shard for shard in shards if shard.name not in done]
-            for shard, receipt in runner.map(predict_shard, waiting, uses_torch=True):
-                done[shard.name] = receipt
-                progress.advance(1)
-            latest[member] = [done[shard.name] for shard in shards]
+    with output.progress(sum(passes.values()) * len(ranges), len(done)) as progress:
+        for member, count in passes.items():
+            own_job = replace(job, device="cpu") if member in (TREES, _BLEND) else job
+            first_pass = 0
+            any_shard = Shard(own_job, member, 0, 0, slice(0), ())
+            if own_job.device == "cuda" and runner.call(_stays_on_the_card, any_shard, "cuda"):
+                first_pass = count - 1
+                progress.advance(first_pass * len(ranges))
+            for pass_number in range(first_pass, count):
+                shards = []
+                earlier = row_files(latest.get(member, []))
+                for number, (first, stop) in enumerate(ranges):
+                    if member == _BLEND:
+                        earlier = row_files(latest[name][number] for name in graph.members)
+                    nodes = slice(start + first, start + stop)
+                    shards.append(Shard(own_job, member, pass_number, number, nodes, earlier))
+                waiting = [shard for shard in shards if shard.name not in done]
+                for shard, receipt in runner.map(predict_shard, waiting, own_job.device):
+                    done[shard.name] = receipt
+                    progress.advance(1)
+                latest[member] = [done[shard.name] for shard in shards]
     return latest, max(receipt.memory for receipt in done.values())
 
 
@@ -157,14 +170,20 @@ def _read_rows(work: Folder, name: str, checksum: Checksum | None = None) -> np.
     return np.load(io.BytesIO(data), allow_pickle=False)
 
 
-def predict_shard(shard: Shard) -> ShardReceipt:
-    def files() -> dict[str, bytes]:
-        kind = {_BLEND: _Worker, TREES: _TreeWorker}.get(shard.member, _NetworkWorker)
-        return per_process.once((shard.work, shard.member), lambda: kind(shard)).files(shard)
+def _worker_for(shard: Shard) -> "_Worker":
+    kind = {_BLEND: _Worker, TREES: _TreeWorker}.get(shard.member, _NetworkWorker)
+    return per_process.once((shard.work, shard.member), lambda: kind(shard))
 
+
+def _stays_on_the_card(shard: Shard) -> bool:
+    with network_conditions(shard.job.threads, PREDICTION_FIX):
+        return cast(_NetworkWorker, _worker_for(shard)).stays_on_the_card()
+
+
+def predict_shard(shard: Shard) -> ShardReceipt:
     with network_conditions(shard.job.threads, PREDICTION_FIX):
         receipt = ShardReceipt(hardware=hardware_of(local_device(shard.job.device), shard.job.settings.model.backend))
-        return make_piece(shard.work, shard.name, lambda: (files(), receipt))
+        return make_piece(shard.work, shard.name, lambda: (_worker_for(shard).files(shard), receipt))
 
 
 class _Worker:
@@ -225,8 +244,21 @@ class _NetworkWorker(_Worker):
         self._layerwise = build_predictor(
             self.graph, shard.member, device, settings.cluster.placement, settings.model.backend
         )
+        self._keeps_embedding = settings.predict.embeddings and shard.member == self.graph.model.lead
         self._pass_number = 0
-        self._earlier = torch.empty(0)
+        self._earlier: Lookup = _NO_ROWS
+
+    def stays_on_the_card(self) -> bool:
+        """Tells whether the card can run all passes but the last with no files between them.
+
+        Each card then does so for the whole graph, which takes less time than to share the rows through files.
+        """
+        passes = self._layerwise.passes
+        if self._keeps_embedding and embedding_step not in passes[-1].steps:
+            return False
+        widest = max(sum(each.block_step.widths) for each in passes if each.block_step)
+        floats = 2 * widest * (self.graph.facts.rows - first_row(self.graph))  # A pass reads rows and writes others.
+        return self._layerwise.device_for(4 * floats).type == "cuda"
 
     def files(self, shard: Shard) -> dict[str, bytes]:
         rows, embedding = self._run(shard)
@@ -248,25 +280,30 @@ class _NetworkWorker(_Worker):
     def _run(self, shard: Shard) -> tuple[torch.Tensor, np.ndarray | None]:
         """Returns the range's rows, and any embedding that is wanted."""
         number = shard.pass_number
-        if shard.earlier and number != self._pass_number:
-            self._earlier = torch.empty(0)  # It is freed before the next is built.
-            self._earlier = as_tensor(_earlier_rows(shard))
+        if number != self._pass_number:
+            self._earlier = _NO_ROWS  # They are freed before the next are built.
+            self._earlier = self._rows_before(shard)
             self._pass_number = number
         chunks = []
         embeddings = []
         for nodes in self._layerwise.chunks(number, np.r_[shard.nodes]):
             prepared = self._layerwise.prepare(number, nodes)
-            chunk, embedding = self._layerwise.run(
-                number, prepared, lambda ids: self._earlier.index_select(0, ids.cpu())
-            )
+            chunk, embedding = self._layerwise.run(number, prepared, self._earlier)
             chunks.append(chunk.cpu())
-            if (
-                embedding is not None
-                and shard.job.settings.predict.embeddings
-                and shard.member == self.graph.model.lead
-            ):
+            if embedding is not None and self._keeps_embedding:
                 embeddings.append(embedding.cpu().numpy())
         return torch.cat(chunks), np.concatenate(embeddings) if embeddings else None
+
+    def _rows_before(self, shard: Shard) -> Lookup:
+        layerwise = self._layerwise
+        if shard.pass_number == 0:
+            return _NO_ROWS
+        if not shard.earlier:
+            nodes = np.arange(first_row(self.graph), self.graph.facts.rows)
+            return Evaluation(layerwise.network, layerwise.loader, nodes, layerwise.device).before(shard.pass_number)
+        stored = _earlier_rows(shard)
+        rows = as_tensor(stored).to(layerwise.device_for(stored.nbytes))
+        return lambda nodes: rows.index_select(0, nodes.to(rows.device))
 
 
 def _earlier_rows(shard: Shard) -> np.ndarray:

@@ -93,15 +93,18 @@ def predict(
         finally:
             runner.release()
             runner.everywhere(partial(tidy_cache, job))
-        notes += dict.fromkeys(note for receipt in receipts for note in receipt.hardware.notes)
+        # The trees and the blend run on CPUs, so the networks' receipts tell what the stage ran on.
+        hardware = [receipt.hardware for each in last_passes.values() for receipt in each]
+        hardware = [each for each in hardware if each.gpu] or hardware
+        notes += dict.fromkeys(note for each in hardware for note in each.notes)
         notes += notes_on(scored)
         facts = PredictionFacts(
             nodes=len(decisions.predictions),
             noun=graph.facts.noun,
             metrics=metrics,
-            device=device,
-            gpu=_each_once(receipt.hardware.gpu for receipt in receipts) or None,
-            backend=_each_once(receipt.hardware.backend for receipt in receipts),
+            device="cuda" if hardware[0].gpu else "cpu",
+            gpu=_each_once(each.gpu for each in hardware) or None,
+            backend=_each_once(each.backend for each in hardware),
             baselines=baselines,
             ranking=ranking,
             backtest=backtest_of(scored, decisions),

@@ -19,6 +19,7 @@ class Context:
     model_schema: Schema | None = None
     classes: Sequence[ClassName] = ()
     optional: frozenset[str] = frozenset()  # The settings that name a column which this source may lack.
+    device: str = "auto"  # The value of `cluster.device`, for a text model.
     # The rest are about the table that is being read.
     holds_edges: bool = False
     title: str = ""  # The kind of the nodes, or the name of the edges.

@@ -3,6 +3,7 @@
 import gc
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import groupby
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from jat.training.ranks import Ranks
 from jat_pipeline.artifacts.graph import StoredGraph
 from jat_pipeline.artifacts.model import TREES
 from jat_pipeline.artifacts.survey import Survey
-from jat_pipeline.cluster.local import local_device
+from jat_pipeline.cluster.gpus import local_device
 from jat_pipeline.cluster.runner import Runner
 from jat_pipeline.errors import RunError
 from jat_pipeline.model.hardware import network_conditions, shallow_conditions
@@ -61,7 +62,7 @@ def fit_members(
     first = networks[0]
     jobs = list(networks)
     if first.setup.settings.model.trees and first.setup.graph.facts.classes <= MOST_CLASSES:
-        jobs.append(replace(first, member=TREES))
+        jobs.append(replace(first, member=TREES, device="cpu"))
     if first.member:
         log(f"train: {len(jobs)} members, each with {first.threads} thread(s) on {first.device}")
     else:
@@ -71,11 +72,12 @@ def fit_members(
     task = partial(_member_task, also_far=_rests_on_known_nodes(networks, survey), effort=trees_effort(networks))
     results = {}
     with output.progress(len(jobs)) as progress:
-        for job, result in runner.map(task, jobs, uses_torch=True):
-            results[job.member] = result
-            if first.member:
-                log(f"train: {job.member} is done")
-            progress.advance(1)
+        for device, alike in groupby(jobs, lambda job: job.device):
+            for job, result in runner.map(task, list(alike), device):
+                results[job.member] = result
+                if first.member:
+                    log(f"train: {job.member} is done")
+                progress.advance(1)
     if not first.member:
         results[""] = replace(results[""], execution=execution, memory=max(memory, results[""].memory))
     return {job.member: results[job.member] for job in jobs}

@@ -63,7 +63,7 @@ def refit_networks(
     epochs = " and ".join(str(epoch.number) for epoch in best)
     log(f"train: refitting on {which} labels, for {epochs} epochs")
     if jobs[0].member:
-        list(runner.map(train_alone, again, uses_torch=True))
+        list(runner.map(train_alone, again, again[0].device))
     else:
         with output.progress(best[0].number) as progress:
             runner.train(training_loop, again[0], lambda status: progress.reach(len(status.epochs) + status.share))

@@ -107,7 +107,7 @@ def _survey(plan: Plan, runner: Runner, output: Output) -> tuple[Survey | None, 
         output.work.remove(checkpoint_name(member))
     log("train: finding which inputs help")
     setup = Setup(plan.graph, plan.coefficients, plan.settings())
-    runner.call(survey_task, TrainJob(setup, output.work, runner.threads_alone(), runner.device()))
+    runner.call(survey_task, TrainJob(setup, output.work, runner.threads_alone(), "cpu"))
     runner.release()
     if (survey := Survey.load(output.work)) is None:
         raise RunError(f"The survey in {output.work} is damaged. Check the disk, and run again.")

@@ -36,8 +36,12 @@ class TrainJob:
         return replace(self.setup, survey=Survey.load(self.work))
 
     def checkpoint(self) -> Checkpoint:
+        """Returns the checkpoint of the finished training."""
         if (checkpoint := Checkpoint.load(self.work, self.member)) is None:
             raise RunError(f"The checkpoint in {self.work} is damaged. Check the disk, and run again.")
+        train = self.setup.settings.train
+        if not checkpoint.history.has_ended(train.epochs or 0, train.patience or 0):
+            raise RunError(f"A lost worker has put an earlier checkpoint in {self.work}. Run again to resume from it.")
         return checkpoint
 
 
