@@ -1,6 +1,7 @@
 """That the two sides of a benchmark do the same work, and that it is refused if not. No time is judged here."""
 
 import sys
+import time
 
 import networkx as nx
 import numpy as np
@@ -19,6 +20,9 @@ from benchmarks.speed import lasso_peers, layers, ours, pyg_peers
 from benchmarks.speed.case import Case
 from benchmarks.speed.rows import ROWS, Outcome, cells
 from jat_pipeline.experiments.trial import Trial
+from jat_pipeline.settings.choices import Choices
+from jat_pipeline.settings.presets import GraphTraits
+from jat_pipeline.settings.resolve import resolve
 from tests.support.processes import ROOT, finish, start
 from tests.support.tables import user_tables
 
@@ -108,10 +112,39 @@ def test_the_lasso_peers_time_every_repeat_and_reach_our_objectives(case, monkey
 
 
 @pytest.mark.parametrize(("row", "function"), [("paper", "benchmarks.peer.elu"), ("deep", "benchmarks.gpu.peers.gelu")])
-def test_the_gpu_benchmark_refuses_a_peer_that_computes_something_else(row, function, monkeypatch):
+def test_the_gpu_benchmark_refuses_a_peer_that_computes_something_else(row, function, monkeypatch, capsys):
     monkeypatch.setattr(function, lambda x: x)
-    with pytest.raises(AssertionError, match="not close"):
-        gpu.main(["--device", "cpu", "--nodes", "600", "--rows", row])
+    assert gpu.main(["--device", "cpu", "--nodes", "600", "--rows", row, "inference"]) == 1
+    printed = capsys.readouterr().out
+    assert f"| {row} | failed: AssertionError: Tensor-likes are not close" in printed and "... in" not in printed
+    assert "exact inference" in printed
+
+
+def test_the_gpu_benchmark_keeps_its_rows_when_time_runs_out(monkeypatch, capsys):
+    def endless(*_):
+        yield gpu.rows.Row("The first row", "1 s")
+        while True:
+            time.sleep(0.01)
+
+    monkeypatch.setattr(gpu.graphs, "arxiv", lambda nodes: None)
+    monkeypatch.setattr(gpu.rows, "inference", endless)
+    assert gpu.main(["--device", "cpu", "--minutes", "0.02", "--rows", "inference", "run"]) == 1
+    rows = [line.split(" | ")[:2] for line in capsys.readouterr().out.splitlines()[-3:]]
+    assert rows == [["| The first row", "1 s"], ["| inference", "out of time"], ["| run", "out of time"]]
+
+
+def test_the_gpu_benchmarks_default_network_is_the_default():
+    chosen = resolve(Choices(), GraphTraits(169_343, 1_157_799, 128, 40, 90_941, 40, "dense", valid_nodes=29_799))
+    network, hyper = gpu.DEEP.ours(128, 40), gpu.DEEP.hyper
+    assert (hyper.fanouts, hyper.batch_size) == (chosen.train.fanout, chosen.train.batch_size)
+    assert [block.width for block in network.blocks] == [chosen.model.heads * chosen.model.hidden] * chosen.model.blocks
+
+
+def test_the_gpu_benchmark_runs_on_the_pretend_card(card, monkeypatch, capsys):
+    monkeypatch.setattr("benchmarks.gpu.meters.REPEATS", 1)
+    monkeypatch.setattr(gpu.rows, "busy_share", lambda work, device: 0.0)  # The profiler would look for kernels.
+    assert gpu.main(["--nodes", "20", "--rows", "paper", "deep"]) == 0
+    assert "of its memory" in capsys.readouterr().out and card.counts["replays"] > 4
 
 
 @pytest.mark.slow
@@ -119,7 +152,8 @@ def test_the_gpu_benchmark_runs_without_ray_ogb_or_an_installed_pipeline(monkeyp
     monkeypatch.setenv("TORCHDYNAMO_DISABLE", "1")  # Compiling for a CPU needs a C++ compiler.
     monkeypatch.delenv("JAT_DATA", raising=False)
     missing = "ray=None, ogb=None, jat_pipeline=None"
-    script = f"import sys; sys.modules.update({missing}); from benchmarks.gpu.__main__ import main; main()"
-    output = finish(start(sys.executable, "-c", script, "--device", "cpu", "--nodes", 600, cwd=ROOT))
-    titles = ("The paper's epoch", "... in `GATConv`, compiled", "... in PyG", "Exact inference", "... features on")
+    script = f"import sys; sys.modules.update({missing}); from benchmarks.gpu.__main__ import main; sys.exit(main())"
+    rows = "paper", "deep-compiled", "inference", "products", "run"
+    output = finish(start(sys.executable, "-c", script, "--device", "cpu", "--nodes", 600, "--rows", *rows, cwd=ROOT))
+    titles = "The paper's epoch", "... in `GATConv`", "... in PyG, compiled", "... features on", "The default `jat run`"
     assert all(f"\n| {title}" in output for title in titles)

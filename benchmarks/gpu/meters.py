@@ -8,12 +8,14 @@ from torch.autograd import DeviceType
 
 from benchmarks.measuring import timed
 
+REPEATS = 7
+
 
 def seconds(work: Callable[[], Any], device: torch.device) -> tuple[list[float], Any]:
     """(each repeat's seconds after a warm-up, the last result)"""
     if device.type != "cuda":
         return timed(work, 1)
-    return timed(lambda: (work(), torch.cuda.synchronize(device))[0], 7)  # type: ignore[func-returns-value]
+    return timed(lambda: (work(), torch.cuda.synchronize(device))[0], REPEATS)  # type: ignore[func-returns-value]
 
 
 def peak_bytes(work: Callable[[], object], device: torch.device) -> float:

@@ -32,6 +32,10 @@ class Pair:
     twin: Callable[[int, int], Network]  # Ours, with no attention that the peer lacks.
     peer: Callable[[int, int], nn.Module]
     has_channels_and_labels: bool
+    # The targets.
+    least_lead: float
+    most_seconds: float | None = None
+    most_memory: float | None = None  # As a share of the peer's.
 
     def trainer(self, work: Workload, device: torch.device, **where: Any) -> Trainer:
         c, known = work.c, None
@@ -63,7 +67,7 @@ class Pair:
 
 
 def _deep(features: int, classes: int) -> Deep:
-    return Deep(features, 32, classes, 3, channels=len(CHANNELS), heads=4, dropout=0.3)
+    return Deep(features, 32, classes, 2, channels=len(CHANNELS), heads=4, dropout=0.2)
 
 
 PAPER = Pair(
@@ -74,13 +78,18 @@ PAPER = Pair(
     lambda features, classes: JAT(features, 256, classes, heads=3, attention="feature"),
     lambda features, classes: PeerGat((features, 256, classes), (3, 1), 0.05, 0.0),
     has_channels_and_labels=False,
+    least_lead=5,
+    most_seconds=0.2,
 )
+# The default's sizes for ogbn-arxiv. Both sides use Adam, since Muon's many small products would cost the peer more.
 DEEP = Pair(
-    "The deep network's",
+    "The default network's",
     "PyG",
-    Hyperparameters((10, 10, 10), 1024, lr=0.003, label_dropout=0.5),
+    Hyperparameters((15, 10), 4096, lr=0.003, label_dropout=0.3),
     _deep,
     _deep,
-    lambda features, classes: PeerDeep((features, 128, classes), 3, 4, len(CHANNELS), 0.3),
+    lambda features, classes: PeerDeep((features, 128, classes), 2, 4, len(CHANNELS), 0.2),
     has_channels_and_labels=True,
+    least_lead=4,
+    most_memory=0.5,
 )
