@@ -93,9 +93,10 @@ def addresses(log):
 class S3Server:
     """SeaweedFS on loopback. It can be killed and started again on the same data."""
 
-    def __init__(self, folder):
-        names = [f"{part}.port{kind}" for part in ("s3", "master", "volume", "filer") for kind in ("", ".grpc")]
-        ports = dict(zip(names, free_ports(len(names)), strict=True))
+    PORTS = tuple(f"{part}.port{kind}" for part in ("s3", "master", "volume", "filer") for kind in ("", ".grpc"))
+
+    def __init__(self, folder, ports=None):
+        ports = dict(zip(self.PORTS, ports or free_ports(len(self.PORTS)), strict=True))
         (folder / "keys.json").write_text(
             '{"identities": [{"name": "test", "credentials": [{"accessKey": "test", "secretKey": "test"}],'
             ' "actions": ["Admin", "Read", "Write", "List"]}]}'

@@ -1,0 +1,1 @@
+"""Faults on a cluster of several hosts, while `jat run` works."""
