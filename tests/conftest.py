@@ -16,6 +16,7 @@ os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
 
 # The longest tests start first, so that no worker of pytest-xdist is left to finish one of them alone.
 FIRST = (
+    "tests/pipeline/cluster/test_hosts.py",
     "tests/pipeline/cluster/test_three_nodes.py",
     "tests/jat/kernels/",
     "tests/pipeline/cluster/",

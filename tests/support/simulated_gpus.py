@@ -1,4 +1,4 @@
-"""Maps jobs over a Ray that claims two GPUs, and prints where each ran."""
+"""Maps jobs over a Ray that claims two GPUs, and prints where each ran. Then it tries to train."""
 
 import json
 import os
@@ -12,6 +12,7 @@ import ray
 from jat_pipeline.cluster import per_process
 from jat_pipeline.cluster.connect import loopback_only
 from jat_pipeline.cluster.ray_runner import RayRunner
+from jat_pipeline.errors import RunError
 from jat_pipeline.settings.schema import Cluster
 from jat_pipeline.storage.folder import Folder
 
@@ -44,6 +45,12 @@ if __name__ == "__main__":
             jobs = [[Job(work, number) for number in range(start, start + 10)] for start in (0, 10, 20)]
             passes = [{job.number: ran for job, ran in runner.map(where, some, "cuda")} for some in jobs]
             on_cpus = runner.call(lambda job: ray.get_gpu_ids(), jobs[0][0])
-            is_freed = on_cpus == [] and ray.util.placement_group([{"GPU": 1}] * 2).wait(60)
+            both_gpus = ray.util.placement_group([{"GPU": 1}] * 2)
+            is_freed = on_cpus == [] and both_gpus.wait(60)
+            ray.util.remove_placement_group(both_gpus)
+            try:
+                runner.train(lambda *_: None, jobs[0][0], print)  # This torch has no NCCL.
+            except RunError as error:
+                print(error)
         ray.shutdown()
     (work.path() / "result.json").write_text(json.dumps({"passes": passes, "is_freed": is_freed}))

@@ -58,9 +58,12 @@ class Capacity:
         paid_for = [kind for kind in self.now if kind.gpus and not kind.is_reserved]
         return Capacity([*(kind for kind in self.kinds if not kind.gpus), *paid_for]).holds(cpus, 0)
 
-    def cpu_selector(self, cpus: int) -> dict[str, str]:
+    def cpu_selector(self, cpus: int, is_sized_for_gpu_nodes: bool = False) -> dict[str, str]:
         """Keeps CPU tasks from renting reserved nodes even while others fill the CPU nodes, or none are to be had."""
-        has_other_room = UNKNOWN in self.kinds or self._can_add_cpu_nodes(cpus)
+        if UNKNOWN in self.kinds and is_sized_for_gpu_nodes:  # The CPU nodes may all be too small for such a task.
+            has_other_room = any(kind.cpus >= cpus and not kind.is_reserved for kind in self.now)
+        else:
+            has_other_room = UNKNOWN in self.kinds or self._can_add_cpu_nodes(cpus)
         return {RESERVED: f"!{FOR_GPU_WORK}"} if has_other_room else {}
 
     def _can_add_cpu_nodes(self, cpus: int) -> bool:

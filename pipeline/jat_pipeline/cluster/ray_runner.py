@@ -147,7 +147,7 @@ class RayRunner(Runner):
             workers.grow_to(int(min(most, len(jobs), capacity.holds(cpus, gpus))))
         else:
             self.release()  # Idle actors would hold their GPUs, and the cores that these tasks need.
-            workers = Tasks(cpus, capacity.cpu_selector(cpus))
+            workers = Tasks(cpus, capacity.cpu_selector(cpus, device == "cpu" and self.device() == "cuda"))
             most = int(min(most, capacity.most_cpu_tasks(cpus)))
         waiting = deque((job, 0) for job in jobs)
         running = dict[Any, tuple[J, int]]()

@@ -1,7 +1,7 @@
 """Running a model over all nodes. Each task is one pass of one member over one range of them."""
 
 import io
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import cast
 
@@ -89,37 +89,46 @@ def run_passes(
     passes = {member: _count_passes(graph, member) for member in members}
     if len(graph.model.members) > 1:
         passes[_BLEND] = 1
-    start = first_row(graph)
-    costs = graph.topology().degrees()[start:] + _ENTRIES_A_NODE
-    if (classes := len(graph.model.description.classes)) > MANY_CLASSES:
-        costs += classes // _CLASSES_AN_ENTRY
-    ranges = cut_by_cost(costs, np.clip(costs.sum() / _FEWEST_SHARDS, _LEAST_COST, _MOST_COST))
-
+    ranges = _node_ranges(graph)
     log(f"predict: {sum(passes.values())} passes of {len(ranges)} shard(s)")
     done = finished_pieces(job.work, ShardReceipt)
     latest: dict[str, list[ShardReceipt]] = {}
     with output.progress(sum(passes.values()) * len(ranges), len(done)) as progress:
         for member, count in passes.items():
             own_job = replace(job, device="cpu") if member in (TREES, _BLEND) else job
-            first_pass = 0
-            any_shard = Shard(own_job, member, 0, 0, slice(0), ())
-            if own_job.device == "cuda" and runner.call(_stays_on_the_card, any_shard, "cuda"):
-                first_pass = count - 1
-                progress.advance(first_pass * len(ranges))
+            last_pass = [Shard(own_job, member, count - 1, number, nodes, ()) for number, nodes in enumerate(ranges)]
+            first_pass = 0 if _needs_earlier_passes(last_pass, done, runner) else count - 1
+            progress.advance(first_pass * len(ranges))
             for pass_number in range(first_pass, count):
                 shards = []
                 earlier = row_files(latest.get(member, []))
-                for number, (first, stop) in enumerate(ranges):
+                for shard in last_pass:
                     if member == _BLEND:
-                        earlier = row_files(latest[name][number] for name in graph.members)
-                    nodes = slice(start + first, start + stop)
-                    shards.append(Shard(own_job, member, pass_number, number, nodes, earlier))
+                        earlier = row_files(latest[name][shard.number] for name in graph.members)
+                    shards.append(replace(shard, pass_number=pass_number, earlier=earlier))
                 waiting = [shard for shard in shards if shard.name not in done]
                 for shard, receipt in runner.map(predict_shard, waiting, own_job.device):
                     done[shard.name] = receipt
                     progress.advance(1)
                 latest[member] = [done[shard.name] for shard in shards]
     return latest, max(receipt.memory for receipt in done.values())
+
+
+def _node_ranges(graph: ScoredGraph) -> list[slice]:
+    start = first_row(graph)
+    costs = graph.topology().degrees()[start:] + _ENTRIES_A_NODE
+    if (classes := len(graph.model.description.classes)) > MANY_CLASSES:
+        costs += classes // _CLASSES_AN_ENTRY
+    ranges = cut_by_cost(costs, np.clip(costs.sum() / _FEWEST_SHARDS, _LEAST_COST, _MOST_COST))
+    return [slice(start + first, start + stop) for first, stop in ranges]
+
+
+def _needs_earlier_passes(last_pass: list[Shard], done: Container[str], runner: Runner) -> bool:
+    """Tells whether a member's other passes must be stored as shards. A GPU can often do without them."""
+    job = last_pass[0].job
+    if all(shard.name in done for shard in last_pass) and not job.settings.predict.embeddings:
+        return False
+    return job.device != "cuda" or not runner.call(_stays_on_the_card, last_pass[0], "cuda")
 
 
 def first_row(graph: ScoredGraph) -> int:

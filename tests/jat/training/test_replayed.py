@@ -91,11 +91,12 @@ def test_an_epoch_whose_samples_do_not_fit_is_undone_and_run_again(gpu):
 def test_a_rehearsal_of_a_step_far_larger_than_the_first_spoils_nothing(gpu, monkeypatch):
     monkeypatch.setattr("jat.training.replayed._STEPS_MEASURED", 1)
     monkeypatch.setattr("jat.runtime.room._MULTIPLE", 1)
-    hub = int(GRAPH.degrees().argmax())
-    near = [node for node in GRAPH.indices[GRAPH.indptr[hub] : GRAPH.indptr[hub + 1]] if node != hub]
-    least_linked = sorted(near, key=GRAPH.degrees().__getitem__)[:2]
+    hub, degrees = GRAPH.degrees().argmax(), GRAPH.degrees()
+    # The hub's row overflows, so the target after it is cut off. That one is a neighbour in the first step.
+    leaf = next(node for node in np.flatnonzero(degrees == 2) if GRAPH.indices[GRAPH.indptr[node] + 1] > hub)
+    seeds = [leaf], [hub, GRAPH.indices[GRAPH.indptr[leaf] + 1]]
     none = np.empty(0, np.int64)
-    steps = [Step(key, np.sort(nodes).astype(np.int64), none, none) for key, nodes in enumerate([least_linked, [hub]])]
+    steps = [Step(key, np.array(nodes, np.int64), none, none) for key, nodes in enumerate(seeds)]
     monkeypatch.setattr(Batches, "steps", lambda self, epoch: steps)
     options = {"model": {"hops": 1}, "train": 3, "batch_size": 2, "lr": 2e-4}
     assert_same_course(course(replaying(options), [1]), course(make_trainer(**options), [1]))

@@ -86,3 +86,13 @@ def test_the_rayjob_starts_no_gpu_pod_for_cpu_tasks():
     config = _derive_autoscaling_config_from_ray_cr({"metadata": {"name": "jat", "namespace": "a"}, "spec": spec})
     assert rented_for_cpu_tasks(config, capacity=Capacity([HEAD], [UNKNOWN])) == {"cpu": 8}
     assert rented(config, {"CPU": 8, "GPU": 1}, 2) == {"gpu": 2}
+
+
+@pytest.mark.parametrize(("cpu_pod", "pod"), [(14, "cpu"), (4, "gpu")])
+def test_the_survey_of_a_rayjob_on_gpus_takes_a_cpu_pod_if_one_is_large_enough(cpu_pod, pod):
+    spec = yaml.safe_load((ROOT / "deploy/rayjob.yaml").read_text())["spec"]["rayClusterSpec"]
+    spec["workerGroupSpecs"][0]["template"]["spec"]["containers"][0]["resources"]["limits"]["cpu"] = cpu_pod
+    config = _derive_autoscaling_config_from_ray_cr({"metadata": {"name": "jat", "namespace": "a"}, "spec": spec})
+    for running in ([HEAD], [HEAD, NodeKind(cpu_pod, 0, 1)]):
+        selector = Capacity(running, [UNKNOWN]).cpu_selector(8, is_sized_for_gpu_nodes=True)
+        assert rented(config, {"CPU": 8}, 1, selector) == {pod: 1}

@@ -90,3 +90,4 @@ def test_each_gpu_has_one_process_which_lasts_from_pass_to_pass_and_is_replaced_
     assert all(job["used"] == job["assigned"] for job in first + second + third)
     assert sorted(gpu for _, gpu in {(job["process"], job["used"]) for job in first + second}) == ["0", "1"]
     assert output.count("a task was lost") == 1 and result["is_freed"]
+    assert "Training failed before its workers had started" in output

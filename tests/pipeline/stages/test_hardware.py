@@ -59,3 +59,20 @@ def fill_it_outside_torchs_allocator(*_):
 def test_running_out_of_memory_names_the_settings(where, fault, advice, own, jat, monkeypatch):
     monkeypatch.setattr(where, fault)
     assert advice in jat("run", own.source, "--out", "run", *flags(own.settings), status=1).err
+
+
+def test_a_gpu_that_torch_cannot_use_is_passed_over_or_refused_with_the_cause(own, jat, monkeypatch):
+    ones = torch.ones
+
+    def on_an_old_driver(*arguments, device=None, **options):
+        if device == "cuda":
+            raise RuntimeError("The NVIDIA driver on your system is too old.\nUpdate it.")
+        return ones(*arguments, device=device, **options)
+
+    monkeypatch.setattr(torch, "ones", on_an_old_driver)
+    monkeypatch.setattr(torch.backends.cuda, "is_built", lambda: True)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    words = "run", own.source, "--out", "run", *flags(own.settings)
+    assert "is too old. Install a CUDA build" in jat(*words, "--cluster.device", "cuda", status=2).err
+    shown = jat(*words)
+    assert "using the CPUs, since" in shown.err and shown.out.count("on cpu") == 2

@@ -3,6 +3,7 @@ import csv
 import json
 import subprocess
 import sys
+from copy import deepcopy
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +15,7 @@ from sklearn import metrics
 
 import jat_pipeline
 from jat import JAT, self_expression
+from jat_pipeline.artifacts.checkpoint import Checkpoint
 from tests.support.graphs import edge_index
 from tests.support.tables import NETWORK_ALONE, PAPER_NETWORK, QUICK, flags, stored, user_tables
 
@@ -170,3 +172,18 @@ def test_flags_beat_the_file_and_the_file_beats_the_preset(own, jat):
     settings = json.loads(Path("m/_manifest.json").read_text())["settings"]
     keys = "model.heads", "train.lr", "model.hidden", "train.fanout", "model.epsilon"
     assert [settings[key] for key in keys] == [8, 0.001, 5, [-1, 4], 0]
+
+
+def test_a_checkpoint_that_a_lost_worker_wrote_late_is_trained_on_and_never_stored(own, jat, monkeypatch):
+    save, first_epochs = Checkpoint.save, []
+
+    def then_the_first_epochs_again(checkpoint, work, member=""):
+        first_epochs.append(deepcopy(checkpoint))
+        return save(first_epochs[0], work, member)
+
+    words = "run", own.source, "--out", "run", *flags(own.settings)
+    with monkeypatch.context() as late:
+        late.setattr(Checkpoint, "save", then_the_first_epochs_again)
+        assert "A lost worker has put an earlier checkpoint" in jat(*words, status=1).err
+    assert "resuming after epoch 1" in jat(*words).err
+    assert pd.read_parquet("run/predictions").equals(pd.read_parquet(own.run / "predictions"))
