@@ -370,7 +370,9 @@ class Cluster:
         None, "What ingest's engine may hold before it spills to disk. Auto: 1, and more for many cores.", least=0.1
     )
     tasks: int | None = setting(None, "The most tasks of a stage at once. Auto: what the cluster holds.", least=1)
-    device: Literal["auto", "cpu", "cuda"] = setting("auto", "auto is cuda where there are GPUs.")
+    device: Literal["auto", "cpu", "cuda"] = setting(
+        "auto", "Where networks and text models run. auto is cuda where there are GPUs."
+    )
     placement: Literal["auto", "device", "split", "host"] = setting(
         "auto",
         "With cuda: where graph and features live. split leaves only dense features on the host. "
