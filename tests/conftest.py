@@ -25,7 +25,7 @@ FIRST = (
 )
 
 
-def pytest_configure():
+def pytest_collection():
     import torch
 
     if not torch.cuda.is_available():

@@ -98,6 +98,11 @@ class Transforms(Record):
     of_edges: list[ColumnTransform] | None = None  # The own columns of cases that are edges follow the nodes'.
     histories: HistoryTransform | None = None  # These features come last.
 
+    def uses(self, encoder_kind: str) -> bool:
+        """Tells whether any column, of any kind of node or of the edges, has this encoder."""
+        own = any(column.kind == encoder_kind for column in [*self.columns, *(self.of_edges or ())])
+        return own or any(each.uses(encoder_kind) for each in (self.kinds or {}).values())
+
 
 class Spectrum(Record):
     values: list[float]

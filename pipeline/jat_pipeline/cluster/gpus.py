@@ -29,7 +29,7 @@ def gpu_fault() -> str | None:
         return f"{cannot}: it was built without CUDA"
     try:
         torch.ones(1, device="cuda").item()  # Only a kernel shows whether the build supports this card.
-    except RuntimeError as error:
+    except Exception as error:  # What torch raises depends on how far CUDA got.
         if "out of memory" not in str(error):  # A full card is no reason to spend hours on the CPUs.
             return f"{cannot}: {str(error).splitlines()[0].rstrip('.')}"
     return None

@@ -35,7 +35,7 @@ class OwnRayRunner(RayRunner):
                 self._workers = WorkerGroup(self.settings, _NO_CORES, is_shared=False)
 
     def threads_alone(self) -> int:
-        return self.settings.cpus_per_worker or (min(cpu_count(), 32) if self.device() == "cpu" else self.threads())
+        return self.settings.cpus_per_worker or min(cpu_count(), 32)
 
     def train(self, loop: Loop[J, T], job: J, report: Callable[[T], None]) -> int:
         if self.device() != "cpu":

@@ -14,7 +14,7 @@ from jat_pipeline.artifacts.recommender import AnyModel, StoredRecommender
 from jat_pipeline.artifacts.schema import TableSchema
 from jat_pipeline.cluster.local import LocalRunner
 from jat_pipeline.cluster.runner import Runner
-from jat_pipeline.encoders.text_model import check_installed
+from jat_pipeline.encoders.text_model import Embedding, check_installed
 from jat_pipeline.errors import InputError, SetupError, listed
 from jat_pipeline.ingestion.from_imported import read_imported
 from jat_pipeline.ingestion.from_tables import read_tables
@@ -212,7 +212,8 @@ def _run_on_ray(job: _Job, inputs: Inputs, runner: Runner) -> _Result | None:
     if not _can_use_ray(job.work, runner):
         return None
     log("ingest: running as a Ray task")
-    if job.settings.data.text_model and runner.device() == "cuda":
+    embeds_text = job.settings.data.text_model or (job.model and job.model.description.transforms.uses(Embedding.KIND))
+    if embeds_text and runner.device() == "cuda":
         result = runner.call(_task, job, "cuda")
         runner.release()
     else:

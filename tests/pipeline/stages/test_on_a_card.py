@@ -204,6 +204,29 @@ def test_the_text_model_stays_off_the_card_if_told_to(card, jat, monkeypatch):
     assert devices == ["cpu", "cuda"]
 
 
+def test_ingest_as_a_task_reserves_a_gpu_only_for_a_text_model(card, jat, monkeypatch):
+    reserved = []
+
+    class Remote(LocalRunner):
+        def map(self, task, jobs, device=None):
+            if task.__module__.endswith("ingestion.stage"):
+                reserved.append((device, jobs[0].settings.cluster.device))
+            return super().map(task, jobs, device)
+
+    def embed(name, device, texts):
+        return np.array([[np.cos(len(text)), np.sin(len(text))] for text in texts], np.float32)
+
+    monkeypatch.setattr("jat_pipeline.api._runner", Remote)
+    monkeypatch.setattr("jat_pipeline.ingestion.stage.LocalRunner", type("Other", (LocalRunner,), {}))
+    monkeypatch.setattr("jat_pipeline.ingestion.stage.check_installed", lambda: None)
+    monkeypatch.setattr("jat_pipeline.encoders.text_model._embed", embed)
+    source = *TASKS["sparse-text"](), "--cluster.ingest", "ray"
+    jat("ingest", *source, "--out", "words")
+    jat("run", *source, *flags(SMALL | ONE_BLOCK), "--data.text_model", "any", "--out", "run")
+    jat("predict", "run/model", *source[:3], *source[-2:], "--out", "later")
+    assert reserved == [(None, "cpu"), ("cuda", "auto"), ("cuda", "auto")]
+
+
 def forget_to_bring_logits_back(patch):
     patch.setattr("jat.tasks.multiclass.Multiclass.probabilities", lambda self, logits: logits.softmax(1).numpy())
 
