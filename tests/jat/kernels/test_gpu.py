@@ -9,6 +9,7 @@ from importlib import import_module
 from pathlib import Path
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
@@ -112,7 +113,14 @@ def test_once_it_has_its_batch_a_step_stays_on_its_device_and_never_waits_for_it
     with OneDevice():
         trainer.objective(step, batch, 1)[0].backward()
     assert all(parameter.grad.is_meta for parameter in trainer.objective.parameters())
-    assert trainer.validation.logits().is_meta
+
+    # Under this placement, validation would copy each pass's rows to the host, and meta tensors have none to copy.
+    layerwise = trainer.validation.layerwise
+    nodes = np.arange(layerwise.loader.graph.num_nodes)
+    rows = torch.empty(0)
+    for number in range(len(layerwise.passes)):
+        rows, _ = layerwise.run(number, layerwise.prepare(number, nodes), rows.__getitem__)
+    assert rows.is_meta
 
 
 @pytest.mark.parametrize(
