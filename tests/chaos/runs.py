@@ -8,6 +8,7 @@ from itertools import count
 from jat_pipeline.storage.folder import Folder
 
 STAGES = {"ingest": "graph", "solve": "coefficients", "train": "model", "predict": "predictions"}
+_LEASE = re.compile("/(lease|claim)-")  # A driver writes these while it waits, too.
 
 
 class Run:
@@ -18,6 +19,9 @@ class Run:
         self.out = Folder(f"s3://bucket/{name}")
         self.logs = logs
         self._starts = count()
+        self._files = {}
+        self._last_advance = time.monotonic()
+        self._last_look = 0.0
         self._last_fault = 0.0
         self.start()
 
@@ -26,19 +30,16 @@ class Run:
         self.log = self.logs / f"{self.name}-{next(self._starts)}.log"
         with self.log.open("w") as log:
             self.driver = self.hosts.head.start(*self.command, "--out", self.out, stdout=log)
-        self._files = {}
-        self._last_advance = time.monotonic()
-        self._last_look = 0.0
 
     def stage(self):
         """Returns the stage that the driver last spoke of."""
         return (re.findall(rf"^({'|'.join(STAGES)}):", self.log.read_text(), re.MULTILINE) or [None])[-1]
 
     def seconds_stalled(self):
-        """Returns how long this driver has gone without storing any work. Renewing a lease is not work."""
+        """Returns how long no work has been stored, by this driver or an earlier one."""
         if time.monotonic() - self._last_look > 1:
             entries = self.out.entries(True).items()
-            files = {name: info.mtime_ns for name, info in entries if info.is_file and "/lease-" not in name}
+            files = {name: info.mtime_ns for name, info in entries if info.is_file and not _LEASE.search(name)}
             self._last_look = time.monotonic()
             if files != self._files:
                 self._files = files
