@@ -9,6 +9,7 @@ import shutil
 import socket
 import subprocess
 import sys
+import time
 from contextlib import ExitStack, contextmanager, suppress
 from itertools import count
 from pathlib import Path
@@ -35,6 +36,7 @@ _RAY = Path(sys.executable).with_name("ray")
 _RAY_PORT = 6379
 _SWITCH = 1
 _MOST_HOSTS = 250
+_SECONDS_UNTIL_GIVEN_UP = 60  # By then, Ray's default health checks have marked a silent node as dead.
 
 
 def _run(*words):
@@ -64,6 +66,7 @@ class Host:
         self.environment = environment
         self.log = logs / f"{self.name}.log"
         self.is_cut_off = False
+        self._cut_at = 0.0
         own = "--net", "--uts", "--pid", "--fork", "--kill-child", "--mount-proc"
         self._machine = start("unshare", *own, "bash", "-c", "echo up; sleep infinity & wait")
         self._machine.stdout.readline()
@@ -103,6 +106,10 @@ class Host:
         """Its packets vanish, and neither side is told."""
         _run("ip", "link", "set", self.name, "nomaster")
         self.is_cut_off = True
+        self._cut_at = time.monotonic()
+
+    def is_given_up(self):
+        return self.is_cut_off and time.monotonic() - self._cut_at > _SECONDS_UNTIL_GIVEN_UP
 
     def connect_again(self):
         _run("ip", "link", "set", self.name, "master", "switch")
@@ -135,11 +142,11 @@ class Hosts:
             node.wait_for_ray()
 
     def replace_lost_nodes(self):
-        """As an autoscaler would. A node that is cut off counts until it is back, or has ended by itself."""
+        """As an autoscaler would. A node that has been given up goes on beside its replacement, until it ends."""
         for node in [node for node in self.nodes if node.ray.poll() is not None]:
             node.power_off()
             self.nodes.remove(node)
-        while len(self.nodes) < self._wanted:
+        while sum(not node.is_given_up() for node in self.nodes) < self._wanted:
             self.nodes.append(node := self._new_host())
             node.start_ray(f"--address={self.head.address}:{_RAY_PORT}", "--num-cpus=1")
 
