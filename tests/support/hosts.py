@@ -36,7 +36,7 @@ _RAY = Path(sys.executable).with_name("ray")
 _RAY_PORT = 6379
 _SWITCH = 1
 _MOST_HOSTS = 250
-_SECONDS_UNTIL_GIVEN_UP = 60  # By then, Ray's default health checks have marked a silent node as dead.
+_SECONDS_UNTIL_MARKED_DEAD = 60  # Ray's default health checks take about this long to give up on a silent node.
 
 
 def _run(*words):
@@ -65,8 +65,7 @@ class Host:
         self.address = _address(number)
         self.environment = environment
         self.log = logs / f"{self.name}.log"
-        self.is_cut_off = False
-        self._cut_at = 0.0
+        self._cut_at = None
         own = "--net", "--uts", "--pid", "--fork", "--kill-child", "--mount-proc"
         self._machine = start("unshare", *own, "bash", "-c", "echo up; sleep infinity & wait")
         self._machine.stdout.readline()
@@ -105,15 +104,19 @@ class Host:
     def cut_off(self):
         """Its packets vanish, and neither side is told."""
         _run("ip", "link", "set", self.name, "nomaster")
-        self.is_cut_off = True
         self._cut_at = time.monotonic()
 
-    def is_given_up(self):
-        return self.is_cut_off and time.monotonic() - self._cut_at > _SECONDS_UNTIL_GIVEN_UP
+    @property
+    def is_cut_off(self):
+        return self._cut_at is not None
+
+    @property
+    def is_marked_dead(self):
+        return self.is_cut_off and time.monotonic() - self._cut_at > _SECONDS_UNTIL_MARKED_DEAD
 
     def connect_again(self):
         _run("ip", "link", "set", self.name, "master", "switch")
-        self.is_cut_off = False
+        self._cut_at = None
 
     def power_off(self):
         """No other host hears of it, since the cable goes first."""
@@ -142,11 +145,11 @@ class Hosts:
             node.wait_for_ray()
 
     def replace_lost_nodes(self):
-        """As an autoscaler would. A node that has been given up goes on beside its replacement, until it ends."""
+        """Replaces nodes as an autoscaler would. One that Ray has marked dead goes on working until it ends."""
         for node in [node for node in self.nodes if node.ray.poll() is not None]:
             node.power_off()
             self.nodes.remove(node)
-        while sum(not node.is_given_up() for node in self.nodes) < self._wanted:
+        while sum(not node.is_marked_dead for node in self.nodes) < self._wanted:
             self.nodes.append(node := self._new_host())
             node.start_ray(f"--address={self.head.address}:{_RAY_PORT}", "--num-cpus=1")
 
