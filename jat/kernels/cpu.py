@@ -44,19 +44,20 @@ def weigh_backward(
     return d_nodes, d_c, d_mix, d_bonus, d_logits
 
 
-def _sum_rows(pattern: Pattern, order: Tensor, weights: Tensor, values: Tensor, out_heads: int) -> Tensor:
-    out = floats(pattern.num_targets, out_heads, values.shape[2])
+def _sum_rows(pattern: Pattern, order: Tensor, weights: Tensor, values: Tensor, out: Tensor) -> Tensor:
     cpu_sums.sum_rows(weights.numel() * values.shape[2], pattern.indptr, pattern.sources, order, weights, values, out)
     return out
 
 
 def weighted_sums(pattern: Pattern, weights: Tensor, values: Tensor) -> Tensor:
     """out[t, h] = the sum over row t of weights[e, h] * values[sources[e], h or 0]."""
-    return _sum_rows(pattern, pattern.sources[:0], weights, values, weights.shape[1])
+    out = floats(pattern.num_targets, weights.shape[1], values.shape[2])
+    return _sum_rows(pattern, pattern.sources[:0], weights, values, out)
 
 
-def values_gradient(pattern: Pattern, weights: Tensor, grad: Tensor, value_heads: int) -> Tensor:
-    return _sum_rows(*pattern.transposed, weights, grad, value_heads)
+def values_gradient(pattern: Pattern, weights: Tensor, grad: Tensor, values: Tensor) -> Tensor:
+    """Only the shape and the type of `values` count."""
+    return _sum_rows(*pattern.transposed, weights, grad, floats(*values.shape, dtype=values.dtype))
 
 
 def weights_gradient(pattern: Pattern, values: Tensor, grad: Tensor) -> Tensor:

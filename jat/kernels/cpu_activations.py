@@ -1,4 +1,4 @@
-"""dropout(f(x + bias)) + skip on the CPU, as one pass each way, in float32."""
+"""dropout(f(x + bias)) + skip on the CPU, as one pass each way. Rows are stored in float32 or bfloat16."""
 
 import math
 from dataclasses import dataclass, replace
@@ -12,12 +12,13 @@ from torch.nn import functional
 from jat.kernels.buffers import floats
 from jat.runtime.compiled import helper
 from jat.runtime.draws import draw, dropout_draws
-from jat.runtime.simd import LANES, drawn_from, exp_negative, item, load, only, splat, store, where_above
+from jat.runtime.simd import LANES, drawn_from, exp_negative, item, load, only, prefetch, splat, store, where_above
 from jat.runtime.threads import parallel_kernel, share_of, take_part
 
 _KINDS = "identity", "elu", "gelu"
 _ELU, _GELU = 1, 2
 _ROWS_A_SUM = 128  # The bias's gradient is summed in fixed groups, whatever the number of threads.
+_AHEAD = 1024  # Values between a prefetch and its use.
 _DENSITY = 1 / math.sqrt(2 * math.pi)
 _ABSENT = np.empty(0, np.float32)
 
@@ -31,21 +32,24 @@ class Activation:
 
     def __call__(self, x: Tensor, bias: Tensor | None = None, skip: Tensor | None = None) -> Tensor:
         """ELU overwrites `x`."""
-        bias, skip = (None if each is None else each.float().contiguous() for each in (bias, skip))
+        bias = None if bias is None else bias.float().contiguous()
+        skip = None if skip is None else skip.to(x.dtype).contiguous()
         return _Activate.apply(self, x.contiguous(), bias, skip)
 
-    def launch(self, kernel: Any, *tensors: Tensor | None) -> None:
-        flat = [_ABSENT if tensor is None else tensor.detach().view(-1) for tensor in tensors]
-        count, width = tensors[-1].shape  # type: ignore[union-attr]
+    def launch(self, kernel: Any, out: Tensor, bias: Tensor | None, *others: Tensor | None) -> None:
+        """An absent matrix is given in `out`'s type, so that each type needs only one compilation."""
+        flat = [out.new_empty(0) if other is None else other.detach().view(-1) for other in (*others, out)]
+        count, width = out.shape
+        bias_or_none = _ABSENT if bias is None else bias
         draws = dropout_draws(self.rate, int(self.key))
-        kernel(3 * count * width, _KINDS.index(self.kind), count, width, self.node_ids, *flat, *draws)
+        kernel(3 * count * width, _KINDS.index(self.kind), count, width, self.node_ids, bias_or_none, *flat, *draws)
 
 
 class _Activate(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, activation: Activation, x: Tensor, bias: Tensor | None, skip: Tensor | None) -> Tensor:
-        out = x if activation.kind == "elu" else floats(*x.shape)
-        activation.launch(_forward, x, bias, skip, out)
+        out = x if activation.kind == "elu" else floats(*x.shape, dtype=x.dtype)
+        activation.launch(_forward, out, bias, x, skip)
         if out is x:
             ctx.mark_dirty(x)
         ctx.activation, ctx.has_skip = activation, skip is not None
@@ -63,8 +67,9 @@ class _Activate(torch.autograd.Function):
                 inner = x if bias is None else x + bias
                 d_x = sums = torch.autograd.grad(functional.gelu(inner), inner, d_x, create_graph=True)[0]
         else:
-            d_x, sums = floats(*grad.shape), grad.new_zeros(-(-len(grad) // _ROWS_A_SUM), grad.shape[1])
-            activation.launch(_backward, x, bias, grad, sums, d_x)
+            d_x = floats(*grad.shape, dtype=grad.dtype)
+            sums = grad.new_zeros(-(-len(grad) // _ROWS_A_SUM), grad.shape[1], dtype=torch.float32)
+            activation.launch(_backward, d_x, bias, x, grad, sums)
         return None, d_x, None if bias is None else sums.sum(0), grad if ctx.has_skip else None
 
 
@@ -85,8 +90,8 @@ def _forward(
     rows: int,
     width: int,
     node_ids: np.ndarray,
-    x: np.ndarray,
     bias: np.ndarray,
+    x: np.ndarray,
     skip: np.ndarray,
     out: np.ndarray,
     key: int,
@@ -98,6 +103,7 @@ def _forward(
         row_key = draw(key, item(node_ids, row))
         for column in range(0, width, LANES):
             place, count = row * width + column, width - column
+            prefetch(x, place + _AHEAD)
             value = load(x, place, count) + load(bias, column, len(bias) - column)
             if kind == _ELU:
                 value = where_above(value, 0.0, value, exp_negative(where_above(value, 0.0, 0.0, value)) - 1.0)
@@ -106,6 +112,7 @@ def _forward(
             if cutoff:
                 value = only(drawn_from(row_key, column, cutoff), value * rescale)
             if len(skip):
+                prefetch(skip, place + _AHEAD)
                 value = value + load(skip, place, count)
             store(out, place, count, value)
 
@@ -117,8 +124,8 @@ def _backward(
     rows: int,
     width: int,
     node_ids: np.ndarray,
-    x: np.ndarray,
     bias: np.ndarray,
+    x: np.ndarray,
     grad: np.ndarray,
     sums: np.ndarray,
     d_x: np.ndarray,
@@ -132,6 +139,9 @@ def _backward(
         row_key, group = draw(key, item(node_ids, row)), row // _ROWS_A_SUM * width
         for column in range(0, width, LANES):
             place, count, slope = row * width + column, width - column, splat(rescale)
+            prefetch(grad, place + _AHEAD)
+            if len(x):
+                prefetch(x, place + _AHEAD)
             if kind == _ELU:  # Below zero, its slope is its value plus one.
                 value = load(x, place, count)
                 slope = slope + where_above(value, 0.0, 0.0, value)

@@ -1,4 +1,4 @@
-"""The passes over dense rows on the CPU, in float32."""
+"""The passes over dense rows on the CPU. They compute in float32, also where rows are stored in bfloat16."""
 
 from typing import Any
 
@@ -13,6 +13,8 @@ from jat.kernels.buffers import floats
 from jat.runtime.draws import draw, dropout_draws
 from jat.runtime.simd import LANES, add_product, item, load, only, prefetch, store, total, zeros
 from jat.runtime.threads import parallel_kernel, rows_of, share_of, take_part
+
+_ROWS_AT_ONCE = 8
 
 
 def drop_entries(x: SparseRows, node_ids: Tensor, rate: float, key: int) -> Tensor:
@@ -31,15 +33,15 @@ class Normalize(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, x: Tensor, epsilon: float) -> Tensor:
-        out, scales = floats(*x.shape), floats(len(x))
-        _normalize(3 * x.numel(), x, out, scales, epsilon)
+        out, scales = floats(*x.shape, dtype=x.dtype), floats(len(x))
+        _normalize(3 * x.numel(), x, out, scales, np.float32(epsilon))
         ctx.save_for_backward(out, scales)
         return out
 
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, grad: Tensor) -> Any:
-        d_x = floats(*grad.shape)
+        d_x = floats(*grad.shape, dtype=grad.dtype)
         _normalize_backward(3 * d_x.numel(), *ctx.saved_tensors, grad.contiguous(), d_x)
         return d_x, None
 
@@ -91,22 +93,31 @@ def _drop_entries(
 
 
 @parallel_kernel
-def _normalize(team: np.ndarray, x: np.ndarray, out: np.ndarray, scales: np.ndarray, epsilon: float) -> None:
+def _normalize(team: np.ndarray, x: np.ndarray, out: np.ndarray, scales: np.ndarray, epsilon: np.float32) -> None:
+    """Each stage goes over several rows, so that one row's wait for its total overlaps with the next row's work."""
     begin, end = share_of(take_part(team), len(x))
     width = x.shape[1]
-    for row in range(begin, end):
-        start, stop, sums, squares = row * width, (row + 1) * width, zeros(), zeros()
-        for place in range(start, stop, LANES):
-            sums = sums + load(x, place, stop - place)
-        mean = total(sums) / width
-        for place in range(start, stop, LANES):
-            centred = only(
-                (1 << (stop - place if stop - place < LANES else LANES)) - 1, load(x, place, stop - place) - mean
-            )
-            squares = add_product(squares, centred, centred)
-        scales[row] = scale = 1 / np.sqrt(total(squares) / width + epsilon)
-        for place in range(start, stop, LANES):
-            store(out, place, stop - place, (load(x, place, stop - place) - mean) * scale)
+    share = np.float32(1 / width)
+    means = np.empty(_ROWS_AT_ONCE, np.float32)
+    for first in range(begin, end, _ROWS_AT_ONCE):
+        rows = range(first, min(first + _ROWS_AT_ONCE, end))
+        for row in rows:
+            sums = zeros()
+            for column in range(0, width, LANES):
+                sums = sums + load(x, row * width + column, width - column)
+            means[np.uint64(row - first)] = total(sums) * share
+        for row in rows:
+            squares = zeros()
+            for column in range(0, width, LANES):
+                prefetch(x, (row + _ROWS_AT_ONCE) * width + column)
+                centred = load(x, row * width + column, width - column) - item(means, row - first)
+                centred = only((1 << min(width - column, LANES)) - 1, centred)
+                squares = add_product(squares, centred, centred)
+            scales[np.uint64(row)] = np.float32(1) / np.sqrt(total(squares) * share + epsilon)
+        for row in rows:
+            for column in range(0, width, LANES):
+                centred = load(x, row * width + column, width - column) - item(means, row - first)
+                store(out, row * width + column, width - column, centred * item(scales, row))
 
 
 @parallel_kernel
@@ -114,12 +125,24 @@ def _normalize_backward(team: np.ndarray, y: np.ndarray, scales: np.ndarray, gra
     """d_x = scale (grad - mean(grad) - y mean(grad y))"""
     begin, end = share_of(take_part(team), len(y))
     width = y.shape[1]
-    for row in range(begin, end):
-        start, stop, sums, products = row * width, (row + 1) * width, zeros(), zeros()
-        for place in range(start, stop, LANES):
-            given = load(grad, place, stop - place)
-            sums, products = sums + given, add_product(products, given, load(y, place, stop - place))
-        mean, along = total(sums) / width, total(products) / width
-        for place in range(start, stop, LANES):
-            change = load(grad, place, stop - place) - mean - load(y, place, stop - place) * along
-            store(d_x, place, stop - place, change * item(scales, row))
+    share = np.float32(1 / width)
+    means = np.empty(2 * _ROWS_AT_ONCE, np.float32)
+    for first in range(begin, end, _ROWS_AT_ONCE):
+        rows = range(first, min(first + _ROWS_AT_ONCE, end))
+        for row in rows:
+            sums = products = zeros()
+            for column in range(0, width, LANES):
+                given = load(grad, row * width + column, width - column)
+                sums = sums + given
+                products = add_product(products, given, load(y, row * width + column, width - column))
+            means[np.uint64(2 * (row - first))] = total(sums) * share
+            means[np.uint64(2 * (row - first) + 1)] = total(products) * share
+        for row in rows:
+            mean = item(means, 2 * (row - first))
+            along = item(means, 2 * (row - first) + 1)
+            for column in range(0, width, LANES):
+                place = row * width + column
+                prefetch(y, place + _ROWS_AT_ONCE * width)
+                prefetch(grad, place + _ROWS_AT_ONCE * width)
+                change = load(grad, place, width - column) - mean - load(y, place, width - column) * along
+                store(d_x, place, width - column, change * item(scales, row))

@@ -18,11 +18,11 @@ def serves(features: Tensor, parts: list[Tensor | None]) -> bool:
     return all(part is None or (part.dtype == dtype and part.is_contiguous()) for part, dtype in pairs)
 
 
-def assemble(features: Tensor, parts: list[Tensor | None], nodes: Tensor, shown: Tensor | None, width: int) -> Tensor:
+def assemble(features: Tensor, parts: list[Tensor | None], nodes: Tensor, shown: Tensor | None, out: Tensor) -> Tensor:
     flat = [
         nodes.new_empty(0, dtype=dtype) if p is None else p.view(-1) for p, dtype in zip(parts, _TYPES, strict=True)
     ]
-    out, shown = floats(len(nodes), width), floats(0) if shown is None else shown.contiguous()
+    shown = floats(0) if shown is None else shown.contiguous()
     _assemble(out.numel(), features, *flat, nodes.long().contiguous(), shown, out)
     return out
 
@@ -45,12 +45,11 @@ def _assemble(
     begin, end = share_of(take_part(team), len(nodes))
     (count, stored), bins = features.shape, len(columns)
     extras, classes = len(extra) // count, len(labels) // count
+    gathered = np.empty(bins, np.float32)
     for row in range(begin, end):
-        node, coming, at = (
-            item(nodes, row),
-            item(nodes, row + _AHEAD if row + _AHEAD < end else row),
-            row * out.shape[1],
-        )
+        node = item(nodes, row)
+        coming = item(nodes, row + _AHEAD if row + _AHEAD < end else row)
+        at = row * out.shape[1]
         prefetch(labels, coming * classes)
         prefetch(labels, (coming + 1) * classes - 1)
         for column in range(0, stored, LANES):
@@ -60,17 +59,18 @@ def _assemble(
             if len(scale):
                 value = (value - load(shift, column, left)) * load(scale, column, left)
             store(out, at + column, left, value)
+        at += stored
         for column in range(0, extras, LANES):
             prefetch(extra, coming * extras + column)
-            store(out, at + stored + column, extras - column, load(extra, node * extras + column, extras - column))
+            store(out, at + column, extras - column, load(extra, node * extras + column, extras - column))
+        at += extras
         for place in range(bins):
-            out[np.uint64(row), np.uint64(stored + extras + place)] = item(
-                features, node * stored + item(columns, place)
-            )
+            gathered[np.uint64(place)] = item(features, node * stored + item(columns, place))
         for place in range(0, bins, LANES):
-            left, start = bins - place, at + stored + extras + place
-            value = (load(out, start, left) - load(lows, place, left)) / load(widths, place, left)
-            store(out, start, left, where_above(value, 1.0, 1.0, where_above(0.0, value, 0.0, value)) - 0.5)
-        factor, first = item(shown, row) if len(shown) else np.float32(1), stored + extras + bins
-        for place in range(classes):
-            out[np.uint64(row), np.uint64(first + place)] = np.float32(item(labels, node * classes + place)) * factor
+            left = bins - place
+            value = (load(gathered, place, left) - load(lows, place, left)) / load(widths, place, left)
+            store(out, at + place, left, where_above(value, 1.0, 1.0, where_above(0.0, value, 0.0, value)) - 0.5)
+        at += bins
+        factor = item(shown, row) if len(shown) else np.float32(1)
+        for place in range(0, classes, LANES):
+            store(out, at + place, classes - place, load(labels, node * classes + place, classes - place) * factor)

@@ -140,15 +140,16 @@ def weighted_sums(pattern: Pattern, weights: Tensor, values: Tensor) -> Tensor:
     return _sum_rows(pattern, None, weights, values, weights.shape[1])
 
 
-def values_gradient(pattern: Pattern, weights: Tensor, grad: Tensor, value_heads: int) -> Tensor:
+def values_gradient(pattern: Pattern, weights: Tensor, grad: Tensor, values: Tensor) -> Tensor:
+    value_heads = values.shape[1]
     if not pattern.padded:
-        return _sum_rows(*pattern.transposed, weights, grad, value_heads)
+        return _sum_rows(*pattern.transposed, weights, grad, value_heads).to(values.dtype)
     # A sample serves once, and sorting it by source would cost more than the atomic additions do.
     _, heads, width = grad.shape
     out = _floats(grad, pattern.num_sources, value_heads, width)
     grid, tile = _tiling(value_heads, width)
     launch(triton_sums.values_gradient, pattern, grid, weights, grad, out, HEADS=heads, VALUE_HEADS=value_heads, **tile)
-    return out
+    return out.to(values.dtype)
 
 
 def weights_gradient(pattern: Pattern, values: Tensor, grad: Tensor) -> Tensor:

@@ -14,7 +14,7 @@ from torch.autograd.function import once_differentiable
 from torch.nn import functional
 
 from jat.graph.block import SparseRows
-from jat.kernels import cpu_activations, cpu_dense, cpu_products
+from jat.kernels import cpu_activations, cpu_bfloat16, cpu_dense, cpu_products
 from jat.kernels.backends import choose
 from jat.kernels.picked import PickedRows, thin_gradient, thin_product
 from jat.runtime.draws import draw_tensor, threshold
@@ -28,6 +28,11 @@ def is_compiled(x: Tensor) -> bool:
     return x.device.type == "cpu" and x.dtype == torch.float32
 
 
+def is_fused_bfloat16(x: Tensor) -> bool:
+    """Tells whether these rows are in bfloat16 on the CPU, with neither autocast nor the compiler in charge of them."""
+    return x.dtype == torch.bfloat16 and x.device.type == "cpu" and _is_eager(x)
+
+
 def gpu_kernels(x: Tensor) -> ModuleType | None:
     """`cuda_dense`, if it serves this tensor. Imported late, since Triton may be missing."""
     return import_module("jat.kernels.cuda_dense") if x.is_cuda and choose(x) == "triton" else None
@@ -35,7 +40,7 @@ def gpu_kernels(x: Tensor) -> ModuleType | None:
 
 def _activation(like: Tensor, kind: str, node_ids: Tensor, rate: float, key: Key) -> Any:
     """The fused dropout(f(x + bias)) + skip for this tensor, or None."""
-    kernels = gpu_kernels(like) or (cpu_activations if is_compiled(like) else None)
+    kernels = gpu_kernels(like) or (cpu_activations if is_compiled(like) or is_fused_bfloat16(like) else None)
     return kernels and kernels.Activation(kind, node_ids, rate, key)
 
 
@@ -89,7 +94,7 @@ def normalize(x: Tensor) -> Tensor:
     """LayerNorm over each row, without weights."""
     if x.shape[1] <= _WIDEST_NORM and (gpu := gpu_kernels(x)):
         return gpu.Normalize.apply(x.contiguous(), NORM_EPSILON)
-    if is_compiled(x):
+    if is_compiled(x) or is_fused_bfloat16(x):
         return cpu_dense.Normalize.apply(x.contiguous(), NORM_EPSILON)
     return functional.layer_norm(x, x.shape[1:], eps=NORM_EPSILON)
 
@@ -116,6 +121,8 @@ def project_heads(x: Tensor, weight: Tensor) -> Tensor:
 
 def project(x: Tensor, weight: Tensor) -> Tensor:
     """x W^T"""
+    if is_fused_bfloat16(x) and is_compiled(weight):
+        return cpu_bfloat16.Project.apply(x, weight)
     if cpu_products.BEATS_BLAS and is_compiled(x) and is_compiled(weight) and is_plain(x):
         return cpu_dense.ProjectHeads.apply(x[:, None], weight[None])
     return functional.linear(x, weight)
@@ -123,6 +130,8 @@ def project(x: Tensor, weight: Tensor) -> Tensor:
 
 def with_thin_product(x: Tensor, weight: Tensor) -> tuple[Tensor, Tensor]:
     """(x, x W^T) for a `weight` of few rows. Pass the first on to one operation only: its gradient is reused."""
+    if is_fused_bfloat16(x) and is_compiled(weight):
+        return cpu_bfloat16.WithThinProduct.apply(x, weight)
     if is_compiled(x) and is_plain(x):
         return _WithThinProduct.apply(x.contiguous(), weight.contiguous())
     if _may_reuse_gradient(x):
@@ -132,13 +141,17 @@ def with_thin_product(x: Tensor, weight: Tensor) -> tuple[Tensor, Tensor]:
 
 def with_first_rows(x: Tensor, count: int) -> tuple[Tensor, Tensor]:
     """(x, x[:count]). Pass the first on to one operation only: its gradient is reused."""
-    return _WithFirstRows.apply(x, count) if _may_reuse_gradient(x) else (x, x[:count])
+    return _WithFirstRows.apply(x, count) if _may_reuse_gradient(x) or is_fused_bfloat16(x) else (x, x[:count])
 
 
 def is_plain(x: Tensor) -> bool:
     """In float32 and eager. The compiler finds such savings as these itself."""
-    is_eager = not (torch.compiler.is_compiling() or torch.jit.is_tracing()) and x.device.type in ("cpu", "cuda")
-    return is_eager and x.dtype == torch.float32 and not torch.is_autocast_enabled(x.device.type)
+    return x.dtype == torch.float32 and _is_eager(x)
+
+
+def _is_eager(x: Tensor) -> bool:
+    is_traced = torch.compiler.is_compiling() or torch.jit.is_tracing()
+    return not is_traced and x.device.type in ("cpu", "cuda") and not torch.is_autocast_enabled(x.device.type)
 
 
 def _may_reuse_gradient(x: Tensor) -> bool:

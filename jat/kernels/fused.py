@@ -48,7 +48,7 @@ class _Aggregate(torch.autograd.Function):
         if ctx.needs_input_grad[2]:
             d_weights = kernels.weights_gradient(pattern, values, grad)
         if ctx.needs_input_grad[3]:
-            d_values = kernels.values_gradient(pattern, weights, grad, values.shape[1]).to(values.dtype)
+            d_values = kernels.values_gradient(pattern, weights, grad, values)
         return None, None, d_weights, d_values
 
 
@@ -61,6 +61,6 @@ class Fused:
         return _Weigh.apply(self.kernels, block, dropout, key, scores.slope, *tensors)
 
     def aggregate(self, pattern: Pattern, weights: Tensor, values: Tensor) -> Tensor:
-        if values.device.type == "cpu":
+        if values.device.type == "cpu" and values.dtype != torch.bfloat16:
             values = values.float()
         return _Aggregate.apply(self.kernels, pattern, weights.float().contiguous(), values.contiguous())

@@ -182,7 +182,7 @@ def aggregate_backward(
     if wanted[0]:
         d_weights = _with_spare(kernels.weights_gradient(pattern, values.contiguous(), grad), len(sources))
     if wanted[1]:
-        d_values = kernels.values_gradient(pattern, _cut(weights, len(pattern.sources)), grad, values.shape[1])
+        d_values = kernels.values_gradient(pattern, _cut(weights, len(pattern.sources)), grad, values)
     return d_weights, d_values
 
 

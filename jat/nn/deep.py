@@ -39,6 +39,7 @@ class Deep(Network):
         super().__init__()
         self.dropout, self.input_dropout, self.features = dropout, input_dropout, features
         self.backend = backend
+        self.fuses_bfloat16 = backend != "reference"
         self.lin = nn.Linear(in_channels, heads * hidden_channels)
         self.blocks = nn.ModuleList(ResidualBlock(hidden_channels, heads, channels, backend) for _ in range(num_blocks))
         self.classifier = nn.Linear(heads * hidden_channels, out_channels)
@@ -48,11 +49,17 @@ class Deep(Network):
         steps: list[Step] = [Dropout(self.input_dropout, "input", self.features), self._start]
         for step in blocks:
             steps += [step, partial(step.attention.finish, step.number, self.dropout)]
-        return [*steps, _normalized, embedding, lambda rows, nodes: (self.classifier(rows[0]),)]
+        return [*steps, _normalized, embedding, self._classify]
 
     def _start(self, rows: Rows, nodes: Nodes) -> Rows:
-        projected, rate = linear(rows[0], self.lin.weight, self.backend), self.dropout * nodes.training
+        projected = linear(rows[0], self.lin.weight, self.backend)
+        if nodes.bfloat16:  # Each later kernel writes the type that it reads.
+            projected = projected.bfloat16()
+        rate = self.dropout * nodes.training
         return (gelu_dropout(projected, self.lin.bias, nodes.ids, rate, subkey(nodes.key, "start")),)
+
+    def _classify(self, rows: Rows, nodes: Nodes) -> Rows:
+        return (self.classifier(in_type_of(self.classifier.weight, rows[0])),)
 
 
 def _normalized(rows: Rows, nodes: Nodes) -> Rows:
@@ -104,7 +111,7 @@ class _Attend(BlockStep):
         z, own_z = with_first_rows(z, block.num_targets)
         weights = attention.weigh(block, node_scores, hop.c, hop.key)
         sums = select(attention.backend, z).aggregate(block, weights, z.unflatten(1, (attention.heads, -1)))
-        return own, torch.cat([own_z, in_type_of(attention.lin.weight, sums.flatten(1))], dim=1)
+        return own, torch.cat([own_z, sums.flatten(1).to(z.dtype)], dim=1)
 
     def node_scores(self, rows: Rows) -> Tensor:
         return self.attention.project(rows[0])[1]

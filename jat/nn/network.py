@@ -13,6 +13,7 @@ from jat.runtime.keys import Key
 
 class Network(nn.Module, ABC):
     reads_in_place = False  # Whether its first block step takes `PickedRows`, with only dropout before it.
+    fuses_bfloat16 = False  # Whether its steps on a CPU can keep their rows in bfloat16 without autocast.
 
     @abstractmethod
     def steps(self) -> list[Step]:
@@ -33,9 +34,11 @@ class Network(nn.Module, ABC):
         maps = [(name, module) for name, module in self.named_modules() if isinstance(module, nn.Linear)]
         return {f"{name}.weight": module.weight for name, module in maps[1:-1]}
 
-    def run(self, x: Features, blocks: Sequence[Block], c: Sequence[Tensor | None], key: Key) -> Tensor:
+    def run(
+        self, x: Features, blocks: Sequence[Block], c: Sequence[Tensor | None], key: Key, bfloat16: bool = False
+    ) -> Tensor:
         """Logits [T, classes] for the last block's targets, from the first block's sources."""
         hops = {block: Hop(block, values, key) for block, values in zip(blocks, c, strict=True)}
-        sources = Nodes(blocks[0].node_ids, blocks[0].size, key, self.training)
+        sources = Nodes(blocks[0].node_ids, blocks[0].size, key, self.training, bfloat16)
         (logits,), _ = walk(self.steps(), (x,), sources, [hops[block] for block in blocks])
         return logits

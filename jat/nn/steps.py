@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from torch import Tensor
@@ -26,6 +26,7 @@ class Nodes:
     size: Tensor  # [n]: |N_i| there.
     key: Key = 0
     training: bool = False
+    bfloat16: bool = False  # Whether a network that `fuses_bfloat16` is to store its rows in that type.
 
     def dropout(self, x: Any, rate: float, name: str) -> Any:
         return dropout(x, self.ids, rate * self.training, subkey(self.key, name))
@@ -95,7 +96,7 @@ def walk(steps: Iterable[Step], rows: Rows, nodes: Nodes, hops: Iterable[Hop]) -
         if isinstance(step, BlockStep):
             hop = next(remaining)
             rows, count = step(rows, hop), hop.block.num_targets
-            nodes = Nodes(hop.block.node_ids[:count], hop.block.size[:count], nodes.key, nodes.training)
+            nodes = replace(nodes, ids=hop.block.node_ids[:count], size=hop.block.size[:count])
         else:
             rows = step(rows, nodes)
             marked = rows[0] if step is embedding else marked

@@ -3,6 +3,8 @@
 A head is often 8 or 16 floats wide, and the loops that LLVM vectorises itself start paying at 32. As values,
 sums also stay in registers. The intrinsics take C-contiguous float32 arrays and flat offsets into them. Vectors have
 +, -, * and /, also with a number on the right. A set of lanes is an integer with a bit for each.
+
+`load` and `store` also take bfloat16, as an array of uint16, and `load` takes int8. A vector is always in float32.
 """
 
 import math
@@ -20,6 +22,8 @@ from jat.runtime.draws import FIRST_MULTIPLIER, SECOND_MULTIPLIER, STRIDE
 LANES = 16
 _FLOAT, _INT32 = ir.FloatType(), ir.IntType(32)
 _FLOATS, _INDICES = ir.VectorType(_FLOAT, LANES), ir.VectorType(_INT32, LANES)
+_BYTES = ir.VectorType(ir.IntType(8), LANES)
+_HALVES = ir.VectorType(ir.IntType(16), LANES)
 _FLAGS = ("contract", "reassoc", "nsz")
 _IN_ORDER = ("contract",)
 HAS_AVX512 = binding.get_host_cpu_features().get("avx512f", False)
@@ -55,9 +59,18 @@ def _call(builder: Any, name: str, result: Any, *args: Any, **options: Any) -> A
 
 def _first_lanes(context: Any, builder: Any, kind: Any, array: Any, offset: Any, count: Any) -> Any:
     """The address, alignment and mask that LLVM's masked loads and stores take."""
-    address = builder.bitcast(_address(context, builder, kind, array, offset), _FLOATS.as_pointer())
+    stored = ir.VectorType(context.get_data_type(kind.dtype), LANES)
+    address = builder.bitcast(_address(context, builder, kind, array, offset), stored.as_pointer())
     limit = _repeat(builder, builder.trunc(count, _INT32))
-    return address, _INT32(4), builder.icmp_signed("<", _INDICES(list(range(LANES))), limit)
+    return address, _INT32(kind.dtype.bitwidth // 8), builder.icmp_signed("<", _INDICES(list(range(LANES))), limit)
+
+
+def _rounded_to_bfloat16(builder: Any, vector: Any) -> Any:
+    """Keeps each float's upper 16 bits, rounded to the nearest value and on a tie to the even one."""
+    bits = builder.bitcast(vector, _INDICES)
+    is_odd = builder.and_(builder.lshr(bits, _INDICES(16)), _INDICES(1))
+    rounded = builder.add(builder.add(bits, _INDICES(0x7FFF)), is_odd)
+    return builder.trunc(builder.lshr(rounded, _INDICES(16)), _HALVES)
 
 
 @intrinsic
@@ -71,6 +84,11 @@ def load(_: Any, array: Any, offset: Any, count: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         place = _first_lanes(context, builder, array, *args)
+        if array.dtype == types.int8:
+            return builder.sitofp(_call(builder, "llvm.masked.load.v16i8.p0", _BYTES, *place, _BYTES(None)), _FLOATS)
+        if array.dtype == types.uint16:
+            halves = _call(builder, "llvm.masked.load.v16i16.p0", _HALVES, *place, _HALVES(None))
+            return builder.bitcast(builder.shl(builder.zext(halves, _INDICES), _INDICES(16)), _FLOATS)
         return _call(builder, "llvm.masked.load.v16f32.p0", _FLOATS, *place, _FLOATS(None))
 
     return _VECTOR(array, types.int64, types.int64), generate
@@ -93,6 +111,10 @@ def store(_: Any, array: Any, offset: Any, count: Any, vector: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
         address, *masking = _first_lanes(context, builder, array, *args[:3])
         count, vector = args[2:]
+        if array.dtype == types.uint16:
+            halves = _rounded_to_bfloat16(builder, vector)
+            _call(builder, "llvm.masked.store.v16i16.p0", ir.VoidType(), halves, address, *masking)
+            return
         # Without AVX-512, a masked store costs as much as dozens of plain ones.
         with ExitStack() as branches:
             for width in () if HAS_AVX512 else (LANES, 8, 4, 1):
@@ -195,10 +217,16 @@ def drawn_from(_: Any, key: Any, counter: Any, cutoff: Any) -> Any:
 
 @intrinsic
 def add_product(_: Any, sums: Any, factor: Any, vector: Any) -> Any:
-    """sums + factor * vector, where `factor` is a vector or a float32."""
+    """sums + factor * vector, where `factor` is a vector or a float32.
+
+    A uint32 `factor` is two bfloat16, as is then each lane of `vector`. Both products are added, by AVX-512 BF16.
+    """
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         factors = args[1] if factor == _VECTOR else _repeat(builder, args[1])
+        if factor == types.uint32:
+            pairs = (builder.bitcast(each, _INDICES) for each in (args[2], factors))
+            return _call(builder, "llvm.x86.avx512bf16.dpbf16ps.512", _FLOATS, args[0], *pairs)
         return builder.fadd(args[0], builder.fmul(factors, args[2], flags=_FLAGS), flags=_FLAGS)
 
     return _VECTOR(_VECTOR, factor, _VECTOR), generate
@@ -220,6 +248,29 @@ def item(_: Any, array: Any, offset: Any) -> Any:
         return builder.load(_address(context, builder, array, *args))
 
     return array.dtype(array, types.int64), generate
+
+
+@intrinsic
+def factor_at(_: Any, array: Any, offset: Any) -> Any:
+    """Returns the 32 bits at this offset for `add_product`: a float32, or two bfloat16 as a uint32."""
+    kind = types.uint32 if array.dtype == types.uint16 else array.dtype
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        address = builder.bitcast(_address(context, builder, array, *args), context.get_data_type(kind).as_pointer())
+        return builder.load(address, align=2)
+
+    return kind(array, types.int64), generate
+
+
+@intrinsic
+def paired(_: Any, first: Any, second: Any) -> Any:
+    """Packs two vectors that were loaded from bfloat16 into one, whose every lane holds both values."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        low, high = (builder.bitcast(vector, _INDICES) for vector in args)
+        return builder.bitcast(builder.or_(builder.lshr(low, _INDICES(16)), high), _FLOATS)
+
+    return _VECTOR(_VECTOR, _VECTOR), generate
 
 
 @intrinsic

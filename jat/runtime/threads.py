@@ -38,6 +38,11 @@ def torch_threads(count: int) -> Iterator[None]:
         torch.set_num_threads(before)
 
 
+def _as_array(tensor: torch.Tensor) -> np.ndarray:
+    """NumPy has no bfloat16, so a kernel gets its bits."""
+    return (tensor.view(torch.uint16) if tensor.dtype == torch.bfloat16 else tensor).numpy(force=True)
+
+
 def parallel_kernel(function: Callable[..., None]) -> Callable[..., None]:
     """Compile `function(team, ...)`, which starts with `take_part(team)` and then does that part alone.
 
@@ -52,7 +57,7 @@ def parallel_kernel(function: Callable[..., None]) -> Callable[..., None]:
             keep_torch_serial_in_children()
             parts *= max(1, min(work // (threads * _WORK_WORTH_A_PART), _MOST_PARTS_A_THREAD))
         team = np.array([_START_TEAM, threads, parts, -1, 0], np.int64)
-        compiled(team, *[each.numpy(force=True) if isinstance(each, torch.Tensor) else each for each in arguments])
+        compiled(team, *[_as_array(each) if isinstance(each, torch.Tensor) else each for each in arguments])
         if team[_FAILED]:
             raise MemoryError(f"{function.__name__} could not allocate its scratch space")
 

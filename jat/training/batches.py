@@ -13,6 +13,7 @@ from torch import Tensor
 
 from jat.graph.block import Block, SparseRows, move, move_rows
 from jat.kernels.dense import survives
+from jat.nn.network import Network
 from jat.nn.steps import Features
 from jat.runtime.draws import derive
 from jat.runtime.keys import Key, subkey
@@ -65,12 +66,12 @@ class Batches:
         hyper: Hyperparameters,
         device: torch.device,
         ranks: Ranks,
-        in_place: bool = False,
+        network: Network,
     ) -> None:
-        """`in_place` is for a network that `reads_in_place`."""
         self.loader, self.labels, self.train, self.visible = loader, labels, train, visible
         self.hyper, self.device, self.ranks = hyper, device, ranks
-        self.in_place = in_place and device.type == "cpu"
+        self.in_place = network.reads_in_place and device.type == "cpu"
+        self.in_bfloat16 = hyper.bf16 and network.fuses_bfloat16 and device.type == "cpu"
         self.num_steps = 1 if hyper.batch_size == ALL else math.ceil(len(train) / hyper.batch_size)
         if loader.inputs.takes_labels:
             # A step hides its own labels, so a single step would leave none to read.
@@ -166,10 +167,16 @@ class Batches:
 
     def inputs(self, nodes: Tensor, hidden: Tensor, key: Key, room: Room | None = None) -> Tensor | SparseRows:
         """The nodes' rows, without the labels of `Seeds.hidden` or of a random share of the others."""
-        return self.loader.inputs.take(nodes, self._shown(nodes, hidden, key), room)
+        dtype = torch.bfloat16 if self.in_bfloat16 else torch.float32
+        return self.loader.inputs.take(nodes, self._shown(nodes, hidden, key), room, dtype)
 
     def _shown(self, nodes: Tensor, hidden: Tensor, key: Key) -> Tensor | None:
         if not self.loader.inputs.takes_labels:
             return None
-        outside_loss = hidden[torch.searchsorted(hidden, nodes)] != nodes
-        return (survives(nodes, self.hyper.label_dropout, subkey(key, "labels")) & outside_loss).float()
+        if nodes.is_cpu and self.ranks.count == 1 and not self.hyper.consistency:
+            shown = torch.arange(len(nodes)) >= len(hidden) - 1  # A sample lists its seeds first.
+        else:
+            shown = hidden[torch.searchsorted(hidden, nodes)] != nodes
+        if self.hyper.label_dropout:
+            shown &= survives(nodes, self.hyper.label_dropout, subkey(key, "labels"))
+        return shown.float()

@@ -27,7 +27,7 @@ class EagerSteps:
         current, done = next(coming, None), 0
         while current:
             step, batch = current
-            if batches.device.type != "cpu" or batches.hyper.bf16:
+            if batches.device.type != "cpu" or (batches.hyper.bf16 and not batches.in_bfloat16):
                 torch.manual_seed(step.key + ranks.rank)  # These may use torch's own dropout.
             self.optimizer.zero_grad()
             loss, supervised = self.objective(step, batch, epoch)

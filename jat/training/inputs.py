@@ -9,6 +9,7 @@ from torch import Tensor
 
 from jat.graph.block import Pattern, SparseRows, as_tensor
 from jat.kernels import cpu_inputs
+from jat.kernels.buffers import floats
 from jat.kernels.dense import is_compiled, take_rows
 from jat.kernels.picked import PickedRows
 from jat.runtime.paging import Pager
@@ -94,12 +95,15 @@ class Inputs:
         if self.pager.is_short and nodes.device.type == "cpu":
             self.pager.announce(nodes.numpy())
 
-    def take(self, nodes: Tensor, shown: Tensor | None = None, room: Room | None = None) -> Tensor | SparseRows:
+    def take(
+        self, nodes: Tensor, shown: Tensor | None = None, room: Room | None = None, dtype: torch.dtype = torch.float32
+    ) -> Tensor | SparseRows:
         """The nodes' rows. `shown` [len(nodes)] multiplies each one's labels; 0 hides them.
 
-        With a `room`, sparse rows are padded, so that nothing waits for their number of entries.
+        With a `room`, sparse rows are padded, so that nothing waits for their number of entries. Only dense rows
+        take the `dtype`.
         """
-        return self._take_sparse(nodes, shown, room) if self.is_sparse else self._take_dense(nodes, shown)
+        return self._take_sparse(nodes, shown, room) if self.is_sparse else self._take_dense(nodes, shown, dtype)
 
     def pick(self, nodes: Tensor, shown: Tensor | None = None) -> Tensor | SparseRows | PickedRows:
         """`take`, without a copy if the rows are used as they are stored and memory holds them."""
@@ -124,12 +128,12 @@ class Inputs:
         parts = rows.values.numpy(), rows.pattern.sources.numpy(), rows.pattern.indptr.numpy()
         return sparse.csr_array(parts, (len(nodes), self.width))
 
-    def _take_dense(self, nodes: Tensor, shown: Tensor | None) -> Tensor:
+    def _take_dense(self, nodes: Tensor, shown: Tensor | None, dtype: torch.dtype) -> Tensor:
         stored = self._tensors["dense"]
         parts = [self._tensors.get(name) for name in cpu_inputs.PARTS]
         if nodes.is_cpu and not self.row_norm and cpu_inputs.serves(stored, parts):
             with self.pager.reading():
-                return cpu_inputs.assemble(stored, parts, nodes, shown, self.width)
+                return cpu_inputs.assemble(stored, parts, nodes, shown, floats(len(nodes), self.width, dtype=dtype))
         with self.pager.reading():
             rows = take_rows(self._tensors["dense"], nodes, spare=self.width - self.stored_width)
         if "extra" in self._tensors:
@@ -145,7 +149,7 @@ class Inputs:
         if self.takes_labels:
             labels = take_rows(self._tensors["labels"], nodes)
             torch.mul(labels, 1.0 if shown is None else shown[:, None], out=rows[:, self.num_features :])
-        return rows
+        return rows if dtype == torch.float32 else rows.to(dtype)
 
     def _take_sparse(self, nodes: Tensor, shown: Tensor | None, room: Room | None) -> SparseRows:
         firsts = self._tensors["indptr"][nodes].long()

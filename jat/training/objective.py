@@ -50,9 +50,10 @@ class Objective(nn.Module):
     ) -> tuple[Tensor, Tensor]:
         """`forward` without the loss of a learned C. It reads nothing from the host that changes between steps."""
         hyper = self.batches.hyper
-        with torch.autocast(self.batches.device.type, torch.bfloat16, enabled=hyper.bf16):
+        is_fused = self.batches.in_bfloat16
+        with torch.autocast(self.batches.device.type, torch.bfloat16, enabled=hyper.bf16 and not is_fused):
             passes = [
-                self.network.run(batch.x, batch.blocks, batch.c, subkey(key, number)).float()
+                self.network.run(batch.x, batch.blocks, batch.c, subkey(key, number), is_fused).float()
                 for number in range(2 if hyper.consistency else 1)
             ]
         labelled = [z.index_select(0, batch.labelled) for z in passes]

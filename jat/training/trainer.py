@@ -86,9 +86,7 @@ class Trainer:
         train = data.train
         self.placement = choose_placement(placement, sampler, device, data.inputs, train.nbytes)
         loader = GraphLoader(train.graph, data.inputs, train.coefficients, device, self.placement, sampler)
-        self.batches = Batches(
-            loader, data.labels, train.nodes, data.visible, hyper, device, self.ranks, network.reads_in_place
-        )
+        self.batches = Batches(loader, data.labels, train.nodes, data.visible, hyper, device, self.ranks, network)
         self.objective = Objective(network, structure, data.task, self.batches).to(device)
         if self.placement != "host":
             valid_loader = copy(loader)  # Shares the card's graph and C, until a learned C takes the place of that.

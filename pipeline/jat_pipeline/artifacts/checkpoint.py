@@ -17,6 +17,7 @@ def checkpoint_name(member: str = "") -> str:
 class Checkpoint:
     arrays: Arrays
     history: History
+    precision: str = "float32"  # What its steps multiplied in. A resumed run keeps to it.
 
     def best(self, part: str) -> Arrays:
         """Returns the best epoch's parameters of the "network", or of the learned "structure"."""
@@ -24,7 +25,7 @@ class Checkpoint:
 
     def save(self, folder: Folder, member: str = "") -> Checksum:
         facts = {"history": [epoch.row() for epoch in self.history.epochs], "best_epoch": self.history.best_epoch}
-        return folder.write(checkpoint_name(member), bundle_bytes(self.arrays, facts))
+        return folder.write(checkpoint_name(member), bundle_bytes(self.arrays, facts | {"precision": self.precision}))
 
     @classmethod
     def load(cls, folder: Folder, member: str = "") -> "Checkpoint | None":
@@ -32,4 +33,5 @@ class Checkpoint:
         if (found := read_bundle(folder, checkpoint_name(member))) is None:
             return None
         arrays, facts = found
-        return cls(arrays, History([Epoch.from_row(row) for row in facts["history"]], facts["best_epoch"]))
+        history = History([Epoch.from_row(row) for row in facts["history"]], facts["best_epoch"])
+        return cls(arrays, history, facts.get("precision", cls.precision))

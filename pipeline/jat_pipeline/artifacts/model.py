@@ -71,6 +71,7 @@ class ModelFacts(Record):
     backend: str
     placement: str
     step: str  # cuda-graph or eager.
+    precision: str  # What the steps multiplied in.
 
 
 class ModelManifest(Manifest):

@@ -50,6 +50,7 @@ def manifest(old: Json) -> Json:
         old["settings"] = training_settings(old["settings"]) | {"model.trees": old["identity"]["model.trees"]}
         added = dict.fromkeys(("backend", "placement", "step"), _UNRECORDED)
         added |= {"network": old["settings"]["model.network"], "valid": {}, "lineage": lineage}
+        added["precision"] = old["settings"]["train.precision"]
     else:
         added = dict.fromkeys(("device", "backend"), _UNRECORDED)
         added |= {"inputs": {}, "drift": [note for note in old["notes"] if note.startswith("Drift:")]}

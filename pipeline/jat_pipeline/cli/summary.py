@@ -101,7 +101,7 @@ def _model_lines(facts: ModelFacts) -> list[str]:
     line = f"{'blended' if facts.members else kept}, valid {facts.metric} {number(facts.best_valid)}"
     line += "" if facts.threshold is None else f", threshold {facts.threshold:.4f}"
     how = [_STEPS[facts.step], _PLACEMENTS[facts.placement]] if facts.gpu else []
-    return [*lines, line, _hardware_line(facts, *how)]
+    return [*lines, line, _hardware_line(facts, f"steps in {facts.precision}", *how)]
 
 
 def _hardware_line(facts: ModelFacts | PredictionFacts, *details: str) -> str:

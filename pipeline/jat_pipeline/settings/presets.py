@@ -105,6 +105,7 @@ _PLAIN: Values = {
     "model.feature_weight": 1.0,
     "train.optimizer": "adam",
     "train.averaging": False,
+    "train.precision": "float32",
     "train.weight_decay": 0.0,
     "train.label_dropout": 0.3,
     "train.consistency": 0.0,
@@ -189,6 +190,8 @@ def _deep(graph: GraphTraits) -> Values:
     if graph.is_large:
         # Here each further hop multiplies a step's nodes. If it is huge, inference's rows decide the width.
         values |= {"model.blocks": 2, "model.hidden": 16 if graph.is_huge else 32, "train.fanout": (15, 10)}
+        # The workers' processors decide. A smaller graph's products are too short to gain from bfloat16.
+        values["train.precision"] = None
     if graph.has_moments:
         # A neighbour's histories already sum up its own events, so further hops and neighbours add nothing.
         values |= {"model.blocks": 2, "train.fanout": (10, 5), "train.lr": 0.003}

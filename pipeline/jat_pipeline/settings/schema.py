@@ -314,7 +314,11 @@ class Train:
     consistency: float | None = setting(None, "Weight of agreement between two noisy passes. Auto.", least=0)
     consistency_threshold: float | None = setting(None, "It counts above this confidence. Auto.", least=0, below=1)
     consistency_ramp: int | None = setting(None, "Epochs over which its weight rises from 0. Auto.", least=0)
-    precision: Literal["float32", "bf16"] = setting("float32", "bf16 keeps softmax and sums in float32.")
+    precision: Literal["float32", "bf16"] | None = setting(
+        None,
+        "The type in which a training step multiplies. Sums, softmax, weights, validation and prediction stay in "
+        "float32. Auto: bf16 for the deep network on over 50,000 nodes, on CPUs with AMX or AVX-512 BF16.",
+    )
     refit_on_validation: bool | None = setting(
         None,
         "For edges with times: fit the members again, on the training and the validation edges, before the test. "
@@ -356,7 +360,7 @@ class Predict:
 
 @dataclass(frozen=True)
 class Cluster:
-    """Where the work runs. These change results only by rounding, unless pyg-lib samples or a CPU trains in bf16."""
+    """Where the work runs. These change results only by rounding, which is coarser in bf16, unless pyg-lib samples."""
 
     address: str | None = setting(None, "Unset: this process. local: start Ray here. auto or an address: join Ray.")
     workers: int = setting(1, "Training ranks. Above 1, every stage uses Ray.", least=1)

@@ -218,6 +218,7 @@ def _facts(
         backend=execution.hardware.backend,
         placement=execution.placement,
         step=execution.step,
+        precision=execution.precision,
     )
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 import torch
 
+from jat.kernels import cpu_bfloat16
 from jat.training.history import Epoch
 from jat.training.ranks import Ranks
 from jat.training.trainer import DivergedError
@@ -17,6 +18,7 @@ from jat_pipeline.model.hardware import Hardware, hardware_of, network_condition
 from jat_pipeline.model.networks import build_trainer
 from jat_pipeline.model.setup import Setup
 from jat_pipeline.runtime.progress import log
+from jat_pipeline.settings.schema import Settings
 from jat_pipeline.storage.folder import Folder
 from jat_pipeline.storage.output import Output
 from jat_pipeline.training.curves import Curves
@@ -50,6 +52,7 @@ class Execution:
     hardware: Hardware
     placement: str
     step: str
+    precision: str
     warnings: list[str]
 
 
@@ -60,19 +63,35 @@ class TrainingStatus:
     share: float  # Of the next one's steps.
 
 
+def _precision(settings: Settings, saved: Checkpoint | None, device: torch.device, ranks: Ranks) -> str:
+    """Where `train.precision` is open, a new run multiplies in bfloat16 if every worker's processor can."""
+    if settings.train.precision:
+        return settings.train.precision
+    if device.type != "cpu" or settings.model.backend == "reference":
+        return "float32"
+    if saved:
+        return saved.precision
+    able = ranks.sum_(torch.tensor(int(cpu_bfloat16.HAS_INSTRUCTIONS)))
+    return "bf16" if able == ranks.count else "float32"
+
+
 def training_loop(
     job: TrainJob, device: torch.device, ranks: Ranks, report: Callable[[TrainingStatus], None]
 ) -> Execution:
     """Every rank runs this."""
     with network_conditions(job.threads):
-        trainer = build_trainer(job.surveyed_setup(), device, ranks)
-        if saved := Checkpoint.load(job.work, job.member):
+        setup = job.surveyed_setup()
+        saved = Checkpoint.load(job.work, job.member)
+        precision = _precision(setup.settings, saved, device, ranks)
+        setup = replace(setup, settings=setup.settings.but({"train.precision": precision}))
+        trainer = build_trainer(setup, device, ranks)
+        if saved:
             trainer.restore({name: torch.tensor(array) for name, array in saved.arrays.items()}, saved.history)
         hardware = hardware_of(device, job.setup.settings.model.backend)
         warnings = list(hardware.notes)
         if trainer.why_eager:
             warnings.append(f"Steps run eagerly, which is slower than a CUDA graph, because {trainer.why_eager}.")
-        execution = Execution(hardware, trainer.placement, trainer.steps.name, warnings)
+        execution = Execution(hardware, trainer.placement, trainer.steps.name, precision, warnings)
 
         def report_share(share: float) -> None:
             report(TrainingStatus(execution, tuple(trainer.history.epochs), share))
@@ -87,7 +106,7 @@ def training_loop(
             if ranks.rank == 0:
                 tensors, history = trainer.state()
                 arrays = {name: tensor.numpy() for name, tensor in tensors.items()}
-                Checkpoint(arrays, history).save(job.work, job.member)
+                Checkpoint(arrays, history, precision).save(job.work, job.member)
             report_share(0)
         return execution
 
