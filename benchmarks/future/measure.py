@@ -13,7 +13,8 @@ from benchmarks.future.honesty import SET_UPS
 from benchmarks.future.tasks import SHOP, TASKS, Task
 from benchmarks.markdown import table
 from benchmarks.parts import print_parts
-from jat.shallow.trees import Rows, fit_on_grid
+from jat.shallow.boosting import Rows
+from jat.shallow.trees import fit_on_grid
 from jat.tasks.blend import Blend
 from jat_pipeline.artifacts.graph import StoredGraph
 from jat_pipeline.model.setup import Setup

@@ -31,9 +31,10 @@ def leading_eigenpairs(
     else:
         found, basis = _by_lanczos(matrix, count, by_size, tolerance)
     order = np.argsort(-(np.abs(found) if by_size else found), kind="stable")[:count]
-    for place, column in enumerate(order):
-        vector = basis[:, column]
-        values[place], vectors[:, place] = found[column], vector * np.sign(vector[np.abs(vector).argmax()])
+    basis = basis.take(order, axis=1)
+    values[: len(order)] = found[order]
+    # Each vector's largest entry is made positive.
+    np.multiply(basis, np.where(basis.max(0) >= -basis.min(0), 1, -1).astype(np.int8), out=vectors[:, : len(order)])
     return values, vectors
 
 

@@ -28,7 +28,7 @@ def eigenvectors(graph: Graph, count: int) -> tuple[np.ndarray, np.ndarray, floa
     # The extension divides by the eigenvalue.
     kept = values > 0.05 * max(values[0], 1e-6)
     vectors[graph.degrees() == 0] = 0
-    return values[kept], np.ascontiguousarray(vectors[:, kept]), regularizer
+    return values[kept], vectors.compress(kept, axis=1), regularizer
 
 
 def extend(graph: Graph, values: np.ndarray, vectors: np.ndarray, known: np.ndarray, regularizer: float) -> np.ndarray:
@@ -36,6 +36,8 @@ def extend(graph: Graph, values: np.ndarray, vectors: np.ndarray, known: np.ndar
 
     Each round reaches the nodes one hop further from the known ones. Those never reached stay zero.
     """
+    if known.all():
+        return vectors
     matrix = _normalized(graph, regularizer)
     vectors, known = np.where(known[:, None], vectors, 0).astype(np.float32), known.copy()
     for _ in range(_EXTENSION_ROUNDS):
@@ -52,10 +54,12 @@ def within_reach(graph: Graph, known: np.ndarray, hops: int = _EXTENSION_ROUNDS)
     return known
 
 
-def as_features(vectors: np.ndarray) -> np.ndarray:
+def as_features(vectors: np.ndarray, num_nodes: int | None = None) -> np.ndarray:
     """Rows scaled to a mean square of one, since a row's length mostly reflects its degree.
 
-    Rows in a component that the eigenvectors miss hold only rounding error, and stay near zero.
+    Rows in a component that the eigenvectors miss hold only rounding error, and stay near zero. `num_nodes` is
+    the graph's, where these are only some of its rows.
     """
-    lengths = np.sqrt(np.square(vectors).sum(1, keepdims=True) / max(vectors.shape[1], 1))
-    return (vectors / np.maximum(lengths, 1e-4 / np.sqrt(len(vectors)))).astype(np.float32)
+    lengths = np.sqrt(np.einsum("ij,ij->i", vectors, vectors) / max(vectors.shape[1], 1))
+    least = 1e-4 / (num_nodes or len(vectors)) ** 0.5
+    return np.divide(vectors, np.maximum(lengths, least)[:, None], dtype=np.float32)

@@ -8,18 +8,19 @@ import math
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
-from joblib import cpu_count
 from scipy.linalg import eigh
 from scipy.sparse import csr_array
 
 from jat.graph.csr import cut_by_cost
 from jat.runtime.compiled import kernel
+from jat.runtime.side_by_side import side_by_side
 from jat.runtime.simd import LANES, prefetch
 
 _MOST_GAIN = 1e4  # Of one filter, at the top of the spectrum. Any more, and float32 loses the block's other end.
 _MOST_DEGREE = 40
 _MOST_ROUNDS = 50
-_ROWS_AT_ONCE = 2**13
+_SHARE_OF_SPREAD = 1 / 8
+_ROWS_AT_ONCE = 2**11
 _AHEAD = 4  # Entries between a prefetch and its use.
 
 
@@ -27,11 +28,14 @@ def leading_subspace(matrix: csr_array, count: int, tolerance: float) -> tuple[n
     """(values, float32 vectors [N, count]), largest first, of a symmetric matrix with no negative entry.
 
     Each pair has |M v - value v| <= `tolerance` * max(value, a twentieth of the largest), if 50 rounds can reach that.
+    An eighth of the spread of the last three quarters of the values is also enough. Each vector then mixes only
+    eigenvectors that are near it in rank, and what reads them needs only their span.
     """
-    block = np.random.default_rng(0).standard_normal((matrix.shape[0], count + max(count // 4, 8)), np.float32)
+    block = np.random.default_rng(0).random((matrix.shape[0], count + max(count // 4, 8)), np.float32)
+    block -= 0.5
     block[:, 0] = np.sqrt(np.diff(matrix.indptr))  # Near the first eigenvector.
-    other, ranges = np.zeros_like(block), cut_by_cost(np.diff(matrix.indptr) + 4, 2**15)
-    with ThreadPoolExecutor(cpu_count()) as pool:
+    other, ranges = np.zeros(block.shape, np.float32), cut_by_cost(np.diff(matrix.indptr) + 4, 2**15)
+    with side_by_side() as pool:
 
         def recur(factor: float, shift: float, kept: float) -> None:
             """other = factor (M - shift) block + kept other"""
@@ -47,8 +51,10 @@ def leading_subspace(matrix: csr_array, count: int, tolerance: float) -> tuple[n
 
         for done in range(_MOST_ROUNDS + 1):
             recur(1, 0, 0)
-            values, residuals = _rotate_to_ritz_vectors(block, other)
-            if done == _MOST_ROUNDS or (residuals <= tolerance * np.maximum(values, values[0] / 20))[:count].all():
+            values, residuals = _rotate_to_ritz_vectors(block, other, pool)
+            spread = values[count // 4] - values[count - 1]
+            allowed = np.maximum(tolerance * np.maximum(values, values[0] / 20), _SHARE_OF_SPREAD * spread)
+            if done == _MOST_ROUNDS or (residuals <= allowed)[:count].all():
                 break
             # The filter stays within [-1, 1] from the spectrum's lowest possible value to the block's last.
             top = values[0] + residuals[0]
@@ -61,20 +67,26 @@ def leading_subspace(matrix: csr_array, count: int, tolerance: float) -> tuple[n
     return values[:count], block[:, :count]
 
 
-def _rotate_to_ritz_vectors(block: np.ndarray, product: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _rotate_to_ritz_vectors(
+    block: np.ndarray, product: np.ndarray, pool: ThreadPoolExecutor
+) -> tuple[np.ndarray, np.ndarray]:
     """In place, given `product` = M `block`. Returns the Ritz values, largest first, and their residuals' norms."""
     parts = [slice(start, start + _ROWS_AT_ONCE) for start in range(0, len(block), _ROWS_AT_ONCE)]
-    gram, projected = np.zeros((2, block.shape[1], block.shape[1]))
-    for part in parts:
+
+    def inner_products(part: slice) -> np.ndarray:
         rows = block[part].astype(np.float64)
-        gram += rows.T @ rows
-        projected += rows.T @ product[part].astype(np.float64)
+        return np.stack([rows.T @ rows, rows.T @ product[part].astype(np.float64)])
+
+    gram, projected = sum(pool.map(inner_products, parts), np.zeros((2, 1, 1)))
     values, rotation = eigh(-(projected + projected.T) / 2, gram)
-    values, rotation, squares = -values, rotation.astype(np.float32), np.zeros(len(values))
-    for part in parts:
+    values = -values
+    rotation = rotation.astype(np.float32)
+
+    def rotate(part: slice) -> np.ndarray:
         block[part] = block[part] @ rotation
-        squares += np.square(product[part] @ rotation - block[part] * values.astype(np.float32)).sum(0)
-    return values, np.sqrt(squares)
+        return np.square(product[part] @ rotation - block[part] * values.astype(np.float32)).sum(0)
+
+    return values, np.sqrt(sum(pool.map(rotate, parts), np.zeros(len(values))))
 
 
 @kernel

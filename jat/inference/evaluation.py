@@ -2,14 +2,15 @@
 
 import math
 from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import islice
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from jat.graph.block import Block, move
-from jat.inference.layerwise import Features, Layerwise, Lookup
+from jat.graph.block import Block
+from jat.inference.layerwise import NO_ROWS, Features, Layerwise, Lookup
 from jat.nn.network import Network
 from jat.runtime.allocator import HeapGuard
 from jat.tasks.task import MANY_CLASSES, Task
@@ -38,10 +39,13 @@ class Evaluation:
         while len(self.needed) < len(self.layerwise.passes):
             self.needed.insert(0, loader.graph.neighborhood(self.needed[0]))
         self.chunks = [self.layerwise.chunks(number, needed) for number, needed in enumerate(self.needed)]
-        entries = sum(int(loader.graph.degrees()[needed].sum()) + len(needed) for needed in self.needed)
-        if self.layerwise.passes[0].block_step is None:
-            entries += loader.inputs.nbytes // 32
-        self._keeps_prepared = entries <= _MOST_CACHED_ENTRIES * self.layerwise.scale
+        attended = (needed for needed, each in zip(self.needed, self.layerwise.passes, strict=True) if each.block_step)
+        entries = sum(int(loader.graph.degrees()[needed].sum()) + len(needed) for needed in attended)
+        spare = _MOST_CACHED_ENTRIES * self.layerwise.scale - entries
+        # By pass. Blocks have the first claim, since they take longer to make than features do to read.
+        self._keeps_prepared = [
+            spare >= (0 if each.block_step else loader.inputs.nbytes // 32) for each in self.layerwise.passes
+        ]
         self._prepared: dict[tuple[int, int], Block | Features] = {}
 
     def logits(self) -> Tensor:
@@ -69,7 +73,7 @@ class Evaluation:
     def lookups(self) -> Iterator[Lookup]:
         """The rows that each pass reads. A pass runs when the one after it is asked for."""
         self.layerwise.network.eval()
-        lookup: Lookup = torch.empty(0).__getitem__
+        lookup = NO_ROWS
         for number in range(len(self.needed)):
             yield lookup
             lookup = self._lookup(number, self._pass(number, lookup))
@@ -78,7 +82,7 @@ class Evaluation:
         device = self.loader.data_device
         places = torch.empty(self.loader.graph.num_nodes, dtype=torch.int32, device=device)
         places[self.loader.tensor(self.needed[number])] = torch.arange(len(rows), dtype=torch.int32, device=device)
-        return lambda nodes: rows.index_select(0, move(places.index_select(0, nodes), rows.device))
+        return Lookup(rows, partial(places.index_select, 0))
 
     def _pass(self, number: int, earlier: Lookup) -> Tensor:
         if len(self.chunks[number]) == 1:
@@ -106,6 +110,6 @@ class Evaluation:
 
     def _chunk(self, number: int, chunk: int, earlier: Lookup) -> Tensor:
         prepared = self._prepared.get((number, chunk)) or self.layerwise.prepare(number, self.chunks[number][chunk])
-        if self._keeps_prepared:
+        if self._keeps_prepared[number]:
             self._prepared[number, chunk] = prepared
         return self.layerwise.run(number, prepared, earlier)[0]

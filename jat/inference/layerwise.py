@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from itertools import accumulate, pairwise
 
 import numpy as np
 import torch
@@ -9,6 +10,7 @@ from torch import Tensor
 
 from jat.graph.block import Block, SparseRows, move, move_rows
 from jat.graph.csr import cut_by_cost
+from jat.kernels.dense import take_columns
 from jat.nn.network import Network
 from jat.nn.steps import BlockStep, Dropout, Hop, Nodes, Rows, Step, walk
 from jat.training.loader import CPU, GraphLoader
@@ -18,7 +20,19 @@ FLOATS_A_CHUNK = 2**23  # Near the size of a CPU's caches.
 _GPU_FACTOR = 16  # A GPU loses more to many launches than it gains from its caches.
 _FLOATS_AN_EDGE = 16  # Its indices and attention weights.
 
-Lookup = Callable[[Tensor], Tensor]  # The previous pass's rows, by node.
+
+@dataclass(frozen=True)
+class Lookup:
+    """The previous pass's rows, by node."""
+
+    rows: Tensor
+    places: Callable[[Tensor], Tensor] = lambda nodes: nodes  # From nodes to their places among the rows.
+
+    def __call__(self, nodes: Tensor, columns: slice = slice(None)) -> Tensor:
+        return take_columns(self.rows, move(self.places(nodes), self.rows.device), columns)
+
+
+NO_ROWS = Lookup(torch.empty(0, 0))  # What the first pass is given.
 
 
 @dataclass
@@ -94,7 +108,11 @@ class Layerwise:
         step = self.passes[number].block_step
         if number == 0 or step is None:
             return (move_rows(self.loader.inputs.read(block.node_ids), self.device),)
-        return move(earlier(block.node_ids), self.device).split(list(step.widths), dim=1)
+        rows = []
+        for matrix, (first, stop) in enumerate(pairwise(accumulate(step.widths, initial=0))):
+            nodes = block.node_ids[: block.num_targets] if matrix in step.of_targets_only else block.node_ids
+            rows.append(move(earlier(nodes, slice(first, stop)), self.device))
+        return tuple(rows)
 
     @torch.no_grad()
     def run(self, number: int, prepared: Block | Features, earlier: Lookup) -> tuple[Tensor, Tensor | None]:

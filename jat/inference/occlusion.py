@@ -1,5 +1,6 @@
 """A node's logits with other inputs of its own, or without one of its neighbours."""
 
+from functools import partial
 from itertools import islice
 
 import numpy as np
@@ -9,6 +10,7 @@ from torch import Tensor
 
 from jat.graph.block import Block, Pattern, SparseRows
 from jat.inference.evaluation import Evaluation
+from jat.inference.layerwise import Lookup
 from jat.nn.network import Network
 from jat.nn.steps import Hop, Nodes, Rows, walk
 from jat.training.loader import GraphLoader
@@ -35,8 +37,8 @@ class Occlusion:
         return self.loader.sampler.block(self.loader.tensor(np.array([node])))
 
     def _source_rows(self, number: int, block: Block) -> Rows:
-        rows = self._rows[number]
-        return self.layerwise.source_rows(number, block, lambda ids: rows[torch.searchsorted(self._near, ids)])
+        earlier = Lookup(self._rows[number], partial(torch.searchsorted, self._near))
+        return self.layerwise.source_rows(number, block, earlier)
 
     @torch.no_grad()
     def neighbors(self, node: int) -> np.ndarray:

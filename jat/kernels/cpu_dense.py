@@ -15,6 +15,7 @@ from jat.runtime.simd import LANES, add_product, item, load, only, prefetch, sto
 from jat.runtime.threads import parallel_kernel, rows_of, share_of, take_part
 
 _ROWS_AT_ONCE = 8
+_AHEAD = 12  # Rows between a prefetch and its use.
 
 
 def drop_entries(x: SparseRows, node_ids: Tensor, rate: float, key: int) -> Tensor:
@@ -23,9 +24,10 @@ def drop_entries(x: SparseRows, node_ids: Tensor, rate: float, key: int) -> Tens
     return out
 
 
-def take_rows(x: Tensor, rows: Tensor, out: Tensor) -> None:
+def take_rows(x: Tensor, rows: Tensor, out: Tensor, columns: slice = slice(None)) -> None:
     """Into the first columns of `out`. Asking for the coming rows early hides the wait for memory."""
-    _take_rows(out.numel(), x, rows, out)
+    first, stop, _ = columns.indices(x.shape[1])
+    _take_rows(out.numel(), x, rows, first, stop - first, out)
 
 
 class Normalize(torch.autograd.Function):
@@ -63,11 +65,12 @@ class ProjectHeads(torch.autograd.Function):
 
 
 @parallel_kernel
-def _take_rows(team: np.ndarray, x: np.ndarray, rows: np.ndarray, out: np.ndarray) -> None:
+def _take_rows(team: np.ndarray, x: np.ndarray, rows: np.ndarray, first: int, width: int, out: np.ndarray) -> None:
     begin, end = share_of(take_part(team), len(rows))
-    width, out_width = x.shape[1], out.shape[1]
+    out_width = out.shape[1]
     for place in range(begin, end):
-        start, coming = item(rows, place) * width, item(rows, place + 6 if place + 6 < end else place) * width
+        start = item(rows, place) * x.shape[1] + first
+        coming = item(rows, place + _AHEAD if place + _AHEAD < end else place) * x.shape[1] + first
         for column in range(0, width, LANES):
             prefetch(x, coming + column)
             store(out, place * out_width + column, width - column, load(x, start + column, width - column))

@@ -16,6 +16,7 @@ from torch.nn import functional
 from jat.graph.block import SparseRows
 from jat.kernels import cpu_activations, cpu_bfloat16, cpu_dense, cpu_products
 from jat.kernels.backends import choose
+from jat.kernels.buffers import floats
 from jat.kernels.picked import PickedRows, thin_gradient, thin_product
 from jat.runtime.draws import draw_tensor, threshold
 from jat.runtime.keys import Key, key_tensor
@@ -107,6 +108,15 @@ def take_rows(x: Tensor, rows: Tensor, spare: int = 0) -> Tensor:
         kernels.take_rows(x, rows.long().contiguous(), out)
     else:
         torch.index_select(x, 0, rows, out=out[:, : x.shape[1]])
+    return out
+
+
+def take_columns(x: Tensor, rows: Tensor, columns: slice) -> Tensor:
+    """`x[rows, columns]`, without gradients."""
+    if not (is_compiled(x) and x.is_contiguous()):
+        return x[:, columns].index_select(0, rows)
+    out = floats(len(rows), x[:0, columns].shape[1])
+    cpu_dense.take_rows(x, rows.long().contiguous(), out, columns)
     return out
 
 

@@ -124,6 +124,8 @@ class _Attend(BlockStep):
 class _AttendProjected(_Attend):
     """Takes (h, z, z's scores)."""
 
+    of_targets_only = (0,)
+
     def __init__(self, block: ResidualBlock, number: int) -> None:
         super().__init__(block, number)
         self.widths = (block.width, block.width, 2 * block.heads)

@@ -1,11 +1,10 @@
 """What the model is measured against: the features without the graph, and always the same answer."""
 
-import warnings
 from dataclasses import replace
 
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning
 
+from jat.shallow.linear import fit_each
 from jat.tasks.labels import Labels
 from jat.tasks.splits import sample
 from jat.tasks.task import MANY_CLASSES, Decisions, Predictor, Task, merit
@@ -40,11 +39,13 @@ def features_only(
         parts = [predict(scale * inputs.matrix(chosen[start : start + 8192])) for start in range(0, len(chosen), 8192)]
         return np.concatenate(parts) if parts else np.empty((0, classes))
 
-    fits = []
-    for penalty in _PENALTIES:
-        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            predict = task.fit_linear(scale * x, labels[train], penalty)
-        threshold = task.choose_threshold(found := probabilities(predict, valid), labels[valid])
-        fits.append((merit(task.score(found, labels[valid], threshold), metric), predict, threshold))
-    _, predict, threshold = max(fits, key=lambda fit: fit[0])
+    x = scale * x
+
+    def fit(penalty: float) -> tuple[float, Predictor, float | None]:
+        predict = task.fit_linear(x, labels[train], penalty)
+        found = probabilities(predict, valid)
+        threshold = task.choose_threshold(found, labels[valid])
+        return merit(task.score(found, labels[valid], threshold), metric), predict, threshold
+
+    _, predict, threshold = max(fit_each(fit, _PENALTIES), key=lambda fitted: fitted[0])
     return task.decide_against(probabilities(predict, nodes), threshold, labels[nodes]), len(train)

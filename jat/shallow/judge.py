@@ -1,10 +1,11 @@
 """Whether some columns help, judged by linear models on validation data. Importing this loads no torch."""
 
-import warnings
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 
+from jat.shallow.linear import fit_each
 from jat.tasks import task_for
 from jat.tasks.labels import Labels
 from jat.tasks.splits import sample
@@ -12,6 +13,7 @@ from jat.tasks.task import Target
 
 _MOST_NODES, _MOST_CLASSES, _FEWEST_NODES = 4000, 24, 10
 _PENALTIES = (3e-4, 1e-2, 0.3)
+Group = list[np.ndarray]  # Some columns at a judge's `train` nodes, and the same columns at its `valid` ones.
 
 
 class Gain(NamedTuple):
@@ -44,25 +46,29 @@ class LinearJudge:
         self.unused = np.setdiff1d(train, self.train)
         self.can_judge = min(len(self.train), len(self.valid)) >= _FEWEST_NODES
 
-    def losses(self, groups: list[list[np.ndarray]]) -> np.ndarray:
-        """Each validation node's, under the best penalty.
+    def losses(self, *models: list[Group]) -> list[np.ndarray]:
+        """Returns, for each model, each validation node's loss under the best penalty.
 
-        A group is some columns at `train` and the same at `valid`. Each group weighs alike, whatever its width.
+        A model is a list of groups. Each group weighs alike, whatever its width.
         """
-        from sklearn.exceptions import ConvergenceWarning
+        inputs = [
+            [np.hstack(side) for side in zip(*(_balanced(*group) for group in groups), strict=True)]
+            for groups in models
+        ]
 
-        x, held_out = (np.hstack(side) for side in zip(*(_balanced(*group) for group in groups), strict=True))
-        found = []
-        for penalty in _PENALTIES:
-            with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-                probabilities = self._task.fit_linear(x, self.labels.values[self.train], penalty)(held_out)
-            found.append(self._task.losses(probabilities, self.labels.values[self.valid], 1e-3))
-        return min(found, key=np.mean)
+        def fit(case: tuple[float, list[np.ndarray]]) -> np.ndarray:
+            penalty, (x, held_out) = case
+            predict = self._task.fit_linear(x, self.labels.values[self.train], penalty)
+            return self._task.losses(predict(held_out), self.labels.values[self.valid], 1e-3)
+
+        found = fit_each(fit, product(_PENALTIES, inputs))
+        return [min(found[number :: len(models)], key=np.mean) for number in range(len(models))]
 
 
 def _balanced(train: np.ndarray, valid: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Standardised, and then scaled to rows of about unit length."""
-    mean, scale = train.mean(0), 1 / (np.maximum(train.std(0), 1e-6) * np.sqrt(train.shape[1]))
+    mean = train.mean(0)
+    scale = 1 / (np.maximum(train.std(0), 1e-6) * train.shape[1] ** 0.5)
     return (train - mean) * scale, np.clip((valid - mean) * scale, -3, 3)
 
 

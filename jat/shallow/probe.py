@@ -1,5 +1,7 @@
 """Which of a graph's inputs help, judged by linear models in a few seconds."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from jat.shallow.judge import Gain, LinearJudge, gain
@@ -19,18 +21,19 @@ class Probe:
     def gains(self) -> dict[str, Gain]:
         """The gain of the features and of any edge aggregates, each beside the other and node structure."""
         table = self._table
-        losses, known = self._judge.losses, [[table.structure[nodes] for nodes in self._sides]]
+        known = [[table.structure[nodes] for nodes in self._sides]]
         judged = {"features": [table.features(nodes) for nodes in self._sides]}
         if table.aggregates.shape[1]:
             judged["edges"] = [table.aggregates[nodes] for nodes in self._sides]
         self._groups = [*known, *judged.values()]
-        self._both = losses(self._groups)
-        without = {name: known + [judged[other] for other in judged if other != name] for name in judged}
-        return {name: gain(losses(groups), self._both) for name, groups in without.items()}
+        without = [known + [judged[other] for other in judged if other != name] for name in judged]
+        self._both, *losses = self._judge.losses(self._groups, *without)
+        return {name: gain(each, self._both) for name, each in zip(judged, losses, strict=True)}
 
-    def gain_of(self, vectors: np.ndarray) -> Gain:
-        """The gain of further features [N, k], beside the features and node structure. Call `gains` first."""
-        return self._gain_beside([vectors[nodes] for nodes in self._sides])
+    def gains_of(self, *features: Callable[[np.ndarray], np.ndarray]) -> list[Gain]:
+        """Returns the gain of each set of further features, which is a function of nodes. Call `gains` first."""
+        models = ([*self._groups, [of_nodes(nodes) for nodes in self._sides]] for of_nodes in features)
+        return [gain(self._both, losses) for losses in self._judge.losses(*models)]
 
     def gain_of_labels(self, owners: np.ndarray) -> Gain:
         """The gain of each class's share of the shown labels within one hop, and within two. Call `gains` first.
@@ -38,16 +41,12 @@ class Probe:
         Nodes with the same entry in `owners` are copies of each other, and show the same label.
         """
         labels, shown = self._judge.labels, self._judge.unused
-        known = np.zeros((owners.max() + 1, len(labels.names)), np.float32)
+        known = np.zeros((owners.max() + 1, len(labels.names)), bool)
         rows, classes = labels.of(shown).pairs()
-        known[owners[shown[rows]], classes] = 1
-        means = Means(self._table.graph, known[owners])
-        return self._gain_beside(
-            [
-                np.hstack([hop / np.maximum(hop.sum(1, keepdims=True), 1e-12) for hop in means.of(nodes)])
-                for nodes in self._sides
-            ]
-        )
+        known[owners[shown[rows]], classes] = True
+        means = Means(self._table.graph, known[owners].astype(np.float32))
 
-    def _gain_beside(self, group: list[np.ndarray]) -> Gain:
-        return gain(self._both, self._judge.losses([*self._groups, group]))
+        def shares(nodes: np.ndarray) -> np.ndarray:
+            return np.hstack([hop / np.maximum(hop.sum(1, keepdims=True), 1e-12) for hop in means.of(nodes)])
+
+        return self.gains_of(shares)[0]

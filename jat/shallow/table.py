@@ -1,18 +1,21 @@
 """One row a node: its features and structure, and the means of both over one and two hops."""
 
-from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
+import torch
 from scipy import sparse
 
-from jat.graph.csr import Graph
+from jat.graph.block import Pattern
+from jat.graph.csr import Graph, cut_by_cost
+from jat.kernels.cpu import weighted_sums
 from jat.tasks.splits import sample
 from jat.training.inputs import Inputs
 
 _MOST_KEPT, _COMPONENTS, _FEWEST_COMPONENTS = 128, 48, 16
 _MOST_CELLS = 2**26  # Of the narrowed features, which are held for all nodes.
 _CELLS_A_BLOCK, _CELLS_TO_FIT = 2**22, 2**24
+_ENTRIES_A_BLOCK = 2**19
 
 
 def fit_projection(
@@ -60,11 +63,12 @@ class Means:
     """With P the mean over a node's neighbours, itself apart: rows of P V and P P V."""
 
     def __init__(self, graph: Graph, values: np.ndarray) -> None:
-        self.graph, self._values = graph, values
-        self._one_hop = np.concatenate([part @ values for part in self._operator(np.arange(graph.num_nodes))])
+        self.graph = graph
+        self._values = np.require(values, np.float32, ["C_CONTIGUOUS", "WRITEABLE"])
+        self._one_hop = self._mean(self._values, np.arange(graph.num_nodes))
 
     def of(self, nodes: np.ndarray) -> list[np.ndarray]:
-        return [self._one_hop[nodes], np.concatenate([part @ self._one_hop for part in self._operator(nodes)])]
+        return [self._one_hop[nodes], self._mean(self._one_hop, nodes)]
 
     def without(self, node: int, neighbors: np.ndarray) -> list[np.ndarray]:
         """The node's two means, once without each of these neighbours. A negative one stands for nobody."""
@@ -75,15 +79,21 @@ class Means:
             for mean, theirs in zip(self.of(np.array([node])), (self._values, self._one_hop), strict=True)
         ]
 
-    def _operator(self, nodes: np.ndarray) -> Iterator[sparse.csr_array]:
-        """P's rows, a block at a time."""
+    def _mean(self, values: np.ndarray, nodes: np.ndarray) -> np.ndarray:
+        """Returns these nodes' rows of P `values`."""
         graph = self.graph
-        for part in np.array_split(nodes, 1 + len(nodes) // 2**15):
-            counts = graph.indptr[part + 1] - graph.indptr[part]
+        firsts = graph.indptr[nodes]
+        degrees = graph.indptr[nodes + 1] - firsts
+        means = np.empty((len(nodes), values.shape[1]), np.float32)
+        for start, stop in cut_by_cost(degrees + 1, _ENTRIES_A_BLOCK) if means.size else ():
+            counts = degrees[start:stop]
             indptr = np.concatenate([[0], np.cumsum(counts)])
-            entries = np.arange(indptr[-1]) + np.repeat(graph.indptr[part] - indptr[:-1], counts)
+            entries = np.arange(indptr[-1]) + np.repeat(firsts[start:stop] - indptr[:-1], counts)
             shares = np.repeat(1 / np.maximum(counts, 1).astype(np.float32), counts)
-            yield sparse.csr_array((shares, graph.indices[entries], indptr), (len(part), graph.num_nodes))
+            rows = Pattern(torch.from_numpy(indptr), torch.from_numpy(graph.indices[entries]).long(), graph.num_nodes)
+            sums = weighted_sums(rows, torch.from_numpy(shares[:, None]), torch.from_numpy(values[:, None]))
+            means[start:stop] = sums.numpy()[:, 0]
+        return means
 
 
 class NodeTable:

@@ -1,30 +1,21 @@
-"""Gradient-boosted trees: fitted by scikit-learn, and kept as plain arrays."""
+"""Gradient-boosted trees: fitted for a task, and kept as plain arrays."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from threadpoolctl import threadpool_limits
 
 from jat.runtime.compiled import read_only
 from jat.runtime.threads import parallel_kernel, share_of, take_part
-from jat.shallow.sklearn_internals import starting_scores, tree_nodes
+from jat.shallow.boosting import BINS, Rows, Tree, boost, starting_scores
 from jat.tasks.splits import sample
 from jat.tasks.task import Task
 
 MOST_CLASSES = 200  # Each class has its own trees.
 _NEVER = -30.0  # The logit of a class that no training node has.
-_PATIENCE = 15
-_BINS = 63
 _ROWS_FOR_CUTS = 20_000
 _ROWS_AT_ONCE = 32
-
-
-class Rows(NamedTuple):
-    x: np.ndarray  # [n, F], finite.
-    labels: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -99,7 +90,7 @@ def _balanced_cuts(train: Rows) -> np.ndarray:
     classes, counts = np.unique(train.labels, return_counts=True)
     size = max(min(counts.max(), _ROWS_FOR_CUTS // len(classes)), 1)
     rows = np.concatenate([np.resize(sample(np.flatnonzero(train.labels == each), size), size) for each in classes])
-    return np.quantile(train.x[rows], np.arange(1, _BINS) / _BINS, axis=0, method="lower").T
+    return np.quantile(train.x[rows], np.arange(1, BINS) / BINS, axis=0, method="lower").T
 
 
 def fit_forest(
@@ -109,8 +100,6 @@ def fit_forest(
 
     `small` trees have few leaves, and choose each split among few columns, for labels that carry little evidence.
     """
-    from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
-
     base = np.full(task.target.num_classes, _NEVER)
     is_binary = len(base) == 2 and task.classes_exclude_each_other
     iterations = int(np.clip(most_trees // (1 if is_binary else len(base)), 20, 500))
@@ -119,25 +108,23 @@ def fit_forest(
         return None if like is None else int(np.bincount(like.outputs[np.isin(like.outputs, outputs)]).max(initial=0))
 
     if scale := task.target.scale:
-        squeezed = (Rows(rows.x, scale.squeezed(rows.labels)) for rows in (train, valid))
-        booster, kept = _boost(
-            HistGradientBoostingRegressor, next(squeezed), next(squeezed), iterations, known(0), small
-        )
-        return _packed(starting_scores(booster), [(0, tree) for (tree,) in tree_nodes(booster)[:kept]])
-    trees: list[tuple[int, np.ndarray]] = []
+        train, valid = (Rows(rows.x, scale.squeezed(rows.labels)) for rows in (train, valid))
+        rounds = boost(train, valid, 0, iterations, known(0), small)
+        return _packed(starting_scores(train.labels, 0), [(0, tree) for (tree,) in rounds])
+    trees: list[tuple[int, Tree]] = []
     for outputs, labels, valid_labels in _problems(task, train.labels, valid.labels):
-        classes = np.unique(labels)
+        classes, labels = np.unique(labels, return_inverse=True)
         if len(classes) == 1:
             base[outputs[classes][outputs[classes] >= 0]] = -_NEVER
             continue
         seen = np.isin(valid_labels, classes)
-        rows = Rows(train.x, labels), Rows(valid.x[seen], valid_labels[seen])
-        booster, kept = _boost(HistGradientBoostingClassifier, *rows, iterations, known(outputs), small)
+        held_out = Rows(valid.x[seen], np.searchsorted(classes, valid_labels[seen]))
+        rounds = boost(Rows(train.x, labels), held_out, len(classes), iterations, known(outputs), small)
         if len(classes) == 2 and outputs[classes[0]] >= 0:
             base[outputs[classes[0]]] = 0  # Two classes share one tree an iteration.
         scored = outputs[classes[1:] if len(classes) == 2 else classes]
-        base[scored] = starting_scores(booster)
-        trees += [tree for iteration in tree_nodes(booster)[:kept] for tree in zip(scored, iteration, strict=True)]
+        base[scored] = starting_scores(labels, len(classes))
+        trees += [tree for each in rounds for tree in zip(scored, each, strict=True)]
     return _packed(base, trees)
 
 
@@ -149,33 +136,16 @@ def _problems(task: Task, train: np.ndarray, valid: np.ndarray) -> Iterator[tupl
         yield from ((np.array([-1, k]), train[:, k], valid[:, k]) for k in range(task.target.num_classes))
 
 
-def _boost(kind: type, train: Rows, valid: Rows, iterations: int, kept: int | None, small: bool) -> tuple[Any, int]:
-    """(the booster, how many of its iterations to keep)"""
-    stops = len(valid.labels) > 0
-    booster = kind(
-        learning_rate=float(np.clip(12 / iterations, 0.04, 0.25)),
-        max_iter=iterations if kept is None else max(kept, 1),
-        max_leaf_nodes=6 if small else int(np.clip(len(train.labels) // 200, 6, 31)),
-        min_samples_leaf=int(np.clip(len(train.labels) // 30, 2, 20)),
-        l2_regularization=3.0,
-        max_features=0.1 if small else 0.3,
-        max_bins=_BINS,
-        early_stopping=stops,
-        n_iter_no_change=_PATIENCE,
-        random_state=0,
-    )
-    with threadpool_limits(torch.get_num_threads()):
-        booster.fit(*train, **({"X_val": valid.x, "y_val": valid.labels} if stops else {}))
-    return booster, int(np.argmax(booster.validation_score_)) if stops else iterations if kept is None else kept
-
-
-def _packed(base: np.ndarray, trees: list[tuple[int, np.ndarray]]) -> Forest:
-    roots = np.cumsum([0, *(len(nodes) for _, nodes in trees)])
-    features, children, values = np.empty(roots[-1], np.int32), np.empty((roots[-1], 2), np.int32), np.empty(roots[-1])
-    for (_, nodes), start, stop in zip(trees, roots, roots[1:], strict=False):
-        features[start:stop] = np.where(nodes["is_leaf"], -1, nodes["feature_idx"])
-        children[start:stop] = start + np.stack([nodes["left"], nodes["right"]], 1)
-        values[start:stop] = np.where(nodes["is_leaf"], nodes["value"], nodes["num_threshold"])
+def _packed(base: np.ndarray, trees: list[tuple[int, Tree]]) -> Forest:
+    """Puts the trees end to end. Each comes with the logit that it adds to."""
+    roots = np.cumsum([0, *(len(tree.values) for _, tree in trees)])
+    features = np.empty(roots[-1], np.int32)
+    children = np.empty((roots[-1], 2), np.int32)
+    values = np.empty(roots[-1])
+    for (_, tree), start, stop in zip(trees, roots, roots[1:], strict=False):
+        features[start:stop] = tree.features
+        children[start:stop] = start + tree.children
+        values[start:stop] = tree.values
     return Forest(base, roots[:-1], np.array([output for output, _ in trees], np.int64), features, children, values)
 
 

@@ -7,9 +7,10 @@ from typing import ClassVar
 
 import numpy as np
 
-from jat.graph.csr import Graph
+from jat.graph.csr import Graph, cut_by_cost
 
 _LARGEST = 1e37  # Summaries are float32.
+_EDGES_A_BLOCK = 2**22
 
 
 @dataclass(frozen=True)
@@ -109,12 +110,31 @@ class _Side:
         return [each.at_present(row) for each, row in zip(self.table.attributes, self.table.values, strict=True)]
 
     @cached_property
-    def _by_entry(self) -> tuple[np.ndarray, np.ndarray]:
-        """(places in the graph's `indices`, ascending; the edge at each)"""
+    def _by_entry(self) -> np.ndarray:
+        """Ascending keys, one for each owned end: its place in the graph's `indices` x the table's edges + its edge.
+
+        One key takes half the memory of two arrays, and sorts many times faster than an `argsort` would.
+        """
         ends = self.table.ends
-        entries = np.concatenate([self.graph.positions(ends[owner], ends[1 - owner]) for owner in self.owners])
-        order = np.argsort(entries, kind="stable")
-        return entries[order], order % max(ends.shape[1], 1)
+        count = ends.shape[1]
+        if count * (len(self.graph.indices) + self.graph.num_nodes) >= 2**64:
+            raise MemoryError(f"{count:,} edges are too many to summarise")
+        keys = np.empty((len(self.owners), count), np.uint64)
+        for own, owner in zip(keys, self.owners, strict=True):
+            for start in range(0, count, _EDGES_A_BLOCK):
+                block = slice(start, min(start + _EDGES_A_BLOCK, count))
+                entries = self.graph.positions(ends[owner, block], ends[1 - owner, block])
+                own[block] = entries.astype(np.uint64) * count + np.arange(block.start, block.stop, dtype=np.uint64)
+        keys = keys.reshape(-1)
+        keys.sort()
+        return keys
+
+    def _edges_at(self, start: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
+        """Returns the ascending places and the numbers of the edges in this range of the graph's `indices`."""
+        count = max(self.table.ends.shape[1], 1)
+        first, last = np.searchsorted(self._by_entry, np.array([int(start) * count, int(stop) * count], np.uint64))
+        entries, edges = np.divmod(self._by_entry[first:last], count)
+        return entries.view(np.int64), edges.view(np.int64)
 
     def channel_names(self) -> list[str]:
         pairs = zip(self.table.attributes, self.wanted, strict=True)
@@ -122,15 +142,14 @@ class _Side:
         return [f"{self.title} {name}".strip() for name in names]
 
     def channels(self, start: int, stop: int) -> Iterator[np.ndarray]:
-        entries, edges = self._by_entry
-        part = slice(*np.searchsorted(entries, [start, stop]))
-        groups, size = entries[part] - start, stop - start
+        entries, edges = self._edges_at(start, stop)
+        groups, size = entries - start, stop - start
         counts = np.bincount(groups, minlength=size)
         yield counts > 0
         if self.table.parallel:
             yield np.log(np.where(counts, counts, np.nan))
         for attribute, values, wanted in zip(self.table.attributes, self._values, self.wanted, strict=True):
-            yield from attribute.summaries(groups, values[edges[part]], size, wanted)
+            yield from attribute.summaries(groups, values[edges], size, wanted)
 
     def count_names(self) -> list[str]:
         return ["edges", "any edge", *["neighbours"] * self.table.parallel]
@@ -140,14 +159,21 @@ class _Side:
         names += [name for each in self.table.attributes for name in each.names(each.OF_NODES)]
         return [f"{self.title} {name}".strip() for name in names]
 
+    def _neighbor_counts(self) -> np.ndarray:
+        indptr = self.graph.indptr
+        counts = np.empty(self.graph.num_nodes, np.int64)
+        for start, stop in cut_by_cost(np.diff(indptr), _EDGES_A_BLOCK):
+            entries, _ = self._edges_at(indptr[start], indptr[stop])
+            distinct = entries[np.diff(entries, prepend=-1) > 0]
+            counts[start:stop] = np.diff(np.searchsorted(distinct, indptr[start : stop + 1]))
+        return counts
+
     def aggregates(self) -> Iterator[np.ndarray]:
         groups, size = np.concatenate([self.table.ends[owner] for owner in self.owners]), self.graph.num_nodes
         counts = np.bincount(groups, minlength=size)
         yield from (np.log1p(counts), counts > 0)
         if self.table.parallel:
-            entries = self._by_entry[0]
-            distinct = entries[np.diff(entries, prepend=-1) > 0]
-            yield np.log1p(np.diff(np.searchsorted(distinct, self.graph.indptr)))
+            yield np.log1p(self._neighbor_counts())
         for attribute, values in zip(self.table.attributes, self._values, strict=True):
             yield from attribute.summaries(groups, np.tile(values, len(self.owners)), size, attribute.OF_NODES)
 

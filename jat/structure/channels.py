@@ -15,13 +15,21 @@ FROM_C = ("C", "C reversed", "C's row", "C's column", "C's support")
 _ENTRIES_A_BLOCK = 2**20
 
 
-class Measures:
-    """`c` is laid out by `rows.align`. Without one, whatever is made from it is zero."""
+def common_neighbors(graph: Graph) -> np.ndarray:
+    """Counts the neighbours that each entry's two ends share, in float32."""
+    return _common_neighbors(graph.indptr, graph.indices, graph.is_mutual)
 
-    def __init__(self, graph: Graph, c: np.ndarray | None) -> None:
+
+class Measures:
+    """`c` is laid out by `rows.align`. Without one, whatever is made from it is zero.
+
+    `common` is the graph's `common_neighbors`, if the caller has them.
+    """
+
+    def __init__(self, graph: Graph, c: np.ndarray | None, common: np.ndarray | None = None) -> None:
         self.graph, self.degrees = graph, graph.degrees().astype(np.float32)
         self.c = read_only(np.zeros(len(graph.indices) + graph.num_nodes, np.float32) if c is None else c)
-        self.common = read_only(_common_neighbors(graph.indptr, graph.indices, graph.is_mutual))
+        self.common = read_only(common_neighbors(graph) if common is None else common)
 
     def edges(self, looped: np.ndarray | slice = slice(None), rows: int | None = None) -> Iterator[np.ndarray]:
         """Blocks of float32 [2 * edges + N, len(CHANNELS)], laid out like `c`, with the `looped` nodes' self-loops.

@@ -1,6 +1,5 @@
 """One class a node: softmax and cross-entropy."""
 
-import warnings
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
@@ -89,9 +88,7 @@ class Multiclass(Task):
         classes = np.unique(labels)
         model = LogisticRegression(C=1 / (penalty * len(labels)), max_iter=50)
         if len(classes) > 1:
-            with warnings.catch_warnings():
-                warnings.filterwarnings("ignore", "The number of unique classes")
-                model.fit(x, labels)
+            model.fit(x, labels)
 
         def predict(rows: Any) -> np.ndarray:
             probabilities = np.zeros((rows.shape[0], self.target.num_classes), np.float32)

@@ -21,11 +21,17 @@ class Bins(NamedTuple):
 
 def fit_bins(rows: np.ndarray | sparse.csr_array, most: int) -> Bins:
     """For each column with more values than bins. None if `most` bins cannot go round, as for an embedding."""
-    columns = sparse.csc_array(rows)
     # A column that is mostly zero is a word's weight or a rare count, which its quantiles would miss.
-    filled = np.flatnonzero(np.diff(columns.indptr) > 0.15 * rows.shape[0])
-    values = {column: columns[:, [column]].toarray()[:, 0] for column in filled}
-    numeric = [column for column in filled if len(np.unique(values[column])) > BINS_A_COLUMN]
+    filled = np.flatnonzero((rows != 0).sum(0) > 0.15 * rows.shape[0])
+    rows = rows if isinstance(rows, np.ndarray) else sparse.csc_array(rows)
+    values = {}
+    for column in filled:
+        cells = rows[:, column] if isinstance(rows, np.ndarray) else rows[:, [column]].toarray()[:, 0]
+        if len(np.unique(cells)) > BINS_A_COLUMN:
+            values[column] = cells
+        if len(values) * _FEWEST_A_COLUMN > most:
+            break
+    numeric = list(values)
     count, found = min(BINS_A_COLUMN, most // max(len(numeric), 1)), list[tuple[int, float, float]]()
     for column in numeric if count >= _FEWEST_A_COLUMN else ():
         edges = np.unique(np.quantile(values[column], np.linspace(0, 1, count + 1)).astype(np.float32))

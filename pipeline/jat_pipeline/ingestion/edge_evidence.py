@@ -89,7 +89,7 @@ class EdgeEvidence:
                 for side, nodes in zip(sides, (judge.train, judge.valid), strict=True)
             )
             groups.append([squeezed(each, squeezing(train)) for each in (train, valid)])
-        found = gain(judge.losses(groups[:1]), judge.losses(groups))
+        found = gain(*judge.losses(groups[:1], groups))
         return found.share > max(2 * found.error, _LEAST_GAIN)
 
     def _affordable(self, nodes: np.ndarray) -> np.ndarray:

@@ -4,8 +4,9 @@ from dataclasses import dataclass, fields
 
 import numpy as np
 
+from jat.shallow.boosting import Rows
 from jat.shallow.table import NodeTable, fit_projection
-from jat.shallow.trees import Forest, Rows, fit_on_grid
+from jat.shallow.trees import Forest, fit_on_grid
 from jat.structure.channels import FROM_C, NODE_MEASURES
 from jat.tasks.splits import sample
 from jat.tasks.task import Task
@@ -23,6 +24,8 @@ _TREES = 800
 _CELLS = 8_000_000
 _FEWEST_NODES = 5_000
 _NODES_A_BLOCK = 2**15
+_NODES_A_TRIAL = 2_500
+_HOPELESS_GAP = 0.5  # In nats a node. A ratio alone would mislead where both losses are tiny.
 
 
 def feature_projection(setup: Setup) -> np.ndarray | None:
@@ -86,8 +89,14 @@ def saved_trees(graph: ScoredGraph) -> tuple[Trees, NodeTable]:
     return trees, trees.table(SavedSetup.of(graph, TREES))
 
 
-def fit_trees(setup: Setup, effort: int = 1, like: Forest | None = None) -> tuple[Trees, int, NodeTable]:
-    """Returns the trees, how many nodes they were fitted on, and the table that they read."""
+def fit_trees(
+    setup: Setup, effort: int = 1, like: Forest | None = None, rival_loss: float | None = None
+) -> tuple[Trees, int, NodeTable]:
+    """Returns the trees, how many nodes they were fitted on, and the table that they read.
+
+    Many classes make trees slow. If a small sample leaves them far behind a network whose validation loss is
+    `rival_loss`, more nodes would not earn them a weight, so those trees are returned.
+    """
     graph = setup.graph
     model = setup.settings.model
     # Eigenvectors that do not help must not tie the model to these nodes.
@@ -101,12 +110,23 @@ def fit_trees(setup: Setup, effort: int = 1, like: Forest | None = None) -> tupl
     # Two classes or a number need few trees, which leaves time for more nodes.
     cells = _CELLS * effort * (5 if setup.task.target.num_classes <= 2 else 1)
     most = max(cells // table.width, _FEWEST_NODES)
-    nodes = sample(graph.cases.train, most)
-    train = Rows(table.rows(nodes), graph.labels.values[nodes])
-    nodes = sample(graph.cases.valid, most // 3)
-    valid = Rows(table.rows(nodes), graph.labels.values[nodes])
     traits = graph.facts.traits
-    forest = fit_on_grid(
-        setup.task, train, valid, _TREES * effort, like, traits.has_few_rare_cases, traits.has_rare_edges
-    )
-    return Trees(forest, projection, scaling), len(train.labels), table
+
+    def rows(nodes: np.ndarray, count: int) -> Rows:
+        nodes = sample(nodes, count)
+        return Rows(table.rows(nodes), graph.labels.values[nodes])
+
+    def fit(count: int) -> tuple[Forest, Rows]:
+        train = rows(graph.cases.train, count)
+        valid = rows(graph.cases.valid, count // 3)
+        options = _TREES * effort, like, traits.has_few_rare_cases, traits.has_rare_edges
+        return fit_on_grid(setup.task, train, valid, *options), valid
+
+    fitted_on = min(most, len(graph.cases.train))
+    has_many_classes = setup.task.target.num_classes > 2 and setup.task.classes_exclude_each_other
+    if rival_loss is not None and has_many_classes and fitted_on >= 4 * _NODES_A_TRIAL:
+        forest, valid = fit(_NODES_A_TRIAL)
+        loss = setup.task.losses(forest.probabilities(setup.task, valid.x), valid.labels, floor=1e-3).mean()
+        if loss > rival_loss + max(rival_loss, _HOPELESS_GAP):
+            return Trees(forest, projection, scaling), _NODES_A_TRIAL, table
+    return Trees(fit(most)[0], projection, scaling), fitted_on, table

@@ -8,7 +8,7 @@ import numpy as np
 
 from jat.graph.csr import Graph
 from jat.structure.attributes import EdgeSummaries
-from jat.structure.channels import CHANNELS, NODE_MEASURES, Measures, standardized
+from jat.structure.channels import CHANNELS, NODE_MEASURES, Measures, common_neighbors, standardized
 from jat.tasks.splits import sample
 from jat.training.scaling import squeezed, squeezing
 from jat_pipeline.artifacts.coefficients import StoredCoefficients
@@ -38,7 +38,9 @@ class GraphView:
 
     @cached_property
     def measures(self) -> Measures:
-        return Measures(self.topology, self.c())
+        key = f"common-{fingerprint(self.graph.manifest.topology())}"
+        common = self.graph.cache.derive(key, self.topology.indices.shape, lambda: [common_neighbors(self.topology)])
+        return Measures(self.topology, self.c(), common)
 
     @cached_property
     def summaries(self) -> EdgeSummaries:
@@ -61,7 +63,7 @@ class GraphView:
         shape = self.topology.num_nodes, len(self.aggregate_names())
         if not shape[1]:
             return np.empty(shape, np.float32)
-        key = self._key("aggregates", self.graph.manifest.content())
+        key = self._key("aggregates", self._edges_source())
         found = self.graph.cache.derive(key, shape, lambda: [np.ascontiguousarray(self.summaries.aggregates())])
         if not self.out_of_reach.any():
             return found
@@ -80,8 +82,8 @@ class GraphView:
                 start += len(block)
                 yield np.ascontiguousarray(np.hstack(parts, dtype=np.float16))
 
-        content = self.graph.manifest.content() if own_width else None
-        key = self._key("channels", structure_scaling.tolist(), own_scaling.tolist(), content)
+        source = self._edges_source() if own_width else None
+        key = self._key("channels", structure_scaling.tolist(), own_scaling.tolist(), source)
         shape = len(self.topology.indices) + self.topology.num_nodes, len(CHANNELS) + own_width
         return self.graph.cache.derive(key, shape, blocks, np.float16)
 
@@ -97,6 +99,10 @@ class GraphView:
         ]
         return squeezing(np.concatenate(rows))
 
+    def _edges_source(self) -> list[object]:
+        """Identifies the edges and their summaries. A model on its own graph finds what its training derived."""
+        return [self.graph.manifest.content(), self.edge_transforms or self.graph.description.edges]
+
     def _key(self, name: str, *more: object) -> str:
         solved = self.coefficients and self.coefficients.manifest.content()
-        return f"{name}-{fingerprint([self.graph.manifest.topology(), solved, self.edge_transforms, *more])}"
+        return f"{name}-{fingerprint([self.graph.manifest.topology(), solved, *more])}"

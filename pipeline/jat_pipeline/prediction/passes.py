@@ -12,7 +12,7 @@ from safetensors.numpy import load, save
 from jat.graph.block import as_tensor
 from jat.graph.csr import cut_by_cost
 from jat.inference.evaluation import Evaluation
-from jat.inference.layerwise import Lookup, passes_of
+from jat.inference.layerwise import NO_ROWS, Lookup, passes_of
 from jat.nn.steps import embedding as embedding_step
 from jat.tasks.blend import Outputs
 from jat.tasks.labels import Labels, Quantities
@@ -22,6 +22,7 @@ from jat_pipeline.artifacts.predictions import part_name, prediction_table
 from jat_pipeline.artifacts.scored_graph import ScoredGraph
 from jat_pipeline.cluster import per_process
 from jat_pipeline.cluster.gpus import local_device
+from jat_pipeline.cluster.local import LocalRunner
 from jat_pipeline.cluster.runner import Runner
 from jat_pipeline.errors import InputError
 from jat_pipeline.model.hardware import PREDICTION_FIX, Hardware, hardware_of, network_conditions
@@ -43,7 +44,7 @@ _CLASSES_AN_ENTRY = 8  # Where they are many.
 _FEWEST_SHARDS = 8
 _LEAST_COST = 2**15
 _MOST_COST = 2**22
-_NO_ROWS: Lookup = torch.empty(0).__getitem__  # What the first pass is given.
+_MOST_BYTES_IN_MEMORY = 2**29
 RowFiles = tuple[tuple[str, Checksum], ...]  # Arrays of rows in the work folder, by name.
 
 
@@ -55,7 +56,7 @@ class Shard:
     number: int
     nodes: slice
     # The previous pass's rows, in order. For the blend, the outputs of each of the graph's `members` for this range.
-    # A later pass of a network that is given none runs the passes before it by itself, on its card.
+    # A later pass of a network that is given none runs the passes before it by itself, in its memory.
     earlier: RowFiles
 
     @property
@@ -124,11 +125,13 @@ def _node_ranges(graph: ScoredGraph) -> list[slice]:
 
 
 def _needs_earlier_passes(last_pass: list[Shard], done: Container[str], runner: Runner) -> bool:
-    """Tells whether a member's other passes must be stored as shards. A GPU can often do without them."""
+    """Tells whether a member's other passes must be stored as shards. A GPU or a lone process can often do without."""
     job = last_pass[0].job
     if all(shard.name in done for shard in last_pass) and not job.settings.predict.embeddings:
         return False
-    return job.device != "cuda" or not runner.call(_stays_on_the_card, last_pass[0], "cuda")
+    if last_pass[0].member in (TREES, _BLEND) or (job.device == "cpu" and not isinstance(runner, LocalRunner)):
+        return True
+    return not runner.call(_stays_in_memory, last_pass[0], job.device)
 
 
 def first_row(graph: ScoredGraph) -> int:
@@ -184,9 +187,9 @@ def _worker_for(shard: Shard) -> "_Worker":
     return per_process.once((shard.work, shard.member), lambda: kind(shard))
 
 
-def _stays_on_the_card(shard: Shard) -> bool:
+def _stays_in_memory(shard: Shard) -> bool:
     with network_conditions(shard.job.threads, PREDICTION_FIX):
-        return cast(_NetworkWorker, _worker_for(shard)).stays_on_the_card()
+        return cast(_NetworkWorker, _worker_for(shard)).stays_in_memory()
 
 
 def predict_shard(shard: Shard) -> ShardReceipt:
@@ -255,10 +258,10 @@ class _NetworkWorker(_Worker):
         )
         self._keeps_embedding = settings.predict.embeddings and shard.member == self.graph.model.lead
         self._pass_number = 0
-        self._earlier: Lookup = _NO_ROWS
+        self._earlier = NO_ROWS
 
-    def stays_on_the_card(self) -> bool:
-        """Tells whether the card can run all passes but the last with no files between them.
+    def stays_in_memory(self) -> bool:
+        """Tells whether this worker can run all passes but the last with no files between them.
 
         Each card then does so for the whole graph, which takes less time than to share the rows through files.
         """
@@ -267,6 +270,8 @@ class _NetworkWorker(_Worker):
             return False
         widest = max(sum(each.block_step.widths) for each in passes if each.block_step)
         floats = 2 * widest * (self.graph.facts.rows - first_row(self.graph))  # A pass reads rows and writes others.
+        if self._layerwise.device.type == "cpu":
+            return 4 * floats <= _MOST_BYTES_IN_MEMORY
         return self._layerwise.device_for(4 * floats).type == "cuda"
 
     def files(self, shard: Shard) -> dict[str, bytes]:
@@ -290,7 +295,7 @@ class _NetworkWorker(_Worker):
         """Returns the range's rows, and any embedding that is wanted."""
         number = shard.pass_number
         if number != self._pass_number:
-            self._earlier = _NO_ROWS  # They are freed before the next are built.
+            self._earlier = NO_ROWS  # They are freed before the next are built.
             self._earlier = self._rows_before(shard)
             self._pass_number = number
         chunks = []
@@ -306,13 +311,12 @@ class _NetworkWorker(_Worker):
     def _rows_before(self, shard: Shard) -> Lookup:
         layerwise = self._layerwise
         if shard.pass_number == 0:
-            return _NO_ROWS
+            return NO_ROWS
         if not shard.earlier:
             nodes = np.arange(first_row(self.graph), self.graph.facts.rows)
             return Evaluation(layerwise.network, layerwise.loader, nodes, layerwise.device).before(shard.pass_number)
         stored = _earlier_rows(shard)
-        rows = as_tensor(stored).to(layerwise.device_for(stored.nbytes))
-        return lambda nodes: rows.index_select(0, nodes.to(rows.device))
+        return Lookup(as_tensor(stored).to(layerwise.device_for(stored.nbytes)))
 
 
 def _earlier_rows(shard: Shard) -> np.ndarray:

@@ -12,12 +12,13 @@ from filelock import FileLock
 
 from jat.runtime.cache import cache_root
 from jat_pipeline.errors import InputError
+from jat_pipeline.runtime.code import code_hash
 from jat_pipeline.storage.encoding import map_array, write_rows
 from jat_pipeline.storage.folder import Folder
 from jat_pipeline.storage.local_store import replacing
-from jat_pipeline.storage.records import Checksum
+from jat_pipeline.storage.records import Checksum, fingerprint
 
-_WORTH_SHARING = 32 * 2**20  # Bytes. Each process builds a smaller array for itself.
+_WORTH_SHARING = 2**20  # Bytes. Each process builds a smaller array for itself.
 
 
 @dataclass(frozen=True)
@@ -44,9 +45,10 @@ class NodeCache:
     def derive(
         self, key: str, shape: tuple[int, ...], blocks: Callable[[], Iterable[np.ndarray]], dtype: type = np.float32
     ) -> np.ndarray:
-        """Returns the array made of `blocks()`, built once on each machine."""
+        """Returns the array made of `blocks()`, built once on each machine. The key's first word is its kind."""
         if 4 * np.prod(shape) < _WORTH_SHARING:
             return np.concatenate(list(blocks()))
+        key += f"-{fingerprint([key, code_hash()])[:8]}"  # Another release may derive it differently.
         with self._using(key):
             if not (self.root / key).exists():
                 with replacing(self.root / key) as stream:
@@ -59,7 +61,9 @@ class NodeCache:
         """Notes the time of use beside the file, since touching the file itself would void its checksum's stamp."""
         self.root.mkdir(parents=True, exist_ok=True)
         (self.root / f".used-{name}").touch()
-        return FileLock(self.root / f".lock-{name[-1]}")
+        # Files share a few locks. Each kind has its own, since one kind is derived from another while its lock is held.
+        kind = name.partition("-")[0] if "-" in name else "copy"
+        return FileLock(self.root / f".lock-{kind}-{name[-1]}")
 
     def drop(self, prefix: str) -> None:
         for path in (*self.root.glob(f"{prefix}*"), *self.root.glob(f".used-{prefix}*")):

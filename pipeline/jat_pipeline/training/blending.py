@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from jat.runtime.side_by_side import side_by_side
 from jat.tasks.blend import Blend
 from jat.tasks.task import Metrics
 from jat_pipeline.artifacts.model import Member
@@ -34,8 +35,8 @@ def blend_members(networks: dict[str, Setup], results: dict[str, MemberResult]) 
     by_case = zip(*(result.outputs for result in results.values()), strict=True)
     outputs, *far_outputs = (dict(zip(results, each, strict=True)) for each in by_case)
     calibrates = bool(first.settings.train.calibrate)
-    blend = Blend.fit(task, outputs, labels, calibrates)
-    out_of_reach = Blend.fit(task, far_outputs[0], labels, calibrates) if far_outputs else None
+    with side_by_side() as pool:
+        blend, *far = pool.map(lambda each: Blend.fit(task, each, labels, calibrates), [outputs, *far_outputs])
 
     members = []
     valid_by_member = {}
@@ -52,4 +53,4 @@ def blend_members(networks: dict[str, Setup], results: dict[str, MemberResult]) 
         )
         members.append(member)
     valid, threshold = judged(blend.apply(task, outputs))
-    return Blended(blend, out_of_reach, threshold, valid, members, valid_by_member)
+    return Blended(blend, far[0] if far else None, threshold, valid, members, valid_by_member)

@@ -60,6 +60,7 @@ def fit_members(
     Whatever can be resumed is already in the work folder.
     """
     first = networks[0]
+    rival_loss = None
     jobs = list(networks)
     if first.setup.settings.model.trees and first.setup.graph.facts.classes <= MOST_CLASSES:
         jobs.append(replace(first, member=TREES, device="cpu"))
@@ -67,9 +68,11 @@ def fit_members(
         log(f"train: {len(jobs)} members, each with {first.threads} thread(s) on {first.device}")
     else:
         execution, memory = train_on_all_ranks(first, runner, output)
+        rival_loss = first.checkpoint().history.best.valid["loss"]
         trees = " and fitting boosted trees" if len(jobs) > 1 else ""
         log(f"train: scoring the validation {first.setup.graph.facts.noun}s{trees}")
-    task = partial(_member_task, also_far=_rests_on_known_nodes(networks, survey), effort=trees_effort(networks))
+    also_far = _rests_on_known_nodes(networks, survey)
+    task = partial(_member_task, also_far=also_far, effort=trees_effort(networks), rival_loss=rival_loss)
     results = {}
     with output.progress(len(jobs)) as progress:
         for device, alike in groupby(jobs, lambda job: job.device):
@@ -107,14 +110,14 @@ def _rests_on_known_nodes(networks: list[TrainJob], survey: Survey | None) -> bo
     return (are_stored or are_surveyed or reads_labels) and can_tell
 
 
-def _member_task(job: TrainJob, also_far: bool, effort: int) -> MemberResult:
+def _member_task(job: TrainJob, also_far: bool, effort: int, rival_loss: float | None) -> MemberResult:
     memory = PeakMemory()
     try:
         setup = job.surveyed_setup()
         setups = [setup]
         if also_far:
             setups.append(OutOfReachSetup(setup.graph, setup.coefficients, setup.settings, setup.survey))
-        result = _trees(job, setups, effort) if job.member == TREES else _network(job, setups)
+        result = _trees(job, setups, effort, rival_loss) if job.member == TREES else _network(job, setups)
     finally:
         peak = memory.stop()
     return replace(result, memory=peak)
@@ -134,13 +137,13 @@ def _network(job: TrainJob, setups: list[Setup]) -> MemberResult:
         return MemberResult(list(map(job.setup.task.probabilities, logits)), execution)
 
 
-def _trees(job: TrainJob, setups: list[Setup], effort: int) -> MemberResult:
+def _trees(job: TrainJob, setups: list[Setup], effort: int, rival_loss: float | None) -> MemberResult:
     if saved := read_bundle(job.work, _TREES_FILE):
         return MemberResult(list(saved[0]["outputs"]), fitted_on=saved[1])
     setup = job.setup
     nodes = validation_nodes(setup.graph)
     with shallow_conditions(job.threads):
-        trees, fitted_on, table = fit_trees(setup, effort)
+        trees, fitted_on, table = fit_trees(setup, effort, rival_loss=rival_loss)
         outputs = [trees.probabilities(setup.task, table, nodes)]
         del table
         for far in setups[1:]:

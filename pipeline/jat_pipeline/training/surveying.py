@@ -1,6 +1,8 @@
 """Making the survey. It reads training and validation labels, and the graph as each of those may see it."""
 
+from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -18,6 +20,7 @@ from jat_pipeline.ingestion.spectral import fit_spectrum, is_too_large_for_eigen
 from jat_pipeline.model.hardware import shallow_conditions
 from jat_pipeline.model.setup import Setup
 from jat_pipeline.model.trees import feature_projection, node_table
+from jat_pipeline.storage.records import fingerprint
 from jat_pipeline.training.train_loop import TrainJob
 
 _LIGHT = 0.3  # The weight of node structure beside features that help, and of features that do not.
@@ -77,14 +80,40 @@ def _probe(setup: Setup, aggregate_scaling: np.ndarray | None) -> Probe:
 def _eigenvectors(graph: StoredGraph, probe: Probe) -> tuple[Spectrum, np.ndarray, Gain | None]:
     """Keeps as many of the leading ones as help most. With few labels, the later ones are mostly noise."""
     most = min(usual_width(len(graph.visible())), max(_MOST_CELLS // graph.facts.nodes, 8))
-    spectrum, vectors = fit_spectrum(graph.topology(), graph.cases, graph.facts.snapshots, most, stands_alone=False)
+    spectrum, vectors = _spectrum(graph, most)
     if not (spectrum.values and probe.can_judge):
         return spectrum, vectors, None
+    owners = graph.cases.by_row(np.arange(graph.facts.nodes))
+
+    def judged(widths: list[int]) -> list[tuple[Gain, int]]:
+        features = (partial(_eigenvector_features, vectors[:, :width], owners) for width in widths)
+        return list(zip(probe.gains_of(*features), widths, strict=True))
+
     widths = sorted({min(width, len(spectrum.values)) for width in (8, 32, most)})
-    by_row = graph.cases.by_row
-    gain, width = max((probe.gain_of(by_row(spectral.as_features(vectors[:, :width]))), width) for width in widths)
+    gain, width = max(judged(widths[-2:]))
+    if width < widths[-1] and widths[:-2]:  # Only if fewer did better may yet fewer.
+        gain, width = max((gain, width), *judged(widths[:-2]))
     kept = spectrum.model_copy(update={"values": spectrum.values[:width], "scale": width**-0.5})
     return kept, vectors[:, :width], gain
+
+
+def _spectrum(graph: StoredGraph, width: int) -> tuple[Spectrum, np.ndarray]:
+    """Computes a graph's eigenvectors once on each machine, for all the models that are trained on it there."""
+
+    def compute() -> Iterator[np.ndarray]:
+        spectrum, vectors = fit_spectrum(graph.topology(), graph.cases, graph.facts.snapshots, width, False)
+        missing = width - len(spectrum.values)
+        yield np.array([[spectrum.regularizer] * width, spectrum.values + [0.0] * missing], np.float32)
+        yield np.pad(vectors, ((0, 0), (0, missing))) if missing else vectors
+
+    source = graph.manifest.content() if graph.is_inductive else graph.manifest.topology()
+    stored = graph.cache.derive(f"eigenvectors-{fingerprint([source, width])}", (2 + graph.facts.nodes, width), compute)
+    values = stored[1][stored[1] > 0].tolist()
+    return Spectrum(values=values, regularizer=float(stored[0, 0]), scale=1.0), stored[2:, : len(values)]
+
+
+def _eigenvector_features(vectors: np.ndarray, owners: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    return spectral.as_features(vectors[owners[rows]], len(vectors))
 
 
 def _worth_trying(graph: StoredGraph, gains: dict[str, Gain]) -> bool:
@@ -126,7 +155,6 @@ def _bins(graph: StoredGraph) -> Bins:
     """Eigenvectors and words get none. Sparse features store their bins, so those must fit in memory."""
     nodes = sample(graph.visible(), max(_CELLS_TO_FIT_BINS // graph.facts.features, 1000))
     columns = np.flatnonzero(graph.narrow_columns())
-    rows = graph.features()[nodes]
     most = min(_MOST_BINS, _MOST_CELLS // graph.training_rows if graph.is_sparse else _MOST_BINS)
-    bins = fit_bins(rows[:, columns], most)
+    bins = fit_bins(graph.features()[nodes][:, columns], most)
     return bins._replace(columns=columns[bins.columns])

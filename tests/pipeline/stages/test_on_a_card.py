@@ -128,7 +128,7 @@ def test_only_the_networks_ask_for_a_gpu(card, jat, monkeypatch):
     jat("predict", "card/model", "card/graph", "--out", "top", "--predict.top", 3)
     assert pd.read_parquet("top/ranked.parquet").reasons.notna().all()
     on_gpu = {(name, member) for name, member, device in asked if device == "cuda"}
-    assert on_gpu == {("_member_task", ""), ("_stays_on_the_card", ""), ("predict_shard", "")}
+    assert on_gpu == {("_member_task", ""), ("_stays_in_memory", ""), ("predict_shard", "")}
     on_cpu = {member or name for name, member, device in asked if device == "cpu"}
     assert on_cpu >= {"survey_task", "trees", "blend", "baseline_task", "reasons_task"}
 
