@@ -44,6 +44,8 @@ def _times(team: np.ndarray, x: np.ndarray, pairs: np.ndarray, out: np.ndarray, 
     begin, end = share_of(take_part(team), (nodes + ROWS - 1) // ROWS)
     for row in range(begin * ROWS, end * ROWS, ROWS):
         of_x = row * depth, depth, 2, depth - 2, (row + ROWS) * depth
+        for place in range(0, 0 if fresh else ROWS * width, 2 * LANES):
+            prefetch(out, (row + 2 * ROWS) * width + place)
         for column in range(0, width, COLUMNS):
             sizes = nodes - row, len(pairs), width - column
             tile(x, of_x, pairs, (column, width), out, (row * width + column, width, fresh), sizes)

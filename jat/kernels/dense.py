@@ -104,7 +104,9 @@ def take_rows(x: Tensor, rows: Tensor, spare: int = 0) -> Tensor:
     """`x[rows]` and then `spare` unwritten columns, where `rows` is and without gradients."""
     out = torch.empty(len(rows), x.shape[1] + spare, dtype=x.dtype, device=rows.device)
     kernels = gpu_kernels(out) or (cpu_dense if is_compiled(out) else None)
-    if kernels and x.is_contiguous():
+    if out.is_cpu and x.dtype == torch.float16 and x.is_contiguous():  # A copy as bfloat16 keeps the bits.
+        cpu_dense.take_rows(x.view(torch.bfloat16), rows.long().contiguous(), out.view(torch.bfloat16))
+    elif kernels and x.is_contiguous():
         kernels.take_rows(x, rows.long().contiguous(), out)
     else:
         torch.index_select(x, 0, rows, out=out[:, : x.shape[1]])

@@ -31,6 +31,8 @@ def main(words: Sequence[str] | None = None, defaults: Values | None = None) -> 
         gc.disable()  # Imports make many objects and no garbage.
         from jat_pipeline.cli.commands import dispatch
 
+        # torch, scikit-learn and the compiler load later. Each full search of their objects takes a tenth of a second.
+        gc.set_threshold(5_000, 10, 100)
         gc.enable()
 
         with redirect_stdout(sys.stderr):  # Ray prints some warnings there, and stdout is for the summary.

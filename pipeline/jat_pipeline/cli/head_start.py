@@ -44,29 +44,41 @@ def compiling_ahead() -> Iterator[None]:
 
 
 def rehearse() -> None:
-    """Runs a step of the default network and solves a hub, on a graph so small that only compiling takes time."""
+    """Uses the kernels in the order in which a run needs them, on a graph so small that only compiling takes time."""
     import numpy as np
     import torch
 
     from jat.graph.csr import Graph
+    from jat.kernels.dense import take_rows
     from jat.nn.deep import Deep
     from jat.sampling.builtin import BuiltinSampler
+    from jat.shallow.trees import Forest
     from jat.structure.channels import Measures
     from jat.structure.lookups import new_scratch
     from jat.structure.self_expression import SelfExpression
     from jat.training.inputs import Inputs
 
     count = 600
-    others = np.random.default_rng(0).integers(count, size=(2, 3 * count))
-    graph = Graph.from_edges(np.r_[others[0], np.arange(count)], np.r_[others[1], np.zeros(count, int)], count)[0]
+    adjacency = np.random.default_rng(0).random((count, count)) < 3 / count
+    adjacency[0] = True  # A hub.
+    adjacency = np.triu(adjacency, 1) | np.triu(adjacency, 1).T
+    graph = Graph(np.append(0, adjacency.sum(1).cumsum()), adjacency.nonzero()[1])
     block = BuiltinSampler(graph).block(torch.arange(count))
     x = Inputs(np.ones((count, 8), np.float32)).take(block.node_ids)
-    Deep(8, 16, 2, 1, channels=1).run(x, [block], [torch.ones(len(block.sources), 1)], 0).sum().backward()
+    logits = Deep(8, 16, 2, 1, channels=1).run(x, [block], [torch.ones(len(block.sources), 1)], 0)
+    # By now the other process has compiled the solver's tables, which a hub's kernels call.
     solver = SelfExpression(graph)
     solver.solve_hard_row(0, new_scratch(solver.lookups), np.zeros(count, np.float32))
     measures = Measures(graph, None)
     measures.nodes()
     next(measures.edges())
+    logits.sum().backward()
+    graph.neighborhood(np.arange(2))
+    for dtype in (torch.float16, torch.float32):
+        take_rows(torch.ones(count, 2, dtype=dtype), block.node_ids)
+    no_trees = np.empty(0, np.int64)
+    no_nodes = np.empty(0, np.int32), np.empty((0, 2), np.int32), np.empty(0)
+    Forest(np.zeros(2), no_trees, no_trees, *no_nodes).logits(np.ones((1, 1)))
 
 
 if __name__ == "__main__":

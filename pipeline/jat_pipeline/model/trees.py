@@ -7,6 +7,7 @@ import numpy as np
 from jat.shallow.boosting import Rows
 from jat.shallow.table import NodeTable, fit_projection
 from jat.shallow.trees import Forest, fit_on_grid
+from jat.shallow.trial import is_hopeless, trial_size
 from jat.structure.channels import FROM_C, NODE_MEASURES
 from jat.tasks.splits import sample
 from jat.tasks.task import Task
@@ -24,8 +25,6 @@ _TREES = 800
 _CELLS = 8_000_000
 _FEWEST_NODES = 5_000
 _NODES_A_BLOCK = 2**15
-_NODES_A_TRIAL = 2_500
-_HOPELESS_GAP = 0.5  # In nats a node. A ratio alone would mislead where both losses are tiny.
 
 
 def feature_projection(setup: Setup) -> np.ndarray | None:
@@ -94,8 +93,7 @@ def fit_trees(
 ) -> tuple[Trees, int, NodeTable]:
     """Returns the trees, how many nodes they were fitted on, and the table that they read.
 
-    Many classes make trees slow. If a small sample leaves them far behind a network whose validation loss is
-    `rival_loss`, more nodes would not earn them a weight, so those trees are returned.
+    If a trial on fewer nodes is far behind a network whose validation loss is `rival_loss`, its trees are returned.
     """
     graph = setup.graph
     model = setup.settings.model
@@ -123,10 +121,8 @@ def fit_trees(
         return fit_on_grid(setup.task, train, valid, *options), valid
 
     fitted_on = min(most, len(graph.cases.train))
-    has_many_classes = setup.task.target.num_classes > 2 and setup.task.classes_exclude_each_other
-    if rival_loss is not None and has_many_classes and fitted_on >= 4 * _NODES_A_TRIAL:
-        forest, valid = fit(_NODES_A_TRIAL)
-        loss = setup.task.losses(forest.probabilities(setup.task, valid.x), valid.labels, floor=1e-3).mean()
-        if loss > rival_loss + max(rival_loss, _HOPELESS_GAP):
-            return Trees(forest, projection, scaling), _NODES_A_TRIAL, table
+    if rival_loss is not None and (few := trial_size(setup.task, fitted_on)):
+        forest, valid = fit(few)
+        if is_hopeless(setup.task, forest.probabilities(setup.task, valid.x), valid.labels, rival_loss):
+            return Trees(forest, projection, scaling), few, table
     return Trees(fit(most)[0], projection, scaling), fitted_on, table

@@ -190,7 +190,7 @@ def _deep(graph: GraphTraits) -> Values:
     if graph.is_large:
         # Here each further hop multiplies a step's nodes. If it is huge, inference's rows decide the width.
         values |= {"model.blocks": 2, "model.hidden": 16 if graph.is_huge else 32, "train.fanout": (15, 10)}
-        # The workers' processors decide. A smaller graph's products are too short to gain from bfloat16.
+        # The workers' processors decide. On a smaller graph, bfloat16 saves less time than it takes to compile.
         values["train.precision"] = None
     if graph.has_moments:
         # A neighbour's histories already sum up its own events, so further hops and neighbours add nothing.

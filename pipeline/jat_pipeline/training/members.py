@@ -113,7 +113,7 @@ def _rests_on_known_nodes(networks: list[TrainJob], survey: Survey | None) -> bo
 def _member_task(job: TrainJob, also_far: bool, effort: int, rival_loss: float | None) -> MemberResult:
     memory = PeakMemory()
     try:
-        setup = job.surveyed_setup()
+        setup = job.setup if job.member == TREES else job.surveyed_setup()
         setups = [setup]
         if also_far:
             setups.append(OutOfReachSetup(setup.graph, setup.coefficients, setup.settings, setup.survey))

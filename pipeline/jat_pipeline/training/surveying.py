@@ -155,6 +155,7 @@ def _bins(graph: StoredGraph) -> Bins:
     """Eigenvectors and words get none. Sparse features store their bins, so those must fit in memory."""
     nodes = sample(graph.visible(), max(_CELLS_TO_FIT_BINS // graph.facts.features, 1000))
     columns = np.flatnonzero(graph.narrow_columns())
+    rows = graph.features()[nodes]
     most = min(_MOST_BINS, _MOST_CELLS // graph.training_rows if graph.is_sparse else _MOST_BINS)
-    bins = fit_bins(graph.features()[nodes][:, columns], most)
+    bins = fit_bins(rows if len(columns) == rows.shape[1] else rows[:, columns], most)
     return bins._replace(columns=columns[bins.columns])
