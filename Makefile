@@ -7,7 +7,7 @@ WORKERS ?= auto
 # A file's tests share clusters and trained runs, so they stay together. tests/conftest.py orders the files.
 PARALLEL := --numprocesses $(WORKERS) --maxprocesses 8 --dist loadfile --no-loadscope-reorder
 
-.PHONY: install demo test floors lint fuzz chaos bench scale accuracy defaults attributes scores future edges links gpu
+.PHONY: install demo test floors lint fuzz chaos whole bench scale accuracy defaults attributes scores future edges links gpu
 
 install: $(READY)
 
@@ -45,6 +45,9 @@ fuzz: $(READY)
 
 chaos: $(READY)
 	PATH="$$PATH:$(CURDIR)/.tools/s3/bin" $(BIN)/python -m tests.chaos $(ARGS)
+
+whole: $(READY)
+	$(BIN)/python -m benchmarks.whole $(ARGS)
 
 bench: $(READY)
 	$(BIN)/python -m benchmarks.speed $(ARGS)

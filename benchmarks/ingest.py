@@ -1,14 +1,12 @@
 """This tree's ingest beside a release's, each in one process, on the same generated files. Run nothing else."""
 
 import argparse
-import io
 import json
 import os
 import shutil
 import statistics
 import subprocess
 import sys
-import tarfile
 import tempfile
 import time
 import zlib
@@ -27,8 +25,8 @@ from pyarrow import csv
 
 from benchmarks.markdown import table
 from benchmarks.measuring import machine
+from benchmarks.releases import RELEASE, ROOT, unpack
 
-ROOT = Path(__file__).parents[1]
 CASES = ("text", "payments", "by-time", "small")
 EDGES_A_NODE = 14.5  # As in ogbn-papers100M.
 _ROWS_AT_ONCE = 2_000_000
@@ -99,17 +97,6 @@ def chosen_cases(given: argparse.Namespace) -> Iterator[Case]:
         yield Case("Payments, by time", write_payments, given.payments, f"{nodes} {_BY_TIME}", given.repeats)
     if "small" in given.cases:
         yield Case("A small file of payments", write_payments, given.small, nodes, given.small_repeats)
-
-
-def unpack(revision: str, folder: Path) -> bool:
-    """Put the revision's two packages into the folder. Return whether git has that revision."""
-    try:
-        archive = subprocess.check_output(["git", "archive", revision, "jat", "pipeline"], cwd=ROOT)
-    except (OSError, subprocess.CalledProcessError):
-        return False
-    with tarfile.open(fileobj=io.BytesIO(archive)) as files:
-        files.extractall(folder, filter="data")
-    return True
 
 
 def apart(function: Callable[..., Any], *arguments: Any) -> Any:
@@ -190,7 +177,7 @@ def parse_arguments(words: list[str] | None) -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="python -m benchmarks.ingest", description=__doc__, formatter_class=argparse.ArgumentDefaultsHelpFormatter
     )
-    parser.add_argument("--release", default="ea50c04", metavar="REV", help="the revision to compare with, or none")
+    parser.add_argument("--release", default=RELEASE, metavar="REV", help="the revision to compare with, or none")
     parser.add_argument("--cases", nargs="+", choices=CASES, default=CASES, help="what to measure")
     parser.add_argument("--edges", nargs="+", type=int, default=[10_000_000, 100_000_000], help="between text ids")
     parser.add_argument("--amounts", action="store_true", help="give the edges between text ids a column")

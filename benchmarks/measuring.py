@@ -35,6 +35,7 @@ def machine(*packages: str) -> str:
     info = Path("/proc/cpuinfo").read_text() if Path("/proc/cpuinfo").exists() else ""
     name = next(iter(re.findall(r"model name\s*: (.*)", info)), platform.processor())
     vectors = ", AVX-512" if "avx512f" in info else ", AVX2" if "avx2" in info else ""
+    vectors += ", AMX" if "amx_bf16" in info else " with BF16" if "avx512_bf16" in info else ""
     hardware = f"{psutil.cpu_count()} cores ({name}{vectors}), {psutil.virtual_memory().total / 2**30:.0f} GiB"
     software = ", ".join(f"{package} {version(package)}" for package in packages)
     return f"{hardware}, {platform.system()}; Python {platform.python_version()}, {software}"

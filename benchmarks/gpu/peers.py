@@ -1,6 +1,7 @@
 """PyG's side. It has no sampler for a GPU, so it borrows ours, and cuts the padding off with one wait a step."""
 
 from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -8,7 +9,7 @@ from torch.nn.functional import dropout, gelu, layer_norm, leaky_relu
 from torch_geometric.nn import MessagePassing
 from torch_geometric.utils import softmax
 
-from benchmarks.peer import Layer, train_step
+from benchmarks.peer import Layer, train_step, with_self_loops
 from jat.graph.block import Block
 from jat.nn.attention import CHANNEL_GAIN
 from jat.runtime.recording import tf32_products
@@ -55,6 +56,18 @@ class PeerDeep(nn.Module):
         for block, (edges, targets), channels in zip(self.blocks, layers, c, strict=True):
             h = block(h, edges, targets, channels)
         return self.classifier(layer_norm(h, h.shape[1:]))
+
+
+def layers_of(batch: Any, depth: int) -> tuple[list[Layer], list[Tensor]]:
+    """Cuts a `NeighborLoader`'s batch into layers and their channels, so that no unneeded row is computed."""
+    layers = []
+    channels = []
+    for hops in range(depth, 0, -1):
+        entries = sum(batch.num_sampled_edges[:hops])
+        targets = sum(batch.num_sampled_nodes[:hops])
+        layers.append(with_self_loops(batch.edge_index[:, :entries], targets))
+        channels.append(torch.cat([batch.edge_attr[:entries], batch.loop_attr[:targets]]))
+    return layers, channels
 
 
 def logits(peer: Peer, batch: Batch) -> Tensor:

@@ -22,6 +22,7 @@ class Case:
     repeats: int
     steps: int
     compiled: bool = False  # Whether the peer's network goes through `torch.compile`.
+    precision: str = "float32"
 
     @cached_property
     def graph(self) -> StoredGraph:

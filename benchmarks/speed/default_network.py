@@ -28,7 +28,8 @@ _SEEDS_A_STEP = 1024  # `Case.steps` counts batches of this size.
 def trainer_for(case: Case) -> Trainer:
     """Its epoch is cut down to whole batches of about `Case.seeds`."""
     model = StoredModel(Folder.at(case.folder / "model"))
-    trainer = build_trainer(Setup(case.graph, case.coefficients, model.settings_of(model.lead), model.survey))
+    settings = model.settings_of(model.lead).but({"train.precision": case.precision})
+    trainer = build_trainer(Setup(case.graph, case.coefficients, settings, model.survey))
     batches, size = trainer.batches, trainer.hyper.batch_size
     batches.num_steps = max(2, case.steps * _SEEDS_A_STEP // size)
     batches.train = np.sort(np.random.default_rng(0).permutation(batches.train)[: batches.num_steps * size])
@@ -63,8 +64,8 @@ def pyg(case: Case) -> Outcome:
     from torch_geometric.data import Data
     from torch_geometric.loader import NeighborLoader
 
-    from benchmarks.gpu.peers import PeerDeep
-    from benchmarks.peer import train_step, with_self_loops
+    from benchmarks.gpu.peers import PeerDeep, layers_of
+    from benchmarks.peer import train_step
 
     trainer = trainer_for(case)
     network: Any = trainer.objective.network
@@ -79,19 +80,16 @@ def pyg(case: Case) -> Outcome:
     forward = torch.compile(peer, dynamic=True) if case.compiled else peer
 
     def run(model: Any, batch: Any) -> tuple[Tensor, int]:
-        layers, c = [], []
-        for hops in range(len(hyper.fanouts), 0, -1):
-            entries, targets = sum(batch.num_sampled_edges[:hops]), sum(batch.num_sampled_nodes[:hops])
-            layers.append(with_self_loops(batch.edge_index[:, :entries], targets))
-            c.append(torch.cat([batch.edge_attr[:entries], batch.loop_attr[:targets]]))
+        layers, c = layers_of(batch, len(hyper.fanouts))
         return model(batch.x, layers, c), sum(pairs.shape[1] for pairs, _ in layers)
 
     def step(batch: Any) -> int:
         shown = torch.rand(batch.num_nodes, 1) >= hyper.label_dropout
         shown[: batch.batch_size] = False
         batch.x[:, inputs.num_features :] *= shown
-        logits, work = run(forward, batch)
-        train_step(optimizer, logits, batch.y[: batch.batch_size])
+        with torch.autocast("cpu", torch.bfloat16, enabled=hyper.bf16):
+            logits, work = run(forward, batch)
+        train_step(optimizer, logits.float(), batch.y[: batch.batch_size])
         return work
 
     def loader(fanouts: list[int], nodes: np.ndarray, **options: Any) -> NeighborLoader:

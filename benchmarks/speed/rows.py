@@ -16,6 +16,7 @@ class Outcome:
     work: float = 0  # Edges attended over, or rows gathered.
     peak_bytes: int = 0
     step_bytes: int = 0  # Of those, what the steps add to the program and its data.
+    precision: str = ""  # Where several were tried.
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,7 @@ class Row:
     data: str = "large"
     pyg_lib: bool = False
     compiles: bool = False  # The peer runs a second time, through `torch.compile`.
+    precisions: tuple[str, ...] = ("float32",)  # Each side runs in each of them, and its fastest counts.
 
 
 _SAME_WORK = 0.1  # Each side draws its own samples.
@@ -35,7 +37,14 @@ ROWS = {
     "solve": Row("Solve / scikit-learn or celer, extrapolated", "ours.solve", "lasso_peers.solve", 1e-3),
     "epoch": Row("The paper's epoch / PyG", "ours.epoch", "pyg_peers.epoch", 0.15, **_WITH_PYG_LIB),
     "floor": Row("The paper's epoch / its matrix products alone", "ours.epoch", "ours.matrix_products", 0),
-    "default": Row("The default's epoch / PyG", "default_network.ours", "default_network.pyg", 1e-3, **_WITH_PYG_LIB),
+    "default": Row(
+        "The default's epoch / PyG",
+        "default_network.ours",
+        "default_network.pyg",
+        1e-3,
+        precisions=("float32", "bf16"),
+        **_WITH_PYG_LIB,
+    ),
     "sampling": Row("An epoch's batches / pyg-lib", "ours.sampling", "pyg_peers.sampling", 0, pyg_lib=True),
     "copying": Row(
         "The same, rows copied / pyg-lib", "ours.sampling_and_copying", "pyg_peers.sampling", 0, pyg_lib=True
@@ -76,4 +85,4 @@ def ratio_of(ours: list[float], peer: list[float]) -> str:
 
 def _cell(side: Outcome) -> str:
     steps = f", of which steps {side.step_bytes / 1e9:.2f}" if side.step_bytes else ""
-    return f"{median_and_range(side.seconds)}, {side.peak_bytes / 1e9:.1f} GB{steps}"
+    return f"{median_and_range(side.seconds)}, {side.peak_bytes / 1e9:.1f} GB{steps} {side.precision}".strip()

@@ -12,11 +12,11 @@ _MOST_RESTARTS, _WITHIN_A_CLUSTER = 300, 1e-3
 
 
 def leading_eigenpairs(
-    matrix: csr_array, count: int, by_size: bool = False, tolerance: float = 1e-8
+    matrix: csr_array, count: int, by_size: bool = False, tolerance: float = 1e-8, rough: bool = False
 ) -> tuple[np.ndarray, np.ndarray]:
     """(values [count], vectors [N, count]), largest first; zeros where the matrix has no more.
 
-    No entry of the matrix may be negative.
+    No entry of the matrix may be negative. `rough` is as in `leading_subspace`, and counts only for a large matrix.
     """
     size = matrix.shape[0]
     values, vectors = np.zeros(count, matrix.dtype), np.zeros((size, count), matrix.dtype)
@@ -27,7 +27,7 @@ def leading_eigenpairs(
     elif size >= max(_BLOCKS_FROM, 4 * count) and not by_size and tolerance >= _BLOCKS_REACH:
         from jat.graph.subspace import leading_subspace
 
-        found, basis = leading_subspace(matrix, count, tolerance)
+        found, basis = leading_subspace(matrix, count, tolerance, rough)
     else:
         found, basis = _by_lanczos(matrix, count, by_size, tolerance)
     order = np.argsort(-(np.abs(found) if by_size else found), kind="stable")[:count]

@@ -24,7 +24,7 @@ def _normalized(graph: Graph, regularizer: float) -> sparse.csr_array:
 def eigenvectors(graph: Graph, count: int) -> tuple[np.ndarray, np.ndarray, float]:
     """(values [k], vectors [N, k], tau) for the at most `count` eigenvalues that are clearly positive."""
     regularizer = max(len(graph.indices) / max(int(np.count_nonzero(graph.degrees())), 1), 1.0)
-    values, vectors = leading_eigenpairs(_normalized(graph, regularizer), count, tolerance=1e-3)
+    values, vectors = leading_eigenpairs(_normalized(graph, regularizer), count, tolerance=1e-3, rough=True)
     # The extension divides by the eigenvalue.
     kept = values > 0.05 * max(values[0], 1e-6)
     vectors[graph.degrees() == 0] = 0

@@ -24,12 +24,14 @@ _ROWS_AT_ONCE = 2**11
 _AHEAD = 4  # Entries between a prefetch and its use.
 
 
-def leading_subspace(matrix: csr_array, count: int, tolerance: float) -> tuple[np.ndarray, np.ndarray]:
+def leading_subspace(
+    matrix: csr_array, count: int, tolerance: float, rough: bool = False
+) -> tuple[np.ndarray, np.ndarray]:
     """(values, float32 vectors [N, count]), largest first, of a symmetric matrix with no negative entry.
 
     Each pair has |M v - value v| <= `tolerance` * max(value, a twentieth of the largest), if 50 rounds can reach that.
-    An eighth of the spread of the last three quarters of the values is also enough. Each vector then mixes only
-    eigenvectors that are near it in rank, and what reads them needs only their span.
+    For `rough` ones, an eighth of the spread of the last three quarters of the values is also enough. Each vector then
+    mixes only eigenvectors that are near it in rank, which serves a reader that needs only their span.
     """
     block = np.random.default_rng(0).random((matrix.shape[0], count + max(count // 4, 8)), np.float32)
     block -= 0.5
@@ -52,7 +54,7 @@ def leading_subspace(matrix: csr_array, count: int, tolerance: float) -> tuple[n
         for done in range(_MOST_ROUNDS + 1):
             recur(1, 0, 0)
             values, residuals = _rotate_to_ritz_vectors(block, other, pool)
-            spread = values[count // 4] - values[count - 1]
+            spread = values[count // 4] - values[count - 1] if rough else 0
             allowed = np.maximum(tolerance * np.maximum(values, values[0] / 20), _SHARE_OF_SPREAD * spread)
             if done == _MOST_ROUNDS or (residuals <= allowed)[:count].all():
                 break

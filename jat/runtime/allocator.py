@@ -30,6 +30,11 @@ def reusing_memory() -> Iterator[None]:
         libc.malloc_trim(0)
 
 
+def return_free_memory() -> None:
+    if _HAS_GLIBC:
+        ctypes.CDLL(None).malloc_trim(0)
+
+
 class HeapGuard:
     """Returns free memory to the system whenever the steps hold `slack` bytes more than one of them needs.
 
@@ -49,5 +54,5 @@ class HeapGuard:
         if self._needed is None:
             self._needed = held
         elif held > self._needed + self._slack:
-            ctypes.CDLL(None).malloc_trim(0)
+            return_free_memory()
             self._needed = None

@@ -7,6 +7,7 @@ import torch
 
 BINS = 63
 _PATIENCE = 15
+_COLUMNS_A_TREE = 128
 
 
 class Rows(NamedTuple):
@@ -39,7 +40,7 @@ def boost(train: Rows, valid: Rows, classes: int, rounds: int, kept: int | None,
     import lightgbm
 
     start = starting_scores(train.labels, classes)
-    options = _options(len(train.labels), classes, rounds, small)
+    options = _options(len(train.x), train.x.shape[1], classes, rounds, small)
 
     def dataset(rows: Rows, like: Any = None) -> Any:
         scores = np.tile(start, (len(rows.labels), 1)) if classes > 2 else np.repeat(start, len(rows.labels))
@@ -66,10 +67,10 @@ def _boost_until_worse(booster: Any, rounds: int) -> int:
     return min(results)[1]
 
 
-def _options(rows: int, classes: int, rounds: int, small: bool) -> dict[str, Any]:
+def _options(rows: int, columns: int, classes: int, rounds: int, small: bool) -> dict[str, Any]:
     columns_a_split = 0.1 if small else 0.3
-    # A tree's time follows its own share of the columns. The few trees of a single score need a wider choice.
-    columns_a_tree = columns_a_split if classes > 2 else 0.5
+    # A tree's time follows its own share of the columns, but it can combine only those.
+    columns_a_tree = float(np.clip(_COLUMNS_A_TREE / columns, 0.3, 1))
     return {
         "objective": "multiclass" if classes > 2 else "binary" if classes else "l2",
         "num_class": classes if classes > 2 else 1,

@@ -125,9 +125,9 @@ class _Side:
                 block = slice(start, min(start + _EDGES_A_BLOCK, count))
                 entries = self.graph.positions(ends[owner, block], ends[1 - owner, block])
                 own[block] = entries.astype(np.uint64) * count + np.arange(block.start, block.stop, dtype=np.uint64)
-        keys = keys.reshape(-1)
-        keys.sort()
-        return keys
+        flat = keys.reshape(-1)
+        flat.sort()
+        return flat
 
     def _edges_at(self, start: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
         """Returns the ascending places and the numbers of the edges in this range of the graph's `indices`."""

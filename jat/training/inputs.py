@@ -61,7 +61,8 @@ class Inputs:
         else:
             arrays |= {"indptr": features.indptr, "columns": features.indices, "values": features.data}
         self._tensors = {name: as_tensor(array) for name, array in arrays.items() if array is not None}
-        self.pager = Pager(features if isinstance(features, np.ndarray) else np.empty((0, 0)))
+        self.dense_features = features if isinstance(features, np.ndarray) else np.empty((0, 0))
+        self.pager = Pager(self.dense_features)
 
     def with_sparse_labels(self, known_labels: sparse.csr_array) -> "Inputs":
         """The same rows and then these labels, all sparse. For so many classes that dense rows would not fit."""

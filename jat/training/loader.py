@@ -12,11 +12,13 @@ from torch import Tensor
 from jat.graph.block import Block, as_tensor, move
 from jat.graph.csr import Graph
 from jat.kernels.dense import take_rows
+from jat.runtime.mapped import let_go
 from jat.sampling import make_sampler
 from jat.training.inputs import Inputs
 from jat.training.placement import Placement
 
 CPU = torch.device("cpu")
+_WORTH_LETTING_GO = 2**29  # Bytes.
 
 Job = TypeVar("Job")
 Prepared = TypeVar("Prepared")
@@ -43,6 +45,12 @@ class GraphLoader:
     def use_coefficients(self, coefficients: np.ndarray | None) -> None:
         self.coefficients = coefficients
         self._coefficients = None if coefficients is None else as_tensor(coefficients).to(self.data_device)
+
+    def let_go(self) -> None:
+        """Unmaps what has been read of large files. A pass over the graph reads each part once, and need keep none."""
+        for array in (self.coefficients, self.inputs.dense_features):
+            if array is not None and array.nbytes >= _WORTH_LETTING_GO:
+                let_go(array)
 
     def tensor(self, nodes: np.ndarray) -> Tensor:
         return move(torch.from_numpy(np.array(nodes, np.int64)), self.data_device)

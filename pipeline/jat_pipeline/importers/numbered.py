@@ -6,12 +6,13 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
+from jat.runtime.mapped import is_mapped
 from jat_pipeline.errors import InputError
 from jat_pipeline.importers.arrays import checked_features
 from jat_pipeline.importers.imported import ImportedEdges, ImportedNodes
 from jat_pipeline.runtime.limits import check_limit, check_memory
 from jat_pipeline.runtime.matrices import Matrix, as_dense
-from jat_pipeline.runtime.memory import in_blocks, is_mapped
+from jat_pipeline.runtime.memory import in_blocks
 from jat_pipeline.runtime.spelling import fold
 
 _BYTES_A_NODE = 64

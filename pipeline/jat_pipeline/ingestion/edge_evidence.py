@@ -7,6 +7,7 @@ from typing import Protocol
 import numpy as np
 
 from jat.graph.csr import Graph
+from jat.runtime.mapped import let_go
 from jat.shallow.judge import LinearJudge, gain
 from jat.structure.attributes import EdgeSummaries
 from jat.tasks.labels import Labels
@@ -14,7 +15,6 @@ from jat.tasks.leaks import LeakCheck
 from jat.tasks.splits import TRAIN, VALID
 from jat.training.scaling import squeezed, squeezing
 from jat_pipeline.artifacts.edges import EdgeArrays, EdgeTransform
-from jat_pipeline.runtime.memory import let_go
 
 _EDGES_AT_ONCE = 2**22
 _MOST_EDGES = 2**21

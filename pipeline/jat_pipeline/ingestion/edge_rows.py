@@ -6,12 +6,13 @@ from functools import cached_property
 import numpy as np
 import pyarrow as pa
 
+from jat.runtime.mapped import let_go
 from jat_pipeline.errors import InputError
 from jat_pipeline.ingestion.ids import id_text
 from jat_pipeline.ingestion.node_list import NodeList
 from jat_pipeline.runtime.arrow import TEXT
 from jat_pipeline.runtime.limits import check_limit
-from jat_pipeline.runtime.memory import blocks_of, let_go
+from jat_pipeline.runtime.memory import blocks_of
 from jat_pipeline.tables.cells import as_text, flags, is_dated, is_list, is_numeric, is_text, plain
 from jat_pipeline.tables.table import Column, Table
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from scipy import sparse
 
+from jat.runtime.mapped import let_go
 from jat_pipeline.artifacts.cases import Cases
 from jat_pipeline.artifacts.graph_records import ColumnTransform, Transforms
 from jat_pipeline.encoders import restored
@@ -17,7 +18,7 @@ from jat_pipeline.ingestion.source import NodeSet
 from jat_pipeline.ingestion.typed_columns import typed
 from jat_pipeline.runtime.limits import check_limit
 from jat_pipeline.runtime.matrices import Matrix, as_dense
-from jat_pipeline.runtime.memory import let_go, rows_of
+from jat_pipeline.runtime.memory import rows_of
 from jat_pipeline.runtime.spelling import fold
 from jat_pipeline.tables.inference import type_of
 from jat_pipeline.tables.table import Column

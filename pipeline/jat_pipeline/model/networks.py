@@ -12,6 +12,7 @@ from jat.inference.layerwise import Layerwise
 from jat.nn import learned_structure as learned
 from jat.nn.attention import JointAttention
 from jat.nn.network import Network
+from jat.runtime.allocator import return_free_memory
 from jat.training.hyperparameters import Hyperparameters
 from jat.training.loader import CPU, GraphLoader
 from jat.training.placement import choose_placement
@@ -140,5 +141,6 @@ def _loader(
     setup: Setup, view: GraphView, values: np.ndarray | None, device: torch.device, placement: str
 ) -> GraphLoader:
     inputs = network_inputs(setup, view)
+    return_free_memory()
     chosen = choose_placement(placement, "auto", device, inputs, View(view.topology, values, np.empty(0)).nbytes)
     return GraphLoader(view.topology, inputs, values, device, chosen)

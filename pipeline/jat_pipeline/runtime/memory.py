@@ -1,34 +1,19 @@
 """Measuring this process's memory, and keeping mapped files out of it."""
 
-import mmap
 import resource
 import sys
 import threading
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import psutil
+
+from jat.runtime.mapped import let_go
 
 if TYPE_CHECKING:
     import numpy as np
 
 _BYTES_A_BLOCK = 2**25
-
-
-def _map_of(array: Any) -> mmap.mmap | None:
-    while hasattr(array, "base"):
-        array = array.base
-    return array if isinstance(array, mmap.mmap) else None
-
-
-def is_mapped(array: "np.ndarray") -> bool:
-    return _map_of(array) is not None
-
-
-def let_go(array: object) -> None:
-    """Drop the resident pages of an array that is mapped from a file. They stay in the system's cache."""
-    if (mapped := _map_of(array)) is not None:
-        mapped.madvise(mmap.MADV_DONTNEED)
 
 
 def in_blocks(array: "np.ndarray") -> Iterator["np.ndarray"]:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import torch
 
 from jat.kernels import cpu_bfloat16
+from jat.runtime.allocator import return_free_memory
 from jat.training.history import Epoch
 from jat.training.ranks import Ranks
 from jat.training.trainer import DivergedError
@@ -85,6 +86,8 @@ def training_loop(
         precision = _precision(setup.settings, saved, device, ranks)
         setup = replace(setup, settings=setup.settings.but({"train.precision": precision}))
         trainer = build_trainer(setup, device, ranks)
+        del setup  # Its survey may hold eigenvectors.
+        return_free_memory()  # Deriving a large graph's inputs takes more than the steps do.
         if saved:
             trainer.restore({name: torch.tensor(array) for name, array in saved.arrays.items()}, saved.history)
         hardware = hardware_of(device, job.setup.settings.model.backend)

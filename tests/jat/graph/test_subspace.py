@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from scipy import sparse
+from threadpoolctl import threadpool_limits
 
 from jat.graph.eigen import leading_eigenpairs
 from jat.graph.subspace import leading_subspace
@@ -28,11 +29,19 @@ def test_it_finds_numpys_eigenvalues_and_orthonormal_vectors(name):
     assert np.linalg.norm(matrix @ vectors - vectors * values, axis=0).max() < 1.1e-3 * expected[0]
 
 
-def test_the_number_of_threads_changes_no_bit(monkeypatch):
+@pytest.mark.parametrize("name", ["citations", "random", "ring"])
+def test_rough_vectors_lie_in_the_span_of_the_leading_ones(name):
+    """A ring's eigenvalues are so close that a fixed tolerance of a few percent would not do."""
+    vectors = leading_subspace(MATRICES[name], 16, 1e-3, rough=True)[1]
+    exact = np.linalg.eigh(MATRICES[name].toarray())[1][:, -24:]
+    assert np.linalg.norm(exact.T @ vectors, axis=0).min() > 0.98
+
+
+def test_the_number_of_threads_changes_no_bit():
     matrix, results = random_graph(20_000, 60_000).matrix(), []
     for threads in (1, 3):
-        monkeypatch.setattr("jat.graph.subspace.cpu_count", lambda threads=threads: threads)
-        results.append(leading_subspace(matrix, 4, 1e-2)[1])
+        with threadpool_limits(threads, "blas"):
+            results.append(leading_subspace(matrix, 4, 1e-2)[1])
     assert np.array_equal(*results)
 
 

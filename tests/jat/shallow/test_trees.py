@@ -3,8 +3,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from scipy import sparse
+from scipy.special import expit, softmax
+from sklearn.ensemble import HistGradientBoostingClassifier
 
-from jat.shallow import trees
+from jat.runtime.threads import torch_threads
+from jat.shallow import boosting, trees
 from jat.shallow.table import NodeTable, fit_projection
 from jat.tasks import task_for
 from jat.tasks.blend import blend_weights
@@ -30,15 +33,45 @@ def fit(target, labels):
 
 
 @pytest.mark.parametrize("case", CASES)
-def test_the_arrays_predict_as_scikit_learn_does_at_its_best_iteration(case, monkeypatch):
-    fits, real, (target, labels) = [], trees._boost, CASES[case]
-    monkeypatch.setattr(trees, "_boost", lambda *arguments: fits.append(real(*arguments)) or fits[-1])
+def test_the_arrays_predict_as_lightgbm_does_at_its_best_round(case, monkeypatch):
+    fits, real, (target, labels) = [], boosting._boost_until_worse, CASES[case]
+
+    def noted(booster, rounds):
+        fits.append((booster, real(booster, rounds), booster.train_set.get_init_score()[0]))
+        return fits[-1][1]
+
+    monkeypatch.setattr(boosting, "_boost_until_worse", noted)
     found = fit(target, labels).probabilities(task_for(target), X)
-    expected = [list(booster.staged_predict_proba(X))[kept - 1] for booster, kept in fits]
+    logits = [booster.predict(X, num_iteration=kept, raw_score=True) + start for booster, kept, start in fits]
     if target.multilabel:
-        np.testing.assert_allclose(found, np.stack([each[:, 1] for each in expected], 1), atol=1e-6)
+        np.testing.assert_allclose(found, expit(np.stack(logits, 1)), atol=1e-6)
     else:
-        np.testing.assert_allclose(found[:, np.unique(labels)], expected[0], atol=1e-6)
+        expected = softmax(logits[0] if logits[0].ndim == 2 else np.c_[0 * logits[0], logits[0]], 1)
+        np.testing.assert_allclose(found[:, np.unique(labels)], expected, atol=1e-6)
+
+
+def test_the_trees_are_as_good_as_scikit_learns():
+    x = np.random.default_rng(1).standard_normal((6000, 10))
+    labels = (x[:, 0] > 0).astype(int) + (x[:, 1] * x[:, 2] + 0.5 * x[:, 9] ** 2 > 0.5)
+    train, valid = trees.Rows(x[:3000], labels[:3000]), trees.Rows(x[3000:4000], labels[3000:4000])
+    ours = trees.fit_forest(task_for(Target(3)), train, valid, 800).logits(x[4000:]).argmax(1)
+    theirs = HistGradientBoostingClassifier(max_bins=63, max_features=0.3, random_state=0).fit(*train)
+    assert np.mean(ours == labels[4000:]) > theirs.score(x[4000:], labels[4000:]) - 0.02
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_columns_that_never_vary_give_the_classes_shares(case):
+    (target, labels), ones = CASES[case], np.ones((400, 3))
+    rows = trees.Rows(ones, labels)
+    found = trees.fit_on_grid(task_for(target), rows, rows, 200).probabilities(task_for(target), ones)
+    shares = labels.mean(0) if target.multilabel else np.bincount(labels, minlength=target.num_classes) / 400
+    np.testing.assert_allclose(found[0], shares, atol=1e-5)
+
+
+def test_the_number_of_threads_changes_no_tree():
+    with torch_threads(1):
+        alone = fit(*CASES["three classes"])
+    assert np.array_equal(alone.values, fit(*CASES["three classes"]).values)
 
 
 def test_a_label_that_never_varies_is_predicted_as_it_is():

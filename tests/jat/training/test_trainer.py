@@ -40,16 +40,17 @@ def test_the_best_epoch_is_kept_and_patience_ends_the_run():
     assert trainer.validate()[0]["loss"] == min(losses)
 
 
-@pytest.mark.parametrize("more", [{}, {"learned": "edges"}, {"learned": "factors"}, DEEP])
+@pytest.mark.parametrize("more", [{}, {"learned": "edges"}, {"learned": "factors"}, DEEP, DEEP | {"bf16": True}])
 def test_a_restored_run_goes_on_bit_for_bit(more):
     whole, resumed = (make_trainer(epochs=4, **NOISY | more) for _ in range(2))
     resumed.restore(*finish(make_trainer(epochs=2, **NOISY | more)).state())
     torch.testing.assert_close(finish(resumed).state()[0], finish(whole).state()[0], rtol=0, atol=0)
 
 
-def test_a_step_never_reads_the_labels_that_it_is_scored_on():
+@pytest.mark.parametrize("consistency", [0.0, 1.0])
+def test_a_step_never_reads_the_labels_that_it_is_scored_on(consistency):
     known = sparse.csr_array(np.eye(3, dtype=np.float32)[PAPERS.labels] * (np.arange(NODES) < 60)[:, None])
-    trainer = make_trainer(inputs=Inputs(FEATURES, known_labels=known), label_dropout=0.2)
+    trainer = make_trainer(inputs=Inputs(FEATURES, known_labels=known), label_dropout=0.2, consistency=consistency)
     for step, batch in trainer.batches.epoch(1):
         shown = set(batch.blocks[0].node_ids[batch.x[:, 8:].any(1)].tolist())
         assert shown and shown < set(range(60)) - set(step.labelled)

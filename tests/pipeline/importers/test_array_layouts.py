@@ -10,11 +10,11 @@ import pytest
 from scipy import sparse
 from torch_geometric.io import read_planetoid_data
 
+from jat.runtime.mapped import is_mapped
 from jat_pipeline.errors import InputError
 from jat_pipeline.importers import arrays, catalog
 from jat_pipeline.importers.formats import find_graph
 from jat_pipeline.runtime.matrices import as_dense
-from jat_pipeline.runtime.memory import is_mapped
 from jat_pipeline.settings.schema import Data
 
 PAIRS = np.array([[1, 2], [2, 1], [2, 3], [4, 4]])

@@ -13,7 +13,8 @@ from tests.support.tables import flags
 @pytest.mark.parametrize(("setting", "backend"), [("auto", "numba"), ("reference", "reference")])
 def test_the_device_and_back_end_are_stated(setting, backend, own, jat):
     words = "run", own.source, "--out", "run", *flags(own.settings), "--cluster.device", "cpu"
-    assert jat(*words, "--model.backend", setting).out.count(f"on cpu, {backend} back end\n") == 2
+    shown = jat(*words, "--model.backend", setting).out
+    assert f"on cpu, {backend} back end, steps in float32\n" in shown and f"on cpu, {backend} back end\n" in shown
     for stage in ("model", "predictions"):
         facts = json.loads(Path("run", stage, "_manifest.json").read_text())["facts"]
         assert (facts["device"], facts["gpu"], facts["backend"]) == ("cpu", None, backend)
@@ -31,7 +32,7 @@ def test_a_workers_fall_back_reaches_the_summary(own, jat, monkeypatch):
         monkeypatch.setattr(f"jat_pipeline.{module}.hardware_of", lambda *_: broken)
     shown = jat("run", own.source, "--out", "run", *flags(own.settings), "--cluster.device", "cpu")
     assert shown.out.count("note: The Triton kernels failed (RuntimeError: no C compiler)") == 2
-    assert "(Card), reference back end, eager steps, data on the host" in shown.out
+    assert "(Card), reference back end, steps in float32, eager steps, data on the host" in shown.out
     assert "train: The Triton kernels failed" in shown.err  # Before the wait, too.
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from jat.runtime.mapped import let_go
 from jat.structure.events import Events
 from jat.structure.snapshot import Rows, connect
 from jat_pipeline.artifacts.cases import CASES
@@ -13,7 +14,7 @@ from jat_pipeline.artifacts.edges import edge_array_name
 from jat_pipeline.artifacts.graph_records import TOPOLOGY
 from jat_pipeline.artifacts.snapshots import Snapshot, stacked_indptr
 from jat_pipeline.cluster.runner import Runner
-from jat_pipeline.runtime.memory import in_blocks, let_go
+from jat_pipeline.runtime.memory import in_blocks
 from jat_pipeline.runtime.progress import Progress, log
 from jat_pipeline.storage.encoding import array_bytes, map_array, map_table, save_rows
 from jat_pipeline.storage.folder import Folder, checksum_file

@@ -1,0 +1,1 @@
+"""The time to a finished result: whole commands, each beside its peer."""

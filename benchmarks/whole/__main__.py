@@ -1,0 +1,3 @@
+from benchmarks.whole.measure import main
+
+main()
