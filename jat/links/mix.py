@@ -93,11 +93,12 @@ class Mix:
             shares = _softmax(logits, is_candidate)
             loss -= float(wanted[is_link] @ np.log(np.maximum(shares[is_link], 1e-35)))
             by_logit = (shares - wanted).reshape(-1)
-            weighted = inputs.reshape(len(by_logit), -1).T * by_logit
-            is_active = (hidden > 0).astype(np.float32)
-            by_first[:, 0] += weighted.sum(1)
-            by_first[:, 1:] += weighted @ is_active * self.second
-            by_bias += by_logit @ is_active * self.second
+            rows = inputs.reshape(len(by_logit), -1)
+            by_hidden = (hidden > 0).astype(np.float32)
+            by_bias += by_logit @ by_hidden * self.second
+            by_hidden *= by_logit[:, None]
+            by_first[:, 0] += by_logit @ rows
+            by_first[:, 1:] += rows.T @ by_hidden * self.second
             by_second += by_logit @ hidden
         return loss, np.concatenate([by_first.reshape(-1), by_bias, by_second])
 

@@ -34,16 +34,16 @@ class Binary(OneWanted):
         }
 
     def metric(self, name: str, labels: np.ndarray, decisions: Decisions) -> float | None:
-        from scipy.stats import rankdata
-
         if name != "roc_auc":
             return super().metric(name, labels, decisions)
+        assert decisions.scores is not None
         truth = labels == self.positive
-        positives, negatives = int(truth.sum()), int((~truth).sum())
-        if not (positives and negatives):
+        positives, negatives = np.sort(decisions.scores[truth]), np.sort(decisions.scores[~truth])
+        if not (len(positives) and len(negatives)):
             return None
-        ranks = rankdata(decisions.scores)[truth].astype(np.float64)
-        return float((ranks.mean() - (positives + 1) / 2) / negatives)
+        # Each positive counts the negatives below it, and half of those that it ties with.
+        beaten = sum(int(np.searchsorted(negatives, positives, side).sum()) for side in ("left", "right")) / 2
+        return beaten / (len(positives) * len(negatives))
 
     def errors(self, probabilities: np.ndarray, labels: np.ndarray) -> np.ndarray:
         """The Brier score of two classes is by custom that of one of them, which is half the sum over both."""

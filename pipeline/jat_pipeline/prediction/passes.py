@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import cast
 
 import numpy as np
+import psutil
 import torch
 from safetensors.numpy import load, save
 
@@ -44,7 +45,7 @@ _CLASSES_AN_ENTRY = 8  # Where they are many.
 _FEWEST_SHARDS = 8
 _LEAST_COST = 2**15
 _MOST_COST = 2**22
-_MOST_BYTES_IN_MEMORY = 2**29
+_MOST_BYTES_IN_MEMORY = 2**31
 RowFiles = tuple[tuple[str, Checksum], ...]  # Arrays of rows in the work folder, by name.
 
 
@@ -271,7 +272,7 @@ class _NetworkWorker(_Worker):
         widest = max(sum(each.block_step.widths) for each in passes if each.block_step)
         floats = 2 * widest * (self.graph.facts.rows - first_row(self.graph))  # A pass reads rows and writes others.
         if self._layerwise.device.type == "cpu":
-            return 4 * floats <= _MOST_BYTES_IN_MEMORY
+            return 4 * floats <= min(_MOST_BYTES_IN_MEMORY, psutil.virtual_memory().available / 4)
         return self._layerwise.device_for(4 * floats).type == "cuda"
 
     def files(self, shard: Shard) -> dict[str, bytes]:
