@@ -36,7 +36,7 @@ class Normalize(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, epsilon: float) -> Tensor:
         out, scales = floats(*x.shape, dtype=x.dtype), floats(len(x))
-        _normalize(3 * x.numel(), x, out, scales, np.float32(epsilon))
+        _normalize(3 * x.numel(), x, out, scales, epsilon)
         ctx.save_for_backward(out, scales)
         return out
 
@@ -96,11 +96,10 @@ def _drop_entries(
 
 
 @parallel_kernel
-def _normalize(team: np.ndarray, x: np.ndarray, out: np.ndarray, scales: np.ndarray, epsilon: np.float32) -> None:
+def _normalize(team: np.ndarray, x: np.ndarray, out: np.ndarray, scales: np.ndarray, epsilon: float) -> None:
     """Each stage goes over several rows, so that one row's wait for its total overlaps with the next row's work."""
     begin, end = share_of(take_part(team), len(x))
     width = x.shape[1]
-    share = np.float32(1 / width)
     means = np.empty(_ROWS_AT_ONCE, np.float32)
     for first in range(begin, end, _ROWS_AT_ONCE):
         rows = range(first, min(first + _ROWS_AT_ONCE, end))
@@ -108,7 +107,7 @@ def _normalize(team: np.ndarray, x: np.ndarray, out: np.ndarray, scales: np.ndar
             sums = zeros()
             for column in range(0, width, LANES):
                 sums = sums + load(x, row * width + column, width - column)
-            means[np.uint64(row - first)] = total(sums) * share
+            means[np.uint64(row - first)] = total(sums) / width
         for row in rows:
             squares = zeros()
             for column in range(0, width, LANES):
@@ -116,7 +115,7 @@ def _normalize(team: np.ndarray, x: np.ndarray, out: np.ndarray, scales: np.ndar
                 centred = load(x, row * width + column, width - column) - item(means, row - first)
                 centred = only((1 << min(width - column, LANES)) - 1, centred)
                 squares = add_product(squares, centred, centred)
-            scales[np.uint64(row)] = np.float32(1) / np.sqrt(total(squares) * share + epsilon)
+            scales[np.uint64(row)] = 1 / np.sqrt(total(squares) / width + epsilon)
         for row in rows:
             for column in range(0, width, LANES):
                 centred = load(x, row * width + column, width - column) - item(means, row - first)
@@ -128,7 +127,6 @@ def _normalize_backward(team: np.ndarray, y: np.ndarray, scales: np.ndarray, gra
     """d_x = scale (grad - mean(grad) - y mean(grad y))"""
     begin, end = share_of(take_part(team), len(y))
     width = y.shape[1]
-    share = np.float32(1 / width)
     means = np.empty(2 * _ROWS_AT_ONCE, np.float32)
     for first in range(begin, end, _ROWS_AT_ONCE):
         rows = range(first, min(first + _ROWS_AT_ONCE, end))
@@ -138,8 +136,8 @@ def _normalize_backward(team: np.ndarray, y: np.ndarray, scales: np.ndarray, gra
                 given = load(grad, row * width + column, width - column)
                 sums = sums + given
                 products = add_product(products, given, load(y, row * width + column, width - column))
-            means[np.uint64(2 * (row - first))] = total(sums) * share
-            means[np.uint64(2 * (row - first) + 1)] = total(products) * share
+            means[np.uint64(2 * (row - first))] = total(sums) / width
+            means[np.uint64(2 * (row - first) + 1)] = total(products) / width
         for row in rows:
             mean = item(means, 2 * (row - first))
             along = item(means, 2 * (row - first) + 1)

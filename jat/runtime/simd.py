@@ -233,6 +233,16 @@ def add_product(_: Any, sums: Any, factor: Any, vector: Any) -> Any:
 
 
 @intrinsic
+def rounded_product(_: Any, vector: Any, factor: Any) -> Any:
+    """vector * factor, which the compiler may not fuse with a later addition."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.fmul(args[0], _repeat(builder, args[1]), flags=("nsz",))
+
+    return _VECTOR(_VECTOR, types.float32), generate
+
+
+@intrinsic
 def total(_: Any, vector: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return _call(builder, "llvm.vector.reduce.fadd.v16f32", _FLOAT, _FLOAT(-0.0), *args, fastmath=_FLAGS)

@@ -3,19 +3,19 @@
 from functools import cached_property
 
 import numpy as np
-import torch
 from scipy import sparse
 
-from jat.graph.block import Pattern
-from jat.graph.csr import Graph, cut_by_cost
-from jat.kernels.cpu import weighted_sums
+from jat.graph.csr import Graph
+from jat.runtime.compiled import read_only
+from jat.runtime.simd import LANES, item, load, prefetch, rounded_product, store, zeros
+from jat.runtime.threads import parallel_kernel, share_of, take_part
 from jat.tasks.splits import sample
 from jat.training.inputs import Inputs
 
 _MOST_KEPT, _COMPONENTS, _FEWEST_COMPONENTS = 128, 48, 16
 _MOST_CELLS = 2**26  # Of the narrowed features, which are held for all nodes.
 _CELLS_A_BLOCK, _CELLS_TO_FIT = 2**22, 2**24
-_ENTRIES_A_BLOCK = 2**19
+_AHEAD = 4  # Entries between a prefetch and its use.
 
 
 def fit_projection(
@@ -64,7 +64,7 @@ class Means:
 
     def __init__(self, graph: Graph, values: np.ndarray) -> None:
         self.graph = graph
-        self._values = np.require(values, np.float32, ["C_CONTIGUOUS", "WRITEABLE"])
+        self._values = read_only(values, np.float32)
         self._one_hop = self._mean(self._values, np.arange(graph.num_nodes))
 
     def of(self, nodes: np.ndarray) -> list[np.ndarray]:
@@ -81,19 +81,33 @@ class Means:
 
     def _mean(self, values: np.ndarray, nodes: np.ndarray) -> np.ndarray:
         """Returns these nodes' rows of P `values`."""
-        graph = self.graph
-        firsts = graph.indptr[nodes]
-        degrees = graph.indptr[nodes + 1] - firsts
         means = np.empty((len(nodes), values.shape[1]), np.float32)
-        for start, stop in cut_by_cost(degrees + 1, _ENTRIES_A_BLOCK) if means.size else ():
-            counts = degrees[start:stop]
-            indptr = np.concatenate([[0], np.cumsum(counts)])
-            entries = np.arange(indptr[-1]) + np.repeat(firsts[start:stop] - indptr[:-1], counts)
-            shares = np.repeat(1 / np.maximum(counts, 1).astype(np.float32), counts)
-            rows = Pattern(torch.from_numpy(indptr), torch.from_numpy(graph.indices[entries]).long(), graph.num_nodes)
-            sums = weighted_sums(rows, torch.from_numpy(shares[:, None]), torch.from_numpy(values[:, None]))
-            means[start:stop] = sums.numpy()[:, 0]
+        work = means.size * (1 + len(self.graph.indices) // max(self.graph.num_nodes, 1))
+        _mean_rows(work, self.graph.indptr, self.graph.indices, read_only(nodes, np.int64), read_only(values), means)
         return means
+
+
+@parallel_kernel
+def _mean_rows(
+    team: np.ndarray, indptr: np.ndarray, indices: np.ndarray, nodes: np.ndarray, values: np.ndarray, means: np.ndarray
+) -> None:
+    """It rounds each share and each product, as SciPy does. Released trees can split on the last bit of a mean."""
+    begin, end = share_of(take_part(team), len(nodes))
+    width = values.shape[1]
+    for row in range(begin, end):
+        low = indptr[nodes[row]]
+        high = indptr[nodes[row] + 1]
+        share = np.float32(1) / np.float32(max(high - low, 1))
+        for column in range(0, width, LANES):
+            store(means, row * width + column, width - column, zeros())
+        for entry in range(low, high):
+            source = np.int64(item(indices, entry)) * width
+            coming = np.int64(item(indices, min(entry + _AHEAD, len(indices) - 1))) * width
+            for column in range(0, width, LANES):
+                prefetch(values, coming + column)
+                term = rounded_product(load(values, source + column, width - column), share)
+                place = row * width + column
+                store(means, place, width - column, load(means, place, width - column) + term)
 
 
 class NodeTable:

@@ -268,8 +268,11 @@ class StoredGraph(Artifact[GraphManifest]):
 
     def named_columns(self) -> np.ndarray:
         """Returns the features that come from a table's numbers and categories, and not from a matrix or a text."""
-        is_named = self.narrow_columns() & (self.facts.traits.feature_kind != "sparse")
-        is_named[: self.description.transforms.matrix_width] = False
+        is_named = self.narrow_columns()
+        matrix_width = self.description.transforms.matrix_width
+        is_named[:matrix_width] = False
+        if self.facts.traits.feature_kind == "sparse" and not matrix_width:  # It is unknown where the matrices lie.
+            is_named[:] = False
         return np.flatnonzero(is_named)
 
     def edge_tables(self, transforms: list[EdgeTransform] | None = None) -> list[EdgeTable]:

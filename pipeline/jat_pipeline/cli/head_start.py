@@ -52,6 +52,7 @@ def rehearse() -> None:
     from jat.kernels.dense import take_rows
     from jat.nn.deep import Deep
     from jat.sampling.builtin import BuiltinSampler
+    from jat.shallow.table import Means
     from jat.shallow.trees import Forest
     from jat.structure.channels import Measures
     from jat.structure.lookups import new_scratch
@@ -72,6 +73,7 @@ def rehearse() -> None:
     measures = Measures(graph, None)
     measures.nodes()
     next(measures.edges())
+    Means(graph, np.ones((count, 1)))
     logits.sum().backward()
     graph.neighborhood(np.arange(2))
     for dtype in (torch.float16, torch.float32):

@@ -15,6 +15,7 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from jat import JATConv
+from jat.inference.layerwise import Lookup
 from jat.kernels import backends, cpu, reference
 from jat.nn.attention import MODES
 from jat.training import placement
@@ -119,7 +120,7 @@ def test_once_it_has_its_batch_a_step_stays_on_its_device_and_never_waits_for_it
     nodes = np.arange(layerwise.loader.graph.num_nodes)
     rows = torch.empty(0)
     for number in range(len(layerwise.passes)):
-        rows, _ = layerwise.run(number, layerwise.prepare(number, nodes), rows.__getitem__)
+        rows, _ = layerwise.run(number, layerwise.prepare(number, nodes), Lookup(rows))
     assert rows.is_meta
 
 

@@ -2,7 +2,7 @@ import numpy as np
 from scipy import sparse
 
 from jat.graph.csr import Graph
-from jat.shallow.table import NodeTable, fit_projection
+from jat.shallow.table import Means, NodeTable, fit_projection
 from jat.training.inputs import Inputs
 
 RANDOM = np.random.default_rng(0)
@@ -18,6 +18,15 @@ def test_a_row_without_a_neighbour_has_the_means_of_the_others():
     adjacency = graph.matrix().toarray()
     one_hop = adjacency @ x / np.maximum(adjacency.sum(1, keepdims=True), 1)
     np.testing.assert_allclose(without[:9], np.r_[x[4], x[others].mean(0), one_hop[others].mean(0)], atol=1e-5)
+
+
+def test_means_are_scipys_to_the_last_bit():
+    graph = Graph.from_edges(*RANDOM.integers(300, size=(2, 2000)), 310)[0]
+    x = RANDOM.normal(size=(310, 37)).astype(np.float32)
+    mean = graph.matrix()
+    mean.data /= graph.degrees().repeat(graph.degrees()).astype(np.float32)
+    one_hop, two_hops = Means(graph, x).of(np.arange(310))
+    assert np.array_equal(one_hop, mean @ x) and np.array_equal(two_hops, mean @ (mean @ x))
 
 
 def test_a_tables_own_columns_are_not_lost_among_words():

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from scipy import sparse
 from scipy.special import logit
 from sklearn.metrics import brier_score_loss, log_loss
 
@@ -113,3 +114,13 @@ def test_real_churn_is_calibrated_and_ranked_as_well_as_by_trees(real_data, tmp_
     found = measure("churn-habits", "2011-07-01", 0, tmp_path)
     assert found["gap"] < 0.04 and found["Brier"] < found["a constant's"]
     assert found["ROC AUC"] > found["trees on habits"] - 0.03
+
+
+def test_a_tables_columns_do_not_crowd_a_sparse_matrix_out_of_the_trees():
+    random = np.random.default_rng(0)
+    labels = random.integers(3, size=900)
+    words = sparse.csr_array(random.random((900, 300)) < np.where(np.arange(300) % 3 == labels[:, None], 0.1, 0.005))
+    nodes = pd.DataFrame(random.normal(size=(900, 60))).add_prefix("noise").assign(id=range(900), label=labels)
+    edges = pd.DataFrame(random.integers(900, size=(2000, 2)), columns=["source", "target"])
+    result = jat_pipeline.run(edges, "run", nodes=nodes, features=words, settings={"train.epochs": 1})
+    assert result.predictions.facts["baselines"]["scores"]["Boosted trees"]["accuracy"] > 0.9
