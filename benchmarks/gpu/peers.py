@@ -35,7 +35,7 @@ class PeerBlock(MessagePassing):
         of_source, of_target = (z * self.att_src).sum(2), (z[:targets] * self.att_dst).sum(2)
         logits = leaky_relu(of_source.index_select(0, edges[0]) + of_target.index_select(0, edges[1]), 0.2)
         alpha = softmax(logits + c.float() @ (CHANNEL_GAIN * self.channel_weights).T, edges[1], num_nodes=targets)
-        m = self.propagate(edges, x=z, alpha=alpha, size=(z.shape[0], targets))
+        m = self.propagate(edges, x=z, alpha=alpha.to(z.dtype), size=(z.shape[0], targets))
         inner = dropout(
             gelu(self.inner(torch.cat([z[:targets].flatten(1), m.flatten(1)], 1))), self.rate, self.training
         )
@@ -66,7 +66,7 @@ def layers_of(batch: Any, depth: int) -> tuple[list[Layer], list[Tensor]]:
         entries = sum(batch.num_sampled_edges[:hops])
         targets = sum(batch.num_sampled_nodes[:hops])
         layers.append(with_self_loops(batch.edge_index[:, :entries], targets))
-        channels.append(torch.cat([batch.edge_attr[:entries], batch.loop_attr[:targets]]))
+        channels.append(torch.cat([batch.edge_attr[:entries].float(), batch.loop_attr[:targets].float()]))
     return layers, channels
 
 

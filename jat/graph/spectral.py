@@ -60,6 +60,6 @@ def as_features(vectors: np.ndarray, num_nodes: int | None = None) -> np.ndarray
     Rows in a component that the eigenvectors miss hold only rounding error, and stay near zero. `num_nodes` is
     the graph's, where these are only some of its rows.
     """
-    lengths = np.sqrt(np.einsum("ij,ij->i", vectors, vectors) / max(vectors.shape[1], 1))
+    lengths = np.sqrt(np.square(vectors).sum(1) / max(vectors.shape[1], 1))
     least = 1e-4 / (num_nodes or len(vectors)) ** 0.5
     return np.divide(vectors, np.maximum(lengths, least)[:, None], dtype=np.float32)
