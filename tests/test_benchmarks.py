@@ -80,6 +80,14 @@ def test_the_ingest_benchmark_compares_with_a_release_that_git_has(release, tree
     assert ("Ratio of time" in header) == (trees == 2)
 
 
+@pytest.mark.slow
+def test_the_whole_commands_are_timed_beside_a_revision_of_the_same_accuracy():
+    words = "--source", "demo", "--release", "HEAD", "--rows", "run", "predict", "--repeats", 1, "--no-warm-up"
+    *_, run, predict = finish(start(sys.executable, "-m", "benchmarks.whole", *words, cwd=ROOT)).splitlines()
+    assert run.startswith("| `jat run` / HEAD |") and "epochs; accuracy" in run
+    assert predict.startswith("| `jat predict` / HEAD |") and predict.count(" s (") == 2
+
+
 @pytest.fixture(scope="module")
 def case(tmp_path_factory):
     """A bag of words with few labels, so that a step needs only part of the graph."""

@@ -63,7 +63,8 @@ def measure(row: Row) -> Iterator[list[str]]:
 
     def run(side: str, compiled: bool = False) -> Outcome:
         outcomes = []
-        for precision in row.precisions:
+        # torch 2.7 fails to compile the peer under autocast.
+        for precision in row.precisions[:1] if compiled else row.precisions:
             words = side, prepared(row.data), arguments.repeats, arguments.steps, compiled, precision
             outcome = Outcome(**json.loads(python(interpreter, "-m", "benchmarks.speed.side", *words).splitlines()[-1]))
             print(f"{side} in {precision}: {statistics.median(outcome.seconds):.3g} s", file=sys.stderr)
