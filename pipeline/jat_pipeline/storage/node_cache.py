@@ -19,6 +19,7 @@ from jat_pipeline.storage.local_store import replacing
 from jat_pipeline.storage.records import Checksum, fingerprint
 
 _WORTH_SHARING = 2**20  # Bytes. Each process builds a smaller array for itself.
+_TOO_LARGE_TO_REPEAT = 32 * 2**20  # Below this, a full or read-only cache only costs time.
 
 
 @dataclass(frozen=True)
@@ -46,8 +47,18 @@ class NodeCache:
         self, key: str, shape: tuple[int, ...], blocks: Callable[[], Iterable[np.ndarray]], dtype: type = np.float32
     ) -> np.ndarray:
         """Returns the array made of `blocks()`, built once on each machine. The key's first word is its kind."""
-        if 4 * np.prod(shape) < _WORTH_SHARING:
-            return np.concatenate(list(blocks()))
+        size = 4 * np.prod(shape)
+        try:
+            if size >= _WORTH_SHARING:
+                return self._derive_into_file(key, shape, blocks, dtype)
+        except OSError:
+            if size >= _TOO_LARGE_TO_REPEAT:
+                raise
+        return np.concatenate(list(blocks()))
+
+    def _derive_into_file(
+        self, key: str, shape: tuple[int, ...], blocks: Callable[[], Iterable[np.ndarray]], dtype: type
+    ) -> np.ndarray:
         key += f"-{fingerprint([key, code_hash()])[:8]}"  # Another release may derive it differently.
         with self._using(key):
             if not (self.root / key).exists():

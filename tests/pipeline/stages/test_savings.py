@@ -89,6 +89,14 @@ def test_an_array_can_be_derived_from_another_whatever_their_keys(monkeypatch, t
         assert cache.derive(f"outer-{number}", (1,), doubled) == 2 * number
 
 
+def test_a_cache_that_cannot_be_written_stops_only_a_large_array(tmp_path):
+    (tmp_path / "file").touch()
+    cache = node_cache.NodeCache(str(tmp_path / "file"))
+    assert cache.derive("small", (2**19,), lambda: [np.ones(2**19, np.float32)]).sum() == 2**19
+    with pytest.raises(OSError):
+        cache.derive("large", (2**24,), lambda: [np.ones(2**24, np.float32)])
+
+
 def test_passes_through_files_give_the_predictions_of_those_in_memory(own, monkeypatch):
     monkeypatch.setattr(passes, "_MOST_BYTES_IN_MEMORY", 0)
     places = own.run / "model", own.run / "graph", "predictions"
