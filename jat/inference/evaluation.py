@@ -1,7 +1,7 @@
 """Exact logits for some nodes, in memory."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import islice
 
@@ -23,7 +23,7 @@ _MOST_CACHED_ENTRIES = 4_000_000
 class Evaluation:
     """Computes each pass only where `nodes` (ascending) need it.
 
-    The ranks share each pass's chunks and then exchange their rows.
+    The ranks share each pass's chunks and then exchange their rows. A new chunk starts at each node in `cuts`.
     """
 
     def __init__(
@@ -33,12 +33,16 @@ class Evaluation:
         nodes: np.ndarray,
         device: torch.device = CPU,
         ranks: Ranks | None = None,
+        cuts: Sequence[int] = (),
     ) -> None:
         self.layerwise, self.loader, self.ranks = Layerwise(network, loader, device), loader, ranks or Ranks()
         self.needed = [np.asarray(nodes, np.int64)]  # By pass.
         while len(self.needed) < len(self.layerwise.passes):
             self.needed.insert(0, loader.graph.neighborhood(self.needed[0]))
-        self.chunks = [self.layerwise.chunks(number, needed) for number, needed in enumerate(self.needed)]
+        self.chunks = []
+        for number, needed in enumerate(self.needed):
+            parts = np.split(needed, np.searchsorted(needed, cuts))
+            self.chunks.append([chunk for part in parts for chunk in self.layerwise.chunks(number, part)])
         attended = (needed for needed, each in zip(self.needed, self.layerwise.passes, strict=True) if each.block_step)
         entries = sum(int(loader.graph.degrees()[needed].sum()) + len(needed) for needed in attended)
         spare = _MOST_CACHED_ENTRIES * self.layerwise.scale - entries

@@ -315,7 +315,10 @@ class _NetworkWorker(_Worker):
             return NO_ROWS
         if not shard.earlier:
             nodes = np.arange(first_row(self.graph), self.graph.facts.rows)
-            return Evaluation(layerwise.network, layerwise.loader, nodes, layerwise.device).before(shard.pass_number)
+            # BLAS rounds by a chunk's shape. With the shards' chunks, one process gives a cluster's bits.
+            cuts = [each.start for each in _node_ranges(self.graph)] if layerwise.device.type == "cpu" else []
+            evaluation = Evaluation(layerwise.network, layerwise.loader, nodes, layerwise.device, cuts=cuts)
+            return evaluation.before(shard.pass_number)
         stored = _earlier_rows(shard)
         return Lookup(as_tensor(stored).to(layerwise.device_for(stored.nbytes)))
 

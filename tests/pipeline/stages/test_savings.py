@@ -3,7 +3,6 @@
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import pytest
 
 import jat_pipeline
@@ -98,10 +97,14 @@ def test_a_cache_that_cannot_be_written_stops_only_a_large_array(tmp_path):
 
 
 def test_passes_through_files_give_the_predictions_of_those_in_memory(own, monkeypatch):
+    def predictions(out):
+        places = own.run / "model", own.run / "graph", out
+        return jat_pipeline.predict(*places, coefficients=own.run / "coefficients").table()
+
+    monkeypatch.setattr(passes, "_LEAST_COST", 1)
+    in_memory = predictions("memory")
     monkeypatch.setattr(passes, "_MOST_BYTES_IN_MEMORY", 0)
-    places = own.run / "model", own.run / "graph", "predictions"
-    found = jat_pipeline.predict(*places, coefficients=own.run / "coefficients").table().to_pandas()
-    pd.testing.assert_frame_equal(found, own.result.predictions.table().to_pandas(), atol=1e-5)
+    assert predictions("files") == in_memory
 
 
 @pytest.mark.parametrize(("signal", "within", "is_cut_short"), [(0.0, 0.9, True), (3.0, 0.0, False)])

@@ -72,8 +72,11 @@ def test_a_reason_that_is_a_formula_stays_text():
 
 
 @pytest.mark.slow
-def test_a_confidence_under_a_half_is_explained_where_it_shows(run, jat):
-    rows, threshold = frame(score(run.model, "top", top=600)), run.model.facts["threshold"]
+def test_a_confidence_under_a_half_is_explained_where_it_shows(jat):
+    """With labels that nothing predicts, the best F1 calls nearly every node positive."""
+    nodes = ACCOUNTS.assign(label=np.random.default_rng(0).permutation(ACCOUNTS.label))
+    run = jat_pipeline.run(EDGES, "run", nodes=nodes, settings=SETTINGS)
+    rows, threshold = frame(score(run.model, "top", nodes, top=600)), run.model.facts["threshold"]
     assert (low := rows.confidence < 0.5).any()
     assert rows.reasons.str.contains(f"changes at a score of {threshold:.3g}").equals(low)
     said = f"from a score of {threshold:.3g}, not 0.5"
