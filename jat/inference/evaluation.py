@@ -102,7 +102,7 @@ class Evaluation:
         rows = torch.empty(shape, dtype=no_rows.dtype, device=device)
         parts = rows.split(lengths)
         owners = [number * self.ranks.count // len(chunks) for number in range(len(chunks))]
-        heap = HeapGuard(slack=2**28)  # A chunk needs little, and two passes' rows are training's peak.
+        heap = HeapGuard()
         for number, (part, owner) in enumerate(zip(parts, owners, strict=True)):
             if owner == self.ranks.rank:
                 part.copy_(rows_of(number))

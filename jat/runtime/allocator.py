@@ -42,7 +42,7 @@ class HeapGuard:
     merging. So the heap grows for hundreds of steps, to several times what is in use.
     """
 
-    def __init__(self, slack: int = 2**30) -> None:
+    def __init__(self, slack: int = 2**28) -> None:
         self._slack, self._process = slack, psutil.Process()
         self._needed: int | None = None
 

@@ -23,6 +23,8 @@ class EagerSteps:
 
     def run(self, epoch: int, on_step: Callable[[float], None]) -> float:
         batches, ranks = self.batches, self.batches.ranks
+        if epoch > 1:
+            self._heap.after_step()  # Validation's rows are free now, and may be far larger than a step's.
         total, coming = torch.zeros((), device=batches.device), batches.epoch(epoch)
         current, done = next(coming, None), 0
         while current:
