@@ -63,10 +63,11 @@ def run_stages(size: Size, folder: Path, preset: str) -> dict[str, Any]:
         )
         return next(iter(json.loads(output).values()))
 
+    length = "--train.epochs 1" if preset == "paper" else ""
     return {
         "ingest": jat("ingest edges.csv --data.nodes nodes.parquet --data.features features.npy --out g"),
         "solve": jat("solve g --out c"),
-        "train": jat(f"train g --coefficients c --out m --preset {preset} --train.epochs 1", size.train_limit),
+        "train": jat(f"train g --coefficients c --out m --preset {preset} {length}", size.train_limit),
         "predict": jat(f"predict m g --coefficients c --out p --predict.baselines {preset != 'paper'}"),
     }
 
@@ -74,7 +75,7 @@ def run_stages(size: Size, folder: Path, preset: str) -> dict[str, Any]:
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.scale", description=__doc__)
     parser.add_argument("--sizes", nargs="+", choices=SIZES, default=list(SIZES))
-    parser.add_argument("--preset", default="paper", help="any other also fits the baselines")
+    parser.add_argument("--preset", default="paper", help="any other trains to its last epoch, and fits the baselines")
     given, rows, figures = parser.parse_args(), [], {}
     for name in ["warm-up", *given.sizes]:
         size = SIZES.get(name, Size(60_000, 2.0, 128, 40, (0.02, 0.01)))
@@ -93,7 +94,7 @@ def main() -> None:
         cells = [f"{time:.1f}x, {memory:.1f}x" for time, memory in large / small]
         rows.append(["10x over 1x", "", "", *cells, f"{more / less:.1f}x"])
     print(machine("torch", "numba", "pyarrow"), end="\n\n")
-    print(table(["Graph", "Nodes", "Edges", "ingest", "solve", "train, 1 epoch", "predict", "Sum of degree²"], rows))
+    print(table(["Graph", "Nodes", "Edges", "ingest", "solve", "train", "predict", "Sum of degree²"], rows))
 
 
 if __name__ == "__main__":
