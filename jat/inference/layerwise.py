@@ -130,6 +130,7 @@ class Layerwise:
             else:
                 rows = self.source_rows(number, prepared, earlier)
             rows, embedding = walk(steps, rows, sources, [hop])
-        if number or isinstance(prepared, Features):  # A first block step reads features all over the graph.
+        # A first pass that attends reads each neighbour's features again and again, so they must stay mapped.
+        if number or isinstance(prepared, Features):
             self.loader.let_go()
         return rows[0] if len(rows) == 1 else torch.cat(rows, dim=1), embedding

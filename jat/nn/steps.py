@@ -48,7 +48,7 @@ class BlockStep(ABC):
     title: str  # Steps that share an attention share a title, and are explained once.
     attention: JointAttention
     widths: tuple[int, ...]  # Of the rows that it takes.
-    of_targets_only: tuple[int, ...] = ()  # Which of those it reads no further than its targets' rows.
+    of_targets_only: tuple[int, ...] = ()  # The matrices, by position, of which it reads only the targets' rows.
     floats_a_target: int  # What it holds while it works. Inference sizes its chunks by this and `widths`.
 
     @abstractmethod

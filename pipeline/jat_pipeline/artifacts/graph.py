@@ -271,7 +271,8 @@ class StoredGraph(Artifact[GraphManifest]):
         is_named = self.narrow_columns()
         matrix_width = self.description.transforms.matrix_width
         is_named[:matrix_width] = False
-        if self.facts.traits.feature_kind == "sparse" and not matrix_width:  # It is unknown where the matrices lie.
+        # With several kinds of node, each kind's sparse matrix lies among the columns, so none counts as named.
+        if self.facts.traits.feature_kind == "sparse" and not matrix_width:
             is_named[:] = False
         return np.flatnonzero(is_named)
 

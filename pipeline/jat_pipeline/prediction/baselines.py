@@ -50,9 +50,10 @@ class Baselines:
         valid = graph.cases.valid
         _, nodes = scored_nodes(graph)
         inputs = SavedSetup.of(graph, model.lead).plain_inputs()
-        facts = model.manifest.facts
-        judged_by = facts.metric, facts.valid.get("loss")
-        if fitted := baselines.features_only(model.task, inputs, labels.values, train, valid, nodes, *judged_by):
+        metric = model.manifest.facts.metric
+        rival_loss = model.manifest.facts.valid.get("loss")
+        fitted = baselines.features_only(model.task, inputs, labels.values, train, valid, nodes, metric, rival_loss)
+        if fitted:
             self.decisions[FEATURES_ONLY], self.fitted_on[FEATURES_ONLY] = fitted
         name = MEDIAN if model.task.target.scale else MAJORITY
         self.decisions[name] = baselines.majority(model.task, labels.of(train), labels.values[nodes])

@@ -264,7 +264,7 @@ class _NetworkWorker(_Worker):
     def stays_in_memory(self) -> bool:
         """Tells whether this worker can run all passes but the last with no files between them.
 
-        Each card then does so for the whole graph, which takes less time than to share the rows through files.
+        It then does so for the whole graph, which takes less time than writing the rows and reading them back.
         """
         passes = self._layerwise.passes
         if self._keeps_embedding and embedding_step not in passes[-1].steps:
@@ -315,7 +315,7 @@ class _NetworkWorker(_Worker):
             return NO_ROWS
         if not shard.earlier:
             nodes = np.arange(first_row(self.graph), self.graph.facts.rows)
-            # BLAS rounds by a chunk's shape. With the shards' chunks, one process gives a cluster's bits.
+            # BLAS rounds by a chunk's shape. Cutting where the shards do gives exactly a cluster's results.
             cuts = [each.start for each in _node_ranges(self.graph)] if layerwise.device.type == "cpu" else []
             evaluation = Evaluation(layerwise.network, layerwise.loader, nodes, layerwise.device, cuts=cuts)
             return evaluation.before(shard.pass_number)

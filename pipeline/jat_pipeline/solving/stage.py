@@ -41,7 +41,7 @@ _FEWEST_SHARDS_IN_ALL = 48
 _MOST_SHARDS = 512
 _LEAST_COST = 2e5
 _GIVEN = "_given"
-_COST_OF_A_MOMENT = 10**8  # Below this, compiling the estimate would take longer than the solve does.
+_LEAST_COST_TO_ESTIMATE = 10**8  # Below this, compiling the estimate would take longer than the solve does.
 _HOURS = 2 * 3600  # Core-seconds from which the stage offers a cheaper way.
 _CAPS = (1000, 300, 100, 30)
 
@@ -150,7 +150,7 @@ def _solve_all(
     waiting.sort(key=lambda shard: (-shard.snapshot.start, -shard.cost))
     total = sum(shard.cost for shard in shards)
     log(f"solve: {len(waiting)} of {len(shards)} shards to do")
-    is_quick = total < _COST_OF_A_MOMENT and structure.support == "neighbors"
+    is_quick = total < _LEAST_COST_TO_ESTIMATE and structure.support == "neighbors"
     if waiting and structure.method == "self-expression" and not is_quick:
         _announce_cost(shards, waiting, runner)
     with output.progress(total, total - sum(shard.cost for shard in waiting)) as progress:

@@ -19,7 +19,7 @@ from jat_pipeline.storage.local_store import replacing
 from jat_pipeline.storage.records import Checksum, fingerprint
 
 _WORTH_SHARING = 2**20  # Bytes. Each process builds a smaller array for itself.
-_TOO_LARGE_TO_REPEAT = 32 * 2**20  # Below this, a full or read-only cache only costs time.
+_TOO_LARGE_TO_REPEAT = 32 * 2**20  # A smaller array is built in memory if the cache is full or read-only.
 
 
 @dataclass(frozen=True)

@@ -91,17 +91,23 @@ def _eigenvectors(graph: StoredGraph, probe: Probe) -> tuple[Spectrum, np.ndarra
 
     widths = sorted({min(width, len(spectrum.values)) for width in (8, 32, most)})
     gain, width = max(judged(widths[-2:]))
-    if width < widths[-1] and widths[:-2]:  # Only if fewer did better may yet fewer.
+    # The narrowest set is tried only if the middle one beat the widest.
+    if width < widths[-1] and widths[:-2]:
         gain, width = max((gain, width), *judged(widths[:-2]))
     kept = spectrum.model_copy(update={"values": spectrum.values[:width], "scale": width**-0.5})
     return kept, vectors[:, :width], gain
 
 
 def _spectrum(graph: StoredGraph, width: int) -> tuple[Spectrum, np.ndarray]:
-    """Computes a graph's eigenvectors once on each machine, for all the models that are trained on it there."""
+    """Computes a graph's eigenvectors once on each machine, for all the models that are trained on it there.
+
+    The cached array's first row holds the regularizer, and its second the eigenvalues. The vectors follow.
+    """
 
     def compute() -> Iterator[np.ndarray]:
-        spectrum, vectors = fit_spectrum(graph.topology(), graph.cases, graph.facts.snapshots, width, False)
+        spectrum, vectors = fit_spectrum(
+            graph.topology(), graph.cases, graph.facts.snapshots, width, stands_alone=False
+        )
         missing = width - len(spectrum.values)
         yield np.array([[spectrum.regularizer] * width, spectrum.values + [0.0] * missing], np.float32)
         yield np.pad(vectors, ((0, 0), (0, missing))) if missing else vectors

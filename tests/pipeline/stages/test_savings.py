@@ -63,7 +63,7 @@ def test_a_second_model_and_its_predictions_derive_nothing_again(monkeypatch, tm
 
     def counted(owner, name):
         function = getattr(owner, name)
-        monkeypatch.setattr(owner, name, lambda *given: calls.append(name) or function(*given))
+        monkeypatch.setattr(owner, name, lambda *given, **named: calls.append(name) or function(*given, **named))
 
     counted(surveying, "fit_spectrum")
     counted(view, "common_neighbors")

@@ -65,7 +65,7 @@ def test_hours_of_work_are_announced_before_any_is_done(edges, jat, monkeypatch)
     slow = solve.SelfExpression.core_seconds
     monkeypatch.setattr(solve.SelfExpression, "core_seconds", lambda *arguments: 1e6 * slow(*arguments))
     monkeypatch.setattr(solve, "solve_shard", stop)
-    monkeypatch.setattr(solve, "_COST_OF_A_MOMENT", 0)
+    monkeypatch.setattr(solve, "_LEAST_COST_TO_ESTIMATE", 0)
     said = jat("solve", "g", "--out", "c", status=1).err
     whole, capped = map(float, re.findall(r"roughly ([\d.]+) h", said))
     assert "structure.max_neighbors" in said and "at 30 it would be" in said and capped < whole / 2
