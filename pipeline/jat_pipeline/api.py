@@ -6,10 +6,8 @@ They share their keywords. `preset` and `config` are `--preset` and `--config`; 
 
 import os
 from collections.abc import Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import replace
-from importlib import import_module
 from typing import Any
 
 from jat_pipeline.artifacts.coefficients import StoredCoefficients
@@ -184,10 +182,7 @@ def run(
             runner.expect_training()
         if not (stage_in(root / "model") and stage_in(root / "predictions")):
             runner.check([root], trains=has_ranks)
-        with ThreadPoolExecutor(1) as thread:
-            if has_ranks and not choices.given.data.text_model:  # A text model imports torch's parts by itself.
-                thread.submit(import_module, "torch")  # Reading files often leaves a core idle.
-            ingested = _ingest(path, root / "graph", call, check=lambda each: workflow_for(each).check(choices, each))
+        ingested = _ingest(path, root / "graph", call, check=lambda traits: workflow_for(traits).check(choices, traits))
         graph = StoredGraph(root / "graph", runner.cache)
         workflow = workflow_for(graph.facts.traits)
         solved = None

@@ -129,6 +129,28 @@ def test_no_text_model_is_loaded_unless_it_is_set():
     assert "jat-gnn[text]" in finish(start(*words, "--out", "b", "--data.text_model", MINI_LM), 2)
 
 
+SLOW_TORCH = """
+import sys, time
+from jat_pipeline.cli import main
+
+def delay(event, arguments):
+    if event == "exec" and getattr(arguments[0], "co_filename", "").endswith("/torch/_tensor.py"):
+        time.sleep(6)
+
+sys.addaudithook(delay)
+sys.exit(main())
+"""
+
+
+@pytest.mark.slow
+def test_text_is_read_however_slowly_torch_loads():
+    """SciPy fails to import while another thread is half way through importing torch."""
+    EDGES.to_csv("e.csv", index=False)
+    NODES.to_csv("n.csv", index=False)
+    words = "run", "e.csv", "--data.nodes", "n.csv", *flags(QUICK)
+    assert "TF-IDF" in finish(start(sys.executable, "-c", SLOW_TORCH, *words))
+
+
 def test_a_missing_folder_is_named(ingest):
     with pytest.raises(InputError, match=r"There is no folder ./nowhere"):
         ingest(EDGES, nodes=NODES, text_model="./nowhere")
