@@ -1,6 +1,7 @@
 """Which network and inputs a graph gets with no setting, and what the summary says of the result."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -55,6 +56,14 @@ def test_a_setting_that_only_one_network_has_selects_it(given, with_many_labels,
 def test_settings_of_two_networks_are_refused(preset, given, message):
     with pytest.raises(jat_pipeline.InputError, match=message):
         resolve(Choices(preset, given), MANY)
+
+
+@pytest.mark.parametrize(
+    ("train_nodes", "has_moments", "epochs"), [(3000, False, 6), (90_000, False, 2), (90_000, True, 3)]
+)
+def test_patience_follows_the_steps_in_an_epoch(train_nodes, has_moments, epochs):
+    graph = replace(MANY, nodes=2 * train_nodes, train_nodes=train_nodes, has_moments=has_moments)
+    assert resolve(Choices(), graph).train.patience == epochs
 
 
 @pytest.mark.slow
