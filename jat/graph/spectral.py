@@ -6,6 +6,7 @@ from scipy import sparse
 from jat.graph.csr import Graph
 from jat.graph.eigen import leading_eigenpairs
 
+_ROWS_AT_ONCE = 2048
 _EXTENSION_ROUNDS = 3
 
 
@@ -60,6 +61,8 @@ def as_features(vectors: np.ndarray, num_nodes: int | None = None) -> np.ndarray
     Rows in a component that the eigenvectors miss hold only rounding error, and stay near zero. `num_nodes` is
     the graph's, where these are only some of its rows.
     """
-    lengths = np.sqrt(np.square(vectors).sum(1) / max(vectors.shape[1], 1))
+    # A large graph's squares would be a second copy of the vectors, so they are summed in parts.
+    parts = np.array_split(vectors, len(vectors) // _ROWS_AT_ONCE + 1)
+    lengths = np.sqrt(np.concatenate([np.square(part).sum(1) for part in parts]) / max(vectors.shape[1], 1))
     least = 1e-4 / (num_nodes or len(vectors)) ** 0.5
     return np.divide(vectors, np.maximum(lengths, least)[:, None], dtype=np.float32)

@@ -52,7 +52,7 @@ def input_blocks(setup: Setup) -> dict[str, InputBlock]:
         blocks["eigenvectors"] = InputBlock(
             len(spectrum.values),
             lambda: [POSITION] * len(spectrum.values),
-            lambda view: graph.cases.by_row(spectral.as_features(setup.eigenvectors(survey)) * spectrum.scale),
+            lambda view: _eigenvectors(setup, survey, spectrum.scale),
         )
     if survey and model.bins and len(survey.bin_columns):
         blocks["bins"] = InputBlock(
@@ -115,6 +115,12 @@ def edge_values(setup: Setup, view: GraphView) -> np.ndarray | None:
         return None
     own_scaling = setup.survey.channel_scaling if model.edges else np.empty((4, 0))
     return view.channels(setup.survey.edge_scaling * _is_read(setup, CHANNELS), own_scaling)
+
+
+def _eigenvectors(setup: Setup, survey: Survey, scale: float) -> np.ndarray:
+    features = spectral.as_features(setup.eigenvectors(survey))
+    features *= scale
+    return setup.graph.cases.by_row(features)
 
 
 def _structure(setup: Setup, survey: Survey, view: GraphView) -> np.ndarray:

@@ -131,6 +131,8 @@ class SavedSetup(Setup):
 
     def eigenvectors(self, survey: Survey) -> np.ndarray:
         rows = self.graph.model_nodes
+        if np.array_equal(rows, np.arange(len(survey.vectors))):  # The model's own nodes need no copy.
+            return survey.vectors
         spectrum = survey.findings.spectrum
         assert spectrum is not None
         values = np.array(spectrum.values, np.float32)

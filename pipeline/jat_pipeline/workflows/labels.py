@@ -1,5 +1,6 @@
 """Predicting labels with a network. Its later stages load torch, so they are imported only when they are needed."""
 
+from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any
 
 from jat_pipeline.artifacts.coefficients import StoredCoefficients
@@ -53,7 +54,9 @@ class LabelWorkflow(Workflow[StoredModel]):
     def predict(
         self, model: StoredModel, graph: StoredGraph, coefficients: StoredCoefficients | None, out: Folder, call: Call
     ) -> Finished[Any]:
-        from jat_pipeline.prediction.stage import predict
+        with ThreadPoolExecutor(1) as thread:
+            thread.submit(lambda: model.survey)  # It can be large, and loading torch leaves a core idle.
+            from jat_pipeline.prediction.stage import predict
 
         return predict(model, graph, coefficients, out, call.choices.given, call.runner, call.overwrite)
 
