@@ -62,6 +62,7 @@ def as_features(vectors: np.ndarray, num_nodes: int | None = None) -> np.ndarray
     the graph's, where these are only some of its rows.
     """
     # A large graph's squares would be a second copy of the vectors, so they are summed in parts.
+    # `einsum` needs no copy either, but it rounds differently and would change a stored model's inputs.
     parts = np.array_split(vectors, len(vectors) // _ROWS_AT_ONCE + 1)
     lengths = np.sqrt(np.concatenate([np.square(part).sum(1) for part in parts]) / max(vectors.shape[1], 1))
     least = 1e-4 / (num_nodes or len(vectors)) ** 0.5

@@ -119,7 +119,7 @@ def edge_values(setup: Setup, view: GraphView) -> np.ndarray | None:
 
 def _eigenvectors(setup: Setup, survey: Survey, scale: float) -> np.ndarray:
     features = spectral.as_features(setup.eigenvectors(survey))
-    features *= scale
+    features *= scale  # In place, since a large graph's copy would raise the peak memory.
     return setup.graph.cases.by_row(features)
 
 

@@ -185,7 +185,7 @@ def _deep(graph: GraphTraits) -> Values:
         "train.batch_size": batch,
         "train.fanout": (25,),
         "train.epochs": max(200 // steps, 10),
-        # Patience is about 48 steps. With moments, validation comes from a few cut-offs and is less steady.
+        # As many epochs as make about 48 steps. With moments, validation has few cut-offs and is less steady.
         "train.patience": max(48 // steps, 3 if graph.has_moments else 2),
     }
     if graph.is_large:

@@ -55,7 +55,9 @@ class LabelWorkflow(Workflow[StoredModel]):
         self, model: StoredModel, graph: StoredGraph, coefficients: StoredCoefficients | None, out: Folder, call: Call
     ) -> Finished[Any]:
         with ThreadPoolExecutor(1) as thread:
-            thread.submit(lambda: model.survey)  # It can be large, and loading torch leaves a core idle.
+            # Loading torch leaves a core idle, so the survey is read meanwhile. The model keeps it for `predict`,
+            # which reads it again and raises the error if this fails.
+            thread.submit(lambda: model.survey)
             from jat_pipeline.prediction.stage import predict
 
         return predict(model, graph, coefficients, out, call.choices.given, call.runner, call.overwrite)
